@@ -1,0 +1,1 @@
+"""Times cknn beside other exact libraries. See ``python -m benchmarks --help``."""

@@ -1,0 +1,71 @@
+"""A job is data with the question to ask of it. Here are the sources that every suite draws on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Job:
+    X: np.ndarray
+    y: np.ndarray
+    queries: np.ndarray
+    k: int = 5
+    metric: str = "euclidean"
+    options: dict = field(default_factory=dict)  # the metric's p, w, V or VI
+
+    @property
+    def parameters(self):
+        """The keywords that ask a scikit-learn or cknn estimator for this job's metric."""
+        others = {name: value for name, value in self.options.items() if name != "p"}
+        return {
+            "metric": self.metric,
+            "p": self.options.get("p", 2),
+            "metric_params": others or None,
+        }
+
+    def map(self, change):
+        """The same job, with `change` applied to the rows and to the queries."""
+        return replace(self, X=change(self.X), queries=change(self.queries))
+
+    def astype(self, dtype):
+        return self.map(lambda rows: rows.astype(dtype, copy=False))
+
+    def __str__(self):
+        rows, columns = self.X.shape
+        return f"{rows:,} x {columns:,} {self.X.dtype}, {self.queries.shape[0]:,} q, K={self.k}"
+
+
+def drawn(draw: Callable, rows, queries, dtype="float32", **question):
+    """Rows and queries from one seeded call of ``draw(rng, count)``, with ten random classes."""
+    rng = np.random.default_rng(0)
+    points = draw(rng, rows + queries).astype(dtype, copy=False)
+    return Job(points[:rows], rng.integers(10, size=rows), points[rows:], **question)
+
+
+def blobs(rows, columns, queries, dtype="float32", spread=1.0, **question):
+    """Ten centres from N(0, spread² I). A point is a centre, which is its class, plus N(0, I)."""
+    rng = np.random.default_rng(0)
+    centres = spread * rng.standard_normal((10, columns))
+    labels = rng.integers(10, size=rows + queries)
+    points = rng.standard_normal((rows + queries, columns), dtype=dtype)
+    points += centres.astype(dtype)[labels]
+    return Job(points[:rows], labels[:rows], points[rows:], **question)
+
+
+class NoDataError(Exception):
+    """A job needs a real data set, and no folder was given."""
+
+
+def archive(folder, name):
+    if folder is None:
+        raise NoDataError(name)
+    return np.load(Path(folder) / f"{name}.npz")
+
+
+def real(folder, name, queries=None, **question):
+    """The set in ``folder/name.npz``, with its first `queries` test rows."""
+    with archive(folder, name) as arrays:
+        return Job(arrays["X_train"], arrays["y_train"], arrays["X_test"][:queries], **question)

@@ -1,0 +1,22 @@
+"""The sixteen headline workloads. ``WORKLOADS[name](folder)`` makes a job."""
+
+from .jobs import blobs, real
+
+WORKLOADS = {
+    "cities": lambda folder: real(folder, "cities", k=11),
+    "building3d": lambda folder: real(folder, "building3d", k=10),
+    "skin": lambda folder: real(folder, "skin"),
+    "shuttle": lambda folder: real(folder, "shuttle"),
+    "letter": lambda folder: real(folder, "letter"),
+    "covertype": lambda folder: real(folder, "covertype_93k"),
+    "sift": lambda folder: real(folder, "sift", 10_000, k=10),
+    "zip": lambda folder: real(folder, "zip"),
+    "fashion": lambda folder: real(folder, "fashion_mnist", 5_000),
+    "blobs2": lambda _: blobs(1_000_000, 2, 200_000, "float64", k=11),
+    "blobs8": lambda _: blobs(100_000, 8, 20_000, "float64"),
+    "blobs16": lambda _: blobs(100_000, 16, 10_000),
+    "blobs128": lambda _: blobs(100_000, 128, 5_000, k=10),
+    "blobs768-cosine": lambda _: blobs(50_000, 768, 5_000, k=10, metric="cosine"),
+    "blobs64-k100": lambda _: blobs(100_000, 64, 5_000, k=100),
+    "blobs64-manhattan": lambda _: blobs(50_000, 64, 5_000, metric="manhattan"),
+}
