@@ -1,7 +1,9 @@
 """A job is data with the question to ask of it. Here are the sources that every suite draws on."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,8 @@ class Job:
     k: int = 5
     metric: str = "euclidean"
     options: dict = field(default_factory=dict)  # the metric's p, w, V or VI
+    task: str = "predict"  # one of `tasks.TASKS`
+    radius: float = 1.0
 
     @property
     def parameters(self):
@@ -33,9 +37,15 @@ class Job:
     def astype(self, dtype):
         return self.map(lambda rows: rows.astype(dtype, copy=False))
 
+    def head(self):
+        """A small job of the same kind, to warm a library up."""
+        rows = self.k + 500
+        return replace(self, X=self.X[:rows], y=self.y[:rows], queries=self.queries[:20])
+
     def __str__(self):
         rows, columns = self.X.shape
-        return f"{rows:,} x {columns:,} {self.X.dtype}, {self.queries.shape[0]:,} q, K={self.k}"
+        wanted = f"r={self.radius}" if self.task == "radius" else f"K={self.k}"
+        return f"{rows:,} x {columns:,} {self.X.dtype}, {self.queries.shape[0]:,} q, {wanted}"
 
 
 def drawn(draw: Callable, rows, queries, dtype="float32", **question):
@@ -69,3 +79,11 @@ def real(folder, name, queries=None, **question):
     """The set in ``folder/name.npz``, with its first `queries` test rows."""
     with archive(folder, name) as arrays:
         return Job(arrays["X_train"], arrays["y_train"], arrays["X_test"][:queries], **question)
+
+
+def chosen(catalogue, patterns, folder):
+    """The (name, job) pairs whose names match a pattern, less those that have no data."""
+    for name, make in catalogue.items():
+        if any(fnmatch(name, pattern) for pattern in patterns):
+            with suppress(NoDataError):
+                yield name, make(folder)
