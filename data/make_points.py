@@ -15,14 +15,14 @@ def flips(points, classes, query):
     distances = np.linalg.norm(points - query, axis=1)
     order = np.argsort(distances)
     votes, gaps = np.cumsum(classes[order]), np.diff(distances[order])
-    return votes[4] == votes[6] == 3 and min(gaps[4], gaps[6]) > 0.8 and distances.min() > 2
+    return votes[4] == votes[6] == 3 and min(gaps[4], gaps[6]) > 0.6 and distances.min() > 1.5
 
 
 def main(folder):
     rng = np.random.default_rng(1)
     classes = np.arange(ROWS) % 2
     points = rng.normal(CENTRES[classes], SPREAD).clip(0, 50).round(1)
-    candidates = ((x, y) for x in range(15, 36) for y in range(15, 36))
+    candidates = ((x, y) for x in range(10, 41) for y in range(10, 41))
     query = next(query for query in candidates if flips(points, classes, query))
     table = np.column_stack([points, classes])
     np.savetxt(folder / "points.csv", table, "%g", ",", header="x,y,class", comments="")
