@@ -75,15 +75,14 @@ def seuclidean(a: Row, b: Row, V: Row) -> float:
 
 def mahalanobis(a: Row, b: Row, VI: Sequence[Row]) -> float:
     t = differences(a, b)
-    return math.sqrt(max(dot(t, [dot(line, t) for line in VI]), 0.0))
+    square = dot(t, [dot(line, t) for line in VI])
+    return math.sqrt(max(square, 0.0)) if math.isfinite(square) else math.inf
 
 
 def cosine(a: Row, b: Row) -> float:
     """A zero vector is at 1 from everything."""
-    aa, bb = dot(a, a), dot(b, b)
-    if aa == 0 or bb == 0:
-        return 1.0
-    return min(max(1 - dot(a, b) / math.sqrt(aa * bb), 0.0), 2.0)
+    lengths = math.sqrt(dot(a, a) * dot(b, b))
+    return min(max(1 - dot(a, b) / lengths, 0.0), 2.0) if lengths else 1.0
 
 
 def correlation(a: Row, b: Row) -> float:

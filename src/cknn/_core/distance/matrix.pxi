@@ -1,0 +1,167 @@
+# Reading the user's arrays. This is the only file that knows their element types and strides.
+#
+# Everything else computes on *panels*: eight rows as doubles, column by column.
+#
+#     rows    a0 a1 a2          panel    a0 b0 c0 d0 e0 f0 g0 h0    <- one vector
+#             b0 b1 b2    ->             a1 b1 c1 d1 e1 f1 g1 h1
+#             ...                        a2 b2 c2 d2 e2 f2 g2 h2
+#
+# Each lane is a different row, so a vector adds up eight distances at once, each in column order.
+
+cdef enum Element:
+    FLOAT64, FLOAT32, UINT8, INT16, INT64, INT32, INT8, UINT16, UINT32, UINT64, FLOAT16
+
+cdef dict ELEMENTS = {
+    np.dtype(name): element
+    for name, element in dict(
+        float64=FLOAT64, float32=FLOAT32, float16=FLOAT16, bool=UINT8,
+        int8=INT8, int16=INT16, int32=INT32, int64=INT64,
+        uint8=UINT8, uint16=UINT16, uint32=UINT32, uint64=UINT64,
+    ).items()
+}
+ELEMENT_TYPES = frozenset(ELEMENTS)
+
+
+@cython.final
+cdef class Matrix:
+    """A view of a 2-D array of aligned numbers in native byte order."""
+
+    cdef Py_buffer view
+    cdef const char* data
+    cdef Py_ssize_t n_rows, n_columns, row_stride, column_stride, item_size
+    cdef Element element
+
+    def __init__(self, array):
+        self.element = ELEMENTS[array.dtype]
+        PyObject_GetBuffer(array, &self.view, PyBUF_RECORDS_RO)
+        self.data = <const char*>self.view.buf
+        self.n_rows, self.n_columns = self.view.shape[0], self.view.shape[1]
+        self.row_stride, self.column_stride = self.view.strides[0], self.view.strides[1]
+        self.item_size = self.view.itemsize
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+    cdef inline const char* address(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        return self.data + row * self.row_stride + column * self.column_stride
+
+    cdef inline double value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        return read_value(self.element, self.address(row, column))
+
+    cdef inline bint are_copies(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        cdef Py_ssize_t column
+        cdef double x, y
+        for column in range(self.n_columns):
+            x, y = self.value(a, column), self.value(b, column)
+            if x != y and not (isnan(x) and isnan(y)):
+                return False
+        return True
+
+    cdef void gather(self, const int64_t* rows, Py_ssize_t count, double* panel) noexcept nogil:
+        """Fill a panel from up to eight rows. Spare lanes repeat the last one."""
+        cdef const char* starts[LANES]
+        cdef Py_ssize_t lane
+        for lane in range(LANES):
+            starts[lane] = self.address(rows[min(lane, count - 1)], 0)
+        if self.element == FLOAT64:
+            self.gather_as(FLOAT64, starts, panel)
+        elif self.element == FLOAT32:
+            self.gather_as(FLOAT32, starts, panel)
+        elif self.element == UINT8:
+            self.gather_as(UINT8, starts, panel)
+        elif self.element == INT16:
+            self.gather_as(INT16, starts, panel)
+        else:
+            self.gather_as(self.element, starts, panel)
+
+    cdef inline void gather_as(
+        self, Element element, const char** starts, double* panel
+    ) noexcept nogil:
+        cdef Py_ssize_t n_columns = self.n_columns, stride = self.column_stride
+        cdef Py_ssize_t lane, column = 0
+        cdef f64v square[LANES]
+        if n_columns < LANES or stride != self.item_size:
+            for column in range(n_columns):
+                for lane in range(LANES):
+                    panel[column * LANES + lane] = read_value(element, starts[lane] + column * stride)
+            return
+        while column < n_columns:
+            column = min(column, n_columns - LANES)  # the last square overlaps the one before
+            for lane in range(LANES):
+                square[lane] = read_vector(element, starts[lane] + column * stride, stride)
+            f64_store_transposed(panel + column * LANES, square)
+            column += LANES
+
+
+cdef inline double read_value(Element element, const char* p) noexcept nogil:
+    if element == FLOAT64:
+        return (<const double*>p)[0]
+    if element == FLOAT32:
+        return (<const float*>p)[0]
+    if element == UINT8:
+        return (<const uint8_t*>p)[0]
+    if element == INT16:
+        return (<const int16_t*>p)[0]
+    return read_rare_value(element, p)
+
+
+cdef inline f64v read_vector(Element element, const char* p, Py_ssize_t item_size) noexcept nogil:
+    cdef double values[LANES]
+    if element == FLOAT64:
+        return f64_widen(<const double*>p)
+    if element == FLOAT32:
+        return f64_widen(<const float*>p)
+    if element == UINT8:
+        return f64_widen(<const uint8_t*>p)
+    if element == INT16:
+        return f64_widen(<const int16_t*>p)
+    read_rare_values(element, p, item_size, values)
+    return f64_load(values)
+
+
+cdef void read_rare_values(
+    Element element, const char* p, Py_ssize_t item_size, double* values
+) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        values[lane] = read_rare_value(element, p + lane * item_size)
+
+
+cdef double read_rare_value(Element element, const char* p) noexcept nogil:
+    if element == INT64:
+        return (<const int64_t*>p)[0]
+    if element == INT32:
+        return (<const int32_t*>p)[0]
+    if element == INT8:
+        return (<const int8_t*>p)[0]
+    if element == UINT16:
+        return (<const uint16_t*>p)[0]
+    if element == UINT32:
+        return (<const uint32_t*>p)[0]
+    if element == UINT64:
+        return (<const uint64_t*>p)[0]
+    return from_half((<const uint16_t*>p)[0])
+
+
+cdef inline double from_half(uint16_t bits) noexcept nogil:
+    """A float16 is a sign bit, five bits of exponent and ten of fraction."""
+    cdef int exponent = (bits >> 10) & 31, fraction = bits & 1023
+    cdef double size = (<int64_t>(fraction + (1024 if exponent else 0)) << max(exponent, 1)) / 2.0**25
+    if exponent == 31:
+        size = INFINITY - (INFINITY if fraction else 0)
+    return size * (1 - 2 * (bits >> 15))
+
+
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(double))
+    return bits
+
+
+cdef Matrix view_of_doubles(const double* values, Py_ssize_t n_rows, Py_ssize_t n_columns):
+    cdef Matrix matrix = Matrix.__new__(Matrix)
+    matrix.data, matrix.element = <const char*>values, FLOAT64
+    matrix.n_rows, matrix.n_columns = n_rows, n_columns
+    matrix.item_size = matrix.column_stride = sizeof(double)
+    matrix.row_stride = n_columns * sizeof(double)
+    return matrix

@@ -1,0 +1,214 @@
+# The tree that both indexes hang on: partitioned rows, with a bounding box round each child.
+#
+#     boxes[node]    axis 0: eight lows, eight highs | axis 1: eight lows, eight highs | ...
+
+
+cdef class BoxTree:
+    """A view of the arrays that an index owns. Subclasses say what a leaf holds."""
+
+    cdef Matrix rows
+    cdef Distance distance
+    cdef bint has_tiny
+    cdef object arrays  # keeps the pointers below alive
+    cdef Node* nodes
+    cdef Py_ssize_t n_nodes
+    cdef const int32_t* order
+    cdef Element element  # of the boxes
+    cdef void* boxes
+
+    def __init__(self, rows, distance, has_tiny, nodes, const int32_t[::1] order, boxes):
+        cdef uint8_t[::1] raw = boxes.reshape(-1).view(np.uint8)
+        self.rows, self.distance, self.has_tiny = rows, distance, has_tiny
+        self.arrays = nodes, order, boxes
+        self.nodes, self.n_nodes, self.order = nodes_of(nodes), len(nodes), &order[0]
+        self.element, self.boxes = ELEMENTS[boxes.dtype], &raw[0]
+
+    cdef inline f64v bounds(self, Py_ssize_t node, const double* point) noexcept nogil:
+        """For each child, a floor on the totals from the point to its rows."""
+        cdef Norm norm = self.distance.norm
+        cdef Py_ssize_t n_axes = self.distance.n_axes, start = node * n_axes * 2 * LANES
+        if self.distance.formula == HAMMING:  # a gap says nothing of the number of mismatches
+            return f64_splat(0)
+        if self.element == FLOAT64:
+            return fold_boxes(norm, <const double*>self.boxes + start, n_axes, point)
+        if self.element == FLOAT32:
+            return fold_boxes(norm, <const float*>self.boxes + start, n_axes, point)
+        if self.element == UINT8:
+            return fold_boxes(norm, <const uint8_t*>self.boxes + start, n_axes, point)
+        return fold_boxes(norm, <const int16_t*>self.boxes + start, n_axes, point)
+
+    cdef inline void set_box(
+        self, Py_ssize_t slot, Py_ssize_t axis, double low, double high
+    ) noexcept nogil:
+        cdef Py_ssize_t at = (slot // LANES * self.distance.n_axes + axis) * 2 * LANES + slot % LANES
+        write_value(self.element, self.boxes, at, low)
+        write_value(self.element, self.boxes, at + LANES, high)
+
+    def enclose_branches(self):
+        """Once the leaves have their boxes, give the branches theirs."""
+        with nogil:
+            if self.element == FLOAT64:
+                enclose_branches(self, <double*>self.boxes)
+            elif self.element == FLOAT32:
+                enclose_branches(self, <float*>self.boxes)
+            elif self.element == UINT8:
+                enclose_branches(self, <uint8_t*>self.boxes)
+            else:
+                enclose_branches(self, <int16_t*>self.boxes)
+
+    cdef inline void find_homes(
+        self, const double* points, Py_ssize_t count, int32_t* slots
+    ) noexcept nogil:
+        """For up to eight points, the leaf reached by always taking the nearest box.
+
+        They descend side by side, so that each hides the others' waits for memory.
+        """
+        cdef int32_t nodes[LANES]
+        cdef uint64_t descending = first_bits(count), remaining
+        cdef int i, lane
+        cdef f64v bounds
+        memset(nodes, 0, sizeof(nodes))
+        while descending:
+            remaining = descending
+            while remaining:
+                i = lowest_bit(remaining)
+                remaining &= remaining - 1
+                bounds = self.bounds(nodes[i], points + i * self.distance.n_axes)
+                lane = lowest_bit(f64_at_most(bounds, f64_splat(f64_least(bounds))))
+                slots[i] = nodes[i] * LANES + lane
+                descending ^= <uint64_t>(self.nodes[nodes[i]].kind[lane] != BRANCH) << i
+                nodes[i] = self.nodes[nodes[i]].link[lane]
+
+    def locate(
+        self, Matrix queries, int32_t[::1] homes, Py_ssize_t first, Py_ssize_t last, check
+    ):
+        """Note the home leaf of each of these queries."""
+        cdef Task task = Task()
+        cdef Py_ssize_t lane, count, n_axes = self.distance.n_axes
+        cdef double* panel = task.allocate_panel(n_axes)
+        cdef double* points = task.allocate_panel(n_axes)
+        cdef int64_t numbers[LANES]
+        cdef f64v shifts
+        task.check = check
+        with nogil:
+            while first < last:
+                count = min(last - first, <Py_ssize_t>LANES)
+                for lane in range(LANES):
+                    numbers[lane] = first + lane
+                load_checked(queries, self.distance, numbers, count, panel, &shifts)
+                embed(self.distance, panel)
+                for lane in range(count):
+                    copy_lane(panel + lane, n_axes, points + lane * n_axes)
+                self.find_homes(points, count, &homes[first])
+                task.spend(self.distance.cycles + 64 * n_axes)
+                first += count
+
+    def order_by_home(self, const int32_t[::1] homes):
+        """An order in which consecutive queries meet the same rows: a counting sort, by where the
+        home leaf starts, to the nearest of about as many buckets as there are queries."""
+        cdef Py_ssize_t i, shift = 0, count = len(homes)
+        while self.rows.n_rows >> shift > count:
+            shift += 1
+        cdef int32_t[::1] order = np.empty(count, np.int32), buckets = np.empty(count, np.int32)
+        cdef int32_t[::1] places = np.zeros((self.rows.n_rows >> shift) + 2, np.int32)
+        with nogil:
+            for i in range(count):
+                buckets[i] = self.nodes[homes[i] // LANES].start[homes[i] % LANES] >> shift
+                places[buckets[i] + 1] += 1
+            for i in range(1, places.shape[0]):
+                places[i] += places[i - 1]
+            for i in range(count):
+                order[places[buckets[i]]] = i
+                places[buckets[i]] += 1
+        return order.base
+
+
+cdef inline void write_value(Element element, void* array, Py_ssize_t at, double value) noexcept nogil:
+    if element == FLOAT64:
+        (<double*>array)[at] = value
+    elif element == FLOAT32:
+        (<float*>array)[at] = <float>value
+    elif element == UINT8:
+        (<uint8_t*>array)[at] = <uint8_t>value
+    else:
+        (<int16_t*>array)[at] = <int16_t>value
+
+
+cdef void enclose_branches(BoxTree tree, stored* boxes) noexcept nogil:
+    """Children come after their parents, so that one backward pass is enough."""
+    cdef Py_ssize_t number, axis, lane, n_axes = tree.distance.n_axes
+    cdef stored* box
+    cdef Node* node
+    for number in range(tree.n_nodes - 1, -1, -1):
+        node = &tree.nodes[number]
+        for axis in range(n_axes):
+            box = boxes + (number * n_axes + axis) * 2 * LANES
+            for lane in range(node.n_children, 8):  # as copies of lane 0, they are never nearest
+                box[lane], box[LANES + lane] = box[0], box[LANES]
+            if number:
+                tree.set_box(
+                    node.parent, axis, f64_least(f64_widen(box)), f64_greatest(f64_widen(box + LANES))
+                )
+
+
+cdef class IndexSearch(DenseSearch):
+    """A search that starts each query in its home leaf, where its limit falls fastest."""
+
+    cdef BoxTree tree
+    cdef const int32_t[::1] known_homes  # from `locate`, or None
+    cdef int32_t* homes
+
+    cdef int bind(self, BoxTree tree, Matrix queries, homes) except -1:
+        self.tree, self.rows, self.distance = tree, tree.rows, tree.distance
+        self.has_tiny, self.queries, self.known_homes = tree.has_tiny, queries, homes
+        return 0
+
+    cdef int set_up(self) except -1:
+        self.homes = <int32_t*>self.allocate(self.batch_size * sizeof(int32_t))
+        return DenseSearch.set_up(self)
+
+    cdef int load(self, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t i
+        DenseSearch.load(self, count)
+        for i in range(count):
+            if self.known_homes is not None:
+                self.homes[i] = self.known_homes[self.batch[i].number]
+            elif i % LANES == 0:
+                self.tree.find_homes(
+                    self.batch[i].point, min(count - i, <Py_ssize_t>LANES), self.homes + i
+                )
+            if self.distance.by_angle and self.distance.formula != JACCARD:
+                self.answer_if_zero(&self.batch[i])
+        return 0
+
+    @cython.final
+    cdef int answer_if_zero(self, Query* query) except -1 nogil:
+        """Every row is at 1 from a zero vector, and no bound could rule any out."""
+        cdef Py_ssize_t column
+        for column in range(self.distance.n_columns):
+            if query.values[column]:
+                return 0
+        self.offer_tied(query, NULL, self.rows.n_rows)
+        query.limit = -1
+        return 0
+
+    @cython.final
+    cdef int offer_tied(self, Query* query, const int32_t* rows, Py_ssize_t count) except -1 nogil:
+        """Offer ascending rows (the first `count`, if there is no list) that are all equally far.
+        Only the first k of them can be in the answer."""
+        cdef Selector* selector = &query.selector
+        cdef Py_ssize_t i = 0, wanted = count if selector.keep_ties else min(selector.k, count)
+        cdef int64_t row = rows[0] if rows else 0
+        cdef double distance = f64_least(self.measure_rows(query, &row, 1))
+        if distance > selector.farthest:
+            return 0
+        reserve(&selector.best, wanted)
+        for i in range(count):
+            row = rows[i] if rows else i
+            if self.admits(query, row):
+                append(&selector.best, distance, row)
+                wanted -= 1
+                if wanted == 0:
+                    break
+        self.tighten(query)
+        return self.spend(self.distance.cycles + i)

@@ -1,0 +1,188 @@
+# The scan's index. Its leaves are *cells* of some thousands of rows, held as byte codes, in *strips*
+# of as many rows as a tile takes. A word holds four columns of one row:
+#
+#     strip    columns 0-3:  row 0 | row 1 | ... | last row      <- TILE_VECTORS vectors
+#              columns 4-7:  row 0 | row 1 | ... | last row
+#
+# Each row also has an offset and a scale (see codes.pxi). Rows that pad a cell's last strip have an
+# infinite offset, and so pass no test.
+
+cdef enum:
+    STRIP = TILE_VECTORS * WORD_LANES
+    CENTRE_PANELS = 9  # a median of three medians of three means
+
+STRIP_ROWS = STRIP
+CELL = np.dtype([("first_row", "i8"), ("step", "f8"), ("worst_error", "f8"), ("worst_length", "f8")])
+
+
+@cython.final
+cdef class CellTree(BoxTree):
+    cdef Scheme scheme
+    cdef int limit
+    cdef Py_ssize_t n_words, depth
+    cdef object cells_array
+    cdef Cell* cells
+    cdef double[:, :, ::1] frames  # each cell's centre, lows and highs, padded to whole words
+    cdef uint32_t[::1] words
+    cdef float[::1] offsets, scales
+
+    def __init__(
+        self, rows, distance, has_tiny, nodes, order, boxes, depth, cells, frames, words, offsets,
+        scales,
+    ):
+        cdef uint8_t[::1] raw = cells.view(np.uint8)
+        super().__init__(rows, distance, has_tiny, nodes, order, boxes)
+        self.scheme, self.depth, self.n_words = scheme_of(distance), depth, frames.shape[2] // 4
+        self.limit = code_limit(self.scheme, 4 * self.n_words)
+        self.cells_array, self.cells, self.frames = cells, <Cell*>&raw[0], frames
+        self.words, self.offsets, self.scales = words, offsets, scales
+
+    cdef double* allocate_padded_panels(self, Task task, Py_ssize_t count) except NULL:
+        cdef double* panels = task.allocate_panel(count * 4 * self.n_words)
+        return <double*>memset(panels, 0, count * 4 * self.n_words * LANES * sizeof(double))
+
+    cdef inline void code(
+        self, Py_ssize_t cell, double* panel, bint is_query, uint32_t* words, Coded* coded
+    ) noexcept nogil:
+        cdef const double* centre = &self.frames[cell, 0, 0]
+        cdef double step = self.cells[cell].step
+        cdef Py_ssize_t stride = <int>LANES if is_query else <int>STRIP
+        cdef int limit = min(self.limit, <int>QUERY_CODE_LIMIT) if is_query else self.limit
+        cdef bint is_signed = is_query or ROW_CODE_BIAS == 0
+        if self.scheme == PRODUCTS:
+            code_scaled(panel, self.n_words, centre, step, limit, is_signed, words, stride, coded)
+        else:
+            code_on_grid(
+                self.scheme, panel, self.n_words, centre, step, self.limit, words, stride, coded
+            )
+
+    def pack(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
+        """Fill in the codes and boxes of the cells among these slots."""
+        cdef Task task = Task()
+        cdef double* panels = self.allocate_padded_panels(task, 3)
+        cdef Py_ssize_t slot
+        task.check = check
+        with nogil:
+            for slot in range(first_slot, last_slot):
+                if self.nodes[slot // LANES].kind[slot % LANES] in (LEAF, COPIES):
+                    self.pack_cell(task, slot, panels)
+
+    cdef int pack_cell(self, Task task, Py_ssize_t slot, double* panel) except -1 nogil:
+        cdef Node* node = &self.nodes[slot // LANES]
+        cdef Py_ssize_t lane = slot % LANES, number = node.link[lane], n_axes = self.distance.n_axes
+        cdef Py_ssize_t count = node.count[lane] if node.kind[lane] == LEAF else 1, first, axis
+        cdef const int32_t* rows = self.order + node.start[lane]
+        cdef double* lows = panel + 4 * self.n_words * LANES
+        cdef double* highs = lows + 4 * self.n_words * LANES
+        cdef Cell* cell = &self.cells[number]
+        self.choose_centre(rows, count, &self.frames[number, 0, 0], panel, lows)
+        cell.step = self.choose_step(rows, count, &self.frames[number, 0, 0], panel)
+        for axis in range(n_axes * LANES):
+            lows[axis], highs[axis] = INFINITY, -INFINITY
+        for first in range(0, round_up(count, STRIP), 8):
+            load_points(self.rows, self.distance, rows + min(first, count - 1), max(count - first, 1), panel)
+            widen_box(panel, n_axes, lows, highs)
+            self.pack_panel(number, panel, first, count - first)
+            task.spend(self.distance.cycles + 16 * n_axes)
+        for axis in range(n_axes):
+            self.frames[number, 1, axis] = f64_least(f64_load(lows + axis * LANES))
+            self.frames[number, 2, axis] = f64_greatest(f64_load(highs + axis * LANES))
+            self.set_box(slot, axis, self.frames[number, 1, axis], self.frames[number, 2, axis])
+        return 0
+
+    cdef void pack_panel(
+        self, Py_ssize_t number, double* panel, Py_ssize_t first, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Cell* cell = &self.cells[number]
+        cdef Py_ssize_t lane, row = cell.first_row + first, in_strip = first % STRIP
+        cdef double offsets[LANES]
+        cdef double scales[LANES]
+        cdef Coded coded
+        self.code(number, panel, False, &self.words[(row - in_strip) * self.n_words + in_strip], &coded)
+        cell.worst_error = max(cell.worst_error, f64_greatest(coded.error))
+        cell.worst_length = max(cell.worst_length, f64_greatest(coded.length))
+        f64_store(offsets, row_offsets(self.scheme, &coded))
+        f64_store(scales, coded.scale)
+        for lane in range(LANES):
+            if coded.wild >> lane & 1:
+                offsets[lane] = -INFINITY
+            self.offsets[row + lane] = <float>offsets[lane] if lane < count else INFINITY
+            self.scales[row + lane] = <float>scales[lane]
+
+    cdef void load_sample(
+        self, const int32_t* rows, Py_ssize_t count, int which, double* panel
+    ) noexcept nogil:
+        cdef int32_t sample[LANES]
+        cdef int lane
+        for lane in range(LANES):
+            sample[lane] = rows[(lane * CENTRE_PANELS + which) * count // (CENTRE_PANELS * LANES)]
+        load_points(self.rows, self.distance, sample, LANES, panel)
+
+    cdef void choose_centre(
+        self, const int32_t* rows, Py_ssize_t count, double* centre, double* panel, double* means
+    ) noexcept nogil:
+        """Near the mean, which keeps offsets short, but unmoved by outliers."""
+        cdef Py_ssize_t axis
+        cdef int which
+        cdef double* nine
+        for which in range(CENTRE_PANELS):
+            self.load_sample(rows, count, which, panel)
+            for axis in range(self.distance.n_axes):
+                means[axis * CENTRE_PANELS + which] = mean_of_lanes(panel + axis * LANES)
+        for axis in range(self.distance.n_axes):
+            nine = means + axis * CENTRE_PANELS
+            centre[axis] = median(
+                median(nine[0], nine[1], nine[2]),
+                median(nine[3], nine[4], nine[5]),
+                median(nine[6], nine[7], nine[8]),
+            )
+
+    cdef double choose_step(
+        self, const int32_t* rows, Py_ssize_t count, const double* centre, double* panel
+    ) noexcept nogil:
+        """The grid spans the sample, or twice what nine tenths of it span if that is less."""
+        cdef double peaks[RANK_LIMIT]
+        cdef int64_t unused[RANK_LIMIT]
+        cdef Py_ssize_t axis, n_peaks = CENTRE_PANELS * LANES
+        cdef int which
+        cdef f64v peak
+        cdef double span, most
+        memset(peaks, 0, sizeof(peaks))
+        memset(unused, 0, sizeof(unused))
+        for which in range(CENTRE_PANELS):
+            self.load_sample(rows, count, which, panel)
+            fold_rows(LMAX, 1, panel, LANES, self.distance.n_axes, centre, &peak)
+            f64_store(peaks + which * LANES, peak)
+        sort_by_rank(peaks, unused, n_peaks)
+        span, most = peaks[n_peaks - 1], peaks[n_peaks * 9 // 10]
+        if self.scheme == MISMATCHES or span == 0:
+            return 1
+        span = min(span, 2 * most) if most else span
+        return min(max(span / self.limit, 1e-150), 1e150)  # so that its square is in range
+
+
+cdef inline void widen_box(
+    const double* panel, Py_ssize_t n_axes, double* lows, double* highs
+) noexcept nogil:
+    """A missing value could be anything, so it opens the box at both ends."""
+    cdef Py_ssize_t at
+    cdef f64v value
+    for at in range(0, n_axes * LANES, 8):
+        value = f64_load(panel + at)
+        f64_store(lows + at, f64_min(f64_max(value, f64_splat(-INFINITY)), f64_load(lows + at)))
+        f64_store(highs + at, f64_max(f64_min(value, f64_splat(INFINITY)), f64_load(highs + at)))
+
+
+cdef inline double mean_of_lanes(const double* values) noexcept nogil:
+    """Finite, skipping NaN, and exact where the values are equal."""
+    cdef double total = 0, low = DBL_MAX, high = -DBL_MAX
+    cdef int lane, count = 0
+    for lane in range(LANES):
+        if not isnan(values[lane]):
+            total, count = total + values[lane], count + 1
+            low, high = min(low, values[lane]), max(high, values[lane])
+    return median(low, total / count, high) if count else 0
+
+
+cdef inline double median(double a, double b, double c) noexcept nogil:
+    return max(min(a, b), min(max(a, b), c))

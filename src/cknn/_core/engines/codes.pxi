@@ -1,0 +1,193 @@
+# Byte codes for points, and the proofs that they bound distances from below.
+#
+# Codes are local to a *cell* of nearby rows, which has a centre and a step. Below, x and q are a
+# row and a query, as offsets from the centre in steps. The tile kernel combines their codes into
+# an integer `sum`, and in every scheme
+#
+#     total >= (row.offset + query.factor * row.scale * sum + query.base) * step**(2 if L2 else 1)
+#
+# PRODUCTS, for L2. Each point has its own scale, like a float's exponent, so that neither an
+#   outlier nor a far query blunts the others: x = s (c + e) and q = t (k + f), with integer codes
+#   c, k and rounding errors e, f. By Cauchy-Schwarz,
+#       x.q / (s t) = c.k + e.(k + f) + c.f <= c.k + |e| |q| / t + |c| |f|.
+#   With the cell's largest |e| and |c|, the last two terms are one number for the query, and the sum
+#   starts from it. Then |x - q|^2 >= |x|^2 - 2 t s sum + |q|^2.
+#
+# The next three round to one grid, after a clamp that brings no two points further apart.
+#
+# MINIMA, for L1. |x - q| >= |c - k| - |e| - |f| in that norm, and |c - k| = c + k - 2 min(c, k).
+#   The query is first moved into the cell's box, and that way is common to all its rows.
+# WIDEST_GAP, for the maximum norm. Codes that differ by g are at least g - 1 steps apart.
+# SHARED_GAPS, for nan_euclidean: the same, squared, where neither code is 0, which marks a NaN.
+#   No row shares more columns with the query than the query has.
+#
+# MISMATCHES, for Hamming. Codes are hashes, and values whose hashes differ are unequal.
+#
+# The kernel finishes in float32, whose few roundings FLOAT_MARGIN covers several times over.
+
+cdef enum Scheme:
+    PRODUCTS, MINIMA, WIDEST_GAP, SHARED_GAPS, MISMATCHES
+
+cdef extern from *:
+    const double FLOAT_MARGIN "(1.0 / 1048576)"  # 2**-20
+    const double WILD "1099511627776.0"  # 2**40 steps: squares beyond it could overflow a float32
+    const double ROUNDER "6755399441055744.0"  # adding it leaves the nearest integer in the low bits
+
+cdef struct Cell:
+    int64_t first_row  # among the padded rows of all cells
+    double step
+    double worst_error, worst_length  # the largest |e| and |c|
+
+cdef struct Coded:
+    # What coding a panel found out about each of its points.
+    f64v scale
+    f64v size  # |x|^2 in PRODUCTS; the number of values present in SHARED_GAPS
+    f64v error  # |e|
+    f64v length  # |c|
+    f64v code_sum
+    unsigned wild  # lanes whose codes mean nothing
+
+
+cdef Scheme scheme_of(Distance distance):
+    if distance.formula == HAMMING:
+        return MISMATCHES
+    if distance.formula == NAN_EUCLIDEAN:
+        return SHARED_GAPS
+    return PRODUCTS if distance.norm == L2 else MINIMA if distance.norm == L1 else WIDEST_GAP
+
+
+cdef int code_limit(Scheme scheme, Py_ssize_t n_axes) noexcept:
+    """The largest code, either side of 0, with which no sum can leave an int32."""
+    cdef int limit = <int>min(sqrt(2.0**31 / n_axes) - 2, 127.0)
+    return limit // 2 if scheme == SHARED_GAPS else limit
+
+
+cdef inline f64v nearest_integer(f64v value) noexcept nogil:
+    return f64_sub(f64_add(value, f64_splat(ROUNDER)), f64_splat(ROUNDER))
+
+
+cdef inline void store_words(uint32_t* words, const f64v* codes) noexcept nogil:
+    """Pack four columns of codes, from 0 to 255, into one word for each lane."""
+    cdef f64v word = f64_add(codes[0], f64_splat(ROUNDER))
+    cdef int i
+    for i in range(1, 4):
+        word = f64_add_product(word, codes[i], f64_splat(1 << 8 * i))
+    f64_store_low_words(words, word)
+
+
+cdef void code_scaled(
+    double* panel, Py_ssize_t n_words, const double* centre, double step, int limit, bint is_signed,
+    uint32_t* words, Py_ssize_t stride, Coded* coded,
+) noexcept nogil:
+    """Code a panel for PRODUCTS, overwriting it. Its columns are padded with zeros to whole words."""
+    cdef f64v zero = f64_splat(0), peak = zero, size = zero, errors = zero, squares = zero
+    cdef f64v code_sum = zero, per_step = f64_splat(1 / step), per_scale, x, code
+    cdef f64v codes[4]
+    cdef Py_ssize_t axis, word
+    cdef int i
+    for axis in range(4 * n_words):
+        x = f64_mul(f64_sub(f64_load(panel + axis * LANES), f64_splat(centre[axis])), per_step)
+        peak, size = fold(LMAX, peak, x), fold(L2, size, x)
+        f64_store(panel + axis * LANES, x)
+    coded.wild = ~f64_at_most(peak, f64_splat(WILD)) & 255
+    coded.scale = f64_div(f64_clamp(peak, 1 / WILD, WILD), f64_splat(limit))
+    per_scale = f64_div(f64_splat(1), coded.scale)
+    if coded.wild:
+        for axis in range(4 * n_words):
+            f64_store(panel + axis * LANES, f64_clamp(f64_load(panel + axis * LANES), -WILD, WILD))
+    for word in range(n_words):
+        for i in range(4):
+            x = f64_mul(f64_load(panel + (4 * word + i) * LANES), per_scale)
+            code = nearest_integer(x)
+            errors, squares = fold(L2, errors, f64_sub(x, code)), fold(L2, squares, code)
+            code_sum, codes[i] = f64_add(code_sum, code), f64_add(code, f64_splat(128))
+        store_words(words + word * stride, codes)
+        if is_signed:
+            for i in range(LANES):
+                words[word * stride + i] ^= 0x80808080u
+    coded.size, coded.code_sum = size, code_sum
+    coded.error, coded.length = f64_sqrt(errors), f64_sqrt(squares)
+
+
+cdef void code_on_grid(
+    Scheme scheme, const double* panel, Py_ssize_t n_words, const double* centre, double step,
+    int limit, uint32_t* words, Py_ssize_t stride, Coded* coded,
+) noexcept nogil:
+    """Code a panel for any other scheme."""
+    cdef f64v zero = f64_splat(0), one = f64_splat(1), per_step = f64_splat(1 / step)
+    cdef f64v errors = zero, code_sum = zero, n_present = zero, value, x, code, present
+    cdef f64v codes[4]
+    cdef Py_ssize_t axis, word
+    cdef int i
+    for word in range(n_words):
+        for i in range(4):
+            axis = 4 * word + i
+            if scheme == MISMATCHES:
+                codes[i] = hashes(panel + axis * LANES)
+                continue
+            value = f64_load(panel + axis * LANES)
+            x = f64_clamp(f64_mul(f64_sub(value, f64_splat(centre[axis])), per_step), -limit, limit)
+            code = nearest_integer(x)
+            errors = fold(L1, errors, f64_sub(x, code))
+            codes[i] = f64_add(code, f64_splat(255 - limit))  # 128 or more in SHARED_GAPS
+            code_sum = f64_add(code_sum, codes[i])
+            if scheme == SHARED_GAPS:
+                present = f64_max(f64_add(f64_sub(value, value), one), zero)
+                codes[i], n_present = f64_mul(codes[i], present), f64_add(n_present, present)
+        store_words(words + word * stride, codes)
+    coded.scale, coded.size, coded.error, coded.length = one, n_present, errors, zero
+    coded.code_sum, coded.wild = code_sum, 0
+
+
+cdef inline f64v hashes(const double* values) noexcept nogil:
+    cdef double codes[LANES]
+    cdef int lane
+    for lane in range(LANES):  # adding 0 makes -0 into 0
+        codes[lane] = <int>((bits_of(values[lane] + 0.0) >> 20) * 0x9E3779B97F4A7C15ULL >> 56)
+    return f64_load(codes)
+
+
+cdef inline f64v row_offsets(Scheme scheme, const Coded* coded) noexcept nogil:
+    if scheme == PRODUCTS:
+        return f64_mul(coded.size, f64_splat(1 - FLOAT_MARGIN))
+    if scheme == MINIMA:
+        return f64_sub(f64_mul(coded.code_sum, f64_splat(1 - FLOAT_MARGIN)), coded.error)
+    return f64_splat(0)
+
+
+cdef struct QueryCodes:
+    # Eight queries, coded for one cell.
+    uint32_t* words  # eight for each four columns
+    uint32_t start[LANES]  # of the sum
+    double factor[LANES]
+    double base[LANES]
+
+
+cdef inline void set_query_terms(
+    Scheme scheme, const Coded* coded, const Cell* cell, Py_ssize_t n_axes, f64v way_in,
+    QueryCodes* query,
+) noexcept nogil:
+    """`way_in` is the L1 distance, in steps, by which MINIMA moved each query."""
+    cdef f64v start = f64_splat(0), base = start, factor = f64_splat(1 - FLOAT_MARGIN)
+    cdef f64v length, n_present
+    cdef uint64_t wild = coded.wild
+    if scheme == PRODUCTS:
+        length = f64_div(f64_sqrt(coded.size), coded.scale)
+        start = f64_mul(length, f64_splat(cell.worst_error + FLOAT_MARGIN * cell.worst_length))
+        start = f64_add_product(start, coded.error, f64_splat(cell.worst_length))
+        start = f64_add_product(f64_splat(1), start, f64_splat(1 + FLOAT_MARGIN))  # 1 rounds it up
+        start = f64_add_product(start, coded.code_sum, f64_splat(-ROW_CODE_BIAS))
+        factor = f64_mul(coded.scale, f64_splat(-2))
+        base = f64_mul(coded.size, f64_splat(1 - (n_axes + 8) * 2.0**-52))
+    elif scheme == MINIMA:
+        factor = f64_splat(-2)
+        base = f64_add_product(row_offsets(MINIMA, coded), way_in, f64_splat(1 - FLOAT_MARGIN))
+    elif scheme == SHARED_GAPS:
+        n_present = f64_sub(coded.size, f64_splat(round_up(n_axes, 4) - n_axes))  # less the padding
+        factor = f64_mul(factor, f64_div(f64_splat(n_axes), f64_max(n_present, f64_splat(1))))
+    f64_store_low_words(query.start, f64_add(start, f64_splat(ROUNDER)))
+    f64_store(query.factor, factor)
+    f64_store(query.base, base)
+    while wild:
+        query.base[lowest_bit(wild)] = -INFINITY
+        wild &= wild - 1

@@ -1,0 +1,230 @@
+# The scan engine, for many columns. A batch of queries walks the cell tree together. In each cell,
+# those that its box does not rule out are coded and run through the tile kernel, and the rows that
+# pass are nominated.
+
+cdef enum:
+    SCAN_BATCH = 512  # queries that share each trip to memory for a cell's codes
+    SCAN_BATCH_VALUES = 1 << 18  # fewer, if their points would exceed this
+    RUN_BYTES = 1 << 18  # of codes that every query scans before any moves on: they stay in L2
+    RUN_ROWS = 4096
+
+
+@cython.final
+cdef class ScanSearch(IndexSearch):
+    cdef CellTree cells
+    cdef Matrix point_matrix
+    cdef Py_ssize_t run_strips
+    cdef double* query_panel
+    cdef QueryCodes* codes  # one for each eight queries
+    cdef Hits hits[LANES]
+    cdef float* minima
+    cdef int64_t* members  # for each depth, a list of queries by their places in the batch
+    cdef double* bounds  # for each depth, eight for each query on its list
+
+    def __init__(self, CellTree tree, Matrix queries, homes):
+        self.bind(tree, queries, homes)
+        self.cells = tree
+        self.batch_size = min(max(SCAN_BATCH_VALUES // self.distance.n_axes, LANES), SCAN_BATCH)
+        self.run_strips = max(min(RUN_BYTES // (4 * tree.n_words), RUN_ROWS) // STRIP, 1)
+
+    cdef int set_up(self) except -1:
+        cdef Py_ssize_t i, n_panels = round_up(self.batch_size, LANES) // LANES
+        cdef Py_ssize_t n_words = self.cells.n_words * LANES, n_values = self.run_strips * STRIP
+        cdef Py_ssize_t n_members = (self.cells.depth + 1) * self.batch_size
+        cdef uint32_t* words = <uint32_t*>self.allocate(n_panels * n_words * sizeof(uint32_t))
+        cdef float* values = <float*>self.allocate((LANES + 1) * n_values * sizeof(float))
+        cdef int32_t* strips = <int32_t*>self.allocate(LANES * self.run_strips * sizeof(int32_t))
+        IndexSearch.set_up(self)
+        self.point_matrix = view_of_doubles(self.points, self.batch_size, self.distance.n_axes)
+        self.query_panel = self.cells.allocate_padded_panels(self, 1)
+        self.codes = <QueryCodes*>self.allocate(n_panels * sizeof(QueryCodes))
+        for i in range(n_panels):
+            self.codes[i].words = words + i * n_words
+        for i in range(LANES):
+            self.hits[i].values, self.hits[i].strips = values + i * n_values, strips + i * self.run_strips
+        self.minima = values + LANES * n_values
+        self.members = <int64_t*>self.allocate(n_members * sizeof(int64_t))
+        self.bounds = self.allocate_panel(n_members)
+        return 0
+
+    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t i, first = 0, n_members = 0
+        for i in range(count):
+            self.members[n_members] = i
+            n_members += self.batch[i].limit >= 0
+        for i in range(1, n_members + 1):  # neighbours in the batch mostly share a home
+            if i == n_members or self.homes[self.members[i]] != self.homes[self.members[first]]:
+                self.enter(self.homes[self.members[first]], self.members + first, i - first, 0)
+                first = i
+        return self.visit(0, self.members, n_members, 0)
+
+    cdef int visit(
+        self, Py_ssize_t node, const int64_t* members, Py_ssize_t count, Py_ssize_t depth
+    ) except -1 nogil:
+        """Take to each child, the nearest on the whole first, the queries that it may matter to."""
+        cdef double* bounds = self.bounds + depth * self.batch_size * LANES
+        cdef int64_t* chosen = self.members + (depth + 1) * self.batch_size
+        cdef uint64_t lanes = first_bits(self.tree.nodes[node].n_children)
+        cdef Py_ssize_t i, n_chosen, slot
+        cdef f64v total = f64_splat(0), bound
+        cdef double totals[LANES]
+        cdef int lane
+        for i in range(count):
+            bound = self.tree.bounds(node, self.batch[members[i]].point)
+            f64_store(bounds + i * LANES, bound)
+            total = f64_add(total, bound)
+        f64_store(totals, total)
+        self.spend(2 * count * self.distance.n_axes)
+        while lanes:
+            lane = least_lane(totals, lanes)
+            lanes ^= 1 << lane
+            n_chosen, slot = 0, node * LANES + lane
+            for i in range(count):
+                chosen[n_chosen] = members[i]
+                n_chosen += (bounds[i * LANES + lane] <= self.batch[members[i]].limit) & (
+                    self.homes[members[i]] != slot
+                )
+            if n_chosen:
+                self.enter(slot, chosen, n_chosen, depth + 1)
+        return 0
+
+    cdef int enter(
+        self, Py_ssize_t slot, const int64_t* members, Py_ssize_t count, Py_ssize_t depth
+    ) except -1 nogil:
+        cdef Node* node = &self.tree.nodes[slot // LANES]
+        cdef Py_ssize_t i, lane = slot % LANES
+        cdef const int32_t* rows = self.tree.order + node.start[lane]
+        if node.kind[lane] == BRANCH:
+            return self.visit(node.link[lane], members, count, depth)
+        if node.kind[lane] == LEAF:
+            return self.scan_cell(node.link[lane], rows, node.count[lane], members, count)
+        for i in range(count):
+            self.offer_tied(&self.batch[members[i]], rows, node.count[lane])
+        return 0
+
+    cdef int scan_cell(
+        self, Py_ssize_t number, const int32_t* rows, Py_ssize_t n_rows, const int64_t* members,
+        Py_ssize_t count,
+    ) except -1 nogil:
+        cdef Cell* cell = &self.cells.cells[number]
+        cdef Py_ssize_t first, row, done = 0
+        cdef double unit = cell.step * cell.step if self.distance.norm == L2 else cell.step
+        cdef Strips strips
+        for first in range(0, count, 8):
+            self.code_queries(number, members + first, count - first, &self.codes[first // LANES])
+        strips.n_words = self.cells.n_words
+        while done < n_rows:
+            row = cell.first_row + done
+            strips.words = &self.cells.words[row * strips.n_words]
+            strips.offsets, strips.scales = &self.cells.offsets[row], &self.cells.scales[row]
+            strips.count = min(round_up(n_rows - done, STRIP) // STRIP, self.run_strips)
+            for first in range(0, count, 8):
+                self.scan_run(
+                    &strips, rows + done, unit, &self.codes[first // LANES], members + first,
+                    min(count - first, <Py_ssize_t>LANES),
+                )
+            done += strips.count * STRIP
+        return 0
+
+    cdef void code_queries(
+        self, Py_ssize_t number, const int64_t* members, Py_ssize_t count, QueryCodes* codes
+    ) noexcept nogil:
+        cdef Cell* cell = &self.cells.cells[number]
+        cdef double* panel = self.query_panel
+        cdef f64v way_in = f64_splat(0), outside, inside
+        cdef Py_ssize_t axis
+        cdef Coded coded
+        self.point_matrix.gather(members, count, panel)
+        if self.cells.scheme == MINIMA:
+            for axis in range(self.distance.n_axes):
+                outside = f64_load(panel + axis * LANES)
+                inside = f64_clamp(
+                    outside, self.cells.frames[number, 1, axis], self.cells.frames[number, 2, axis]
+                )
+                way_in = fold(L1, way_in, f64_sub(outside, inside))
+                f64_store(panel + axis * LANES, inside)
+            way_in = f64_min(f64_div(way_in, f64_splat(cell.step)), f64_splat(DBL_MAX))
+        self.cells.code(number, panel, True, codes.words, &coded)
+        set_query_terms(self.cells.scheme, &coded, cell, self.distance.n_axes, way_in, codes)
+
+    cdef int scan_run(
+        self, const Strips* strips, const int32_t* rows, double unit, const QueryCodes* codes,
+        const int64_t* members, Py_ssize_t count,
+    ) except -1 nogil:
+        cdef Py_ssize_t lane
+        cdef Query* query
+        cdef Hits* hits
+        cdef float seeded
+        cdef double per_unit = 1 / unit
+        for lane in range(LANES):
+            hits = &self.hits[lane]
+            hits.count, hits.factor, hits.cutoff = 0, <float>codes.factor[lane], -FLT_MAX
+            if lane < count:
+                hits.cutoff = cutoff(self.batch[members[lane]].limit * per_unit, codes.base[lane])
+        scan_strips(self.cells.scheme, count, strips, codes, self.hits)
+        for lane in range(count):
+            query, hits = &self.batch[members[lane]], &self.hits[lane]
+            if hits.count == 0:
+                continue
+            if query.limit == INFINITY and query.selector.k < hits.count * (STRIP // 8):
+                seeded = self.seed_cutoff(query, hits)
+                self.nominate(query, hits, rows, unit, codes.base[lane], NAN, seeded)
+                self.measure_nominees(query, query.selector.k)
+                hits.cutoff = cutoff(query.limit * per_unit, codes.base[lane])
+            else:
+                seeded = NAN
+            self.nominate(query, hits, rows, unit, codes.base[lane], seeded, hits.cutoff)
+            self.review(query)
+        return self.spend(count * strips.count * (strips.n_words + 4) * TILE_VECTORS)
+
+    cdef float seed_cutoff(self, Query* query, const Hits* hits) except? -1 nogil:
+        """A value that a few more than k of the hits reach: nominating only those first gives a
+        query with no limit a good one cheaply. Deal the values into piles; if m piles have their
+        least below some value, so do at least m rows."""
+        cdef Py_ssize_t i, pile = 0, wanted = query.selector.k + self.skips_itself
+        cdef Py_ssize_t n_piles = round_up(2 * wanted, WORD_LANES)
+        cdef Pool* pool = &query.waiting  # borrowed, past its end
+        cdef f32v values
+        memcpy(self.minima, hits.values, n_piles * sizeof(float))
+        for i in range(n_piles // WORD_LANES, hits.count * TILE_VECTORS):
+            values = f32_load(hits.values + i * WORD_LANES)
+            f32_store(self.minima + pile, f32_min(f32_load(self.minima + pile), values))
+            pile = pile + WORD_LANES if pile + WORD_LANES < n_piles else 0
+        reserve(pool, n_piles)
+        for i in range(n_piles):
+            pool.keys[pool.size + i], pool.rows[pool.size + i] = self.minima[i], i
+        partial_sort(pool.keys + pool.size, pool.rows + pool.size, n_piles, wanted - 1, wanted)
+        return min(<float>pool.keys[pool.size + wanted - 1], FLT_MAX)
+
+    cdef int nominate(
+        self, Query* query, const Hits* hits, const int32_t* rows, double unit, double base,
+        float above, float up_to,
+    ) except -1 nogil:
+        """Nominate the hits with values in a range. `above` is NaN if it has no lower end."""
+        cdef Py_ssize_t hit, row
+        cdef const float* values
+        cdef uint64_t lanes
+        cdef f32v vector
+        cdef int v, lane
+        for hit in range(hits.count):
+            values, lanes = hits.values + hit * STRIP, 0
+            for v in range(TILE_VECTORS):
+                vector = f32_load(values + v * WORD_LANES)
+                lanes |= <uint64_t>(
+                    f32_at_most(vector, f32_splat(up_to)) & ~f32_at_most(vector, f32_splat(above))
+                ) << v * WORD_LANES
+            if lanes:
+                reserve(&query.waiting, STRIP)
+            while lanes:
+                lane = lowest_bit(lanes)
+                lanes &= lanes - 1
+                row = rows[hits.strips[hit] * STRIP + lane]
+                if self.admits(query, row):
+                    append(&query.waiting, (values[lane] + base) * unit, row)
+        return 0
+
+
+cdef inline float cutoff(double limit, double base) noexcept nogil:
+    """limit - base as a float, rounded up, and finite so that padding fails the test."""
+    cdef double room = limit - base
+    return <float>max(min(room + FLOAT_MARGIN * fabs(room) + 1e-37, <double>FLT_MAX), -<double>FLT_MAX)

@@ -1,0 +1,286 @@
+# What all engines share: load a batch of queries, let the engine explore, write out the answers.
+#
+# An engine finds rows in one of two ways. If it has their distances, it *offers* them. If it has
+# only lower bounds, in the proxy's norm, it *nominates* them, and they wait: the most promising are
+# measured first, and the limit that those set rules out most of the others unmeasured.
+
+cdef enum:
+    ANSWERS_IN_FLIGHT = 1 << 18  # entries that a batch's selectors should hold between them
+    ANSWERS_PER_CALL = 1 << 21  # a search of unknown size returns early once it has this many
+    WAITING_LIMIT = 1024  # nominees that may stay unmeasured, beyond twice k
+    NO_K = 1 << 30
+
+
+cdef struct Query:
+    Selector selector
+    Pool waiting  # nominees, keyed by lower bound
+    Py_ssize_t review_at  # the number of nominees at which measuring some is worth its cost
+    Py_ssize_t number  # its row in the queries
+    int64_t group
+    double* values  # prepared for the formula
+    double* point  # embedded in the proxy
+    double slack
+    double limit  # no row whose total in the proxy exceeds it can be in the answer
+
+
+cdef class Search(Task):
+    """The search of one block of queries. Engines supply `explore`."""
+
+    cdef Distance distance
+    cdef Py_ssize_t batch_size
+    cdef Query* batch
+    cdef const uint8_t* mask  # marks the rows that take part; NULL if all do
+    cdef const int64_t* row_groups  # NULL if each row is a group of its own
+    cdef bint skips_itself, has_tiny
+    cdef Py_ssize_t n_found
+    cdef double[::1] distances
+    cdef int64_t[::1] indices
+
+    def __dealloc__(self):
+        cdef Py_ssize_t i
+        for i in range(self.batch_size if self.batch else 0):
+            free(self.batch[i].selector.best.keys)
+            free(self.batch[i].waiting.keys)
+
+    cdef int set_up(self) except -1:
+        """Allocate what the engine needs for a batch."""
+        return 0
+
+    cdef int load(self, Py_ssize_t count) except -1 nogil:
+        """Read the batch's queries, whose numbers are set."""
+        return 0
+
+    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        """Offer or nominate, once, every row that may be in the answer to each query."""
+        return 0
+
+    cdef f64v measure_rows(self, Query* query, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        """The distances to the first eight of these rows, if the engine nominates."""
+        return f64_splat(INFINITY)
+
+    def run(
+        self, Py_ssize_t first, Py_ssize_t last, const int32_t[::1] order, k, bint keep_ties,
+        const double[:] radii, const uint8_t[::1] mask, const int64_t[::1] row_groups, own_rows,
+        check,
+    ):
+        """Answer the queries `order[first:last]`, or `first:last` if there is no order.
+
+        With `own_rows`, query i is row `own_rows + i`, and skips its group. Returns offsets,
+        distances and indices, for at least one query, and whether some distance may have
+        overflowed or vanished.
+        """
+        cdef Py_ssize_t wanted = NO_K if k is None else k, total = last - first, done = 0, count, i
+        cdef Py_ssize_t own_row = own_rows or 0
+        cdef bint is_ragged = k is None or keep_ties, is_extreme = False
+        cdef Query* query
+        self.check, self.skips_itself = check, own_rows is not None
+        if mask is not None:
+            self.mask = &mask[0]
+        if row_groups is not None and self.skips_itself:
+            self.row_groups = &row_groups[0]
+        self.batch_size = max(min(self.batch_size, total, ANSWERS_IN_FLIGHT // (k or 1)), 1)
+        self.batch = <Query*>self.allocate(self.batch_size * sizeof(Query))
+        memset(self.batch, 0, self.batch_size * sizeof(Query))
+        self.set_up()
+        offsets = np.empty(total + 1, np.int64)
+        cdef int64_t[::1] ends = offsets
+        self.distances, self.indices = np.empty(total * (k or 8)), np.empty(total * (k or 8), np.int64)
+        with nogil:
+            ends[0] = 0
+            while done < total and (self.n_found < ANSWERS_PER_CALL or not is_ragged):
+                count = min(self.batch_size, total - done)
+                if is_ragged:  # go by the answers so far, and take few queries until there are some
+                    count = min(count, LANES + done * ANSWERS_IN_FLIGHT // (self.n_found + 1))
+                for i in range(count):
+                    query = &self.batch[i]
+                    query.number = first + done + i if order is None else order[first + done + i]
+                    query.group = own_row + query.number if self.skips_itself else -1
+                    if self.row_groups:
+                        query.group = self.row_groups[query.group]
+                    query.review_at = min(wanted, <Py_ssize_t>WAITING_LIMIT)
+                    begin(
+                        &query.selector, wanted, keep_ties,
+                        INFINITY if radii is None else radii[query.number],
+                    )
+                self.load(count)
+                self.explore(count)
+                for i in range(count):
+                    is_extreme |= self.conclude(&self.batch[i])
+                    done += 1
+                    ends[done] = self.n_found
+        distances, indices = self.distances.base, self.indices.base
+        if self.n_found < len(distances) or done < total:
+            return offsets[:done + 1], distances[:self.n_found], indices[:self.n_found], is_extreme
+        return offsets, distances, indices, is_extreme
+
+    @cython.final
+    cdef int conclude(self, Query* query) except -1 nogil:
+        """Append the answer to the output, and say whether it has a distance to doubt."""
+        cdef Pool* best = &query.selector.best
+        if query.waiting.size:
+            self.measure_nominees(query, query.selector.k)
+            self.measure_nominees(query, query.waiting.size)
+        trim(&query.selector, True)
+        if best.size == 0:
+            return False
+        if self.n_found + best.size > self.distances.shape[0]:
+            self.grow_output(2 * (self.n_found + best.size))
+        memcpy(&self.distances[self.n_found], best.keys, best.size * sizeof(double))
+        memcpy(&self.indices[self.n_found], best.rows, best.size * sizeof(int64_t))
+        self.n_found += best.size
+        self.spend(64 * best.size)
+        return best.keys[best.size - 1] == INFINITY or (self.has_tiny and best.keys[0] == 0)
+
+    @cython.final
+    cdef int grow_output(self, Py_ssize_t size) except -1 with gil:
+        distances, indices = np.empty(size), np.empty(size, np.int64)
+        distances[:self.n_found] = self.distances.base[:self.n_found]
+        indices[:self.n_found] = self.indices.base[:self.n_found]
+        self.distances, self.indices = distances, indices
+        return 0
+
+    @cython.final
+    cdef inline bint admits(self, const Query* query, int64_t row) noexcept nogil:
+        if self.mask and not self.mask[row]:
+            return False
+        return (self.row_groups[row] if self.row_groups else row) != query.group
+
+    @cython.final
+    cdef inline int collect(
+        self, Query* query, Pool* pool, uint64_t lanes, const double* keys, const int32_t* rows,
+        int64_t first_row,
+    ) except -1 nogil:
+        """Append the marked lanes. Their rows are listed, or else run on from `first_row`."""
+        cdef int lane
+        cdef int64_t row
+        reserve(pool, 64)
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            row = rows[lane] if rows else first_row + lane
+            if self.admits(query, row):
+                append(pool, keys[lane], row)
+        return 0
+
+    @cython.final
+    cdef inline int offer(self, Query* query, f64v distances, int64_t first_row, Py_ssize_t count) except -1 nogil:
+        """Offer up to eight consecutive rows."""
+        cdef double keys[LANES]
+        cdef uint64_t lanes = f64_at_most(distances, f64_splat(query.selector.farthest))
+        if lanes:
+            f64_store(keys, distances)
+            lanes &= first_bits(min(count, <Py_ssize_t>LANES))
+            self.collect(query, &query.selector.best, lanes, keys, NULL, first_row)
+            if query.selector.best.size >= query.selector.trim_at + 2 * LANES:
+                trim(&query.selector, False)
+        return 0
+
+    @cython.final
+    cdef inline void update_limit(self, Query* query) noexcept nogil:
+        query.limit = proxy_limit(self.distance, query.selector.farthest, query.slack)
+
+    @cython.final
+    cdef void tighten(self, Query* query) noexcept nogil:
+        trim(&query.selector, False)
+        self.update_limit(query)
+
+    @cython.final
+    cdef inline int review(self, Query* query) except -1 nogil:
+        """Measure the best nominees, if enough new ones have come."""
+        cdef Py_ssize_t k = query.selector.k
+        if query.waiting.size >= query.review_at:
+            self.measure_nominees(query, k)
+            if query.waiting.size > WAITING_LIMIT + 2 * k:
+                self.measure_nominees(query, query.waiting.size)
+            query.review_at = 2 * query.waiting.size + (
+                WAITING_LIMIT if k == NO_K else 2 * round_up(k, LANES)
+            )
+        return 0
+
+    @cython.final
+    cdef int measure_nominees(self, Query* query, Py_ssize_t count) except -1 nogil:
+        """Measure the `count` with the least bounds, then drop those that the limit rules out."""
+        cdef Pool* waiting = &query.waiting
+        cdef Selector* selector = &query.selector
+        cdef double distances[LANES]
+        cdef Py_ssize_t first, lane
+        count = min(round_up(count, LANES), waiting.size)
+        if count == 0:
+            return 0
+        if count < waiting.size:
+            partial_sort(waiting.keys, waiting.rows, waiting.size, count - 1, count)
+        reserve(&selector.best, count)
+        for first in range(0, count, 8):
+            f64_store(distances, self.measure_rows(query, waiting.rows + first, count - first))
+            for lane in range(min(count - first, <Py_ssize_t>LANES)):
+                append(&selector.best, distances[lane], waiting.rows[first + lane])
+                selector.best.size -= distances[lane] > selector.farthest
+            self.spend(self.distance.cycles)
+        self.tighten(query)
+        keep_within(waiting, count, 0, query.limit)
+        return 0
+
+
+cdef class DenseSearch(Search):
+    """A search of dense rows, by dense queries."""
+
+    cdef Matrix rows, queries
+    cdef double* panel
+    cdef double* points  # those of the whole batch, one after another
+
+    cdef int set_up(self) except -1:
+        cdef Py_ssize_t i, n_axes = self.distance.n_axes, size = self.batch_size * n_axes
+        cdef double* values
+        self.panel = self.allocate_panel(n_axes)
+        values = self.points = <double*>self.allocate(size * sizeof(double))
+        if self.distance.formula != PLAIN:
+            values = <double*>self.allocate(size * sizeof(double))
+        for i in range(self.batch_size):
+            self.batch[i].values, self.batch[i].point = values + i * n_axes, self.points + i * n_axes
+        return 0
+
+    cdef int load(self, Py_ssize_t count) except -1 nogil:
+        cdef int64_t numbers[LANES]
+        cdef Py_ssize_t first, lane, n_lanes
+        cdef Query* queries
+        cdef f64v shifts
+        for first in range(0, count, 8):
+            queries, n_lanes = self.batch + first, min(count - first, <Py_ssize_t>LANES)
+            for lane in range(n_lanes):
+                numbers[lane] = queries[lane].number
+            self.has_tiny |= load_checked(
+                self.queries, self.distance, numbers, n_lanes, self.panel, &shifts
+            )
+            if self.distance.formula != PLAIN:
+                for lane in range(n_lanes):
+                    copy_lane(self.panel + lane, self.distance.n_columns, queries[lane].values)
+                embed(self.distance, self.panel)
+            for lane in range(n_lanes):
+                copy_lane(self.panel + lane, self.distance.n_axes, queries[lane].point)
+                queries[lane].slack = proxy_slack(self.distance, queries[lane].point)
+                self.update_limit(&queries[lane])
+            self.spend(self.distance.cycles)
+        return 0
+
+    @cython.final
+    cdef inline void load_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        self.rows.gather(rows, count, self.panel)
+        if self.distance.by_angle:
+            prepare(self.distance, self.panel)
+
+    @cython.final
+    cdef inline f64v measure_panel(self, Query* query) noexcept nogil:
+        cdef Pairs pairs = Pairs(
+            self.panel, query.values, self.distance.weights, self.distance.n_columns
+        )
+        return measure(self.distance, &pairs, query.selector.farthest)
+
+    cdef f64v measure_rows(self, Query* query, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        self.load_rows(rows, count)
+        return self.measure_panel(query)
+
+
+cdef inline void copy_lane(const double* lane, Py_ssize_t n_columns, double* row) noexcept nogil:
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        row[column] = lane[column * LANES]

@@ -1,0 +1,163 @@
+# Sparse rows. A query meets only the rows that share a column with it, through the columns' lists
+# of entries, and adds up its *overlap* with each:
+#
+#     Euclidean    |x - q|^2 = |x|^2 + |q|^2 - 2 * sum(x * q)
+#     Manhattan    |x - q|_1 = |x|_1 + |q|_1 - 2 * sum(min(|x|, |q|), where the signs agree)
+#
+# Both cancel, so they only nominate. Each of the three sums is within a factor of `tolerance` of
+# its true value and the overlap is at most half the sizes, hence the margin in `nominate`. Under
+# cosine the overlap is the contract's dot product itself: the same terms in the same order, less
+# zeros. Other metrics measure every row.
+
+cdef enum:
+    SPARSE_REVIEW = 256  # rows between looks at the nominees
+
+
+@cython.final
+cdef class SparseMatrix:
+    """A view of compressed rows (or columns), each with its indices in ascending order."""
+
+    cdef const int64_t[::1] starts, indices
+    cdef const double[::1] values
+
+    def __init__(self, starts, indices, values):
+        self.starts, self.indices, self.values = starts, indices, values
+
+    cdef double size(self, Py_ssize_t row, Norm norm) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t i
+        for i in range(self.starts[row], self.starts[row + 1]):
+            total += self.values[i] * self.values[i] if norm == L2 else fabs(self.values[i])
+        return total
+
+    def sizes(self, Norm norm):
+        """Each row's total in the norm, with zeros after them to fill a vector."""
+        cdef Py_ssize_t row, n_rows = len(self.starts) - 1
+        cdef double[::1] sizes = np.zeros(round_up(n_rows, LANES))
+        with nogil:
+            for row in range(n_rows):
+                sizes[row] = self.size(row, norm)
+        return sizes.base
+
+
+@cython.final
+cdef class SparseSearch(Search):
+    """`columns` lists the entries of each column that has any, and `places` says, for each entry
+    of the queries, which of those lists is its column's (-1 for none)."""
+
+    cdef SparseMatrix rows, columns, queries
+    cdef const double[::1] sizes
+    cdef const int64_t[::1] places
+    cdef Py_ssize_t n_rows
+    cdef double* overlaps
+    cdef double* panel
+    cdef double* point
+    cdef double* weights
+
+    def __init__(self, rows, columns, sizes, longest_pair, distance, has_tiny, queries, places):
+        self.rows, self.columns, self.sizes, self.distance = rows, columns, sizes, distance
+        self.has_tiny, self.queries, self.places = has_tiny, queries, places
+        self.n_rows, self.batch_size = len(self.rows.starts) - 1, 1
+        self.overlaps = <double*>self.allocate(len(sizes) * sizeof(double))
+        self.panel = self.allocate_panel(longest_pair)
+        self.point = <double*>self.allocate(longest_pair * sizeof(double))
+        self.weights = <double*>self.allocate(longest_pair * sizeof(double))
+
+    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        cdef Query* query = self.batch
+        cdef f64v size = f64_splat(self.queries.size(query.number, self.distance.norm)), distances
+        cdef bint is_filtered = self.distance.formula == PLAIN and self.distance.norm != LMAX
+        cdef Py_ssize_t first
+        query.slack = self.distance.floor
+        self.update_limit(query)
+        if is_filtered or self.distance.formula == COSINE:
+            self.add_overlaps(query.number)
+        for first in range(0, self.n_rows, 8):
+            if self.distance.formula == COSINE:
+                distances = cosine_distances(
+                    f64_load(self.overlaps + first), f64_load(&self.sizes[first]), size
+                )
+                self.offer(query, distances, first, self.n_rows - first)
+                continue
+            self.nominate(query, first, size, is_filtered)
+            if first % SPARSE_REVIEW == 0:
+                self.review(query)
+        return self.spend(self.n_rows)
+
+    cdef int add_overlaps(self, Py_ssize_t query) except -1 nogil:
+        cdef double* overlaps = self.overlaps
+        cdef Py_ssize_t entry, i, start, end
+        cdef double q, low, high
+        memset(overlaps, 0, self.sizes.shape[0] * sizeof(double))
+        for entry in range(self.queries.starts[query], self.queries.starts[query + 1]):
+            if self.places[entry] < 0:
+                continue
+            q, start = self.queries.values[entry], self.columns.starts[self.places[entry]]
+            end = self.columns.starts[self.places[entry] + 1]
+            if self.distance.norm == L2:
+                for i in range(start, end):
+                    overlaps[self.columns.indices[i]] += self.columns.values[i] * q
+            else:
+                low, high = min(q, 0.0), max(q, 0.0)
+                for i in range(start, end):
+                    overlaps[self.columns.indices[i]] += fabs(
+                        min(max(self.columns.values[i], low), high)
+                    )
+            self.spend(2 * (end - start))
+        return 0
+
+    cdef inline int nominate(
+        self, Query* query, Py_ssize_t first, f64v size, bint is_filtered
+    ) except -1 nogil:
+        cdef f64v bounds = f64_splat(0), both, overlap
+        cdef double keys[LANES]
+        cdef uint64_t lanes
+        if is_filtered:
+            both, overlap = f64_add(f64_load(&self.sizes[first]), size), f64_load(self.overlaps + first)
+            bounds = f64_mul(both, f64_splat(1 - 2 * (self.distance.tolerance - 1)))
+            bounds = f64_sub(bounds, f64_add(overlap, overlap))
+            # Sizes that overflowed make a NaN, which becomes 0.
+            bounds = f64_max(f64_add(bounds, f64_sub(both, both)), f64_splat(0))
+        lanes = f64_at_most(bounds, f64_splat(query.limit))
+        if lanes:
+            f64_store(keys, bounds)
+            lanes &= first_bits(min(self.n_rows - first, <Py_ssize_t>LANES))
+            self.collect(query, &query.waiting, lanes, keys, NULL, first)
+        return 0
+
+    cdef f64v measure_rows(self, Query* query, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        cdef double distances[LANES]
+        cdef Py_ssize_t lane
+        cdef Pairs pairs = Pairs(self.panel, self.point, NULL, 0)
+        if self.distance.weights:
+            pairs.weights = self.weights
+        for lane in range(LANES):
+            distances[lane] = INFINITY
+            if lane < count:
+                pairs.n_columns = self.pair_up(rows[lane], query.number)
+                distances[lane] = f64_least(measure(self.distance, &pairs, query.selector.farthest))
+                self.cycles += 16 * pairs.n_columns
+        return f64_load(distances)
+
+    cdef Py_ssize_t pair_up(self, Py_ssize_t row, Py_ssize_t query) noexcept nogil:
+        """Lay out a row (in every lane) and a query over the columns where either has an entry."""
+        cdef Py_ssize_t i = self.rows.starts[row], i_end = self.rows.starts[row + 1]
+        cdef Py_ssize_t j = self.queries.starts[query], j_end = self.queries.starts[query + 1]
+        cdef Py_ssize_t count = 0
+        cdef int64_t row_column, query_column
+        cdef double x, q
+        while i < i_end or j < j_end:
+            row_column = self.rows.indices[i] if i < i_end else self.distance.n_columns
+            query_column = self.queries.indices[j] if j < j_end else self.distance.n_columns
+            x = self.rows.values[i] if row_column <= query_column else 0
+            q = self.queries.values[j] if query_column <= row_column else 0
+            if self.distance.formula == JACCARD:
+                x, q = x != 0, q != 0
+            f64_store(self.panel + count * LANES, f64_splat(x))
+            self.point[count] = q
+            if self.distance.weights:
+                self.weights[count] = self.distance.weights[min(row_column, query_column)]
+            i += row_column <= query_column
+            j += query_column <= row_column
+            count += 1
+        return count

@@ -1,0 +1,44 @@
+# Selection among distances that are already known: precomputed, from a callable, or the partial
+# answers of searches over parts of the rows.
+
+
+@cython.final
+cdef class TableSearch(Search):
+    """Query `first + i` chooses among `keys[starts[i]:starts[i + 1]]`, whose rows are listed beside
+    them or, if there is no such list, count from 0."""
+
+    cdef const int64_t[::1] starts, rows
+    cdef const double[::1] keys
+    cdef Py_ssize_t first
+
+    def __init__(self, starts, keys, rows, first):
+        self.starts, self.keys, self.rows, self.first, self.batch_size = starts, keys, rows, first, 1
+
+    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        cdef Query* query = self.batch
+        cdef Selector* selector = &query.selector
+        cdef Py_ssize_t i, start = self.starts[query.number - self.first]
+        cdef Py_ssize_t end = self.starts[query.number - self.first + 1]
+        cdef int64_t row
+        for i in range(start, end):
+            if self.keys[i] <= selector.farthest:
+                row = i - start if self.rows is None else self.rows[i]
+                if self.admits(query, row):
+                    reserve(&selector.best, 1)
+                    append(&selector.best, self.keys[i] + 0.0, row)  # adding 0 makes -0 into 0
+                    if selector.best.size >= selector.trim_at + 2 * LANES:
+                        trim(selector, False)
+        return self.spend(end - start)
+
+
+def scatter(found, const int64_t[::1] starts, double[::1] to_distances, int64_t[::1] to_indices):
+    """Copy each query's neighbours to its start in a larger table."""
+    cdef const int64_t[::1] offsets = found.offsets, indices = found.indices
+    cdef const double[::1] distances = found.distances
+    cdef Py_ssize_t i, count
+    with nogil:
+        for i in range(starts.shape[0]):
+            count = offsets[i + 1] - offsets[i]
+            if count:
+                memcpy(&to_distances[starts[i]], &distances[offsets[i]], count * sizeof(double))
+                memcpy(&to_indices[starts[i]], &indices[offsets[i]], count * sizeof(int64_t))

@@ -1,0 +1,109 @@
+# The scan's inner loop. A tile of queries x rows stays in registers while the columns go by, and
+# nothing is stored unless some row of the strip may be near enough to a query.
+
+cdef struct Hits:
+    # One query's way through a run of strips.
+    float factor
+    float cutoff  # a row passes if offset + factor * scale * sum is at most this
+    Py_ssize_t count  # of the strips in which a row passed
+    int32_t* strips
+    float* values  # of every row in those strips
+
+cdef struct Strips:
+    const uint32_t* words
+    const float* offsets
+    const float* scales
+    Py_ssize_t count, n_words
+
+
+cdef inline i32v combine(Scheme scheme, i32v total, i32v rows, i32v query) noexcept nogil:
+    """Add four columns to each row's sum."""
+    cdef i32v ones = i32_splat(0x01010101), low, gap
+    if scheme == PRODUCTS:
+        return u8_dot(total, rows, query)
+    low = u8_min(rows, query)
+    if scheme == MINIMA:
+        return u8_sum(total, low)
+    gap = u8_sub_or_zero(u8_max(rows, query), low)
+    if scheme == MISMATCHES:
+        return u8_sum(total, u8_min(gap, ones))
+    if scheme == WIDEST_GAP:
+        return u8_max(total, gap)
+    gap = u8_min(u8_sub_or_zero(gap, ones), low)  # `low` is 0 for a NaN, and else above any gap
+    return u8_dot(total, gap, gap)
+
+
+cdef inline f32v finish(Scheme scheme, i32v total, const float* scales) noexcept nogil:
+    if scheme == PRODUCTS:
+        return f32_mul(f32_from_i32(total), f32_load(scales))
+    if scheme == WIDEST_GAP:  # the greatest of each lane's four bytes, less one
+        total = u8_max(total, i32_shift_right(total, 16))
+        total = u8_max(total, i32_shift_right(total, 8))
+        total = u8_sub_or_zero(total, i32_splat(0xFFFFFF01u))
+    return f32_from_i32(total)
+
+
+cdef inline void scan_tile(
+    Scheme scheme, int n_queries, const Strips* strips, const uint32_t* words,
+    const uint32_t* starts, Hits* hits,
+) noexcept nogil:
+    cdef i32v sums[TILE_QUERIES][TILE_VECTORS]
+    cdef i32v rows[TILE_VECTORS]
+    cdef f32v values[TILE_VECTORS]
+    cdef f32v least
+    cdef const uint32_t* row_words = strips.words
+    cdef Py_ssize_t strip, word, at, n_words = strips.n_words
+    cdef int q, v
+    for strip in range(strips.count):
+        for q in range(n_queries):
+            for v in range(TILE_VECTORS):
+                sums[q][v] = i32_splat(starts[q])
+        for word in range(n_words):
+            for v in range(TILE_VECTORS):
+                rows[v] = i32_load(row_words + v * WORD_LANES)
+            for q in range(n_queries):
+                for v in range(TILE_VECTORS):
+                    sums[q][v] = combine(scheme, sums[q][v], rows[v], i32_splat(words[word * LANES + q]))
+            row_words += STRIP
+        for q in range(n_queries):
+            for v in range(TILE_VECTORS):
+                at = strip * STRIP + v * WORD_LANES
+                values[v] = f32_mul_add(
+                    finish(scheme, sums[q][v], strips.scales + at),
+                    f32_splat(hits[q].factor),
+                    f32_load(strips.offsets + at),
+                )
+                least = f32_min(least, values[v]) if v else values[v]
+            if f32_at_most(least, f32_splat(hits[q].cutoff)):
+                for v in range(TILE_VECTORS):
+                    f32_store(hits[q].values + hits[q].count * STRIP + v * WORD_LANES, values[v])
+                hits[q].strips[hits[q].count] = strip
+                hits[q].count += 1
+
+
+cdef inline void scan_tiles(
+    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
+) noexcept nogil:
+    cdef int q = 0
+    while 2 * (n_queries - q) > TILE_QUERIES:  # a tile that is over half full beats going singly
+        scan_tile(scheme, TILE_QUERIES, strips, codes.words + q, codes.start + q, hits + q)
+        q += TILE_QUERIES
+    while q < n_queries:
+        scan_tile(scheme, 1, strips, codes.words + q, codes.start + q, hits + q)
+        q += 1
+
+
+cdef void scan_strips(
+    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
+) noexcept nogil:
+    """Find the hits of up to eight queries."""
+    if scheme == PRODUCTS:
+        scan_tiles(PRODUCTS, n_queries, strips, codes, hits)
+    elif scheme == MINIMA:
+        scan_tiles(MINIMA, n_queries, strips, codes, hits)
+    elif scheme == WIDEST_GAP:
+        scan_tiles(WIDEST_GAP, n_queries, strips, codes, hits)
+    elif scheme == SHARED_GAPS:
+        scan_tiles(SHARED_GAPS, n_queries, strips, codes, hits)
+    else:
+        scan_tiles(MISMATCHES, n_queries, strips, codes, hits)

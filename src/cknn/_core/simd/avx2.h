@@ -1,0 +1,43 @@
+#include <immintrin.h>
+
+enum { PART_LANES = 4, WORD_LANES = 8, TILE_QUERIES = 4, TILE_VECTORS = 2 };
+typedef __m256d f64part;
+typedef __m256 f32v;
+typedef __m256i i32v;
+
+#define X86(name) _mm256_##name
+#include "x86.h"
+
+#define part_load_f32(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
+#define part_load_i16(p) _mm256_cvtepi32_pd(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)(p))))
+#define part_at_most(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ))
+#define f32_at_most(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ))
+#define i32_load(p) _mm256_loadu_si256((const __m256i *)(p))
+#define i32_store(p, a) _mm256_storeu_si256((__m256i *)(p), a)
+#define i32_count_less(counts, a, b) _mm256_sub_epi32(counts, _mm256_cmpgt_epi32(b, a))
+
+PRIMITIVE f64part part_load_u8(const uint8_t *p) {
+    int32_t bytes;
+    memcpy(&bytes, p, 4);
+    return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(bytes)));
+}
+
+PRIMITIVE void part_store_low_words(uint32_t *p, f64part a) {
+    __m256 words = _mm256_castpd_ps(a);
+    __m128 low = _mm_shuffle_ps(_mm256_castps256_ps128(words), _mm256_extractf128_ps(words, 1), 0x88);
+    _mm_storeu_ps((float *)p, low);
+}
+
+PRIMITIVE double part_least(f64part a) {
+    __m128d pair = _mm_min_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
+    return _mm_cvtsd_f64(_mm_min_sd(pair, _mm_unpackhi_pd(pair, pair)));
+}
+
+PRIMITIVE void part_transpose(f64part *v) {
+    f64part even01 = _mm256_unpacklo_pd(v[0], v[1]), odd01 = _mm256_unpackhi_pd(v[0], v[1]);
+    f64part even23 = _mm256_unpacklo_pd(v[2], v[3]), odd23 = _mm256_unpackhi_pd(v[2], v[3]);
+    v[0] = _mm256_permute2f128_pd(even01, even23, 0x20);
+    v[1] = _mm256_permute2f128_pd(odd01, odd23, 0x20);
+    v[2] = _mm256_permute2f128_pd(even01, even23, 0x31);
+    v[3] = _mm256_permute2f128_pd(odd01, odd23, 0x31);
+}

@@ -1,0 +1,101 @@
+# The primitives of simd.h, where baseline.h defines what each means.
+
+cdef extern from "simd/simd.h" nogil:
+    enum:
+        WORD_LANES
+        TILE_QUERIES
+        TILE_VECTORS
+        ROW_CODE_BIAS
+        QUERY_CODE_LIMIT
+
+    ctypedef struct f64v:
+        pass
+    ctypedef struct f32v:
+        pass
+    ctypedef struct i32v:
+        pass
+
+    void prefetch(const void* address)
+    int lowest_bit(uint64_t bits)
+
+    f64v f64_load(const double* p)
+    f64v f64_load_f32(const float* p)
+    f64v f64_load_i16(const int16_t* p)
+    f64v f64_load_u8(const uint8_t* p)
+    f64v f64_splat(double x)
+    f64v f64_abs(f64v a)
+    f64v f64_sqrt(f64v a)
+    f64v f64_add(f64v a, f64v b)
+    f64v f64_sub(f64v a, f64v b)
+    f64v f64_mul(f64v a, f64v b)
+    f64v f64_div(f64v a, f64v b)
+    f64v f64_min(f64v a, f64v b)
+    f64v f64_max(f64v a, f64v b)
+    unsigned f64_at_most(f64v a, f64v b)
+    double f64_least(f64v a)
+    void f64_store(double* p, f64v a)
+    void f64_store_low_words(uint32_t* p, f64v a)
+    void f64_store_transposed(double* p, const f64v* rows)
+
+    f32v f32_load(const float* p)
+    f32v f32_splat(float x)
+    f32v f32_from_i32(i32v a)
+    f32v f32_mul(f32v a, f32v b)
+    f32v f32_mul_add(f32v a, f32v b, f32v c)
+    f32v f32_min(f32v a, f32v b)
+    unsigned f32_at_most(f32v a, f32v b)
+    void f32_store(float* p, f32v a)
+
+    i32v i32_load(const uint32_t* p)
+    i32v i32_splat(uint32_t x)
+    i32v i32_shift_right(i32v a, int bits)
+    i32v i32_count_less(i32v counts, i32v a, i32v b)
+    void i32_store(uint32_t* p, i32v a)
+
+    i32v u8_min(i32v a, i32v b)
+    i32v u8_max(i32v a, i32v b)
+    i32v u8_sub_or_zero(i32v a, i32v b)
+    i32v u8_sum(i32v sums, i32v a)
+    i32v u8_dot(i32v sums, i32v a, i32v b)
+
+cdef enum:
+    LANES = 8  # of an f64v; a `range` has to spell it out, since Cython wants a literal step
+
+# The element types that vector loads can widen.
+ctypedef fused stored:
+    double
+    float
+    int16_t
+    uint8_t
+
+
+cdef inline f64v f64_widen(const stored* p) noexcept nogil:
+    if stored is double:
+        return f64_load(p)
+    elif stored is float:
+        return f64_load_f32(p)
+    elif stored is int16_t:
+        return f64_load_i16(p)
+    else:
+        return f64_load_u8(p)
+
+
+cdef inline f64v f64_add_product(f64v total, f64v a, f64v b) noexcept nogil:
+    """Rounds twice, as the contract demands."""
+    return f64_add(total, f64_mul(a, b))
+
+
+cdef inline f64v f64_clamp(f64v a, double low, double high) noexcept nogil:
+    return f64_max(f64_min(a, f64_splat(high)), f64_splat(low))
+
+
+cdef inline double f64_greatest(f64v a) noexcept nogil:
+    return -f64_least(f64_sub(f64_splat(0), a))
+
+
+cdef inline uint64_t first_bits(Py_ssize_t count) noexcept nogil:
+    return (<uint64_t>1 << count) - 1
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return (count + unit - 1) // unit * unit

@@ -1,0 +1,80 @@
+/* Vector primitives: all that the core knows about a CPU.
+ *
+ *   f64v         eight doubles on every CPU, in as many registers as that takes
+ *   f32v, i32v   one register of WORD_LANES floats or integers; an i32v is also 4 x as many bytes
+ *
+ * One header for each instruction set defines the operations on a single register. */
+#include <stdint.h>
+#include <string.h>
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define PRIMITIVE static __forceinline
+#define prefetch(address) ((void)(address))
+PRIMITIVE int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
+#else
+#define PRIMITIVE static inline __attribute__((always_inline))
+#define prefetch __builtin_prefetch
+#define lowest_bit __builtin_ctzll
+#endif
+
+#if defined(CKNN_AVX512) || defined(CKNN_AVX512VNNI)
+#include "avx512.h"
+#elif defined(CKNN_AVX2)
+#include "avx2.h"
+#else
+#include "baseline.h"
+#endif
+
+#define PARTS (8 / PART_LANES)
+#define EACH_PART for (int i = 0; i < PARTS; i++)
+typedef struct { f64part part[PARTS]; } f64v;
+
+#define F64(name, parameters, value) \
+    PRIMITIVE f64v f64_##name parameters { f64v r; EACH_PART r.part[i] = value; return r; }
+#define F64_BINARY(name) F64(name, (f64v a, f64v b), part_##name(a.part[i], b.part[i]))
+#define F64_LOAD(name, type) F64(name, (const type *p), part_##name(p + i * PART_LANES))
+
+F64_LOAD(load, double)
+F64_LOAD(load_f32, float)
+F64_LOAD(load_i16, int16_t)
+F64_LOAD(load_u8, uint8_t)
+F64(splat, (double x), part_splat(x))
+F64(abs, (f64v a), part_abs(a.part[i]))
+F64(sqrt, (f64v a), part_sqrt(a.part[i]))
+F64_BINARY(add)
+F64_BINARY(sub)
+F64_BINARY(mul)
+F64_BINARY(div)
+F64_BINARY(min) /* min and max give b where a is NaN */
+F64_BINARY(max)
+
+PRIMITIVE void f64_store(double *p, f64v a) { EACH_PART part_store(p + i * PART_LANES, a.part[i]); }
+
+/* The low 32 bits of each lane's bit pattern. */
+PRIMITIVE void f64_store_low_words(uint32_t *p, f64v a) {
+    EACH_PART part_store_low_words(p + i * PART_LANES, a.part[i]);
+}
+
+/* Bit i is set where lane i of a is at most that of b. */
+PRIMITIVE unsigned f64_at_most(f64v a, f64v b) {
+    unsigned bits = 0;
+    EACH_PART bits |= (unsigned)part_at_most(a.part[i], b.part[i]) << i * PART_LANES;
+    return bits;
+}
+
+PRIMITIVE double f64_least(f64v a) {
+    f64part least = a.part[0];
+    for (int i = 1; i < PARTS; i++) least = part_min(least, a.part[i]);
+    return part_least(least);
+}
+
+/* Store the transpose of eight vectors, one register-sized square at a time. */
+PRIMITIVE void f64_store_transposed(double *p, const f64v *rows) {
+    for (int top = 0; top < 8; top += PART_LANES) EACH_PART {
+        f64part square[PART_LANES];
+        for (int j = 0; j < PART_LANES; j++) square[j] = rows[top + j].part[i];
+        part_transpose(square);
+        for (int j = 0; j < PART_LANES; j++) part_store(p + (i * PART_LANES + j) * 8 + top, square[j]);
+    }
+}

@@ -1,0 +1,46 @@
+/* What AVX2 and AVX-512 spell alike, but for the prefix that X86 adds. */
+#define part_load X86(loadu_pd)
+#define part_store X86(storeu_pd)
+#define part_splat X86(set1_pd)
+#define part_add X86(add_pd)
+#define part_sub X86(sub_pd)
+#define part_mul X86(mul_pd)
+#define part_div X86(div_pd)
+#define part_min X86(min_pd)
+#define part_max X86(max_pd)
+#define part_sqrt X86(sqrt_pd)
+#define part_abs(a) X86(andnot_pd)(part_splat(-0.0), a)
+
+#define f32_load X86(loadu_ps)
+#define f32_store X86(storeu_ps)
+#define f32_splat X86(set1_ps)
+#define f32_mul X86(mul_ps)
+#define f32_mul_add X86(fmadd_ps)
+#define f32_min X86(min_ps)
+#define f32_from_i32 X86(cvtepi32_ps)
+
+#define i32_splat X86(set1_epi32)
+#define i32_shift_right X86(srli_epi32)
+#define u8_min X86(min_epu8)
+#define u8_max X86(max_epu8)
+#define u8_sub_or_zero X86(subs_epu8)
+#define u8_sum(sums, a) u8_dot(sums, a, X86(set1_epi8)(1))
+
+enum { ROW_CODE_BIAS = 128 }; /* x86 multiplies unsigned bytes by signed ones */
+
+#if defined(CKNN_AVX512VNNI)
+enum { QUERY_CODE_LIMIT = 127 };
+PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
+#ifdef _MSC_VER
+    return _mm512_dpbusd_epi32(sums, a, b);
+#else /* With the intrinsic, GCC copies each accumulator and spills the tile. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#endif
+}
+#else
+enum { QUERY_CODE_LIMIT = 64 }; /* pairs of products saturate at 32767, and 2 * 255 * 64 is less */
+PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
+    return X86(add_epi32)(sums, X86(madd_epi16)(X86(maddubs_epi16)(a, b), X86(set1_epi16)(1)));
+}
+#endif

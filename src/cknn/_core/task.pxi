@@ -1,0 +1,52 @@
+# What every call into the core needs while it runs without the GIL: memory, and a way to stop.
+
+cdef enum:
+    CACHE_LINE = 64
+    CYCLES_BETWEEN_CHECKS = 1 << 26  # about 20 ms: prompt for Ctrl-C, rare enough for the GIL
+
+
+cdef int out_of_memory() except -1 with gil:
+    raise MemoryError("cknn could not allocate its working memory")
+
+
+cdef class Task:
+    """One call, on one thread. `check` is called now and then, and raises to stop the call."""
+
+    cdef object check
+    cdef int64_t cycles
+    cdef void* blocks  # a linked list, through the first word of each block
+
+    def __dealloc__(self):
+        cdef void* block
+        while self.blocks:
+            block = self.blocks
+            self.blocks = (<void**>block)[0]
+            free(block)
+
+    @cython.final
+    cdef void* allocate(self, size_t size) except NULL:
+        """Memory that starts on a cache line, and lasts as long as the task."""
+        cdef void* block = malloc(size + 2 * CACHE_LINE)
+        if block == NULL:
+            out_of_memory()
+        (<void**>block)[0] = self.blocks
+        self.blocks = block
+        return <void*>((<uintptr_t>block // CACHE_LINE + 2) * CACHE_LINE)
+
+    @cython.final
+    cdef double* allocate_panel(self, Py_ssize_t n_columns) except NULL:
+        return <double*>self.allocate(n_columns * LANES * sizeof(double))
+
+    @cython.final
+    cdef inline int spend(self, int64_t cycles) except -1 nogil:
+        """Account for roughly this much work."""
+        self.cycles += cycles
+        if self.cycles >= CYCLES_BETWEEN_CHECKS:
+            self.pause()
+        return 0
+
+    @cython.final
+    cdef int pause(self) except -1 with gil:
+        self.cycles = 0
+        self.check()
+        return 0

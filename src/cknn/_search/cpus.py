@@ -1,0 +1,49 @@
+"""How many threads this process may use."""
+
+import math
+import os
+import sys
+from pathlib import Path
+
+
+def read_words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
+
+
+def container_quota(root: Path = Path("/")) -> float:
+    """The tightest CPU quota, in cores, on this process's control group or one above it."""
+    mount = root / "sys/fs/cgroup"
+    quota = math.inf
+    for entry in read_words(root / "proc/self/cgroup"):
+        group = Path(entry.split(":", 2)[-1].lstrip("/"))
+        for level in (group, *group.parents):
+            version_1 = mount / "cpu" / level
+            words = read_words(mount / level / "cpu.max") or [
+                *read_words(version_1 / "cpu.cfs_quota_us"),
+                *read_words(version_1 / "cpu.cfs_period_us"),
+            ]
+            if len(words) == 2 and words[0].isdigit():  # "max" and "-1" mean no quota
+                quota = min(quota, int(words[0]) / int(words[1]))
+    return quota
+
+
+def openmp_limit() -> float:
+    """What joblib or Dask allow their workers. A list gives one number for each level of nesting."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return (outermost.isdecimal() and int(outermost)) or math.inf
+
+
+# Read once: Dask's Client() later sets the variable to 1 in the user's own process.
+LIMIT = math.ceil(min(container_quota(), openmp_limit(), sys.maxsize))
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every usable core, -2 all but one, and so on."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    usable = min(cores, LIMIT)
+    return usable if n_jobs is None else max(usable + 1 + n_jobs, 1)

@@ -1,0 +1,104 @@
+"""Dense rows: holding and checking them, and the engine that needs no index."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._core import Formula, kernels
+from cknn._search.engine import WAVE_QUERIES, Engine, Wave
+from cknn._search.recipes import Recipe
+from cknn._search.terms import Floats, Rows
+from cknn._search.threads import Check, run_range
+from cknn._search.values import unusable_row
+
+COPY_BYTES = 1 << 18  # copied and then checked at a time, while they are still in the cache
+SPAN_VALUES = 1 << 24  # at most in one block of a pass, so that Ctrl-C is prompt
+BY_ANGLE = (Formula.COSINE, Formula.CORRELATION)
+
+
+def is_readable(array: Rows) -> bool:
+    """Whether the core can read the array as it is."""
+    return isinstance(array, np.ndarray) and array.dtype in kernels.ELEMENT_TYPES and array.flags.aligned
+
+
+def readable_type(dtype: "np.dtype[Any]") -> "np.dtype[Any]":
+    native = dtype.newbyteorder("=")
+    return native if native in kernels.ELEMENT_TYPES else np.dtype(np.float64)
+
+
+def as_matrix(queries: Rows) -> "kernels.Matrix":
+    if not is_readable(queries):
+        queries = queries if isinstance(queries, np.ndarray) else queries.toarray()
+        queries = np.array(queries, dtype=readable_type(queries.dtype))
+    return kernels.Matrix(queries)
+
+
+def is_mapped(array: object) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
+class DenseRows:
+    """Rows in which every value has an answer under the recipe."""
+
+    def __init__(self, rows: NDArray[Any], recipe: Recipe, copy: bool, n_threads: int) -> None:
+        self.recipe = recipe
+        self.distance = kernels.Distance(recipe)
+        copy = copy or not is_readable(rows)
+        self.array = np.empty(rows.shape, readable_type(rows.dtype)) if copy else rows
+        self.matrix = kernels.Matrix(self.array)
+        self.frames: Floats | None = np.empty((len(rows), 2)) if recipe.formula in BY_ANGLE else None
+        self.has_tiny = recipe.tiny > 1
+        row_bytes = rows.shape[1] * self.array.itemsize
+        step = max(COPY_BYTES // row_bytes, 8)
+        is_checked = rows.dtype.kind == "f" or recipe.formula in (*BY_ANGLE, Formula.HAVERSINE)
+
+        def take(first: int, last: int, check: Check) -> None:
+            for start in range(first, last, step):
+                end = min(start + step, last)
+                if copy:
+                    self.array[start:end] = rows[start:end]
+                if is_checked:
+                    self.survey(start, end)
+
+        if copy or is_checked:
+            most = max(SPAN_VALUES // rows.shape[1], 8)
+            run_range(take, len(rows), 4 + row_bytes / 4, n_threads, most)
+
+    def survey(self, first: int, last: int) -> None:
+        try:
+            if kernels.survey(self.matrix, self.distance, self.frames, first, last):
+                self.has_tiny = True
+        except kernels.UnusableRow as refusal:
+            raise unusable_row("X", 0, self.array, refusal.args[0], self.recipe.formula) from None
+
+
+class DenseEngine(Engine):
+    def wave_size(self, queries: Rows) -> int:
+        return WAVE_QUERIES if is_readable(queries) else super().wave_size(queries)
+
+
+class DirectEngine(DenseEngine):
+    """Measures every row, or every row of a part."""
+
+    name = "direct"
+    smallest_block = 16
+
+    def __init__(self, rows: DenseRows, first_row: int, last_row: int) -> None:
+        self.rows, self.recipe = rows, rows.recipe
+        self.first_row, self.last_row = first_row, last_row
+        self.scan_cycles = (last_row - first_row) * rows.recipe.cycles
+
+    def cycles(self, k: int) -> float:
+        return self.scan_cycles + 100 * k
+
+    def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
+        rows, matrix = self.rows, as_matrix(queries)
+        return Wave(
+            lambda first, last: kernels.DirectSearch(
+                rows.matrix, rows.distance, rows.has_tiny, matrix, self.first_row, self.last_row
+            )
+        )
