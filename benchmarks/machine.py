@@ -1,12 +1,10 @@
 """Sets every library to full strength, or to AVX2, and confirms that it listened. Linux only."""
 
-import ctypes
 import os
 import re
 import subprocess
 import sys
-from importlib import import_module
-from importlib.metadata import files, version
+from importlib.metadata import version
 from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
@@ -27,22 +25,22 @@ PACKAGES = (
     "pykdtree",
     "pynanoflann",
 )
-ONEDAL_CPU_IDS = {0: "SSE2", 2: "SSE4.2", 4: "AVX2", 6: "AVX-512"}
 
 
 def cpu(field):
     return re.search(rf"^{field}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[1]
 
 
-def onedal_cpu_id(method, argument):
-    """Call `setCpuId` or `getCpuId` of oneDAL's Environment, which has no Python binding."""
-    import_module("onedal")  # loads what the core library needs
-    path = next(file for file in files("daal") if file.name.startswith("libonedal_core.so"))
-    core = ctypes.CDLL(str(path.locate()))
-    prefix = "_ZN4daal8services10interface111Environment"
-    instance = core[f"{prefix}11getInstanceEv"]
-    instance.restype = ctypes.c_void_p
-    return core[f"{prefix}8{method}Ei"](ctypes.c_void_p(instance()), argument)
+def onedal_instruction_set():
+    """oneDAL announces its choice as it starts. It has no switch but that of its BLAS."""
+    script = "import numpy, sklearnex.neighbors as n; n.NearestNeighbors().fit(numpy.eye(9))"
+    banner = subprocess.check_output(
+        [sys.executable, "-c", script],
+        env={**os.environ, "ONEDAL_VERBOSE": "1"},
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return re.search("Processor optimization: (.*)", banner)[1]
 
 
 def configure(avx2):
@@ -55,7 +53,6 @@ def configure(avx2):
     os.environ["OPENBLAS_L2_SIZE"] = cache.strip().removesuffix("K")
     if avx2:
         os.environ.update(AVX2_SETTINGS)
-        onedal_cpu_id("setCpuId", 4)
 
 
 def describe():
@@ -68,8 +65,7 @@ def describe():
         f"{cpu('model name')}, {CORES} cores",
         ", ".join(f"{name} {version(name)}" for name in PACKAGES),
         " ".join(ours.stdout.split()),
-        f"Faiss runs {faiss.SIMDConfig.get_level_name()}, "
-        f"oneDAL {ONEDAL_CPU_IDS[onedal_cpu_id('getCpuId', 0)]}",
+        f"Faiss runs {faiss.SIMDConfig.get_level_name()}, oneDAL {onedal_instruction_set()}",
     ]
     wanted = os.environ["OPENBLAS_CORETYPE"]
     for pool in threadpool_info():
