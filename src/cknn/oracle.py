@@ -6,7 +6,8 @@ compensates and ``**`` rounds differently.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any
 
 Row = Sequence[float]
 Distance = Callable[[Row, Row], float]
@@ -59,7 +60,9 @@ def chebyshev(a: Row, b: Row) -> float:
 def minkowski(a: Row, b: Row, p: float, w: Row | None = None) -> float:
     """Columns of weight 0 do not count. At p = infinity, other weights have no effect."""
     weights = [1.0] * len(a) if w is None else w
-    gaps = [(weight, abs(t)) for weight, t in zip(weights, differences(a, b), strict=True) if weight]
+    gaps = [
+        (weight, abs(t)) for weight, t in zip(weights, differences(a, b), strict=True) if weight
+    ]
     if p == 1:
         return total([weight * t for weight, t in gaps])
     if p == 2:
@@ -133,3 +136,67 @@ def nearest(ranked: Sequence[Neighbor], k: int, keep_ties: bool = False) -> list
 
 def within(ranked: Sequence[Neighbor], radius: float) -> list[Neighbor]:
     return [(distance, number) for distance, number in ranked if distance <= radius]
+
+
+def without(ranked: Sequence[Neighbor], left_out: Container[int]) -> list[Neighbor]:
+    """Leave out rows by number: the query itself, its group, or those outside a mask."""
+    return [(distance, number) for distance, number in ranked if number not in left_out]
+
+
+def graph_row(neighbors: Sequence[Neighbor], mode: str = "connectivity") -> dict[int, float]:
+    """The entries that a query's row of a graph stores, by column."""
+    return {number: distance if mode == "distance" else 1.0 for distance, number in neighbors}
+
+
+# Votes. Labels, targets and weights are those of a query's neighbours, nearest first.
+
+
+def inverse(distance: float) -> float:
+    """The weight that ``weights="distance"`` gives."""
+    return 1 / distance if distance else math.inf
+
+
+def votes(weights: Row, row_weights: Row) -> list[float]:
+    """Infinite weights outvote all others and count as equals. A row of weight 0 abstains."""
+    pairs = [(w if r else 0.0, r) for w, r in zip(weights, row_weights, strict=True)]
+    if any(w == math.inf for w, _ in pairs):
+        return [r if w == math.inf else 0.0 for w, r in pairs]
+    return [w * r for w, r in pairs]
+
+
+def tally(labels: Sequence[Any], votes: Row) -> dict[Any, float]:
+    """Each label's votes, in order of its nearest member."""
+    tallies = dict.fromkeys(labels, 0.0)
+    for label, vote in zip(labels, votes, strict=True):
+        tallies[label] += vote
+    return tallies
+
+
+def mode(labels: Sequence[Any], votes: Row, nearest_wins: bool = False) -> Any:
+    """A drawn vote goes to the smallest label, or else to the one with the nearest member."""
+    tallies = tally(labels, votes)
+    most = max(tallies.values())
+    drawn = [label for label in tallies if tallies[label] == most]
+    return drawn[0] if nearest_wins else min(drawn)
+
+
+def posterior(labels: Sequence[Any], votes: Row) -> dict[Any, float]:
+    """Each label's share of the votes."""
+    cast = total(votes)
+    return {label: count / cast for label, count in tally(labels, votes).items()}
+
+
+def mean(targets: Row, votes: Row) -> float:
+    return dot(votes, targets) / total(votes)
+
+
+def knn(
+    queries: Iterable[Row],
+    rows: Sequence[Row],
+    labels: Sequence[Any],
+    k: int,
+    distance: Distance = euclidean,
+) -> list[Any]:
+    """The textbook classifier: the mode of the labels of each query's first k rows."""
+    found = (nearest(rank(query, rows, distance), k) for query in queries)
+    return [mode([labels[number] for _, number in neighbors], [1.0] * k) for neighbors in found]

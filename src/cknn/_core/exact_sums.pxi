@@ -1,0 +1,30 @@
+# Sums without rounding, so that a score cannot depend on how rows fall into blocks and threads.
+#
+# Every double is a whole number of units of 2^-1074. A sum is that number in base 2^32, with each
+# digit held in 64 bits, so that 2^31 terms can be added before any carry is needed.
+
+SUM_DIGITS = 66  # the 2,098 bits that doubles span
+cdef uint64_t DIGIT = 0xFFFFFFFFULL
+
+
+def add_squared_errors(const double[:, :, ::1] means, const double[:, ::1] truth,
+                       int64_t[:, :, ::1] sums):
+    """Add the square of means[query, stop, output] - truth[query, output] to sums[stop, output]."""
+    cdef Py_ssize_t query, stop, output
+    cdef double square
+    cdef uint64_t bits = 0, exponent, mantissa, upper
+    cdef int64_t* digits
+    with nogil:
+        for query in range(means.shape[0]):
+            for stop in range(means.shape[1]):
+                for output in range(means.shape[2]):
+                    square = means[query, stop, output] - truth[query, output]
+                    square *= square
+                    memcpy(&bits, &square, 8)
+                    exponent = max((bits >> 52) & 0x7FF, 1ULL) - 1
+                    mantissa = (bits << 1 >> 1) - (exponent << 52)  # with its leading 1, if any
+                    digits = &sums[stop, output, exponent // 32]
+                    upper = mantissa >> (32 - exponent % 32)
+                    digits[0] += (mantissa << (exponent % 32)) & DIGIT
+                    digits[1] += upper & DIGIT
+                    digits[2] += upper >> 32

@@ -1,0 +1,169 @@
+"""From neighbours to predictions: the weight of each vote, the mode, and the mean.
+
+Query i's neighbours are at offsets[i]:offsets[i + 1], nearest first. A query without neighbours
+is skipped. `elect` and `average` can read off their running result at several `stops`, which are
+rising values of K, so that one pass answers them all.
+"""
+
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcmp, memcpy
+
+include "label_codes.pxi"
+include "exact_sums.pxi"
+
+
+cdef struct Candidate:
+    double tally
+    int64_t precedence  # the smaller wins a draw
+
+
+cdef inline int64_t end_of_stop(
+    int64_t start, int64_t end, int64_t k, int64_t reached, const double* tied
+) noexcept nogil:
+    """Where the first k neighbours end; given their distances in `tied`, where the k-th's ties do.
+
+    Starting from what an earlier stop `reached` keeps a long run of ties from being walked twice.
+    """
+    cdef int64_t stop = max(min(start + k, end), reached)
+    while tied != NULL and stop < end and tied[stop] == tied[stop - 1]:
+        stop += 1
+    return stop
+
+
+def weigh(
+    const int64_t[::1] offsets,
+    const int64_t[::1] indices,
+    const double[::1] weights,
+    bint invert,
+    const double[::1] row_weight,
+    double[::1] votes,
+):
+    """Set each neighbour's vote to its weight (default 1), or the inverse, times its row's."""
+    cdef Py_ssize_t query
+    cdef int64_t j
+    cdef double weight, scale
+    cdef bint matched
+    with nogil:
+        for query in range(offsets.shape[0] - 1):
+            matched = False
+            for j in range(offsets[query], offsets[query + 1]):
+                weight = 1.0 if weights is None else 1.0 / weights[j] if invert else weights[j]
+                scale = 1.0 if row_weight is None else row_weight[indices[j]]
+                if scale == 0:
+                    votes[j] = 0.0
+                elif not isfinite(weight):
+                    # Infinite weights outvote all others, and count as equals.
+                    if not matched:
+                        votes[offsets[query]:j] = 0.0
+                        matched = True
+                    votes[j] = scale
+                else:
+                    votes[j] = 0.0 if matched else weight * scale
+
+
+def elect(
+    const int64_t[::1] offsets,
+    const int64_t[::1] indices,
+    const double[::1] votes,
+    const int32_t[::1] codes,
+    Py_ssize_t n_classes,
+    bint nearest_wins,
+    int64_t[::1] winners,
+    const int64_t[::1] stops=None,
+    const double[::1] tied=None,
+    double[:, ::1] shares=None,
+    const int64_t[::1] places=None,
+):
+    """Write each query's winning code at each stop, and its classes' shares to row places[query].
+
+    Return the first query whose votes add up to 0 or overflow, or else -1.
+    """
+    cdef Py_ssize_t n_stops = 1 if stops is None else stops.shape[0]
+    cdef const double* ties = NULL if tied is None else &tied[0]
+    cdef const double* vote_of = NULL if votes is None else &votes[0]
+    cdef Py_ssize_t query, s, failed = -1
+    cdef int64_t j, start, end, stop, reached, code, leader, precedence, leading_precedence
+    cdef double vote, total, tally, leading_tally
+    cdef bint ahead
+    # Left uninitialised: a query resets only the classes that it meets, however many there are.
+    cdef Candidate* candidates = <Candidate*> malloc(n_classes * sizeof(Candidate))
+    if candidates == NULL:
+        raise MemoryError
+    with nogil:
+        for query in range(offsets.shape[0] - 1):
+            start, end = offsets[query], offsets[query + 1]
+            for j in range(end - 1, start - 1, -1):
+                code = codes[indices[j]]
+                candidates[code].tally = 0.0
+                candidates[code].precedence = j if nearest_wins else code
+
+            reached, total = start, 0.0
+            leader, leading_tally, leading_precedence = 0, -1.0, 0
+            for s in range(n_stops):
+                stop = end if stops is None else end_of_stop(start, end, stops[s], reached, ties)
+                for j in range(reached, stop):
+                    code = codes[indices[j]]
+                    vote = 1.0 if vote_of == NULL else vote_of[j]
+                    total += vote
+                    tally = candidates[code].tally + vote
+                    candidates[code].tally = tally
+                    # Tallies only grow, so only the class just voted for can take the lead.
+                    precedence = candidates[code].precedence
+                    ahead = (tally > leading_tally) | (
+                        (tally == leading_tally) & (precedence < leading_precedence)
+                    )
+                    leader += ahead * (code - leader)
+                    leading_precedence += ahead * (precedence - leading_precedence)
+                    leading_tally = max(leading_tally, tally)
+                reached = stop
+                winners[query * n_stops + s] = leader
+                if not 0 < total < INFINITY and start < end and failed < 0:
+                    failed = query
+
+            if shares is not None:
+                for j in range(start, reached):
+                    code = codes[indices[j]]
+                    shares[places[query], code] = candidates[code].tally / total
+    free(candidates)
+    return failed
+
+
+def average(
+    const int64_t[::1] offsets,
+    const int64_t[::1] indices,
+    const double[::1] votes,
+    const double[:, ::1] targets,
+    double[:, :, ::1] means,
+    const int64_t[::1] stops=None,
+    const double[::1] tied=None,
+):
+    """Write the weighted mean of the targets to means[query, stop, output].
+
+    Return the first query whose votes add up to 0 or whose sums overflow, or else -1.
+    """
+    cdef const double* ties = NULL if tied is None else &tied[0]
+    cdef const double* vote_of = NULL if votes is None else &votes[0]
+    cdef Py_ssize_t query, output, s, failed = -1
+    cdef int64_t j, start, end, stop, reached
+    cdef double vote, total, weighted, mean
+    with nogil:
+        for query in range(offsets.shape[0] - 1):
+            start, end = offsets[query], offsets[query + 1]
+            for output in range(targets.shape[1]):
+                reached, total, weighted = start, 0.0, 0.0
+                for s in range(means.shape[1]):
+                    stop = (
+                        end if stops is None else end_of_stop(start, end, stops[s], reached, ties)
+                    )
+                    for j in range(reached, stop):
+                        vote = 1.0 if vote_of == NULL else vote_of[j]
+                        total += vote
+                        weighted += vote * targets[indices[j], output]
+                    reached = stop
+                    mean = weighted / total  # NaN without neighbours
+                    means[query, s, output] = mean
+                    if not (isfinite(mean) and isfinite(total)) and start < end and failed < 0:
+                        failed = query
+    return failed

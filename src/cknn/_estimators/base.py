@@ -1,0 +1,162 @@
+"""What all our estimators share: fitting the rows, and being stored."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._checks.errors import NotFittedError, scikit_learn_class
+from cknn._checks.metrics import MetricLike, effective_metric
+from cknn._checks.parameters import Verify, check_count, check_flag
+from cknn._checks.rows import column_names
+from cknn._estimators import storage
+from cknn._estimators.protocol import Estimator, parameter_defaults
+from cknn._estimators.rules import Rule
+from cknn._estimators.searcher import Searcher, Settings, training_rows
+from cknn._estimators.storage import Targets
+from cknn._search import Progress, Request, Rows
+
+# Attributes that `_adopt` derives from the rest, and that are therefore not stored.
+DERIVED = {
+    "_fitted",
+    "classes_",
+    "effective_metric_",
+    "effective_metric_params_",
+    "feature_names_in_",
+    "n_features_in_",
+    "n_samples_fit_",
+    "outputs_2d_",
+}
+
+
+class Plan(NamedTuple):
+    """The parameters that a search reads, checked once rather than on every call."""
+
+    searcher: Searcher
+    settings: Settings
+    request: Request  # of a K estimator: what `predict` asks for
+    rule: Rule | None  # of a predictor
+
+
+class Fitted:
+    """The result of `fit`, and the plan, which is dropped whenever a parameter changes."""
+
+    def __init__(self, searcher: Searcher, targets: Targets) -> None:
+        self.searcher, self.targets = searcher, targets
+        self.plan: Plan | None = None
+
+
+class NeighborsBase(Estimator):
+    algorithm: str
+    leaf_size: int
+    metric: MetricLike
+    p: float | None
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    copy_X: bool
+    verify: Verify
+    progress: bool | Progress
+
+    effective_metric_: MetricLike
+    effective_metric_params_: dict[str, Any]
+    feature_names_in_: NDArray[np.object_]
+    n_features_in_: int
+    n_samples_fit_: int
+    _fitted: Fitted | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if self._fitted is not None:
+            self._fitted.plan = None
+
+    # Fitting. Nothing is assigned until all has succeeded, so a failure leaves the earlier model.
+
+    def _rows_of(self, X: Any) -> tuple[Rows, NDArray[np.object_] | None, bool]:
+        """The rows, their columns' names, and whether they are ours alone."""
+        if isinstance(X, NeighborsBase):
+            searcher = X._plan().searcher
+            return searcher.index.rows, searcher.names, False
+        rows, is_private = training_rows(X, self.metric)
+        return rows, column_names(X), is_private
+
+    def _index(self, rows: Rows, names: NDArray[np.object_] | None, is_private: bool) -> Searcher:
+        check_count("leaf_size", self.leaf_size)
+        metric, params = effective_metric(self.metric, self.p, self.metric_params, rows)
+        copy = check_flag("copy_X", self.copy_X) and not is_private
+        n_threads = self._settings().n_threads
+        return Searcher(
+            rows, names, metric, params, self.algorithm, copy=copy, lazy=False, n_threads=n_threads
+        )
+
+    def _adopt(self, searcher: Searcher, targets: Targets) -> None:
+        attributes = vars(self)
+        attributes.pop("feature_names_in_", None)
+        if searcher.names is not None:
+            attributes["feature_names_in_"] = searcher.names
+        attributes.update(
+            _fitted=Fitted(searcher, targets),
+            effective_metric_=searcher.metric,
+            effective_metric_params_=searcher.metric_params,
+            n_features_in_=searcher.n_columns,
+            n_samples_fit_=searcher.n_rows,
+        )
+
+    # Planning a search
+
+    def _settings(self) -> Settings:
+        return Settings.checked(self.n_jobs, self.verify, self.progress)
+
+    def _request(self) -> Request:
+        """Check the parameters that say which rows are neighbours."""
+        return Request()
+
+    def _rule(self, targets: Any) -> Rule | None:
+        """Check the parameters that say what becomes of the neighbours."""
+        return None
+
+    def _state(self) -> Fitted:
+        if self._fitted is None:
+            raise scikit_learn_class(NotFittedError)(
+                f"This {type(self).__name__} instance is not fitted yet: call fit first."
+            )
+        return self._fitted
+
+    def _plan(self) -> Plan:
+        fitted = self._fitted or self._state()
+        plan = fitted.plan
+        if plan is None:
+            plan = Plan(
+                fitted.searcher, self._settings(), self._request(), self._rule(fitted.targets)
+            )
+            fitted.plan = plan
+        return plan
+
+    # scikit-learn and pickle
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = parameter_defaults(type(self))
+        kept = {name: value for name, value in sorted(vars(self).items()) if name not in DERIVED}
+        fitted = self._fitted
+        return {
+            "format": storage.FORMAT,
+            "params": {name: value for name, value in kept.items() if name in names},
+            "attributes": {name: value for name, value in kept.items() if name not in names},
+            "model": fitted and storage.pack(fitted.searcher, fitted.targets),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        params, attributes, model = storage.unpack(state, self._estimator_type)
+        # A parameter that is newer than the stored model gets its default.
+        vars(self).update(parameter_defaults(type(self)) | params | attributes)
+        if model is not None:
+            self._adopt(*model)

@@ -1,0 +1,183 @@
+"""What makes a search into a classifier or a regressor."""
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from cknn._checks.parameters import Weights, check_choice, check_weights
+from cknn._checks.targets import Labels, Values, check_labels, check_values
+from cknn._estimators import scores
+from cknn._estimators.base import NeighborsBase, Plan
+from cknn._estimators.queries import KSearch, RadiusSearch
+from cknn._estimators.rules import Election, Mean, Mode, Posterior, Rule
+from cknn._estimators.searcher import Searcher
+from cknn._search import Floats, Request, Rows
+
+Self = TypeVar("Self", bound="Predictor")
+
+
+class Predictor(NeighborsBase, ABC):
+    weights: Weights
+
+    def fit(self: Self, X: Any, y: Any, *, row_weight: Any = None) -> Self:
+        """Index the training rows, and return the estimator.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            An array, nested lists, a data frame or a SciPy sparse matrix.
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
+            The labels or targets, paired with the rows by position.
+        row_weight : array of shape (n_rows,), optional
+            Scales each row's vote. It has no effect on which rows are neighbours.
+        """
+        rows, names, is_private = self._rows_of(X)
+        targets = self._targets(y, rows.shape[0], row_weight)
+        self._request()
+        self._rule(targets)
+        learned = self._learn(targets)
+        self._adopt(self._index(rows, names, is_private), targets)
+        vars(self).update(learned)
+        return self
+
+    def set_fit_request(self: Self, **aliases: bool | str | None) -> Self:
+        """Say which arguments of `fit` scikit-learn's metadata routing should pass on."""
+        return self._request_metadata("fit", aliases)
+
+    def set_score_request(self: Self, **aliases: bool | str | None) -> Self:
+        """Say whether scikit-learn's metadata routing should pass `sample_weight` to `score`."""
+        return self._request_metadata("score", aliases)
+
+    def _learn(self, targets: Any) -> dict[str, Any]:
+        """Further fitted attributes."""
+        return {}
+
+    def _weights(self) -> Weights:
+        return check_weights(self.weights)
+
+    def _answer(self, X: Any, plan: Plan, rule: Rule | None) -> Any:
+        assert rule is not None
+        queries = plan.searcher.queries(X, type(self).__name__)
+        return plan.searcher.answer(queries, self._voters(plan, queries), rule, plan.settings)
+
+    @abstractmethod
+    def _targets(self, y: Any, n_rows: int, row_weight: Any) -> Any: ...
+
+    @abstractmethod
+    def _voters(self, plan: Plan, queries: Rows | None) -> Request:
+        """Which rows vote."""
+
+    @abstractmethod
+    def _is_ragged(self) -> bool:
+        """Whether their number differs between queries."""
+
+
+class KPredictor(KSearch, Predictor):
+    distance_ties: str
+
+    def _request(self) -> Request:
+        return Request(super()._request().k, keep_ties=self._is_ragged())
+
+    def _voters(self, plan: Plan, queries: Rows | None) -> Request:
+        return plan.request
+
+    def _is_ragged(self) -> bool:
+        return check_choice("distance_ties", self.distance_ties, "first", "all") == "all"
+
+
+class RadiusPredictor(RadiusSearch, Predictor):
+    def _voters(self, plan: Plan, queries: Rows | None) -> Request:
+        return self._radius_request(plan, queries)
+
+    def _is_ragged(self) -> bool:
+        return True
+
+
+class Classifier(Predictor):
+    _estimator_type = "classifier"
+    class_weight: Any
+    vote_ties: str
+    classes_: Any
+    outputs_2d_: bool
+
+    def _targets(self, y: Any, n_rows: int, row_weight: Any) -> list[Labels]:
+        return check_labels(y, n_rows, row_weight, self.class_weight)
+
+    def _adopt(self, searcher: Searcher, targets: Any) -> None:
+        super()._adopt(searcher, targets)
+        classes = [labels.classes for labels in targets]
+        several = len(classes) > 1
+        vars(self).update(classes_=classes if several else classes[0], outputs_2d_=several)
+
+    def _rule(self, targets: list[Labels], kind: type[Election] = Mode) -> Election:
+        nearest_wins = check_choice("vote_ties", self.vote_ties, "smallest", "nearest") == "nearest"
+        outlier_labels = getattr(self, "outlier_label_", None)
+        return kind(targets, self._weights(), self._is_ragged(), nearest_wins, outlier_labels)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label with the most votes among each query's neighbours.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        plan = self._plan()
+        labels: NDArray[Any] = self._answer(X, plan, plan.rule)
+        return labels
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the votes, which estimates its posterior probability.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of one for each output
+            The columns follow `classes_`.
+        """
+        plan = self._plan()
+        assert isinstance(plan.rule, Election)
+        return self._answer(X, plan, self._rule(plan.rule.outputs, Posterior))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of ``predict(X)``. With several outputs, a row counts if all are right."""
+        return scores.accuracy(self.predict(X), y, sample_weight)
+
+
+class Regressor(Predictor):
+    _estimator_type = "regressor"
+
+    def _targets(self, y: Any, n_rows: int, row_weight: Any) -> Values:
+        return check_values(y, n_rows, row_weight)
+
+    def _rule(self, targets: Values) -> Mean:
+        return Mean(targets, self._weights(), self._is_ragged())
+
+    def predict(self, X: Any) -> Floats:
+        """The weighted mean of the targets of each query's neighbours.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        plan = self._plan()
+        means: Floats = self._answer(X, plan, plan.rule)
+        return means
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of ``predict(X)``, averaged over the outputs."""
+        return scores.r_squared(self.predict(X), y, sample_weight)

@@ -1,0 +1,104 @@
+"""What scikit-learn expects of any estimator, without inheriting from it or importing it early."""
+
+import inspect
+from functools import cache
+from typing import Any, ClassVar, TypeVar
+
+from cknn._checks.errors import ParameterError
+
+Self = TypeVar("Self", bound="Estimator")
+
+
+@cache
+def parameter_defaults(cls: type["Estimator"]) -> dict[str, Any]:
+    _, *parameters = inspect.signature(cls.__init__).parameters.values()
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return dict(sorted((p.name, p.default) for p in named))
+
+
+class Estimator:
+    _estimator_type: ClassVar[str | None] = None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` as they are: `fit` checks them."""
+        vars(self).update(arguments)
+        del vars(self)["self"]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's parameters; with `deep`, also those of any that is an estimator."""
+        params = {name: getattr(self, name) for name in parameter_defaults(type(self))}
+        for name, value in list(params.items()) if deep else []:
+            if hasattr(value, "get_params") and not isinstance(value, type):
+                params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
+        return params
+
+    def set_params(self: Self, **params: Any) -> Self:
+        """Change parameters, and return the estimator.
+
+        Those of the index (the metric's, `algorithm`, `copy_X`), `class_weight` and
+        `outlier_label` take effect at the next `fit`, and the others at once.
+        """
+        known = parameter_defaults(type(self))
+        for key in params:
+            if key.partition("__")[0] not in known:
+                raise ParameterError(
+                    f"Invalid parameter {key!r}: {type(self).__name__} takes {', '.join(known)}."
+                )
+        for key in sorted(params):  # a name comes before those nested in it
+            name, _, inner = key.partition("__")
+            if inner:
+                getattr(self, name).set_params(**{inner: params[key]})
+            else:
+                setattr(self, name, params[key])
+        return self
+
+    def __repr__(self) -> str:
+        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        defaults = parameter_defaults(type(self))
+        changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn import utils
+
+        kind = self._estimator_type
+        return utils.Tags(
+            estimator_type=kind,
+            target_tags=utils.TargetTags(required=kind is not None, multi_output=True),
+            classifier_tags=utils.ClassifierTags(multi_label=True)
+            if kind == "classifier"
+            else None,
+            regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
+            transformer_tags=utils.TransformerTags() if hasattr(self, "transform") else None,
+        )
+
+    def get_metadata_routing(self) -> Any:
+        """Which arguments of `fit` and `score` a meta-estimator should pass on."""
+        from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+
+        if hasattr(self, "_metadata_request"):  # under this name, `clone` carries it over
+            return get_routing_for_object(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "score"):
+            for name in self._metadata_of(method):
+                getattr(request, method).add_request(param=name, alias=None)
+        return request
+
+    def _metadata_of(self, method: str) -> list[str]:
+        if not hasattr(self, method):
+            return []
+        parameters = inspect.signature(getattr(self, method)).parameters.values()
+        return [p.name for p in parameters if p.name not in ("X", "y") and p.default is not p.empty]
+
+    def _request_metadata(self: Self, method: str, aliases: dict[str, bool | str | None]) -> Self:
+        from sklearn import get_config
+
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError("First call sklearn.set_config(enable_metadata_routing=True).")
+        request = self.get_metadata_routing()
+        for name, alias in aliases.items():
+            if name not in self._metadata_of(method):
+                raise TypeError(f"{method} takes {self._metadata_of(method)}, but not {name!r}.")
+            getattr(request, method).add_request(param=name, alias=alias)
+        self._metadata_request: Any = request
+        return self

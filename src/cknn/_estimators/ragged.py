@@ -1,0 +1,28 @@
+"""From the flat form in which a search answers to the forms that scikit-learn's users expect."""
+
+import sys
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._search import Integers, Neighbors
+
+
+def split(values: NDArray[Any], offsets: Integers) -> NDArray[np.object_]:
+    """An array that holds one array for each query."""
+    parts = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
+
+
+def as_graph(found: Neighbors, n_rows: int, mode: str) -> Any:
+    """A CSR matrix whose rows keep the neighbours' order, and store distances of 0 too."""
+    from scipy import sparse
+
+    sklearn = sys.modules.get("sklearn")
+    wants_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
+    values = found.distances if mode == "distance" else np.ones(len(found.indices))
+    shape = (len(found.offsets) - 1, n_rows)
+    graph = sparse.csr_matrix((values, found.indices, found.offsets), shape=shape)
+    return sparse.csr_array(graph) if wants_array else graph

@@ -1,0 +1,84 @@
+"""Regression by the K nearest rows, or by those within a radius."""
+
+from typing import Any
+
+from cknn._checks.metrics import MetricLike
+from cknn._checks.parameters import Verify, Weights
+from cknn._estimators.docstrings import documented
+from cknn._estimators.predictors import KPredictor, RadiusPredictor, Regressor
+from cknn._search import Progress
+
+
+@documented
+class KNeighborsRegressor(KPredictor, Regressor):
+    """Predict the mean target of each query's K nearest training rows.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> cknn.KNeighborsRegressor(2).fit([[0], [1], [2]], [10, 20, 60]).predict([[0.4]])
+    array([15.])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        distance_ties: str = "first",
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
+
+
+@documented
+class RadiusNeighborsRegressor(RadiusPredictor, Regressor):
+    """Predict the mean target of the training rows within a radius of each query.
+
+    A query without neighbours gets NaN, with a warning.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> cknn.RadiusNeighborsRegressor(1.0).fit([[0], [1], [2]], [10, 20, 60]).predict([[1]])
+    array([30.])
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,64 @@
+"""The scores that need no scikit-learn, with its conventions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._checks.errors import warn
+from cknn._checks.parameters import check_non_negative
+from cknn._checks.targets import are_comparable, as_columns, check_values, encode
+from cknn._search import Floats
+
+
+def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
+    """The share of rows whose every output is right."""
+    weights = _weights(sample_weight, len(predicted))
+    columns, _ = as_columns(y, len(predicted))
+    right = np.ones(len(predicted), dtype=bool)
+    for guesses, column in zip(_outputs(predicted, len(columns)).T, columns, strict=True):
+        classes, codes, _ = encode(column)
+        if not are_comparable(classes[0], guesses[0]):
+            raise ValueError(
+                f"y holds labels such as {classes[0]!r}, but the classes are like {guesses[0]!r}."
+            )
+        right &= guesses == classes[codes]
+    return float(np.average(right, weights=weights))
+
+
+def r_squared(predicted: Floats, y: Any, sample_weight: Any) -> float:
+    weights = _weights(sample_weight, len(predicted))
+    truth = check_values(y, len(predicted)).targets.reshape(len(predicted), -1)
+    squares = (truth - _outputs(predicted, truth.shape[1])) ** 2
+    return float(explained(np.average(squares, axis=0, weights=weights), truth, weights))
+
+
+def explained(squared_error: Floats, truth: Floats, weights: Floats | None = None) -> Floats:
+    """R² from mean squared errors, averaged over their last axis, which is that of the outputs."""
+    if len(truth) < 2:
+        warn("R² needs at least two rows, and is NaN for fewer.")
+        return np.full(squared_error.shape[:-1], np.nan)
+    centred = truth - np.average(truth, axis=0, weights=weights)
+    variance = np.average(centred**2, axis=0, weights=weights)
+    # A constant target scores 1 if it is hit exactly, and otherwise 0.
+    unexplained = np.divide(squared_error, variance, out=np.sign(squared_error), where=variance > 0)
+    score: Floats = (1 - unexplained).mean(axis=-1)
+    return score
+
+
+def _weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if n_rows == 0:
+        raise ValueError("X has no rows to score.")
+    if sample_weight is None:
+        return None
+    weights = check_non_negative("sample_weight", sample_weight, n_rows, "row")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weights
+
+
+def _outputs(predicted: NDArray[Any], n_outputs: int) -> NDArray[Any]:
+    table = predicted.reshape(len(predicted), -1)
+    if table.shape[1] != n_outputs:
+        raise ValueError(f"y has {n_outputs} outputs, but the model predicts {table.shape[1]}.")
+    return table

@@ -1,0 +1,197 @@
+"""Search without labels, and as a step of a pipeline."""
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._checks.metrics import MetricLike
+from cknn._checks.parameters import Verify, check_count, check_radius, refuse
+from cknn._estimators.base import NeighborsBase
+from cknn._estimators.docstrings import documented
+from cknn._estimators.queries import KSearch, RadiusSearch, check_mode
+from cknn._search import Progress, Request
+
+Self = TypeVar("Self", bound="Unsupervised")
+
+
+class Unsupervised(NeighborsBase):
+    def fit(self: Self, X: Any, y: Any = None) -> Self:
+        """Index the training rows, and return the estimator.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            An array, nested lists, a data frame or a SciPy sparse matrix.
+        y : None
+            Not read. Pipelines pass it to every step.
+        """
+        self._request()
+        self._rule(None)
+        self._adopt(self._index(*self._rows_of(X)), None)
+        return self
+
+
+@documented
+class NearestNeighbors(KSearch, RadiusSearch, Unsupervised):
+    """Find each query's K nearest training rows, or those within a radius.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> model = cknn.NearestNeighbors(n_neighbors=2).fit([[0, 0], [3, 4], [9, 9]])
+    >>> model.kneighbors([[0, 0]])
+    (array([[0., 5.]]), array([[0, 1]]))
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int | None = 5,
+        radius: float | None = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricLike = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _request(self) -> Request:
+        # Either may be None, and then be given with each search.
+        if self.radius is not None:
+            check_radius(self.radius)
+        return Request() if self.n_neighbors is None else super()._request()
+
+
+class Transformer(Unsupervised, ABC):
+    mode: str
+
+    def _rule(self, targets: None) -> None:
+        check_mode(self.mode)
+
+    @abstractmethod
+    def transform(self, X: Any) -> Any: ...
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the graph of the training rows, each of which is at 0 from itself."""
+        return self.fit(X, y).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """A name for each column of the graph, that is, for each training row."""
+        searcher = self._state().searcher
+        if input_features is not None:
+            if searcher.names is not None and list(input_features) != list(searcher.names):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != searcher.n_columns:
+                raise ValueError(
+                    f"input_features should have length equal to {searcher.n_columns}."
+                )
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{row}" for row in range(searcher.n_rows)], dtype=object)
+
+    def set_output(self: Self, *, transform: str | None = None) -> Self:
+        """Accept scikit-learn's default output. A data frame cannot hold a sparse graph."""
+        if transform not in (None, "default"):
+            refuse("transform", "'default', since the output is a sparse graph", transform)
+        return self
+
+
+@documented
+class KNeighborsTransformer(KSearch, Transformer):
+    """Turn queries into a sparse graph of their K nearest training rows.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> cknn.KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [5]]).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 4., 0.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricLike = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
+
+    def transform(self, X: Any) -> Any:
+        """The graph, as a CSR matrix of shape (n_queries, n_rows).
+
+        One of distances holds K + 1 neighbours, since a training row will find itself.
+        """
+        k = check_count("n_neighbors", self.n_neighbors)
+        return self.kneighbors_graph(X, k + (self.mode == "distance"), self.mode)
+
+
+@documented
+class RadiusNeighborsTransformer(RadiusSearch, Transformer):
+    """Turn queries into a sparse graph of the training rows within a radius.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> cknn.RadiusNeighborsTransformer(radius=2).fit_transform([[0], [2], [5]]).toarray()
+    array([[0., 2., 0.],
+           [2., 0., 0.],
+           [0., 0., 0.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricLike = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
+
+    def transform(self, X: Any) -> Any:
+        """The graph, as a CSR matrix of shape (n_queries, n_rows)."""
+        return self.radius_neighbors_graph(X, mode=self.mode)
