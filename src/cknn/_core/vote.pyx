@@ -10,8 +10,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy
 
-include "label_codes.pxi"
-include "exact_sums.pxi"
+include "voting/label_codes.pxi"
+include "voting/exact_sums.pxi"
 
 
 cdef struct Candidate:

@@ -14,7 +14,7 @@ cdef struct Slot:
 cdef inline uint64_t digest_of(const uint8_t* item, Py_ssize_t width) noexcept nogil:
     """A hash that, for items of up to 8 bytes, is different for different items."""
     cdef uint64_t digest = 0, word = 0
-    cdef uint8_t byte
+    cdef Py_ssize_t i
     while width >= 8:
         memcpy(&word, item, 8)
         digest = (digest ^ (digest >> 29) ^ word) * GOLDEN
@@ -23,8 +23,8 @@ cdef inline uint64_t digest_of(const uint8_t* item, Py_ssize_t width) noexcept n
     if width == 0:
         return digest
     word = 0
-    for byte in item[:width]:
-        word = word << 8 | byte
+    for i in range(width):
+        word = word << 8 | item[i]
     return (digest ^ (digest >> 29) ^ word) * GOLDEN
 
 
