@@ -11,7 +11,7 @@ from .timing import Contender, timed
 
 def examine(job, result):
     model, answer = result
-    return model._fit_method, reference.observed(job, model, answer)
+    return model._state().searcher.index.engine, reference.observed(job, model, answer)
 
 
 class Ours:
