@@ -207,7 +207,7 @@ def _call_on_pairs(
 def _call_scipy(name: str, options: dict[str, Any], queries: Rows, rows: Rows) -> Floats:
     from scipy.spatial.distance import cdist
 
-    dtype = np.bool_ if name in SCIPY_BOOLEAN else np.float64
+    dtype: type[Any] = np.bool_ if name in SCIPY_BOOLEAN else np.float64
     a, b = (
         np.ascontiguousarray(block.toarray() if is_sparse(block) else block, dtype=dtype)
         for block in (queries, rows)

@@ -30,14 +30,16 @@ class Values(NamedTuple):
 
 
 def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
-    """The columns of `y`, each an array or a pandas Series, and the number of its dimensions."""
+    """The columns of `y`, each an array, a Series or a list of strings, and its dimensions."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if is_sparse(y):
         y = y.toarray()
     elif hasattr(y, "filled") and np.ma.is_masked(y):
         raise ValueError(f"{name} is masked in row {np.argwhere(y.mask)[0, 0]}.")
-    table = y if is_pandas(y) else np.asarray(y)
+    if isinstance(y, list | tuple) and len(y) == n_rows and isinstance(y[0], str):
+        return [y], 1  # hashing these is faster than making an array of them
+    table: Any = y if is_pandas(y) else np.asarray(y)
     if isinstance(y, list | tuple) and table.dtype.kind in "US":
         # NumPy would turn a stray number or NaN into text.
         objects = np.array(y, dtype=object)
@@ -56,6 +58,9 @@ def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
 
 def encode(column: Any, name: str = "y") -> Labels:
     """The sorted distinct values of a column, and each row's place among them."""
+    if isinstance(column, list | tuple):
+        classes, codes, _ = encode(np.fromiter(column, object, len(column)), name)
+        return Labels(classes.astype(str), codes)
     if not isinstance(column.dtype, np.dtype):  # categorical, Arrow or nullable: pandas hashes it
         numbers, distinct = column.factorize()
         if numbers.min() < 0:

@@ -19,6 +19,16 @@ cdef struct Candidate:
     int64_t precedence  # the smaller wins a draw
 
 
+cdef inline bint is_ahead(Candidate a, Candidate b) noexcept nogil:
+    return (a.tally > b.tally) | ((a.tally >= b.tally) & (a.precedence < b.precedence))
+
+
+cdef const double* address(const double[::1] values) noexcept:
+    if values is None:
+        return NULL
+    return &values[0]
+
+
 cdef inline int64_t end_of_stop(
     int64_t start, int64_t end, int64_t k, int64_t reached, const double* tied
 ) noexcept nogil:
@@ -81,12 +91,12 @@ def elect(
     Return the first query whose votes add up to 0 or overflow, or else -1.
     """
     cdef Py_ssize_t n_stops = 1 if stops is None else stops.shape[0]
-    cdef const double* ties = NULL if tied is None else &tied[0]
-    cdef const double* vote_of = NULL if votes is None else &votes[0]
+    cdef const double* ties = address(tied)
+    cdef const double* vote_of = address(votes)
     cdef Py_ssize_t query, s, failed = -1
-    cdef int64_t j, start, end, stop, reached, code, leader, precedence, leading_precedence
-    cdef double vote, total, tally, leading_tally
-    cdef bint ahead
+    cdef int64_t j, start, end, stop, reached, code, leader, dissent
+    cdef bint needs_only_winner = votes is None and stops is None and shares is None
+    cdef double vote, total
     # Left uninitialised: a query resets only the classes that it meets, however many there are.
     cdef Candidate* candidates = <Candidate*> malloc(n_classes * sizeof(Candidate))
     if candidates == NULL:
@@ -94,29 +104,31 @@ def elect(
     with nogil:
         for query in range(offsets.shape[0] - 1):
             start, end = offsets[query], offsets[query + 1]
+            leader = codes[indices[start]] if start < end else 0
+            if needs_only_winner:  # most votes are unanimous, and then there is nothing to count
+                dissent = 0
+                for j in range(start + 1, end):
+                    dissent |= codes[indices[j]] ^ leader
+                if dissent == 0:
+                    winners[query] = leader
+                    continue
+
             for j in range(end - 1, start - 1, -1):
                 code = codes[indices[j]]
                 candidates[code].tally = 0.0
                 candidates[code].precedence = j if nearest_wins else code
-
             reached, total = start, 0.0
-            leader, leading_tally, leading_precedence = 0, -1.0, 0
             for s in range(n_stops):
                 stop = end if stops is None else end_of_stop(start, end, stops[s], reached, ties)
                 for j in range(reached, stop):
-                    code = codes[indices[j]]
                     vote = 1.0 if vote_of == NULL else vote_of[j]
                     total += vote
-                    tally = candidates[code].tally + vote
-                    candidates[code].tally = tally
-                    # Tallies only grow, so only the class just voted for can take the lead.
-                    precedence = candidates[code].precedence
-                    ahead = (tally > leading_tally) | (
-                        (tally == leading_tally) & (precedence < leading_precedence)
-                    )
-                    leader += ahead * (code - leader)
-                    leading_precedence += ahead * (precedence - leading_precedence)
-                    leading_tally = max(leading_tally, tally)
+                    candidates[codes[indices[j]]].tally += vote
+                # Tallies only grow, so only a class just voted for can take the lead.
+                for j in range(reached, stop):
+                    code = codes[indices[j]]
+                    if is_ahead(candidates[code], candidates[leader]):
+                        leader = code
                 reached = stop
                 winners[query * n_stops + s] = leader
                 if not 0 < total < INFINITY and start < end and failed < 0:
@@ -143,8 +155,8 @@ def average(
 
     Return the first query whose votes add up to 0 or whose sums overflow, or else -1.
     """
-    cdef const double* ties = NULL if tied is None else &tied[0]
-    cdef const double* vote_of = NULL if votes is None else &votes[0]
+    cdef const double* ties = address(tied)
+    cdef const double* vote_of = address(votes)
     cdef Py_ssize_t query, output, s, failed = -1
     cdef int64_t j, start, end, stop, reached
     cdef double vote, total, weighted, mean

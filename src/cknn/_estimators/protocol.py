@@ -1,6 +1,7 @@
 """What scikit-learn expects of any estimator, without inheriting from it or importing it early."""
 
 import inspect
+from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
@@ -9,9 +10,13 @@ from cknn._checks.errors import ParameterError
 Self = TypeVar("Self", bound="Estimator")
 
 
-@cache
 def parameter_defaults(cls: type["Estimator"]) -> dict[str, Any]:
-    _, *parameters = inspect.signature(cls.__init__).parameters.values()
+    return _defaults(cls.__init__)
+
+
+@cache
+def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
+    _, *parameters = inspect.signature(constructor).parameters.values()
     named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
     return dict(sorted((p.name, p.default) for p in named))
 

@@ -6,6 +6,7 @@ The totals are integers, so that the order in which blocks arrive cannot change 
 import math
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -133,12 +134,12 @@ def _codes_in(fold: Labels, truth: Labels) -> NDArray[np.int64]:
 
 
 # By the value of `scoring`.
-CLASSIFIER_SWEEPS: dict[str | None, partial[Sweep]] = {
+CLASSIFIER_SWEEPS: dict[str | None, Callable[..., Sweep]] = {
     None: partial(Accuracy, is_balanced=False),
     "accuracy": partial(Accuracy, is_balanced=False),
     "balanced_accuracy": partial(Accuracy, is_balanced=True),
 }
-REGRESSOR_SWEEPS: dict[str | None, partial[Sweep]] = {
+REGRESSOR_SWEEPS: dict[str | None, Callable[..., Sweep]] = {
     None: partial(SquaredError, is_relative=True),
     "r2": partial(SquaredError, is_relative=True),
     "neg_mean_squared_error": partial(SquaredError, is_relative=False),

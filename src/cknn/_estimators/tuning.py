@@ -270,8 +270,9 @@ def _take(targets: list[Labels] | Values, rows: Integers) -> list[Labels] | Valu
 
 def _strata(targets: list[Labels] | Values, n_rows: int) -> Any:
     """As in scikit-learn, only a single column of labels is stratified."""
-    is_stratified = not isinstance(targets, Values) and len(targets) == 1
-    return targets[0].codes if is_stratified else np.zeros(n_rows, np.int32)
+    if isinstance(targets, Values) or len(targets) > 1:
+        return np.zeros(n_rows, np.int32)
+    return targets[0].codes
 
 
 @documented
