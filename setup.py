@@ -27,6 +27,7 @@ if IS_MSVC:
     FLAGS = ["/O2", "/fp:precise", "/DCYTHON_INLINE=__forceinline"]
 else:
     FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+    FLAGS += ["--param=max-completely-peeled-insns=2000"]
     FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 
 

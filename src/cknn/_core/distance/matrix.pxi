@@ -11,6 +11,9 @@
 cdef enum Element:
     FLOAT64, FLOAT32, UINT8, INT16, INT64, INT32, INT8, UINT16, UINT32, UINT64, FLOAT16
 
+cdef enum:
+    FETCH_BYTES = 1024
+
 cdef dict ELEMENTS = {
     np.dtype(name): element
     for name, element in dict(
@@ -47,6 +50,15 @@ cdef class Matrix:
 
     cdef inline double value(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         return read_value(self.element, self.address(row, column))
+
+    cdef inline void fetch(self, Py_ssize_t row) noexcept nogil:
+        """Start bringing a row into the cache. The CPU follows on from a long row's beginning."""
+        cdef const char* start = self.address(row, 0)
+        cdef Py_ssize_t at = 0, size = min(self.n_columns * self.item_size, <Py_ssize_t>FETCH_BYTES)
+        while at < size:
+            prefetch(start + at)
+            at += CACHE_LINE
+        prefetch(start + size - 1)
 
     cdef inline bint are_copies(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef Py_ssize_t column

@@ -53,6 +53,8 @@ cdef void load_points(
     cdef int lane
     for lane in range(LANES):
         numbers[lane] = rows[min(lane, count - 1)]
+    for lane in range(LANES, min(count, <Py_ssize_t>2 * LANES)):
+        matrix.fetch(rows[lane])
     matrix.gather(numbers, LANES, panel)
     if distance.formula != PLAIN:
         prepare(distance, panel)

@@ -159,8 +159,9 @@ cdef struct QueryCodes:
     # Eight queries, coded for one cell.
     uint32_t* words  # eight for each four columns
     uint32_t start[LANES]  # of the sum
-    double factor[LANES]
+    float factor[LANES]
     double base[LANES]
+    float cutoff[LANES]  # a row passes if its offset + factor * scale * sum is at most this
 
 
 cdef inline void set_query_terms(
@@ -170,7 +171,8 @@ cdef inline void set_query_terms(
     """`way_in` is the L1 distance, in steps, by which MINIMA moved each query."""
     cdef f64v start = f64_splat(0), base = start, factor = f64_splat(1 - FLOAT_MARGIN)
     cdef f64v length, n_present
-    cdef uint64_t wild = coded.wild
+    cdef double factors[LANES]
+    cdef int lane
     if scheme == PRODUCTS:
         length = f64_div(f64_sqrt(coded.size), coded.scale)
         start = f64_mul(length, f64_splat(cell.worst_error + FLOAT_MARGIN * cell.worst_length))
@@ -186,8 +188,9 @@ cdef inline void set_query_terms(
         n_present = f64_sub(coded.size, f64_splat(round_up(n_axes, 4) - n_axes))  # less the padding
         factor = f64_mul(factor, f64_div(f64_splat(n_axes), f64_max(n_present, f64_splat(1))))
     f64_store_low_words(query.start, f64_add(start, f64_splat(ROUNDER)))
-    f64_store(query.factor, factor)
+    f64_store(factors, factor)
     f64_store(query.base, base)
-    while wild:
-        query.base[lowest_bit(wild)] = -INFINITY
-        wild &= wild - 1
+    for lane in range(LANES):
+        query.factor[lane] = <float>factors[lane]
+        if coded.wild >> lane & 1:
+            query.base[lane] = -INFINITY

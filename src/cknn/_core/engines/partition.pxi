@@ -28,6 +28,7 @@ NODE = np.dtype(
 cdef enum:
     FEWEST_SAMPLES = 8
     MOST_SAMPLES = 64
+    SPLIT_CHUNK = 512
 
 
 cdef Node* nodes_of(array):
@@ -97,7 +98,7 @@ cdef class Splitter(Task):
             if n_first < count:
                 node.start[new], node.count[new] = node.start[largest] + n_first, count - n_first
                 node.kind[new], node.n_children = LEAF, new + 1
-            self.spend(8 * count + MOST_SAMPLES * self.rows.n_columns)
+            self.spend(MOST_SAMPLES * self.rows.n_columns)
         for lane in range(node.n_children):
             if node.kind[lane] == LEAF and node.count[lane] > leaf_size:
                 node.kind[lane] = BRANCH
@@ -110,6 +111,7 @@ cdef class Splitter(Task):
         cdef int32_t samples[MOST_SAMPLES]
         cdef Py_ssize_t n_samples = min(FEWEST_SAMPLES + count // 32, <Py_ssize_t>MOST_SAMPLES)
         cdef Py_ssize_t i, column, n_first = 0, n_copies = 1, stride = count // n_samples
+        cdef double pivot
         cdef uint32_t jitter = order[0]
         for i in range(n_samples):
             jitter = jitter * 1664525u + 1013904223u  # even strides would fall in step with a grid
@@ -118,10 +120,11 @@ cdef class Splitter(Task):
             n_copies += self.rows.are_copies(samples[0], samples[i])
         are_copies[0] = 2 * n_copies > n_samples
         if are_copies[0]:
-            return self.partition_copies(order, count, samples[0])
+            return self.partition(order, count, 0, 0, samples[0])
         if by_value:
             column = self.widest_column(samples, n_samples)
-            n_first = self.partition(order, count, column, self.pivot(samples, n_samples, column))
+            pivot = self.pivot(samples, n_samples, column)
+            n_first = self.partition(order, count, column, pivot, -1)
         return n_first if 0 < n_first < count else count // 2
 
     cdef inline double coordinate(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
@@ -171,27 +174,28 @@ cdef class Splitter(Task):
         return pivot
 
     cdef Py_ssize_t partition(
-        self, int32_t* order, Py_ssize_t count, Py_ssize_t column, double pivot
-    ) noexcept nogil:
-        cdef Py_ssize_t i, n_first = 0
-        cdef int32_t* spare = self.spare
-        cdef int32_t row
-        for i in range(count):
-            row = order[i]
-            order[n_first] = spare[i - n_first] = row  # written to both sides, kept on one
-            n_first += self.coordinate(row, column) <= pivot
-        memcpy(order + n_first, spare, (count - n_first) * sizeof(int32_t))
-        return n_first
-
-    cdef Py_ssize_t partition_copies(
-        self, int32_t* order, Py_ssize_t count, int32_t original
+        self, int32_t* order, Py_ssize_t count, Py_ssize_t column, double pivot, int32_t original
     ) except -1 nogil:
-        cdef Py_ssize_t i, n_first = 0
+        """Move to the front the copies of row `original` or, if that is -1, the rows whose value in
+        the column is at most the pivot."""
+        cdef bint goes_first[SPLIT_CHUNK]
+        cdef int32_t* spare = self.spare
+        cdef Py_ssize_t i, size, done = 0, n_first = 0
         cdef int32_t row
-        for i in range(count):
-            row = order[i]
-            order[n_first] = self.spare[i - n_first] = row
-            n_first += self.rows.are_copies(row, original)
-            self.spend(self.rows.n_columns)
-        memcpy(order + n_first, self.spare, (count - n_first) * sizeof(int32_t))
+        while done < count:
+            size = min(count - done, <Py_ssize_t>SPLIT_CHUNK)
+            # Testing apart from moving lets the reads of many scattered rows overlap.
+            if original >= 0:
+                for i in range(size):
+                    goes_first[i] = self.rows.are_copies(order[done + i], original)
+            else:
+                for i in range(size):
+                    goes_first[i] = self.coordinate(order[done + i], column) <= pivot
+            for i in range(size):
+                row = order[done + i]
+                order[n_first] = spare[done + i - n_first] = row  # put on both sides, kept on one
+                n_first += goes_first[i]
+            done += size
+            self.spend(size * (8 if original < 0 else self.rows.n_columns))
+        memcpy(order + n_first, spare, (count - n_first) * sizeof(int32_t))
         return n_first

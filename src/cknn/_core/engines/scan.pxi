@@ -148,33 +148,36 @@ cdef class ScanSearch(IndexSearch):
         set_query_terms(self.cells.scheme, &coded, cell, self.distance.n_axes, way_in, codes)
 
     cdef int scan_run(
-        self, const Strips* strips, const int32_t* rows, double unit, const QueryCodes* codes,
+        self, const Strips* strips, const int32_t* rows, double unit, QueryCodes* codes,
         const int64_t* members, Py_ssize_t count,
     ) except -1 nogil:
+        """Each step is taken for all eight queries before the next, which gives the rows that
+        they nominate time to arrive from memory."""
         cdef Py_ssize_t lane
         cdef Query* query
         cdef Hits* hits
-        cdef float seeded
+        cdef float seeded[LANES]
         cdef double per_unit = 1 / unit
         for lane in range(LANES):
-            hits = &self.hits[lane]
-            hits.count, hits.factor, hits.cutoff = 0, <float>codes.factor[lane], -FLT_MAX
+            self.hits[lane].count, codes.cutoff[lane], seeded[lane] = 0, -FLT_MAX, NAN
             if lane < count:
-                hits.cutoff = cutoff(self.batch[members[lane]].limit * per_unit, codes.base[lane])
+                codes.cutoff[lane] = cutoff(self.batch[members[lane]].limit * per_unit, codes.base[lane])
         scan_strips(self.cells.scheme, count, strips, codes, self.hits)
         for lane in range(count):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
-            if hits.count == 0:
-                continue
             if query.limit == INFINITY and query.selector.k < hits.count * (STRIP // 8):
-                seeded = self.seed_cutoff(query, hits)
-                self.nominate(query, hits, rows, unit, codes.base[lane], NAN, seeded)
+                seeded[lane] = self.seed_cutoff(query, hits)
+                self.nominate(query, hits, rows, unit, codes.base[lane], NAN, seeded[lane])
+        for lane in range(count):
+            query, hits = &self.batch[members[lane]], &self.hits[lane]
+            if not isnan(seeded[lane]):
                 self.measure_nominees(query, query.selector.k)
-                hits.cutoff = cutoff(query.limit * per_unit, codes.base[lane])
-            else:
-                seeded = NAN
-            self.nominate(query, hits, rows, unit, codes.base[lane], seeded, hits.cutoff)
-            self.review(query)
+                query.review_at = 2 * round_up(query.selector.k, LANES)
+                codes.cutoff[lane] = cutoff(query.limit * per_unit, codes.base[lane])
+            if hits.count:
+                self.nominate(query, hits, rows, unit, codes.base[lane], seeded[lane], codes.cutoff[lane])
+        for lane in range(count):
+            self.review(&self.batch[members[lane]])
         return self.spend(count * strips.count * (strips.n_words + 4) * TILE_VECTORS)
 
     cdef float seed_cutoff(self, Query* query, const Hits* hits) except? -1 nogil:
@@ -221,6 +224,7 @@ cdef class ScanSearch(IndexSearch):
                 row = rows[hits.strips[hit] * STRIP + lane]
                 if self.admits(query, row):
                     append(&query.waiting, (values[lane] + base) * unit, row)
+                    prefetch(self.rows.address(row, 0))
         return 0
 
 

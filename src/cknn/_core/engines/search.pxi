@@ -8,6 +8,7 @@ cdef enum:
     ANSWERS_IN_FLIGHT = 1 << 18  # entries that a batch's selectors should hold between them
     ANSWERS_PER_CALL = 1 << 21  # a search of unknown size returns early once it has this many
     WAITING_LIMIT = 1024  # nominees that may stay unmeasured, beyond twice k
+    FETCH_AHEAD = 16  # rows asked for from memory before their turn to be measured
     NO_K = 1 << 30
 
 
@@ -58,6 +59,9 @@ cdef class Search(Task):
         """The distances to the first eight of these rows, if the engine nominates."""
         return f64_splat(INFINITY)
 
+    cdef void fetch_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        """These rows may be measured soon."""
+
     def run(
         self, Py_ssize_t first, Py_ssize_t last, const int32_t[::1] order, k, bint keep_ties,
         const double[:] radii, const uint8_t[::1] mask, const int64_t[::1] row_groups, own_rows,
@@ -105,6 +109,11 @@ cdef class Search(Task):
                 self.load(count)
                 self.explore(count)
                 for i in range(count):
+                    query = &self.batch[min(i + 1, count - 1)]
+                    if query.waiting.size:
+                        self.fetch_rows(
+                            query.waiting.rows, min(query.waiting.size, <Py_ssize_t>FETCH_AHEAD)
+                        )
                     is_extreme |= self.conclude(&self.batch[i])
                     done += 1
                     ends[done] = self.n_found
@@ -210,7 +219,11 @@ cdef class Search(Task):
         if count < waiting.size:
             partial_sort(waiting.keys, waiting.rows, waiting.size, count - 1, count)
         reserve(&selector.best, count)
+        self.fetch_rows(waiting.rows, min(count, <Py_ssize_t>FETCH_AHEAD))
         for first in range(0, count, 8):
+            self.fetch_rows(
+                waiting.rows + first + FETCH_AHEAD, min(count - first - FETCH_AHEAD, <Py_ssize_t>LANES)
+            )
             f64_store(distances, self.measure_rows(query, waiting.rows + first, count - first))
             for lane in range(min(count - first, <Py_ssize_t>LANES)):
                 append(&selector.best, distances[lane], waiting.rows[first + lane])
@@ -248,6 +261,8 @@ cdef class DenseSearch(Search):
             queries, n_lanes = self.batch + first, min(count - first, <Py_ssize_t>LANES)
             for lane in range(n_lanes):
                 numbers[lane] = queries[lane].number
+            for lane in range(LANES, min(count - first, <Py_ssize_t>2 * LANES)):
+                self.queries.fetch(queries[lane].number)
             self.has_tiny |= load_checked(
                 self.queries, self.distance, numbers, n_lanes, self.panel, &shifts
             )
@@ -274,6 +289,11 @@ cdef class DenseSearch(Search):
             self.panel, query.values, self.distance.weights, self.distance.n_columns
         )
         return measure(self.distance, &pairs, query.selector.farthest)
+
+    cdef void fetch_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(count):
+            self.rows.fetch(rows[i])
 
     cdef f64v measure_rows(self, Query* query, const int64_t* rows, Py_ssize_t count) noexcept nogil:
         self.load_rows(rows, count)

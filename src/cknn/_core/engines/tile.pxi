@@ -2,10 +2,8 @@
 # nothing is stored unless some row of the strip may be near enough to a query.
 
 cdef struct Hits:
-    # One query's way through a run of strips.
-    float factor
-    float cutoff  # a row passes if offset + factor * scale * sum is at most this
-    Py_ssize_t count  # of the strips in which a row passed
+    # The strips of a run in which some row passed one query's test.
+    Py_ssize_t count
     int32_t* strips
     float* values  # of every row in those strips
 
@@ -44,20 +42,22 @@ cdef inline f32v finish(Scheme scheme, i32v total, const float* scales) noexcept
 
 
 cdef inline void scan_tile(
-    Scheme scheme, int n_queries, const Strips* strips, const uint32_t* words,
-    const uint32_t* starts, Hits* hits,
+    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, int first, Hits* hits
 ) noexcept nogil:
     cdef i32v sums[TILE_QUERIES][TILE_VECTORS]
     cdef i32v rows[TILE_VECTORS]
     cdef f32v values[TILE_VECTORS]
     cdef f32v least
     cdef const uint32_t* row_words = strips.words
-    cdef Py_ssize_t strip, word, at, n_words = strips.n_words
+    cdef const uint32_t* words = codes.words + first
+    cdef const float* offsets = strips.offsets
+    cdef const float* scales = strips.scales
+    cdef Py_ssize_t strip, word, n_words = strips.n_words
     cdef int q, v
     for strip in range(strips.count):
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
-                sums[q][v] = i32_splat(starts[q])
+                sums[q][v] = i32_splat(codes.start[first + q])
         for word in range(n_words):
             for v in range(TILE_VECTORS):
                 rows[v] = i32_load(row_words + v * WORD_LANES)
@@ -67,18 +67,24 @@ cdef inline void scan_tile(
             row_words += STRIP
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
-                at = strip * STRIP + v * WORD_LANES
                 values[v] = f32_mul_add(
-                    finish(scheme, sums[q][v], strips.scales + at),
-                    f32_splat(hits[q].factor),
-                    f32_load(strips.offsets + at),
+                    finish(scheme, sums[q][v], scales + v * WORD_LANES),
+                    f32_splat(codes.factor[first + q]),
+                    f32_load(offsets + v * WORD_LANES),
                 )
                 least = f32_min(least, values[v]) if v else values[v]
-            if f32_at_most(least, f32_splat(hits[q].cutoff)):
-                for v in range(TILE_VECTORS):
-                    f32_store(hits[q].values + hits[q].count * STRIP + v * WORD_LANES, values[v])
-                hits[q].strips[hits[q].count] = strip
-                hits[q].count += 1
+            if unlikely(f32_at_most(least, f32_splat(codes.cutoff[first + q]))):
+                note_hit(&hits[first + q], strip, values)
+        offsets, scales = offsets + STRIP, scales + STRIP
+
+
+cdef inline void note_hit(Hits* hits, Py_ssize_t strip, const f32v* values) noexcept nogil:
+    cdef float* to = hits.values + hits.count * STRIP
+    cdef int v
+    hits.strips[hits.count] = strip
+    hits.count += 1
+    for v in range(TILE_VECTORS):
+        f32_store(to + v * WORD_LANES, values[v])
 
 
 cdef inline void scan_tiles(
@@ -86,10 +92,10 @@ cdef inline void scan_tiles(
 ) noexcept nogil:
     cdef int q = 0
     while 2 * (n_queries - q) > TILE_QUERIES:  # a tile that is over half full beats going singly
-        scan_tile(scheme, TILE_QUERIES, strips, codes.words + q, codes.start + q, hits + q)
+        scan_tile(scheme, TILE_QUERIES, strips, codes, q, hits)
         q += TILE_QUERIES
     while q < n_queries:
-        scan_tile(scheme, 1, strips, codes.words + q, codes.start + q, hits + q)
+        scan_tile(scheme, 1, strips, codes, q, hits)
         q += 1
 
 

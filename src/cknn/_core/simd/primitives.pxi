@@ -16,6 +16,7 @@ cdef extern from "simd/simd.h" nogil:
         pass
 
     void prefetch(const void* address)
+    bint unlikely(bint condition)  # from Cython's own preamble
     int lowest_bit(uint64_t bits)
 
     f64v f64_load(const double* p)
