@@ -60,12 +60,12 @@ def describe():
     import faiss
     from threadpoolctl import threadpool_info
 
-    ours = subprocess.run([sys.executable, "-m", "cknn"], capture_output=True, text=True)
+    import cknn._core
+
     lines = [
         f"{cpu('model name')}, {CORES} cores",
         ", ".join(f"{name} {version(name)}" for name in PACKAGES),
-        " ".join(ours.stdout.split()),
-        f"Faiss runs {faiss.SIMDConfig.get_level_name()}, oneDAL {onedal_instruction_set()}",
+        f"cknn {cknn.__version__} runs {cknn._core.ISA}, Faiss {faiss.SIMDConfig.get_level_name()}, oneDAL {onedal_instruction_set()}",
     ]
     wanted = os.environ["OPENBLAS_CORETYPE"]
     for pool in threadpool_info():

@@ -55,6 +55,6 @@ def draw(results, path):
     ax.axvline(1, color="black", linewidth=1, linestyle="--")
     ax.margins(x=0.2, y=0.01)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set_xlabel("Speed of cknn's fit + predict, where the fastest other library is 1")
+    ax.set_xlabel("cknn's speed from raw arrays to answer, where the fastest other library is 1")
     ax.set_title(f"Geometric mean: {mean_ratio(results):.1f}x", loc="left")
     figure.savefig(path, dpi=120)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 RUNS = 3
 LEAST_SECONDS = 0.03  # quicker jobs are repeated until they fill this, to steady their best time
+MOST_SECONDS = 15  # a run this long is steady, and is not repeated
 PAUSE_SECONDS = 0.02
 WARM_UP_SECONDS = 10
 # A run is stopped at PATIENCE times the best so far, plus GRACE_SECONDS for a cold start.
@@ -49,7 +50,7 @@ def measure(contender, job, limit, pipe):
         alarm(0)
     run = contender.prepare(job)
     best, spent, runs = math.inf, 0.0, 0
-    while runs < RUNS or spent < LEAST_SECONDS:
+    while (runs < RUNS or spent < LEAST_SECONDS) and not MOST_SECONDS < best < math.inf:
         result = None  # freeing the last result is no part of the next run
         alarm(limit)
         start = time.perf_counter()
