@@ -1,0 +1,209 @@
+import subprocess
+import sys
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cknn
+
+matplotlib = pytest.importorskip("matplotlib")
+matplotlib.use("agg")
+plt = pytest.importorskip("matplotlib.pyplot")
+pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+DATA = Path(__file__).parents[1] / "data"
+POINTS, QUERY = pd.read_csv(DATA / "points.csv"), pd.read_csv(DATA / "points_query.csv")
+X, Y = POINTS[["x", "y"]], POINTS["class"]
+DISTANCES = np.sort(np.hypot(*(X.to_numpy() - QUERY.to_numpy()).T))
+POINT_PICTURES = [
+    lambda model, ax=None: cknn.plot.neighbors(model, [25, 25], ax),
+    lambda model, ax=None: cknn.plot.decision_regions(model, ax, resolution=20),
+]
+PICTURES = [*POINT_PICTURES, lambda model, ax=None: cknn.plot.k_curve(model, ax)]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def fitted(k=5, **parameters):
+    return cknn.KNeighborsClassifier(k, **parameters).fit(X, Y)
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def rendered(ax):
+    """An SVG in which plain text stays whole, while a formula is cut into its symbols."""
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg := StringIO(), format="svg")
+    return svg.getvalue()
+
+
+def test_matplotlib_is_imported_on_first_use():
+    script = (
+        f"import sys; sys.path.insert(0, {str(Path(cknn.__file__).parents[1])!r}); import cknn\n"
+        "assert 'matplotlib' not in sys.modules\n"
+        "sys.modules['matplotlib'] = None\n"
+        "cknn.plot"
+    )
+    error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert "ImportError: cknn.plot needs matplotlib" in error
+
+
+@pytest.mark.parametrize("draw", PICTURES)
+def test_draws_on_the_given_axes_or_new_ones(draw):
+    model = cknn.KNeighborsClassifierCV().fit(X, Y)
+    _, (given, other) = plt.subplots(2)
+    assert draw(model, given) is given
+    assert draw(model).figure is not given.figure
+    assert given.has_data()
+    assert not other.has_data()
+
+
+@pytest.mark.parametrize(
+    ("k", "tally", "label"),
+    [(5, ["0: 2 of 5", "1: 3 of 5"], 1), (7, ["0: 4 of 7", "1: 3 of 7"], 0)],
+)
+@pytest.mark.parametrize("query", [QUERY, QUERY.iloc[0], QUERY.to_numpy(), tuple(QUERY.iloc[0])])
+def test_neighbors_shows_the_tally_the_circle_and_the_spokes(k, tally, label, query):
+    ax = cknn.plot.neighbors(fitted(k), query)
+    assert legend(ax) == [*tally, "query"]
+    assert ax.get_title() == f"K = {k}: class {label}"
+    [circle] = ax.patches
+    assert list(circle.center) == list(QUERY.iloc[0])
+    assert circle.radius == pytest.approx(DISTANCES[k - 1])
+    assert ax.get_aspect() == 1
+    spokes = [np.hypot(*np.diff(line.get_xydata(), axis=0)[0]) for line in ax.lines]
+    assert spokes == pytest.approx(DISTANCES[:k])
+
+
+def test_unequal_scales_do_not_squeeze_the_picture():
+    model = cknn.KNeighborsClassifier().fit(X * [1000, 1], Y)
+    assert cknn.plot.neighbors(model, QUERY * [1000, 1]).get_aspect() == "auto"
+
+
+def test_a_weighted_tally_shows_each_share():
+    model = cknn.KNeighborsClassifier(3, weights="distance")
+    ax = cknn.plot.neighbors(model.fit([[1, 0], [0, 4], [-4, 0]], ["a", "b", "b"]), [0, 0])
+    assert legend(ax)[:2] == ["a: 1 of 3, 67% of the vote", "b: 2 of 3, 33% of the vote"]
+    assert ax.get_title() == "K = 3: class a"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "p"),
+    [({"metric": "manhattan"}, 1), ({"metric": "chebyshev"}, np.inf), ({"p": 3}, 3)],
+)
+def test_the_circle_is_the_metric_s_own(parameters, p):
+    model = fitted(**parameters)
+    outline = cknn.plot.neighbors(model, QUERY).collections[-1].get_paths()[0].vertices
+    radii = np.linalg.norm(outline - QUERY.to_numpy(), p, axis=1)
+    assert len(radii) > 50
+    assert radii == pytest.approx(model.kneighbors(QUERY)[0][0, -1], rel=0.02)
+
+
+@pytest.mark.parametrize("draw", POINT_PICTURES)
+def test_classes_differ_in_shape_and_in_colour(draw):
+    labels = np.arange(len(X)) % 6
+    classes = draw(cknn.KNeighborsClassifier().fit(X, labels)).collections[:6]
+    assert len({dots.get_paths()[0].vertices.tobytes() for dots in classes}) == 6
+    assert len({dots.get_facecolor().tobytes() for dots in classes}) == 6
+    for label, dots in enumerate(classes):
+        assert np.array_equal(dots.get_offsets(), X[labels == label])
+
+
+def test_of_many_classes_only_the_voters_are_listed():
+    model = cknn.KNeighborsClassifier(3).fit(X, np.arange(len(X)))
+    voters = np.sort(model.kneighbors(QUERY)[1][0])
+    assert legend(cknn.plot.neighbors(model, QUERY))[:-1] == [f"{row}: 1 of 3" for row in voters]
+
+
+@pytest.mark.parametrize("draw", POINT_PICTURES)
+@pytest.mark.parametrize("name", ["$5", "_x", "$5 to $9", r"$\nonsense$"])
+def test_text_shows_as_typed(draw, name):
+    table = X.set_axis([f"{name} across", f"{name} up"], axis=1)
+    labels = np.where(Y, name, f"{name}!")
+    ax = draw(cknn.KNeighborsClassifier().fit(table, labels))
+    assert [text.split(":")[0] for text in legend(ax)[:2]] == [name, f"{name}!"]
+    svg = rendered(ax)
+    for text in [*legend(ax), ax.get_title(), *table.columns]:
+        assert f">{text}</text>" in svg
+
+
+def test_regions_have_the_colour_of_the_predicted_class():
+    rows, labels = [[0, 0], [10, 0], [0, 10], [10, 10]], ["c", "a", "d", "b"]
+    ax = cknn.plot.decision_regions(cknn.KNeighborsClassifier(1).fit(rows, labels), resolution=4)
+    [image] = ax.images
+    colours = np.array([dots.get_facecolor()[0, :3] for dots in ax.collections])
+    quadrants = np.kron([[2, 0], [3, 1]], np.ones((2, 2), int))
+    assert np.allclose(image.get_array()[..., :3], colours[quadrants])
+    assert (image.origin, list(image.get_extent())) == ("lower", [-0.5, 10.5, -0.5, 10.5])
+
+
+def test_regions_are_blank_beyond_the_radius():
+    model = cknn.RadiusNeighborsClassifier(3, outlier_label=-1).fit([[0, 0], [10, 10]], [0, 1])
+    opacity = cknn.plot.decision_regions(model, resolution=3).images[0].get_array()[..., 3]
+    assert np.array_equal(opacity > 0, np.diag([True, False, True]))
+
+
+def test_k_curve_has_a_line_for_each_weighting_and_marks_the_best():
+    model = cknn.KNeighborsClassifierCV(ks=[1, 4, 9], cv=3, weights=["uniform", "distance"])
+    ax = cknn.plot.k_curve(model.fit(X, Y))
+    results = pd.DataFrame(model.cv_results_)
+    for line, weights in zip(ax.lines, model.weights, strict=True):
+        expected = results.loc[results["weights"] == weights, ["n_neighbors", "mean_test_score"]]
+        assert np.array_equal(line.get_xydata(), expected)
+    assert ax.collections[-1].get_offsets().tolist() == [[model.n_neighbors_, model.best_score_]]
+    assert legend(ax)[:2] == ["uniform weights", "distance weights"]
+    assert legend(ax)[2].startswith(f"best: K = {model.n_neighbors_},")
+
+
+def test_k_curve_names_the_score():
+    regressor = cknn.KNeighborsRegressorCV().fit(X, X["x"])
+    classifier = cknn.KNeighborsClassifierCV(scoring="balanced_accuracy").fit(X, Y)
+    assert cknn.plot.k_curve(regressor).get_ylabel() == "held-out R²"
+    assert cknn.plot.k_curve(classifier).get_ylabel() == "held-out balanced_accuracy"
+
+
+@pytest.mark.parametrize("draw", POINT_PICTURES)
+@pytest.mark.parametrize(
+    ("make", "error", "cause"),
+    [
+        (lambda: cknn.KNeighborsClassifier(), ValueError, "not fitted"),
+        (lambda: cknn.KNeighborsRegressor().fit(X, Y), TypeError, "not KNeighborsRegressor"),
+        (lambda: cknn.KNeighborsClassifier().fit(POINTS, Y), ValueError, "2 columns, not 3"),
+        (lambda: cknn.KNeighborsClassifier().fit(X, np.c_[Y, Y]), ValueError, "one column of"),
+    ],
+)
+def test_a_model_that_cannot_be_drawn_is_refused(draw, make, error, cause):
+    with pytest.raises(error, match=cause):
+        draw(make())
+    assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        (X[:2], "one point, but has 2 rows"),
+        (None, "query must be"),
+        ([1, 2, 3], "query has 3 features"),
+        (QUERY[["y", "x"]], "same order"),
+        (QUERY.iloc[0][["y", "x"]], "same order"),
+    ],
+)
+def test_a_query_that_is_not_one_point_is_refused(query, cause):
+    with pytest.raises(ValueError, match=cause):
+        cknn.plot.neighbors(fitted(), query)
+
+
+def test_k_curve_needs_a_fitted_model_that_chose_k():
+    with pytest.raises(TypeError, match="KNeighborsClassifierCV"):
+        cknn.plot.k_curve(fitted())
+    with pytest.raises(ValueError, match="not fitted"):
+        cknn.plot.k_curve(cknn.KNeighborsClassifierCV())
