@@ -1,0 +1,169 @@
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn import metrics
+from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+
+from cknn import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    KNeighborsRegressor,
+    KNeighborsRegressorCV,
+)
+
+KS = [1, 2, 5, 8]
+PLAIN = {KNeighborsClassifierCV: KNeighborsClassifier, KNeighborsRegressorCV: KNeighborsRegressor}
+
+
+def by_rank(distances):
+    """Weights that depend on K."""
+    return [np.arange(len(row), 0, -1) for row in distances]
+
+
+def asks_for_more(model, X, y):
+    return model.score(X, y) + model.kneighbors(X)[0].mean() + model.predict(X[:3]).sum()
+
+
+@pytest.fixture
+def data(rng):
+    X = rng.integers(0, 7, (90, 2))
+    return X, (X.sum(axis=1) + rng.integers(0, 5, 90)) // 6
+
+
+def assert_like_grid_search(estimator, X, y, cv, scoring=None, fit=None, **params):
+    weights = ["uniform", "distance", by_rank]
+    ours = estimator(KS, cv=cv, scoring=scoring, weights=weights, **params).fit(X, y, **fit or {})
+    grid = {"n_neighbors": KS, "weights": weights}
+    theirs = GridSearchCV(
+        PLAIN[estimator](**params), grid, cv=cv, scoring=scoring, error_score="raise"
+    )
+    theirs.fit(X, y, **fit or {})
+    for key in ("mean_test_score", "std_test_score"):
+        assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], rtol=1e-12, atol=1e-14)
+    for key in grid:
+        assert list(ours.cv_results_[key]) == list(theirs.cv_results_[f"param_{key}"])
+    assert {"n_neighbors": ours.n_neighbors_, "weights": ours.weights_} == theirs.best_params_
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize("distance_ties", ["first", "all"])
+@pytest.mark.parametrize(
+    ("estimator", "scoring"),
+    [
+        *[
+            (KNeighborsClassifierCV, s)
+            for s in [None, "balanced_accuracy", "f1_macro", "neg_log_loss"]
+        ],
+        *[(KNeighborsRegressorCV, s) for s in [None, "neg_mean_squared_error", asks_for_more]],
+    ],
+)
+def test_scores_equal_grid_searchs(data, estimator, scoring, distance_ties):
+    assert_like_grid_search(estimator, *data, 4, scoring, distance_ties=distance_ties)
+
+
+@pytest.mark.parametrize("estimator", PLAIN)
+def test_splitters_and_kinds_of_data(data, rng, estimator):
+    X, y = data
+    shuffled = ShuffleSplit(2, test_size=0.3, random_state=0)
+    assert_like_grid_search(estimator, X, y, GroupKFold(3), fit={"groups": np.arange(90) % 7})
+    assert_like_grid_search(estimator, sparse.csr_matrix(X), y, list(shuffled.split(X)))
+    assert_like_grid_search(estimator, cdist(X, X), y, shuffled, metric="precomputed")
+    assert_like_grid_search(estimator, X, np.c_[y, y > 0], 3, fit={"row_weight": rng.random(90)})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy"])
+def test_a_class_that_a_fold_lacks(data, scoring):
+    X, y = data
+    y = np.array(["m", "z", "b", "c"])[y]
+    y[5] = "a"
+    params = {"class_weight": "balanced", "vote_ties": "nearest"}
+    assert_like_grid_search(KNeighborsClassifierCV, X, y, 3, scoring, **params)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize(
+    ("estimator", "scoring", "score"),
+    [
+        (KNeighborsClassifierCV, "accuracy", metrics.accuracy_score),
+        (KNeighborsClassifierCV, "balanced_accuracy", metrics.balanced_accuracy_score),
+        (KNeighborsClassifierCV, "matthews_corrcoef", metrics.matthews_corrcoef),
+        (KNeighborsRegressorCV, "r2", metrics.r2_score),
+        (KNeighborsRegressorCV, "explained_variance", metrics.explained_variance_score),
+    ],
+)
+def test_leaving_out_scores_the_pooled_predictions(data, estimator, scoring, score, grouped):
+    X, y = data
+    groups = (np.arange(90) % (7 if grouped else 90)).astype(str)
+    model = estimator(KS, scoring=scoring, verify=True).fit(X, y, groups if grouped else None)
+    expected = []
+    for k in KS:
+        predicted = np.empty(90)
+        for group in set(groups):
+            out = groups == group
+            predicted[out] = PLAIN[estimator](k).fit(X[~out], y[~out]).predict(X[out])
+        expected.append(score(y, predicted))
+    assert_allclose(model.cv_results_["mean_test_score"], expected, rtol=1e-12)
+    assert set(model.cv_results_) == {"n_neighbors", "mean_test_score", "std_test_score"}
+
+
+@pytest.mark.parametrize("scale", [1e-160, 1, 1e140])
+def test_squared_errors_add_up_exactly_in_any_order(rng, scale):
+    X, y = (
+        rng.random((2**14, 2)),
+        scale * rng.normal(size=2**14) * 10.0 ** rng.integers(-8, 8, 2**14),
+    )
+    errors = KNeighborsRegressor(9).fit(X, y).predict(None) - y
+    for algorithm, n_jobs in [("brute", 1), ("kd_tree", 3)]:
+        model = KNeighborsRegressorCV(
+            [9], scoring="neg_mean_squared_error", algorithm=algorithm, n_jobs=n_jobs
+        )
+        assert model.fit(X, y).best_score_ == -math.fsum(errors * errors) / 2**14
+
+
+def test_equal_scores_go_to_the_smaller_k():
+    model = KNeighborsClassifierCV([3, 2, 4]).fit([[0]] * 5 + [[9]] * 5, [0] * 5 + [1] * 5)
+    assert (model.n_neighbors_, model.best_score_) == (2, 1)
+    assert model.kneighbors([[0]])[1].shape == (1, 2)
+
+
+@pytest.mark.parametrize(("n_rows", "largest"), [(2, 1), (20, 10), (400, 40), (5000, 100)])
+def test_the_default_ks_suit_the_rows(rng, n_rows, largest):
+    model = KNeighborsRegressorCV().fit(rng.random((n_rows, 1)), rng.random(n_rows))
+    assert model.cv_results_["n_neighbors"].tolist() == list(range(1, largest + 1))
+
+
+@pytest.mark.parametrize("estimator", PLAIN)
+def test_no_table_of_rows_by_k(rng, estimator):
+    X, y = rng.random((100_000, 1)), rng.integers(0, 2, 100_000)
+    tracemalloc.start()
+    estimator([*range(1, 201)], n_jobs=2).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000 * 200
+
+
+@pytest.mark.parametrize(
+    ("params", "groups", "message"),
+    [
+        ({"ks": [90]}, None, r"max\(ks\) = 90 is more than the 89 rows"),
+        ({"ks": [46]}, np.arange(90) % 2, "more than the 45 rows"),
+        ({"ks": [50], "cv": 2}, None, "more than the 45 rows"),
+        ({"ks": 5}, None, "ks must be the values of K"),
+        ({"ks": [0]}, None, "Each of ks must be"),
+        ({"cv": 1}, None, "cv must be"),
+        ({"cv": 3}, np.arange(90), "GroupKFold"),
+        ({"weights": []}, None, "weights must be"),
+        ({"scoring": "acuracy"}, None, "acuracy"),
+        ({}, np.arange(9), "X and groups"),
+    ],
+)
+def test_bad_requests(data, params, groups, message):
+    with pytest.raises(ValueError, match=message):
+        KNeighborsClassifierCV(**params).fit(*data, groups)

@@ -1,0 +1,21 @@
+"""Run scikit-learn's own tests of its neighbour estimators, with cknn's in their place.
+
+    python tools/scikit_learn_suite.py [pytest options]
+
+docs/scikit-learn.md says which of them fail, and why.
+"""
+
+import sys
+from pathlib import Path
+
+import pytest
+from sklearn import neighbors
+
+import cknn
+
+for name in set(cknn.__all__) & set(neighbors.__all__):
+    setattr(neighbors, name, getattr(cknn, name))
+
+folder = Path(neighbors.__file__).parent / "tests"
+files = [str(folder / name) for name in ("test_neighbors.py", "test_graph.py")]
+sys.exit(pytest.main([*files, "-p", "no:cacheprovider", *sys.argv[1:]]))
