@@ -139,6 +139,11 @@ def test_the_default_ks_suit_the_rows(rng, n_rows, largest):
     assert model.cv_results_["n_neighbors"].tolist() == list(range(1, largest + 1))
 
 
+def test_the_default_ks_leave_class_weights_something_to_do(data):
+    model = KNeighborsClassifierCV(class_weight="balanced").fit(*data)
+    assert model.cv_results_["n_neighbors"][0] == 5
+
+
 @pytest.mark.parametrize("estimator", PLAIN)
 def test_no_table_of_rows_by_k(rng, estimator):
     X, y = rng.random((100_000, 1)), rng.integers(0, 2, 100_000)

@@ -1,6 +1,7 @@
 """Rows and labels as people hold them give the answer of the clean arrays."""
 
 import datetime
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -82,6 +83,18 @@ def test_narrow_types_are_not_widened(container, dtype):
     assert model.__getstate__()["model"]["rows"].dtype == dtype
 
 
+@pytest.mark.parametrize("is_one_array", [True, False])
+def test_a_large_frame_is_copied_once(rng, is_one_array):
+    X = rng.random((3000, 100))
+    table = pd.DataFrame(X) if is_one_array else pd.DataFrame(dict(enumerate(X.T)), copy=False)
+    tracemalloc.start()
+    model = NearestNeighbors(metric=lambda a, b: 0).fit(table)  # a function needs no index
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * X.nbytes
+    assert_array_equal(model.__getstate__()["model"]["rows"], X)
+
+
 def test_a_frame_can_change_after_fit(rng):
     X = rng.random((20, 3))
     table = pd.DataFrame(X, copy=False)
@@ -110,6 +123,7 @@ def test_a_sparse_matrix_with_a_stray_column_is_refused():
     [
         np.ma.array([[1, 0], [4, 4]], mask=[[0, 1], [0, 0]]),
         pd.DataFrame([[1, None], [4, 4]], dtype="Int64"),
+        pd.DataFrame({0: [1, 4], 1: pd.Categorical([None, 4])}),
         pd.DataFrame([[1, pd.NA], [4, 4]], dtype=object),
     ],
 )

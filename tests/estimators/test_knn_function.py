@@ -7,7 +7,8 @@ from sklearn import neighbors
 import cknn
 from cknn import oracle
 
-# Correct test rows by K, as published with the UCI sets and in An Introduction to Statistical Learning.
+# Correct test rows by K, as published with the UCI sets and in
+# An Introduction to Statistical Learning.
 PUBLISHED = {
     "optdigits": dict(
         enumerate([1761, 1750, 1758, 1754, 1759, 1757, 1755, 1755, 1756, 1753, 1759], 1)

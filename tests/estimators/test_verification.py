@@ -94,26 +94,31 @@ def test_every_kind_of_search_is_checked(data, corrupt, verify):
             search()
 
 
-def test_a_full_check_finds_a_single_missed_row(data, monkeypatch):
+@pytest.fixture
+def overlook(monkeypatch):
+    """Makes every later search miss the rows marked True."""
+
+    def install(missed):
+        search = Index.search
+
+        def masked(self, queries, request, consume, **options):
+            search(self, queries, request._replace(mask=~missed), consume, **options)
+
+        monkeypatch.setattr(Index, "search", masked)
+
+    return install
+
+
+def test_a_full_check_finds_a_single_missed_row(data, overlook):
     X, y, _ = data
-    search, mask = Index.search, np.arange(200) != 7
-    monkeypatch.setattr(
-        Index,
-        "search",
-        lambda self, q, request, *a, **k: search(self, q, request._replace(mask=mask), *a, **k),
-    )
+    overlook(np.arange(200) == 7)
     with pytest.raises(VerificationError, match=r"oracle gives \[\(0.0, 7\)"):
         cknn.knn(X[7:8], X, y, 5, verify=1)
 
 
-def test_a_spot_check_samples_other_rows(data, monkeypatch):
+def test_a_spot_check_samples_other_rows(data, overlook):
     X, y, _ = data
-    search, mask = Index.search, X.sum(axis=1) > 2.3
-    monkeypatch.setattr(
-        Index,
-        "search",
-        lambda self, q, request, *a, **k: search(self, q, request._replace(mask=mask), *a, **k),
-    )
+    overlook((X * X).sum(axis=1) < 1.3)
     with pytest.raises(VerificationError, match="sampled neighbours"):
         cknn.knn([[0, 0, 0]], X, y, 5)
 

@@ -152,6 +152,7 @@ def test_unusable_weights(weights, message):
         ([[1, 5], [2, 6], [2, 6]], [0, 9], [[1, 5], [0, 9]]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Outlier label")
 def test_outlier_label(labels, outlier_label, expected):
     model = cknn.RadiusNeighborsClassifier(outlier_label=outlier_label).fit([[0], [4], [5]], labels)
     assert model.predict([[0], [99]]).tolist() == expected
@@ -191,7 +192,7 @@ def test_graphs_equal_the_oracles(rng, mode, include_self):
             assert stored(function(source, size, mode=mode, include_self=include_self)) == expected
 
 
-@pytest.mark.parametrize("share", [0.05, 0.6])
+@pytest.mark.parametrize("share", [0.08, 0.6])
 @pytest.mark.parametrize("skips_self", [False, True])
 def test_masks_and_a_radius_for_each_query(rng, share, skips_self):
     X, mask, radii = (

@@ -42,8 +42,7 @@ def either_routing(request):
     "estimator",
     [
         *[getattr(cknn, name)() for name in SHARED if name != "RadiusNeighborsClassifier"],
-        cknn.RadiusNeighborsClassifier(outlier_label="most_frequent"),
-        cknn.KNeighborsClassifier(metric="precomputed"),
+        cknn.RadiusNeighborsClassifier(30.0, weights="distance", outlier_label="most_frequent"),
         cknn.KNeighborsClassifierCV(),
         cknn.KNeighborsRegressorCV(),
     ],

@@ -60,10 +60,7 @@ def effective_metric(
         _check_power(p)
     if callable(metric):
         return metric, params
-    name = ALIASES.get(metric, metric) if isinstance(metric, str) else None
-    if name not in NAMES:
-        refuse(argument, f"a function of two rows or one of {', '.join(sorted(NAMES))}", metric)
-
+    name = _check_name(argument, metric)
     if name == "minkowski":
         if "p" in params and p is not None:
             warn("p in metric_params takes the place of the parameter p.", SyntaxWarning)
@@ -88,7 +85,7 @@ def check_metric(metric: MetricLike, params: dict[str, Any], rows: Rows) -> Metr
     """What the search needs to know of an effective metric."""
     if callable(metric) and (metric is not euclid_dist or params):
         return Metric("external", {}, partial(_call_on_pairs, metric, params))
-    name = "euclidean" if callable(metric) else ALIASES.get(metric, metric)
+    name = "euclidean" if callable(metric) else _check_name("metric", metric)
     n_rows, n_columns = rows.shape
     given = {key: value for key, value in params.items() if value is not None}
     for_scipy = name in SCIPY_METRICS or (name in SCIPY_IF_WEIGHTED and "w" in given)
@@ -140,6 +137,13 @@ def check_algorithm(algorithm: Any, metric: Metric, rows: Rows) -> str:
         warn("algorithm='kd_tree' needs dense rows, so these sparse ones are searched without it.")
         return "auto"
     return "auto" if algorithm == "ball_tree" else str(algorithm)
+
+
+def _check_name(argument: str, metric: object) -> str:
+    name = ALIASES.get(metric, metric) if isinstance(metric, str) else ""
+    if name not in NAMES:
+        refuse(argument, f"a function of two rows or one of {', '.join(sorted(NAMES))}", metric)
+    return name
 
 
 def _check_power(p: Any) -> float:
@@ -194,13 +198,18 @@ def _call_on_pairs(
 ) -> Floats:
     def each(block: Rows) -> list[Any]:
         block = block.astype(np.float64)  # a copy, in which differences of bytes cannot wrap
-        return [block[[i]] for i in range(block.shape[0])] if is_sparse(block) else list(block)
+        return (
+            [block[i : i + 1] for i in range(block.shape[0])] if is_sparse(block) else list(block)
+        )
 
     distance = partial(function, **params) if params else function
     others = each(rows)
     table = np.empty((queries.shape[0], len(others)))
     for i, query in enumerate(each(queries)):
-        table[i] = np.ravel([distance(query, row) for row in others])
+        distances = np.ravel([distance(query, row) for row in others])
+        if len(distances) != len(others):
+            raise ValueError("The metric must return a single number for two rows.")
+        table[i] = distances
     return table
 
 

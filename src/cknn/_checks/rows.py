@@ -14,6 +14,8 @@ from cknn._search import Rows
 
 # Columns are interleaved this many rows at a time, so that the lines being written stay in cache.
 ROWS_PER_STRIPE = 4096
+# Up to this many values, copying a data frame twice is faster than taking it apart.
+SMALL_FRAME = 1 << 16
 NAMES_SHOWN = 10
 
 
@@ -135,11 +137,9 @@ def as_numbers(column: NDArray[Any], name: str) -> NDArray[Any]:
 
 def _from_table(table: Any, headers: list[Any], name: str) -> tuple[Rows, bool]:
     if is_pandas(table):
-        head = table.iloc[:1]
-        view = head.to_numpy()
-        # Two conversions share memory only if pandas keeps the whole table as one array.
-        if is_searchable(view.dtype) and np.may_share_memory(view, head.to_numpy()):
-            return table.to_numpy(), False
+        is_plain = all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(table.dtypes))
+        if is_plain and (table.size <= SMALL_FRAME or _is_one_array(table)):
+            return as_rows(table.to_numpy(), name)
         columns = [column for _, column in table.items()]
     else:
         columns = [table[header] for header in headers]
@@ -148,6 +148,12 @@ def _from_table(table: Any, headers: list[Any], name: str) -> tuple[Rows, bool]:
         for header, column in zip(headers, columns, strict=True)
     ]
     return _interleave(numbers), True
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Only then do two conversions of a pandas frame share memory."""
+    head = frame.iloc[:1]
+    return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
 def _interleave(columns: list[NDArray[Any]]) -> NDArray[Any]:
@@ -163,8 +169,8 @@ def _interleave(columns: list[NDArray[Any]]) -> NDArray[Any]:
 def _canonical_csr(matrix: Any, name: str, is_graph: bool) -> tuple[Rows, bool]:
     if is_graph and matrix.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
-            f"{name} is a graph in {matrix.format} format, which cannot tell a distance of 0 from "
-            "a missing one. Build it as CSR."
+            f"{name} is a sparse graph in {matrix.format} format, which cannot tell a distance "
+            "of 0 from a missing one. Build it as CSR."
         )
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")

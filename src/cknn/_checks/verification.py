@@ -26,9 +26,10 @@ FIRST_CHECK_SECONDS = 5e-5
 LARGE_BATCH = 4096
 WATCHED_PAIRS = 1 << 20
 # A spot check recomputes at most this many of the neighbours' distances, fewer if they would take
-# more than this many values, and those of half as many other rows.
+# more than this many values, and those of a few other rows.
 SAMPLED_NEIGHBORS = 16
 SAMPLED_VALUES = 1 << 13
+SAMPLED_OTHERS = 4
 # Of a longer answer, a spot check reads only this many neighbours, and not their vote.
 LONGEST_ANSWER = 4096
 # A prime above any count of rows: its multiples, modulo the count, are scattered and distinct.
@@ -56,7 +57,7 @@ class Audit:
     def __init__(
         self, index: Index, queries: Rows | None, request: Request, verify: Verify, is_first: bool
     ) -> None:
-        self.passed: list[tuple[int, list[oracle.Neighbor]]] = []
+        self._answers: list[tuple[int, list[oracle.Neighbor]]] = []
         self._rows, self._metric, self._request = index.rows, index.metric, request
         self._skips_self = queries is None
         self._queries = index.rows if queries is None else queries
@@ -74,7 +75,9 @@ class Audit:
     def __call__(self, where: Where, found: Neighbors) -> None:
         if self._chosen is not None:
             for position in np.flatnonzero(self._chosen[where]).tolist():
-                self._check_in_full(query_number(where, position), _answer(found, position))
+                query, answer = query_number(where, position), _answer(found, position)
+                self._check_order(query, answer)
+                self._answers.append((query, answer))
         elif perf_counter() >= self._next_check and self._lock.acquire(blocking=False):
             start = perf_counter()
             position = self._scattered(len(found.offsets) - 1)
@@ -82,6 +85,13 @@ class Audit:
             self._spot_check(query_number(where, position), answer)
             self._next_check = start + (perf_counter() - start) / TIME_SHARE
             self._lock.release()  # not after a failure, which ends the search
+
+    def finish(self) -> Passed:
+        """Make the full checks. They are slow, and only the calling thread can be interrupted."""
+        if self._chosen is not None:
+            for query, answer in sorted(self._answers):
+                self._check_in_full(query, answer)
+        return self._answers
 
     def _scattered(self, count: int) -> int:
         self._turn += 1
@@ -115,24 +125,26 @@ class Audit:
                 "Use verify='auto' or verify=False."
             )
         _compare(query, "neighbours", answer, expected)
-        self.passed.append((query, answer))
 
-    def _spot_check(self, query: int, answer: list[oracle.Neighbor]) -> None:
-        k, radius = self._request.k, self._request.radius
-        is_whole = len(answer) <= LONGEST_ANSWER
+    def _check_order(self, query: int, answer: list[oracle.Neighbor]) -> None:
+        """All that can be said of an answer without computing a distance."""
+        k = self._request.k
+        if k is not None and len(answer) < min(k, LONGEST_ANSWER):
+            mismatch(query, "number of neighbours", len(answer), k)
         returned = {number: distance for distance, number in answer}
         ranked = sorted((d, n) for n, d in returned.items() if self._is_eligible(query, n))
         _compare(query, "choice and order of rows", answer, self._select(query, ranked))
-        if is_whole and k is not None and len(answer) < k:
-            mismatch(query, "number of neighbours", len(answer), k)
 
+    def _spot_check(self, query: int, answer: list[oracle.Neighbor]) -> None:
+        self._check_order(query, answer)
+        radius, is_whole = self._request.radius, len(answer) <= LONGEST_ANSWER
         # A function of the user's defines its own values, and need not repeat them.
         if self._metric.pairwise is None:
             affordable = SAMPLED_VALUES // values_per_distance(self._metric, self._rows)
             count = min(max(affordable, 2), SAMPLED_NEIGHBORS)
             sample = answer[:: -max(math.ceil(len(answer) / count), 1)][::-1]
-            others = {self._scattered(self._rows.shape[0]) for _ in range(count // 2)}
-            numbers = [n for _, n in sample]
+            others = {self._scattered(self._rows.shape[0]) for _ in range(min(count, SAMPLED_OTHERS))}
+            returned, numbers = {n for _, n in answer}, [n for _, n in sample]
             numbers += [n for n in others if n not in returned and self._is_eligible(query, n)]
             # Every row up to this place in the order belongs in the answer.
             if is_whole and radius is not None:
@@ -143,7 +155,7 @@ class Audit:
             expected = [n for n in self._rank(query, numbers) if n <= limit or n[1] in returned]
             _compare(query, "sampled neighbours", sample, expected)
         if is_whole:
-            self.passed.append((query, answer))
+            self._answers.append((query, answer))
 
 
 def query_number(where: Where, position: int) -> int:

@@ -14,7 +14,8 @@ PARAMETERS = {
     Whether the graph holds the neighbours' distances, or ones.""",
     "ks": """sequence of int, optional
     The values of K to compare. By default, 1 up to twice the square root of the number of rows,
-    but up to at least 10 and at most 100, as far as the rows allow.""",
+    but up to at least 10 and at most 100, as far as the rows allow. A classifier with
+    `class_weight` starts at 5, since weights can do little in a smaller vote.""",
     "cv": """None, int, splitter or iterable of (train, test), default=None
     None leaves out each row in turn, or its whole group if `fit` is given `groups`. An integer
     is a number of unshuffled folds, stratified for a classifier.""",

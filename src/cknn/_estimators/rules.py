@@ -184,6 +184,12 @@ class Election(Rule):
                 f"No neighbors found within the radius of {_list_queries(outliers)}. "
                 "Use a larger radius, or set outlier_label."
             )
+        for label, labels in zip(self.outlier_labels, self.outputs, strict=True):
+            if label not in labels.classes:
+                warn(
+                    f"Outlier label {label} is not in training classes, so that every class has "
+                    f"probability 0 for {_list_queries(outliers)}."
+                )
         return self.outlier_labels
 
     def _ballots(
@@ -232,10 +238,7 @@ class Posterior(Election):
 
     def _answer_outliers(self, tables: Tables, outliers: Integers) -> None:
         for output, label in enumerate(self._labels_for(outliers)):
-            is_label = self.outputs[output].classes == label
-            tables[output][outliers] = is_label
-            if not is_label.any():
-                warn(f"Outlier label {label} is not in training classes: outliers get all zeros.")
+            tables[output][outliers] = self.outputs[output].classes == label
 
     def _result(self, tables: Tables) -> Any:
         return tables[0] if len(tables) == 1 else tables

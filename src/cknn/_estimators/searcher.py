@@ -142,9 +142,10 @@ class Searcher:
         return None
 
     def _end(self, audit: Audit) -> Passed:
+        passed = audit.finish()
         if audit.n_queries:
             self._is_unverified = False
-        return audit.passed
+        return passed
 
 
 def _audit_and_consume(audit: Audit, consume: Consumer, where: Where, found: Neighbors) -> None:

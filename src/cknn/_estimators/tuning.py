@@ -37,6 +37,9 @@ Scoring: TypeAlias = str | Scorer | None
 # The best K grows more slowly than the square root of the rows. The default `ks` ends at twice
 # that root, within these limits.
 DEFAULT_LARGEST_K = (10, 100)
+# Class weights act only where classes meet in a vote, so plain accuracy would choose a K too small
+# for them to matter. With them, the default `ks` starts at the plain estimator's default.
+SMALLEST_WEIGHTED_K = 5
 
 
 class Fold(NamedTuple):
@@ -152,7 +155,8 @@ class ChoosesK(KPredictor):
         if self.ks is None:
             least, most = DEFAULT_LARGEST_K
             largest = min(max(2 * math.isqrt(n_rows), least), most, max(available, 1))
-            ks = list(range(1, largest + 1))
+            smallest = 1 if getattr(self, "class_weight", None) is None else SMALLEST_WEIGHTED_K
+            ks = list(range(min(smallest, largest), largest + 1))
         elif isinstance(self.ks, Iterable):
             ks = sorted({check_count("Each of ks", k) for k in self.ks})
         else:
