@@ -18,7 +18,11 @@ def test_page(page):
 @pytest.mark.parametrize(
     "documented",
     [
-        *(getattr(cknn, name) for name in cknn.__all__ if name not in ("oracle", "VerificationError")),
+        *(
+            getattr(cknn, name)
+            for name in cknn.__all__
+            if name not in ("oracle", "VerificationError")
+        ),
         cknn.NearestNeighbors.kneighbors,
         cknn.NearestNeighbors.radius_neighbors,
     ],

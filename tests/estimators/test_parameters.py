@@ -158,6 +158,14 @@ def test_bad_arguments_of_a_search(method, arguments, message):
         getattr(NearestNeighbors(n_neighbors=1).fit(np.eye(3)), method)(**arguments)
 
 
+def test_k_can_be_left_to_each_search():
+    model = KNeighborsClassifier(None).fit([[0], [1]], [0, 1])
+    assert model.kneighbors([[1]], 2, return_distance=False).tolist() == [[1, 0]]
+    for search in (model.predict, model.kneighbors):
+        with pytest.raises(ValueError, match="n_neighbors must be"):
+            search([[1]])
+
+
 def test_sparse_rows_refuse_what_would_make_them_dense():
     X = sparse.csr_matrix(np.eye(3))
     with pytest.raises(ValueError, match="not valid for sparse input"):

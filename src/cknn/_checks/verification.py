@@ -143,7 +143,9 @@ class Audit:
             affordable = SAMPLED_VALUES // values_per_distance(self._metric, self._rows)
             count = min(max(affordable, 2), SAMPLED_NEIGHBORS)
             sample = answer[:: -max(math.ceil(len(answer) / count), 1)][::-1]
-            others = {self._scattered(self._rows.shape[0]) for _ in range(min(count, SAMPLED_OTHERS))}
+            others = {
+                self._scattered(self._rows.shape[0]) for _ in range(min(count, SAMPLED_OTHERS))
+            }
             returned, numbers = {n for _, n in answer}, [n for _, n in sample]
             numbers += [n for n in others if n not in returned and self._is_eligible(query, n)]
             # Every row up to this place in the order belongs in the answer.

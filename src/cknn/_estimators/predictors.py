@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from cknn._checks.parameters import Weights, check_choice, check_weights
+from cknn._checks.parameters import Weights, check_choice, check_weights, refuse
 from cknn._checks.targets import Labels, Values, check_labels, check_values
 from cknn._estimators import scores
 from cknn._estimators.base import NeighborsBase, Plan
@@ -80,6 +80,8 @@ class KPredictor(KSearch, Predictor):
         return Request(super()._request().k, keep_ties=self._is_ragged())
 
     def _voters(self, plan: Plan, queries: Rows | None) -> Request:
+        if plan.request.k is None:
+            refuse("To predict, n_neighbors", "an integer of at least 1", None)
         return plan.request
 
     def _is_ragged(self) -> bool:

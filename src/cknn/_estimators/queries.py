@@ -16,7 +16,8 @@ class KSearch(NeighborsBase):
     n_neighbors: int | None
 
     def _request(self) -> Request:
-        return Request(check_count("n_neighbors", self.n_neighbors))
+        k = self.n_neighbors  # as in scikit-learn, None leaves it to each search
+        return super()._request()._replace(k=None if k is None else check_count("n_neighbors", k))
 
     def _nearest(self, X: Any, n_neighbors: int | None, mask: Any) -> tuple[Neighbors, int]:
         searcher, settings, request, _ = self._plan()
@@ -89,8 +90,9 @@ class RadiusSearch(NeighborsBase):
     radius: float | None
 
     def _request(self) -> Request:
-        check_radius(self.radius)
-        return Request()
+        if self.radius is not None:
+            check_radius(self.radius)
+        return super()._request()
 
     def _radius_request(self, plan: Plan, queries: Rows | None, radius: Any = None) -> Request:
         radius = self.radius if radius is None else radius

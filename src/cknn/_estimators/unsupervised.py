@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._checks.metrics import MetricLike
-from cknn._checks.parameters import Verify, check_count, check_radius, refuse
+from cknn._checks.parameters import Verify, check_count, refuse
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
 from cknn._estimators.queries import KSearch, RadiusSearch, check_mode
-from cknn._search import Progress, Request
+from cknn._search import Progress
 
 Self = TypeVar("Self", bound="Unsupervised")
 
@@ -68,12 +68,6 @@ class NearestNeighbors(KSearch, RadiusSearch, Unsupervised):
         progress: bool | Progress = False,
     ) -> None:
         self._keep(locals())
-
-    def _request(self) -> Request:
-        # Either may be None, and then be given with each search.
-        if self.radius is not None:
-            check_radius(self.radius)
-        return Request() if self.n_neighbors is None else super()._request()
 
 
 class Transformer(Unsupervised, ABC):

@@ -1,7 +1,7 @@
 # Numbering labels in order of first appearance, by hashing: sorting them would cost more than
 # building the index does.
 
-# 2^64 over the golden ratio: multiplying by it spreads consecutive integers evenly over the top bits.
+# 2^64 over the golden ratio: multiplying by it spreads consecutive integers over the top bits.
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
 cdef int FIRST_TABLE_BITS = 10
 
