@@ -202,7 +202,7 @@ def search(case, engine, n_threads=1):
     rows = scipy.sparse.csr_array(case.rows.astype(float)) if engine == "sparse" else case.rows
     algorithm = {"tree": "kd_tree", "scan": "brute"}.get(engine, "auto")
     with (
-        mock.patch.object(choice, "cell_rows", lambda *_: case.cell_rows),
+        mock.patch.object(choice, "cell_rows", lambda *_: (case.cell_rows, 4 * case.cell_rows)),
         mock.patch.object(threads, "CYCLES_PER_THREAD", 1),
         mock.patch.object(job, "CYCLES_PER_THREAD", 1),
         mock.patch.object(Index, "_repays", lambda *_: engine != "direct"),

@@ -21,6 +21,7 @@ include "distance/formulas.pxi"
 include "distance/proxy.pxi"
 include "distance/survey.pxi"
 
+include "select/pool.pxi"
 include "select/partial_sort.pxi"
 include "select/selector.pxi"
 

@@ -26,22 +26,22 @@ def column_importance(recipe: Recipe) -> Floats:
 
 
 def partition(
-    rows: DenseRows, leaf_size: int, n_threads: int
+    rows: DenseRows, leaf_sizes: tuple[int, int], n_threads: int
 ) -> tuple[NDArray[np.void], NDArray[np.int32], int]:
     """The nodes, level by level; the rows' order; and the number of levels."""
     n_rows = len(rows.array)
-    order = np.arange(n_rows, dtype=np.int32)
+    order = np.arange(n_rows + kernels.LEAF_ROWS, dtype=np.int32)  # a leaf is read whole
     importance = column_importance(rows.recipe)
     # Past this depth splits have been lopsided for long, and halving blindly keeps the build n log n.
-    patience = 3 + 2 * math.ceil(math.log(max(n_rows / leaf_size, 1), 8))
+    patience = 3 + 2 * math.ceil(math.log(max(n_rows / leaf_sizes[0], 1), 8))
     levels: list[NDArray[np.void]] = []
     level = np.zeros(1, kernels.NODE)
     level["parent"], level["count"][0, 0] = -1, n_rows
     n_nodes = 0
 
     def split(first: int, last: int, check: Check) -> None:
-        splitter = kernels.Splitter(rows.matrix, importance, rows.frames, check)
-        splitter.split_nodes(level[first:last], order, leaf_size, len(levels) < patience)
+        splitter = kernels.Splitter(rows.matrix, importance, rows.frames, *leaf_sizes, check)
+        splitter.split_nodes(level[first:last], order, len(levels) < patience)
 
     while len(level):
         run_range(split, len(level), SPLIT_CYCLES * level["count"].sum() / len(level), n_threads)
@@ -97,7 +97,7 @@ class TreeEngine(IndexEngine):
     def __init__(self, rows: DenseRows, n_threads: int) -> None:
         dtype, n_rows = point_type(rows), len(rows.array)
         self.recipe = recipe = for_points_in(rows.recipe, dtype)
-        nodes, order, depth = partition(rows, kernels.LEAF_ROWS, n_threads)
+        nodes, order, depth = partition(rows, (kernels.LEAF_ROWS, kernels.LEAF_ROWS), n_threads)
         boxes = aligned_empty(len(nodes) * recipe.n_axes * 16, dtype)
         columns = np.zeros(n_rows * recipe.n_axes + kernels.LEAF_ROWS, dtype)
         self.tree = kernels.KdTree(
@@ -117,7 +117,7 @@ class ScanEngine(IndexEngine):
     search_type = kernels.ScanSearch
     smallest_block = 64
 
-    def __init__(self, rows: DenseRows, cell_rows: int, n_threads: int) -> None:
+    def __init__(self, rows: DenseRows, cell_rows: tuple[int, int], n_threads: int) -> None:
         self.recipe = recipe = for_points_in(rows.recipe, np.dtype(np.float64))
         n_rows, n_words = len(rows.array), -(-recipe.n_axes // 4)
         nodes, order, depth = partition(rows, cell_rows, n_threads)

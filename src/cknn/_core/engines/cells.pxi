@@ -143,13 +143,12 @@ cdef class CellTree(BoxTree):
         """The grid spans the sample, or twice what nine tenths of it span if that is less."""
         cdef double peaks[RANK_LIMIT]
         cdef int64_t unused[RANK_LIMIT]
-        cdef Py_ssize_t axis, n_peaks = CENTRE_PANELS * LANES
+        cdef Py_ssize_t axis, n_peaks = RANK_LIMIT
         cdef int which
         cdef f64v peak
         cdef double span, most
-        memset(peaks, 0, sizeof(peaks))
         memset(unused, 0, sizeof(unused))
-        for which in range(CENTRE_PANELS):
+        for which in range(n_peaks // LANES):
             self.load_sample(rows, count, which, panel)
             fold_rows(LMAX, 1, panel, LANES, self.distance.n_axes, centre, &peak)
             f64_store(peaks + which * LANES, peak)

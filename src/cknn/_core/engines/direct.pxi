@@ -2,6 +2,7 @@
 
 cdef enum:
     DIRECT_BATCH = 32  # queries that share the cost of gathering each panel
+    DIRECT_ANSWERS = 1 << 16
 
 
 @cython.final
@@ -13,6 +14,7 @@ cdef class DirectSearch(DenseSearch):
     ):
         self.rows, self.distance, self.has_tiny, self.queries = rows, distance, has_tiny, queries
         self.first_row, self.last_row, self.batch_size = first_row, last_row, DIRECT_BATCH
+        self.batch_answers = DIRECT_ANSWERS
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef int64_t rows[LANES]

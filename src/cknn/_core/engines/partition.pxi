@@ -26,9 +26,15 @@ NODE = np.dtype(
 )
 
 cdef enum:
-    FEWEST_SAMPLES = 8
-    MOST_SAMPLES = 64
+    # Splits are judged on a sample of panels.
+    ROWS_PER_PANEL = 96
+    MOST_PANELS = RANK_LIMIT // LANES
+    MOST_SAMPLED_COLUMNS = 1 << 18
     SPLIT_CHUNK = 512
+
+# Fitted to the best cell sizes for Gaussian rows of 4 to 64 columns.
+cdef double LOW_RATIO = 0.33
+cdef double LEAF_DOUBLINGS = 9
 
 
 cdef Node* nodes_of(array):
@@ -55,20 +61,26 @@ def sprout(level, Py_ssize_t first_number):
 
 @cython.final
 cdef class Splitter(Task):
-    """`importance` weighs each column's variance. `frames` are those of `survey`, or None."""
+    """`importance` weighs each column's variance. `frames` are those of `survey`, or None. So few
+    rows as `small_leaf` are never split, and more than `large_leaf` always are."""
 
     cdef Matrix rows
     cdef const double* importance
     cdef const double* frames
     cdef int32_t* spare
+    cdef double* sample
+    cdef Py_ssize_t small_leaf, large_leaf, most_panels
 
-    def __init__(self, Matrix rows, importance, frames, check):
+    def __init__(self, Matrix rows, importance, frames, small_leaf, large_leaf, check):
         self.rows, self.check = rows, check
+        self.small_leaf, self.large_leaf = small_leaf, large_leaf
+        self.most_panels = min(1 + MOST_SAMPLED_COLUMNS // rows.n_columns, <Py_ssize_t>MOST_PANELS)
+        self.sample = self.allocate_panel(self.most_panels * rows.n_columns)
         self.importance = first_of(importance)
         if frames is not None:
             self.frames = first_of(frames.reshape(-1))
 
-    def split_nodes(self, array, int32_t[::1] order, Py_ssize_t leaf_size, bint by_value):
+    def split_nodes(self, array, int32_t[::1] order, bint by_value):
         """Divide each node, given with all its rows in child 0, among up to eight children."""
         cdef Node* nodes = nodes_of(array)
         cdef Py_ssize_t i, n_nodes = len(array), largest = 0
@@ -77,97 +89,131 @@ cdef class Splitter(Task):
         self.spare = <int32_t*>self.allocate(largest * sizeof(int32_t))
         with nogil:
             for i in range(n_nodes):
-                self.split_node(&nodes[i], &order[0], leaf_size, by_value)
+                self.split_node(&nodes[i], &order[0], by_value)
 
-    cdef int split_node(
-        self, Node* node, int32_t* order, Py_ssize_t leaf_size, bint by_value
-    ) except -1 nogil:
+    cdef int split_node(self, Node* node, int32_t* order, bint by_value) except -1 nogil:
+        """Keep splitting the largest branch."""
         cdef int lane, largest, new
         cdef Py_ssize_t count, n_first
-        cdef bint are_copies
-        node.n_children, node.kind[0] = 1, LEAF
+        cdef Child kind
+        node.n_children, node.kind[0] = 1, self.kind_for(node.count[0])
         while node.n_children < LANES:
-            largest, count, new = -1, leaf_size, node.n_children
+            largest, count, new = -1, 0, node.n_children
             for lane in range(new):
-                if node.kind[lane] == LEAF and node.count[lane] > count:
+                if node.kind[lane] == BRANCH and node.count[lane] > count:
                     largest, count = lane, node.count[lane]
             if largest < 0:
                 break
-            n_first = self.split(order + node.start[largest], count, by_value, &are_copies)
-            node.count[largest], node.kind[largest] = n_first, COPIES if are_copies else LEAF
+            n_first = self.split(order + node.start[largest], count, by_value, &kind)
+            node.count[largest], node.kind[largest] = n_first, kind
             if n_first < count:
                 node.start[new], node.count[new] = node.start[largest] + n_first, count - n_first
-                node.kind[new], node.n_children = LEAF, new + 1
-            self.spend(MOST_SAMPLES * self.rows.n_columns)
-        for lane in range(node.n_children):
-            if node.kind[lane] == LEAF and node.count[lane] > leaf_size:
-                node.kind[lane] = BRANCH
+                node.kind[new], node.n_children = self.kind_for(count - n_first), new + 1
+            self.spend(self.most_panels * LANES * self.rows.n_columns)
         return 0
 
+    cdef inline Child kind_for(self, Py_ssize_t count) noexcept nogil:
+        return LEAF if count <= self.small_leaf else BRANCH
+
     cdef Py_ssize_t split(
-        self, int32_t* order, Py_ssize_t count, bint by_value, bint* are_copies
+        self, int32_t* order, Py_ssize_t count, bint by_value, Child* kind
     ) except -1 nogil:
-        """Partition these rows in two, and return the size of the first part."""
-        cdef int32_t samples[MOST_SAMPLES]
-        cdef Py_ssize_t n_samples = min(FEWEST_SAMPLES + count // 32, <Py_ssize_t>MOST_SAMPLES)
-        cdef Py_ssize_t i, column, n_first = 0, n_copies = 1, stride = count // n_samples
-        cdef double pivot
+        """Partition these rows in two, and give the size and kind of the first part."""
+        cdef int64_t samples[MOST_PANELS * LANES]
+        cdef Py_ssize_t n_panels = max(min(1 + count // ROWS_PER_PANEL, self.most_panels), 1)
+        cdef Py_ssize_t i, column, n_first = 0, n_copies = 1, stride = count // (n_panels * LANES)
         cdef uint32_t jitter = order[0]
-        for i in range(n_samples):
+        for i in range(n_panels * LANES):
             jitter = jitter * 1664525u + 1013904223u  # even strides would fall in step with a grid
             samples[i] = order[i * stride + (<uint64_t>jitter * stride >> 32)]
-        for i in range(1, n_samples):
+        for i in range(1, n_panels * LANES):
             n_copies += self.rows.are_copies(samples[0], samples[i])
-        are_copies[0] = 2 * n_copies > n_samples
-        if are_copies[0]:
+        if 2 * n_copies > n_panels * LANES:
+            kind[0] = COPIES
             return self.partition(order, count, 0, 0, samples[0])
+        self.load_sample(samples, n_panels)
+        if count <= self.large_leaf and n_panels > 1 and count <= self.worthwhile_leaf(n_panels):
+            kind[0] = LEAF
+            return count
         if by_value:
-            column = self.widest_column(samples, n_samples)
-            pivot = self.pivot(samples, n_samples, column)
-            n_first = self.partition(order, count, column, pivot, -1)
-        return n_first if 0 < n_first < count else count // 2
+            column = self.widest_column(n_panels)
+            n_first = self.partition(order, count, column, self.pivot(n_panels, column), -1)
+        n_first = n_first if 0 < n_first < count else count // 2
+        kind[0] = self.kind_for(n_first)
+        return n_first
 
     cdef inline double coordinate(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         cdef double value = self.rows.value(row, column)
         return (value - self.frames[2 * row]) * self.frames[2 * row + 1] if self.frames else value
 
-    cdef Py_ssize_t widest_column(self, const int32_t* samples, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t i, column, widest = 0
-        cdef double origin, offset, total, squares, spread, greatest = 0
+    cdef inline double* sampled(self, Py_ssize_t panel, Py_ssize_t column) noexcept nogil:
+        return self.sample + (panel * self.rows.n_columns + column) * LANES
+
+    cdef void load_sample(self, const int64_t* rows, Py_ssize_t n_panels) noexcept nogil:
+        cdef Py_ssize_t panel, column, lane
+        for panel in range(n_panels):
+            self.rows.gather(rows + panel * LANES, LANES, self.sampled(panel, 0))
+            for column in range(self.rows.n_columns if self.frames else 0):
+                for lane in range(LANES):
+                    self.sampled(panel, column)[lane] = self.coordinate(rows[panel * LANES + lane], column)
+
+    cdef double worthwhile_leaf(self, Py_ssize_t n_panels) noexcept nogil:
+        """Small leaves pay where boxes can rule them out, which is where the rows fill few
+        dimensions, however many columns they have. There, some pairs are far closer than most:
+        the ratio of squared distances below is 0.15 in two dimensions, 0.5 in eight, 0.7 in 32."""
+        cdef double squares[RANK_LIMIT]
+        cdef int64_t unused[RANK_LIMIT]
+        cdef Py_ssize_t panel, column, other, count = n_panels * LANES
+        cdef f64v total, gap
+        memset(squares, 0, sizeof(squares))
+        memset(unused, 0, sizeof(unused))
+        for panel in range(n_panels):
+            total, other = f64_splat(0), (panel + 1) % n_panels
+            for column in range(self.rows.n_columns):
+                gap = f64_sub(f64_load(self.sampled(panel, column)), f64_load(self.sampled(other, column)))
+                total = f64_add_product(total, f64_mul(gap, gap), f64_splat(self.importance[column]))
+            f64_store(squares + panel * LANES, f64_min(total, f64_splat(INFINITY)))
+        sort_by_rank(squares, unused, count)
+        return self.small_leaf * pow(
+            2, LEAF_DOUBLINGS * (squares[count // 10] / squares[count // 2] - LOW_RATIO)
+        )
+
+    cdef Py_ssize_t widest_column(self, Py_ssize_t n_panels) noexcept nogil:
+        cdef Py_ssize_t panel, column, widest = 0
+        cdef double total, spread, greatest = 0
+        cdef f64v origin, offset, sums, squares
         for column in range(self.rows.n_columns):
-            origin, total, squares = self.coordinate(samples[0], column), 0, 0
-            for i in range(1, count):
-                offset = self.coordinate(samples[i], column) - origin
-                total += offset
-                squares += offset * offset
-            spread = (squares * count - total * total) * self.importance[column]
+            origin = f64_splat(self.sampled(0, column)[0])
+            sums = squares = f64_splat(0)
+            for panel in range(n_panels):
+                offset = f64_sub(f64_load(self.sampled(panel, column)), origin)
+                sums, squares = f64_add(sums, offset), fold(L2, squares, offset)
+            total = f64_total(sums)
+            spread = (f64_total(squares) * n_panels * LANES - total * total) * self.importance[column]
             widest = column if spread > greatest else widest
             greatest = spread if spread > greatest else greatest
         return widest
 
-    cdef double pivot(
-        self, const int32_t* samples, Py_ssize_t count, Py_ssize_t column
-    ) noexcept nogil:
+    cdef double pivot(self, Py_ssize_t n_panels, Py_ssize_t column) noexcept nogil:
         """The mean, which tends to fall between clusters. If a long tail has dragged it aside, the
         mean of the larger side, and so on."""
-        cdef double values[MOST_SAMPLES]
-        cdef double total = 0, pivot, better, low = -INFINITY, high = INFINITY
-        cdef Py_ssize_t i, n_inside, n_below = 0, n_better
-        for i in range(count):
-            values[i] = self.coordinate(samples[i], column)
-            total += values[i]
-        pivot = total / count
-        for i in range(count):
-            n_below += values[i] <= pivot
+        cdef double values[MOST_PANELS * LANES]
+        cdef double total, pivot, better, low = -INFINITY, high = INFINITY
+        cdef Py_ssize_t i, n_inside, n_below, n_better, count = n_panels * LANES
+        cdef f64v sums = f64_splat(0)
+        for i in range(n_panels):
+            f64_store(values + i * LANES, f64_load(self.sampled(i, column)))
+            sums = f64_add(sums, f64_load(self.sampled(i, column)))
+        pivot = f64_total(sums) / count
+        n_below = count_at_most(values, count, pivot)
         while not count <= 4 * n_below <= 3 * count:
             low, high = (pivot, high) if 2 * n_below < count else (low, pivot)
-            total, n_inside, n_better = 0, 0, 0
+            total, n_inside = 0, 0
             for i in range(count):
                 if low < values[i] <= high:
                     total, n_inside = total + values[i], n_inside + 1
             better = total / n_inside
-            for i in range(count):
-                n_better += values[i] <= better
+            n_better = count_at_most(values, count, better)
             if fabs(2 * n_better - count) >= fabs(2 * n_below - count):
                 break
             pivot, n_below = better, n_better
@@ -199,3 +245,12 @@ cdef class Splitter(Task):
             self.spend(size * (8 if original < 0 else self.rows.n_columns))
         memcpy(order + n_first, spare, (count - n_first) * sizeof(int32_t))
         return n_first
+
+
+cdef inline Py_ssize_t count_at_most(
+    const double* values, Py_ssize_t count, double limit
+) noexcept nogil:
+    cdef Py_ssize_t i, total = 0
+    for i in range(0, count, 8):
+        total += count_bits(f64_at_most(f64_load(values + i), f64_splat(limit)))
+    return total

@@ -5,6 +5,7 @@
 cdef enum:
     SCAN_BATCH = 512  # queries that share each trip to memory for a cell's codes
     SCAN_BATCH_VALUES = 1 << 18  # fewer, if their points would exceed this
+    SCAN_ANSWERS = 1 << 15  # or if their nominees would crowd the codes out of the cache
     RUN_BYTES = 1 << 18  # of codes that every query scans before any moves on: they stay in L2
     RUN_ROWS = 4096
 
@@ -17,22 +18,25 @@ cdef class ScanSearch(IndexSearch):
     cdef double* query_panel
     cdef QueryCodes* codes  # one for each eight queries
     cdef Hits hits[LANES]
-    cdef float* minima
+    cdef Pool piles
     cdef int64_t* members  # for each depth, a list of queries by their places in the batch
     cdef double* bounds  # for each depth, eight for each query on its list
 
     def __init__(self, CellTree tree, Matrix queries, homes):
         self.bind(tree, queries, homes)
-        self.cells = tree
+        self.cells, self.batch_answers = tree, SCAN_ANSWERS
         self.batch_size = min(max(SCAN_BATCH_VALUES // self.distance.n_axes, LANES), SCAN_BATCH)
         self.run_strips = max(min(RUN_BYTES // (4 * tree.n_words), RUN_ROWS) // STRIP, 1)
+
+    def __dealloc__(self):
+        free(self.piles.keys)
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t i, n_panels = round_up(self.batch_size, LANES) // LANES
         cdef Py_ssize_t n_words = self.cells.n_words * LANES, n_values = self.run_strips * STRIP
         cdef Py_ssize_t n_members = (self.cells.depth + 1) * self.batch_size
         cdef uint32_t* words = <uint32_t*>self.allocate(n_panels * n_words * sizeof(uint32_t))
-        cdef float* values = <float*>self.allocate((LANES + 1) * n_values * sizeof(float))
+        cdef float* values = <float*>self.allocate(LANES * n_values * sizeof(float))
         cdef int32_t* strips = <int32_t*>self.allocate(LANES * self.run_strips * sizeof(int32_t))
         IndexSearch.set_up(self)
         self.point_matrix = view_of_doubles(self.points, self.batch_size, self.distance.n_axes)
@@ -42,7 +46,6 @@ cdef class ScanSearch(IndexSearch):
             self.codes[i].words = words + i * n_words
         for i in range(LANES):
             self.hits[i].values, self.hits[i].strips = values + i * n_values, strips + i * self.run_strips
-        self.minima = values + LANES * n_values
         self.members = <int64_t*>self.allocate(n_members * sizeof(int64_t))
         self.bounds = self.allocate_panel(n_members)
         return 0
@@ -184,20 +187,25 @@ cdef class ScanSearch(IndexSearch):
         """A value that a few more than k of the hits reach: nominating only those first gives a
         query with no limit a good one cheaply. Deal the values into piles; if m piles have their
         least below some value, so do at least m rows."""
-        cdef Py_ssize_t i, pile = 0, wanted = query.selector.k + self.skips_itself
-        cdef Py_ssize_t n_piles = round_up(2 * wanted, WORD_LANES)
-        cdef Pool* pool = &query.waiting  # borrowed, past its end
-        cdef f32v values
-        memcpy(self.minima, hits.values, n_piles * sizeof(float))
-        for i in range(n_piles // WORD_LANES, hits.count * TILE_VECTORS):
-            values = f32_load(hits.values + i * WORD_LANES)
-            f32_store(self.minima + pile, f32_min(f32_load(self.minima + pile), values))
-            pile = pile + WORD_LANES if pile + WORD_LANES < n_piles else 0
-        reserve(pool, n_piles)
-        for i in range(n_piles):
-            pool.keys[pool.size + i], pool.rows[pool.size + i] = self.minima[i], i
-        partial_sort(pool.keys + pool.size, pool.rows + pool.size, n_piles, wanted - 1, wanted)
-        return min(<float>pool.keys[pool.size + wanted - 1], FLT_MAX)
+        cdef Py_ssize_t wanted = query.selector.k + self.skips_itself, pile, i
+        cdef Py_ssize_t n_piles = round_up(wanted + wanted // 2, WORD_LANES)
+        cdef Pool* piles = &self.piles
+        cdef float minima[WORD_LANES]
+        cdef f32v least
+        piles.size = 0
+        reserve(piles, n_piles)
+        while piles.size < n_piles:
+            least, i = f32_splat(FLT_MAX), piles.size
+            while i < hits.count * STRIP:
+                least = f32_min(least, f32_load(hits.values + i))
+                i += n_piles
+            f32_store(minima, least)
+            for pile in range(WORD_LANES):
+                piles.keys[piles.size + pile] = minima[pile]
+                piles.rows[piles.size + pile] = piles.size + pile
+            piles.size += WORD_LANES
+        partial_sort(piles, 0, wanted - 1, wanted)
+        return <float>piles.keys[wanted - 1]
 
     cdef int nominate(
         self, Query* query, const Hits* hits, const int32_t* rows, double unit, double base,
@@ -217,7 +225,7 @@ cdef class ScanSearch(IndexSearch):
                     f32_at_most(vector, f32_splat(up_to)) & ~f32_at_most(vector, f32_splat(above))
                 ) << v * WORD_LANES
             if lanes:
-                reserve(&query.waiting, STRIP)
+                reserve(&query.waiting, count_bits(lanes))
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1

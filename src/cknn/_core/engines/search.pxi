@@ -5,7 +5,6 @@
 # measured first, and the limit that those set rules out most of the others unmeasured.
 
 cdef enum:
-    ANSWERS_IN_FLIGHT = 1 << 18  # entries that a batch's selectors should hold between them
     ANSWERS_PER_CALL = 1 << 21  # a search of unknown size returns early once it has this many
     WAITING_LIMIT = 1024  # nominees that may stay unmeasured, beyond twice k
     FETCH_AHEAD = 16  # rows asked for from memory before their turn to be measured
@@ -28,7 +27,8 @@ cdef class Search(Task):
     """The search of one block of queries. Engines supply `explore`."""
 
     cdef Distance distance
-    cdef Py_ssize_t batch_size
+    cdef Py_ssize_t batch_size  # the most queries to explore together
+    cdef Py_ssize_t batch_answers  # fewer, if they would have more neighbours than this in all
     cdef Query* batch
     cdef const uint8_t* mask  # marks the rows that take part; NULL if all do
     cdef const int64_t* row_groups  # NULL if each row is a group of its own
@@ -82,7 +82,7 @@ cdef class Search(Task):
             self.mask = &mask[0]
         if row_groups is not None and self.skips_itself:
             self.row_groups = &row_groups[0]
-        self.batch_size = max(min(self.batch_size, total, ANSWERS_IN_FLIGHT // (k or 1)), 1)
+        self.batch_size = max(min(self.batch_size, total, self.batch_answers // (k or 1)), 1)
         self.batch = <Query*>self.allocate(self.batch_size * sizeof(Query))
         memset(self.batch, 0, self.batch_size * sizeof(Query))
         self.set_up()
@@ -94,7 +94,7 @@ cdef class Search(Task):
             while done < total and (self.n_found < ANSWERS_PER_CALL or not is_ragged):
                 count = min(self.batch_size, total - done)
                 if is_ragged:  # go by the answers so far, and take few queries until there are some
-                    count = min(count, LANES + done * ANSWERS_IN_FLIGHT // (self.n_found + 1))
+                    count = min(count, LANES + done * self.batch_answers // (self.n_found + 1))
                 for i in range(count):
                     query = &self.batch[i]
                     query.number = first + done + i if order is None else order[first + done + i]
@@ -156,32 +156,45 @@ cdef class Search(Task):
 
     @cython.final
     cdef inline int collect(
-        self, Query* query, Pool* pool, uint64_t lanes, const double* keys, const int32_t* rows,
-        int64_t first_row,
+        self, Query* query, Pool* pool, int n_vectors, const double* keys, const int64_t* rows,
+        uint64_t lanes,
     ) except -1 nogil:
-        """Append the marked lanes. Their rows are listed, or else run on from `first_row`."""
-        cdef int lane
-        cdef int64_t row
-        reserve(pool, 64)
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            row = rows[lane] if rows else first_row + lane
-            if self.admits(query, row):
-                append(pool, keys[lane], row)
+        """Append the marked entries, less those that the query may not have."""
+        cdef uint64_t unchecked = lanes if self.mask or self.skips_itself else 0
+        cdef int i
+        while unchecked:
+            i = lowest_bit(unchecked)
+            unchecked &= unchecked - 1
+            lanes ^= <uint64_t>(not self.admits(query, rows[i])) << i
+        reserve(pool, n_vectors * LANES)
+        for i in range(n_vectors):
+            append_marked(pool, keys + i * LANES, rows + i * LANES, lanes >> i * LANES & 255)
         return 0
 
     @cython.final
-    cdef inline int offer(self, Query* query, f64v distances, int64_t first_row, Py_ssize_t count) except -1 nogil:
-        """Offer up to eight consecutive rows."""
-        cdef double keys[LANES]
-        cdef uint64_t lanes = f64_at_most(distances, f64_splat(query.selector.farthest))
+    cdef inline int collect_run(
+        self, Query* query, Pool* pool, f64v keys, double limit, int64_t first_row, Py_ssize_t count
+    ) except -1 nogil:
+        """Of up to eight consecutive rows, append those whose keys are within the limit."""
+        cdef unsigned lanes = f64_at_most(keys, f64_splat(limit))
+        cdef double stored_keys[LANES]
+        cdef int64_t rows[LANES]
+        cdef int lane
         if lanes:
-            f64_store(keys, distances)
-            lanes &= first_bits(min(count, <Py_ssize_t>LANES))
-            self.collect(query, &query.selector.best, lanes, keys, NULL, first_row)
-            if query.selector.best.size >= query.selector.trim_at + 2 * LANES:
-                trim(&query.selector, False)
+            f64_store(stored_keys, keys)
+            for lane in range(LANES):
+                rows[lane] = first_row + lane
+            self.collect(query, pool, 1, stored_keys, rows, lanes & first_lanes(count))
+        return 0
+
+    @cython.final
+    cdef inline int offer(
+        self, Query* query, f64v distances, int64_t first_row, Py_ssize_t count
+    ) except -1 nogil:
+        cdef Selector* selector = &query.selector
+        self.collect_run(query, &selector.best, distances, selector.farthest, first_row, count)
+        if selector.best.size >= selector.trim_at + 2 * LANES:
+            trim(selector, False)
         return 0
 
     @cython.final
@@ -189,9 +202,10 @@ cdef class Search(Task):
         query.limit = proxy_limit(self.distance, query.selector.farthest, query.slack)
 
     @cython.final
-    cdef void tighten(self, Query* query) noexcept nogil:
+    cdef int tighten(self, Query* query) except -1 nogil:
         trim(&query.selector, False)
         self.update_limit(query)
+        return 0
 
     @cython.final
     cdef inline int review(self, Query* query) except -1 nogil:
@@ -212,22 +226,24 @@ cdef class Search(Task):
         cdef Pool* waiting = &query.waiting
         cdef Selector* selector = &query.selector
         cdef double distances[LANES]
-        cdef Py_ssize_t first, lane
+        cdef Py_ssize_t first
+        cdef f64v measured
+        cdef unsigned lanes
         count = min(round_up(count, LANES), waiting.size)
         if count == 0:
             return 0
         if count < waiting.size:
-            partial_sort(waiting.keys, waiting.rows, waiting.size, count - 1, count)
+            partial_sort(waiting, 0, count - 1, count)
         reserve(&selector.best, count)
         self.fetch_rows(waiting.rows, min(count, <Py_ssize_t>FETCH_AHEAD))
         for first in range(0, count, 8):
             self.fetch_rows(
                 waiting.rows + first + FETCH_AHEAD, min(count - first - FETCH_AHEAD, <Py_ssize_t>LANES)
             )
-            f64_store(distances, self.measure_rows(query, waiting.rows + first, count - first))
-            for lane in range(min(count - first, <Py_ssize_t>LANES)):
-                append(&selector.best, distances[lane], waiting.rows[first + lane])
-                selector.best.size -= distances[lane] > selector.farthest
+            measured = self.measure_rows(query, waiting.rows + first, count - first)
+            lanes = f64_at_most(measured, f64_splat(selector.farthest)) & first_lanes(count - first)
+            f64_store(distances, measured)
+            append_marked(&selector.best, distances, waiting.rows + first, lanes)
             self.spend(self.distance.cycles)
         self.tighten(query)
         keep_within(waiting, count, 0, query.limit)

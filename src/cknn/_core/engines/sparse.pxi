@@ -110,20 +110,13 @@ cdef class SparseSearch(Search):
         self, Query* query, Py_ssize_t first, f64v size, bint is_filtered
     ) except -1 nogil:
         cdef f64v bounds = f64_splat(0), both, overlap
-        cdef double keys[LANES]
-        cdef uint64_t lanes
         if is_filtered:
             both, overlap = f64_add(f64_load(&self.sizes[first]), size), f64_load(self.overlaps + first)
             bounds = f64_mul(both, f64_splat(1 - 2 * (self.distance.tolerance - 1)))
             bounds = f64_sub(bounds, f64_add(overlap, overlap))
             # Sizes that overflowed make a NaN, which becomes 0.
             bounds = f64_max(f64_add(bounds, f64_sub(both, both)), f64_splat(0))
-        lanes = f64_at_most(bounds, f64_splat(query.limit))
-        if lanes:
-            f64_store(keys, bounds)
-            lanes &= first_bits(min(self.n_rows - first, <Py_ssize_t>LANES))
-            self.collect(query, &query.waiting, lanes, keys, NULL, first)
-        return 0
+        return self.collect_run(query, &query.waiting, bounds, query.limit, first, self.n_rows - first)
 
     cdef f64v measure_rows(self, Query* query, const int64_t* rows, Py_ssize_t count) noexcept nogil:
         cdef double distances[LANES]

@@ -12,6 +12,7 @@ cpdef enum:
 cdef enum:
     LEAF_VECTORS = LEAF_ROWS // LANES
     TREE_BATCH = 16  # queries whose loads overlap
+    TREE_ANSWERS = 1 << 10
 
 
 @cython.final
@@ -76,7 +77,7 @@ cdef class TreeSearch(IndexSearch):
 
     def __init__(self, KdTree tree, Matrix queries, homes):
         self.bind(tree, queries, homes)
-        self.leaves, self.batch_size = tree, TREE_BATCH
+        self.leaves, self.batch_size, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         """Search the home leaf, then climb to the root, searching the other children on the way."""
@@ -84,9 +85,10 @@ cdef class TreeSearch(IndexSearch):
         cdef Query* query
         for i in range(count):
             query, slot = &self.batch[i], self.homes[i]
-            if query.limit < 0:
-                continue
-            self.enter(query, &self.tree.nodes[slot // LANES], slot % LANES)
+            if query.limit >= 0:
+                self.enter(query, &self.tree.nodes[slot // LANES], slot % LANES)
+        for i in range(count):
+            query, slot = &self.batch[i], self.homes[i]
             while slot >= 0:
                 self.visit(query, slot // LANES, 1 << slot % LANES)
                 slot = self.tree.nodes[slot // LANES].parent
@@ -118,6 +120,8 @@ cdef class TreeSearch(IndexSearch):
     cdef int search_leaf(self, Query* query, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
         cdef f64v totals[LEAF_VECTORS]
         cdef double keys[LEAF_ROWS]
+        cdef int64_t rows[LEAF_ROWS]
+        cdef Pool* pool
         cdef bint is_exact = self.distance.formula == PLAIN
         cdef uint64_t lanes = 0
         cdef Py_ssize_t i, size
@@ -133,11 +137,13 @@ cdef class TreeSearch(IndexSearch):
                 keys + i * LANES,
                 f64_sqrt(totals[i]) if is_exact and self.distance.rooted else totals[i],
             )
-        if not is_exact:
-            self.collect(query, &query.waiting, lanes, keys, self.tree.order + start, 0)
-            return self.review(query)
+        for i in range(LEAF_ROWS):
+            rows[i] = self.tree.order[start + i]
         size = query.selector.best.size
-        self.collect(query, &query.selector.best, lanes, keys, self.tree.order + start, 0)
+        pool = &query.selector.best if is_exact else &query.waiting
+        self.collect(query, pool, LEAF_VECTORS, keys, rows, lanes)
+        if not is_exact:
+            return self.review(query)
         if query.selector.k == NO_K:  # the limit is a little generous, and no trim will follow
             keep_within(&query.selector.best, size, size, query.selector.farthest)
         elif query.selector.best.size >= query.selector.trim_at:

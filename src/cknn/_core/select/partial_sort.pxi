@@ -1,94 +1,137 @@
-# Ordering (key, row) pairs without a branch that depends on the data, since a mispredicted branch
-# costs as much as a few hundred comparisons in vectors.
+# Ordering entries by (key, row) with few branches that depend on the data, since a mispredicted
+# branch costs as much as some hundreds of comparisons in vectors.
 
 cdef enum:
-    RANK_BLOCK = 32  # entries whose ranks are counted at once
+    RANK_BLOCK = POOL_SLACK  # entries whose ranks are counted at once
     RANK_VECTORS = RANK_BLOCK // WORD_LANES
-    RANK_LIMIT = 128  # beyond it, counting's n * n comparisons lose to partitioning; a power of 2
+    RANK_LIMIT = 64  # beyond it, counting's n * n comparisons lose to partitioning; a power of 2
 
 
 cdef inline bint precedes(double key, int64_t row, double other, int64_t other_row) noexcept nogil:
     return (key < other) | ((key == other) & (row < other_row))
 
 
-cdef void partial_sort(
-    double* keys, int64_t* rows, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last
+cdef inline int partial_sort(
+    Pool* pool, Py_ssize_t start, Py_ssize_t first, Py_ssize_t last
+) except -1 nogil:
+    """Permute the entries from `start` on, so that those from `first` up to `last` are where a sort
+    would put them, with all smaller ones before them."""
+    cdef Py_ssize_t count = pool.size - start
+    cdef Pool spare
+    if count <= RANK_LIMIT:
+        sort_by_rank(pool.keys + start, pool.rows + start, count)
+        return 0
+    reserve(pool, count)
+    spare = Pool(pool.keys + pool.size, pool.rows + pool.size, 0, 0)
+    quicksort(pool.keys + start, pool.rows + start, count, first - start, last - start, spare)
+    return 0
+
+
+cdef void quicksort(
+    double* keys, int64_t* rows, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last, Pool spare
 ) noexcept nogil:
-    """Permute the entries so that those from `first` up to `last` are where a sort would put them,
-    with all smaller entries before them."""
-    cdef Py_ssize_t pivot, after
+    """Sorts only the parts that reach between `first` and `last`."""
+    cdef Py_ssize_t middle
     while count > RANK_LIMIT:
-        pivot = partition_entries(keys, rows, count)
-        after = pivot + 1
-        if last <= after and first >= pivot:
-            return
-        if last > after and (first >= pivot or 2 * pivot < count):
-            if first < pivot:  # recurse into the smaller side, so that the stack stays shallow
-                partial_sort(keys, rows, pivot, first, pivot)
-            keys, rows, count = keys + after, rows + after, count - after
-            first, last = max(first - after, 0), last - after
+        middle = partition_entries(keys, rows, count, spare)
+        if last > middle and (first >= middle or 2 * middle < count):
+            if first < middle:  # recurse into the smaller side, so that the stack stays shallow
+                quicksort(keys, rows, middle, first, middle, spare)
+            keys, rows, count = keys + middle, rows + middle, count - middle
+            first, last = max(first - middle, 0), last - middle
         else:
-            if last > after:
-                partial_sort(keys + after, rows + after, count - after, 0, last - after)
-            count, last = pivot, min(last, pivot)
+            if last > middle:
+                quicksort(keys + middle, rows + middle, count - middle, 0, last - middle, spare)
+            count, last = middle, min(last, middle)
     sort_by_rank(keys, rows, count)
 
 
-cdef Py_ssize_t partition_entries(double* keys, int64_t* rows, Py_ssize_t count) noexcept nogil:
-    """Partition around the median of three scattered entries, and return its place."""
-    cdef Py_ssize_t third = count // 3, i, n_before = 0
-    cdef Py_ssize_t a = (bits_of(keys[0]) ^ <uint64_t>rows[0]) * 0x9E3779B97F4A7C15ULL % third
+cdef Py_ssize_t partition_entries(
+    double* keys, int64_t* rows, Py_ssize_t count, Pool after
+) noexcept nogil:
+    """Put first the entries below the median of three scattered ones, and return their number."""
+    cdef Pool before = Pool(keys, rows, 0, 0)
+    cdef Py_ssize_t third = count // 3, i
+    cdef Py_ssize_t a = (<uint32_t>rows[0] * 0x9E3779B9u) * <uint64_t>third >> 32
     cdef Py_ssize_t b = a + third, c = b + third
-    cdef double key, pivot
-    cdef int64_t row, pivot_row
+    cdef double key
+    cdef int64_t row
+    cdef unsigned below, tied
     if precedes(keys[b], rows[b], keys[a], rows[a]):
         a, b = b, a
     if precedes(keys[c], rows[c], keys[b], rows[b]):
         b = a if precedes(keys[c], rows[c], keys[a], rows[a]) else c
-    pivot, pivot_row = keys[b], rows[b]
-    keys[b], rows[b] = keys[count - 1], rows[count - 1]
-    for i in range(count - 1):
-        key, row = keys[i], rows[i]
-        keys[i], rows[i] = keys[n_before], rows[n_before]
-        keys[n_before], rows[n_before] = key, row
-        n_before += precedes(key, row, pivot, pivot_row)
-    keys[count - 1], rows[count - 1] = keys[n_before], rows[n_before]
-    keys[n_before], rows[n_before] = pivot, pivot_row
-    return n_before
+    key, row = keys[b], rows[b]
+    for i in range(0, count - count % LANES, 8):
+        below = f64_at_most(f64_load(keys + i), f64_splat(key))
+        tied = below & f64_at_most(f64_splat(key), f64_load(keys + i))
+        while tied:
+            below ^= <unsigned>(rows[i + lowest_bit(tied)] >= row) << lowest_bit(tied)
+            tied &= tied - 1
+        append_marked(&after, keys + i, rows + i, below ^ 255)
+        append_marked(&before, keys + i, rows + i, below)
+    for i in range(count - count % LANES, count):  # a vector here would overwrite what follows
+        below = precedes(keys[i], rows[i], key, row)
+        append(&after, keys[i], rows[i])
+        append(&before, keys[i], rows[i])
+        before.size, after.size = before.size - (1 - below), after.size - below
+    memcpy(keys + before.size, after.keys, after.size * sizeof(double))
+    memcpy(rows + before.size, after.rows, after.size * sizeof(int64_t))
+    return before.size
 
 
 cdef void sort_by_rank(double* keys, int64_t* rows, Py_ssize_t count) noexcept nogil:
+    # Loops of a fixed length are the ones that never mispredict.
+    if count <= RANK_BLOCK:
+        sort_blocks(1, keys, rows, count)
+    elif count <= 2 * RANK_BLOCK:
+        sort_blocks(2, keys, rows, count)
+    else:
+        sort_blocks(round_up(count, RANK_BLOCK) // RANK_BLOCK, keys, rows, count)
+
+
+cdef inline void sort_blocks(
+    int n_blocks, double* keys, int64_t* rows, Py_ssize_t count
+) noexcept nogil:
     """An entry's place is the number of entries below it, which vectors count quickly.
 
     They compare *tags*: a key's leading bits, made unique by the entry's position. That leaves
-    near-ties in their old order, and an insertion sort, which seldom moves anything, mends those.
+    near-ties in their old order, for an insertion sort to mend. Entries past `count` stay put.
     """
     cdef uint32_t tags[RANK_LIMIT]
     cdef uint32_t ranks[RANK_LIMIT]
     cdef double old_keys[RANK_LIMIT]
     cdef int64_t old_rows[RANK_LIMIT]
     cdef i32v block_tags[RANK_VECTORS]
-    cdef i32v counts[RANK_VECTORS]
-    cdef Py_ssize_t i, j, block, n_blocks = round_up(count, RANK_BLOCK) // RANK_BLOCK
+    cdef i32v counts[2][RANK_VECTORS]  # two, since each addition waits for the one before
+    cdef int i, j, block, size = n_blocks * RANK_BLOCK
     cdef uint32_t bits
-    cdef double key
-    cdef int64_t row
-    for block in range(n_blocks):  # pools have room to read past their end
+    for block in range(n_blocks):
         for i in range(block * RANK_BLOCK, (block + 1) * RANK_BLOCK):
             old_keys[i], old_rows[i] = keys[i], rows[i]
             bits = bits_of(keys[i]) >> 32
             bits ^= (0 - (bits >> 31)) >> 1  # negative keys run backwards
+            bits = bits if i < <int>count else 0x7FFFFFFFu
             tags[i] = (bits & ~<uint32_t>(RANK_LIMIT - 1)) | <uint32_t>i
     for block in range(n_blocks):
         for j in range(RANK_VECTORS):
-            block_tags[j], counts[j] = i32_load(tags + block * RANK_BLOCK + j * WORD_LANES), i32_splat(0)
-        for i in range(count):
+            block_tags[j] = i32_load(tags + block * RANK_BLOCK + j * WORD_LANES)
+            counts[0][j] = counts[1][j] = i32_splat(0)
+        for i in range(0, size, 2):
             for j in range(RANK_VECTORS):
-                counts[j] = i32_count_less(counts[j], i32_splat(tags[i]), block_tags[j])
+                counts[0][j] = i32_count_less(counts[0][j], i32_splat(tags[i]), block_tags[j])
+                counts[1][j] = i32_count_less(counts[1][j], i32_splat(tags[i + 1]), block_tags[j])
         for j in range(RANK_VECTORS):
-            i32_store(ranks + block * RANK_BLOCK + j * WORD_LANES, counts[j])
-    for i in range(count):
+            i32_store(ranks + block * RANK_BLOCK + j * WORD_LANES, i32_add(counts[0][j], counts[1][j]))
+    for i in range(size):
         keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
+    mend_near_ties(keys, rows, count)
+
+
+cdef inline void mend_near_ties(double* keys, int64_t* rows, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double key
+    cdef int64_t row
     for i in range(1, count):
         key, row, j = keys[i], rows[i], i
         if key > keys[i - 1]:

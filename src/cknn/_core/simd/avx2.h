@@ -28,6 +28,15 @@ PRIMITIVE void part_store_low_words(uint32_t *p, f64part a) {
     _mm_storeu_ps((float *)p, low);
 }
 
+PRIMITIVE void part_copy_marked(void *to, const void *from, unsigned marks) {
+    static const int sources[16] = { /* a hexadecimal digit for each 32-bit word */
+        0x0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210,
+        0x76, 0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210,
+    };
+    i32v digits = _mm256_srlv_epi32(i32_splat(sources[marks]), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    i32_store(to, _mm256_permutevar8x32_epi32(i32_load(from), digits));
+}
+
 PRIMITIVE double part_least(f64part a) {
     __m128d pair = _mm_min_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd(a, 1));
     return _mm_cvtsd_f64(_mm_min_sd(pair, _mm_unpackhi_pd(pair, pair)));

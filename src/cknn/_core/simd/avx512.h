@@ -14,6 +14,8 @@ typedef __m512i i32v;
 #define part_store_low_words(p, a) \
     _mm256_storeu_si256((__m256i *)(p), _mm512_cvtepi64_epi32(_mm512_castpd_si512(a)))
 #define part_at_most(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
+#define part_copy_marked(to, from, marks) \
+    _mm512_storeu_si512(to, _mm512_maskz_compress_epi64((__mmask8)(marks), _mm512_loadu_si512(from)))
 #define part_least _mm512_reduce_min_pd
 #define f32_at_most(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
 #define i32_load _mm512_loadu_si512

@@ -22,6 +22,7 @@ typedef union { uint32_t lane[WORD_LANES]; uint8_t byte[4 * WORD_LANES]; } i32v;
 #define part_abs fabs
 #define part_sqrt sqrt
 #define part_at_most(a, b) ((a) <= (b))
+#define part_copy_marked(to, from, marks) memmove(to, from, 8)
 #define part_least(a) (a)
 #define part_transpose(square) ((void)(square))
 
@@ -44,6 +45,7 @@ LANEWISE(f32v, f32_min, (f32v a, f32v b), part_min(a.lane[i], b.lane[i]))
 LANEWISE(f32v, f32_from_i32, (i32v a), (float)(int32_t)a.lane[i])
 LANEWISE(i32v, i32_load, (const uint32_t *p), p[i])
 LANEWISE(i32v, i32_splat, (uint32_t x), x)
+LANEWISE(i32v, i32_add, (i32v a, i32v b), a.lane[i] + b.lane[i])
 LANEWISE(i32v, i32_shift_right, (i32v a, int bits), a.lane[i] >> bits)
 LANEWISE(i32v, i32_count_less, (i32v counts, i32v a, i32v b),
          counts.lane[i] + ((int32_t)a.lane[i] < (int32_t)b.lane[i]))

@@ -18,6 +18,8 @@ cdef extern from "simd/simd.h" nogil:
     void prefetch(const void* address)
     bint unlikely(bint condition)  # from Cython's own preamble
     int lowest_bit(uint64_t bits)
+    int count_bits(uint64_t bits)
+    void copy_marked(void* to, const void* source, unsigned lanes)
 
     f64v f64_load(const double* p)
     f64v f64_load_f32(const float* p)
@@ -49,6 +51,7 @@ cdef extern from "simd/simd.h" nogil:
 
     i32v i32_load(const uint32_t* p)
     i32v i32_splat(uint32_t x)
+    i32v i32_add(i32v a, i32v b)
     i32v i32_shift_right(i32v a, int bits)
     i32v i32_count_less(i32v counts, i32v a, i32v b)
     void i32_store(uint32_t* p, i32v a)
@@ -94,8 +97,19 @@ cdef inline double f64_greatest(f64v a) noexcept nogil:
     return -f64_least(f64_sub(f64_splat(0), a))
 
 
+cdef inline double f64_total(f64v a) noexcept nogil:
+    """In no particular order, and so never for a distance."""
+    cdef double x[LANES]
+    f64_store(x, a)
+    return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
+
+
 cdef inline uint64_t first_bits(Py_ssize_t count) noexcept nogil:
     return (<uint64_t>1 << count) - 1
+
+
+cdef inline unsigned first_lanes(Py_ssize_t count) noexcept nogil:
+    return first_bits(min(count, <Py_ssize_t>LANES))
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:

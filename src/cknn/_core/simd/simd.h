@@ -12,10 +12,16 @@
 #define PRIMITIVE static __forceinline
 #define prefetch(address) ((void)(address))
 PRIMITIVE int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
+PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU's baseline */
+    bits -= bits >> 1 & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+    return (int)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
 #else
 #define PRIMITIVE static inline __attribute__((always_inline))
 #define prefetch __builtin_prefetch
 #define lowest_bit __builtin_ctzll
+#define count_bits __builtin_popcountll
 #endif
 
 #if defined(CKNN_AVX512) || defined(CKNN_AVX512VNNI)
@@ -61,6 +67,16 @@ PRIMITIVE unsigned f64_at_most(f64v a, f64v b) {
     unsigned bits = 0;
     EACH_PART bits |= (unsigned)part_at_most(a.part[i], b.part[i]) << i * PART_LANES;
     return bits;
+}
+
+/* Of eight 8-byte items, copy the marked ones to the front of eight places. The rest get junk. */
+PRIMITIVE void copy_marked(void *to, const void *from, unsigned lanes) {
+    char *end = (char *)to;
+    EACH_PART {
+        unsigned marks = lanes >> i * PART_LANES & ((1u << PART_LANES) - 1);
+        part_copy_marked(end, (const char *)from + 8 * i * PART_LANES, marks);
+        end += 8 * (PART_LANES == 1 ? marks : count_bits(marks));
+    }
 }
 
 PRIMITIVE double f64_least(f64v a) {
