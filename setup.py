@@ -1,64 +1,103 @@
-"""Compile the core: the search kernels once for each instruction set, and two portable modules."""
+"""Compile the core: the search kernels once for each instruction set, and the portable modules.
+
+CKNN_BUILD, a list such as "avx2,baseline", builds only those instruction sets.
+"""
 
 import os
+import platform
+import subprocess
 import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 CORE = Path("src/cknn/_core")
-PLATFORM = sysconfig.get_platform()
-IS_MSVC = PLATFORM.startswith("win")
 
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
-if PLATFORM == "win-amd64":
-    VARIANTS = {"avx512vnni": ["/arch:AVX512"], "avx512": ["/arch:AVX512"], "avx2": ["/arch:AVX2"]}
-elif PLATFORM.endswith("x86_64"):
-    VARIANTS = {"avx512vnni": [*AVX512, "-mavx512vnni"], "avx512": AVX512, "avx2": AVX2}
-else:
-    VARIANTS = {}
-VARIANTS["baseline"] = []
+# Each instruction set's processor family, its flags for GCC and Clang, and those for MSVC.
+INSTRUCTION_SETS = {
+    "avx512vnni": ("x86", [*AVX512, "-mavx512vnni"], ["/arch:AVX512"]),
+    "avx512": ("x86", AVX512, ["/arch:AVX512"]),
+    "avx2": ("x86", AVX2, ["/arch:AVX2"]),
+    "baseline": (None, [], []),
+}
+FAMILIES = {"x86_64": "x86", "amd64": "x86", "aarch64": "arm", "arm64": "arm"}
 
 # The contract rounds every product, so nothing may be fused. Inlining is forced because the kernels
 # specialise their loops by passing constants.
-if IS_MSVC:
-    FLAGS = ["/O2", "/fp:precise", "/DCYTHON_INLINE=__forceinline"]
-else:
-    FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
-    FLAGS += ["--param=max-completely-peeled-insns=2000"]
-    FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+MSVC_FLAGS = ["/fp:precise", "/DCYTHON_INLINE=__forceinline"]
+UNIX_FLAGS = [
+    *["-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
+    *["-DCYTHON_INLINE=inline __attribute__((always_inline))", "-Wno-unused-function"],
+]
+# A tile stays in registers only if its loops are unrolled completely, past the default limits.
+GCC_UNROLLING = ["--param=max-completely-peeled-insns=2000"]
+CLANG_UNROLLING = ["-mllvm", "-unroll-threshold=2000"]
 
 
-def extension(name: str, flags: list[str], macros: list[str]) -> Extension:
+def instruction_sets() -> list[str]:
+    machine = sysconfig.get_platform().rpartition("-")[2]
+    if machine == "universal2":  # a Mac's Python for both families: build for one of them
+        machine = os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}").split()[-1]
+    family = FAMILIES.get(machine)
+    possible = [isa for isa, (needs, *_) in INSTRUCTION_SETS.items() if needs in (None, family)]
+    wanted = os.environ.get("CKNN_BUILD", ",".join(possible)).split(",")
+    if not set(wanted) <= set(possible):
+        raise SystemExit(f"CKNN_BUILD must be a list from {','.join(possible)}")
+    return wanted
+
+
+class BuildCore(build_ext):
+    """Adds the flags, which depend on a compiler that is not known until now."""
+
+    def build_extensions(self) -> None:
+        is_msvc = self.compiler.compiler_type == "msvc"
+        flags = MSVC_FLAGS if is_msvc else UNIX_FLAGS + self.unix_optimisation()
+        for module in self.extensions:
+            _, unix, msvc = INSTRUCTION_SETS.get(module.name.rpartition(".")[2], (None, [], []))
+            module.extra_compile_args = flags + (msvc if is_msvc else unix)
+        super().build_extensions()
+
+    def unix_optimisation(self) -> list[str]:
+        if self.debug:
+            return ["-O1", "-g1"]
+        version = subprocess.check_output([*self.compiler.compiler, "--version"])
+        return ["-O3", "-g0", *(CLANG_UNROLLING if b"clang" in version else GCC_UNROLLING)]
+
+
+def extension(source: Path, *macros: str) -> Extension:
     return Extension(
-        f"cknn._core.{name}",
-        [f"{CORE.as_posix()}/{name.replace('.', '/')}.pyx"],
-        include_dirs=[str(CORE)],
-        depends=[path.as_posix() for path in CORE.glob("simd/*.h")],
+        ".".join(source.with_suffix("").parts[1:]),
+        [source.as_posix()],
+        include_dirs=[CORE.as_posix()],
+        depends=["setup.py", *(header.as_posix() for header in CORE.glob("simd/*.h"))],
         define_macros=[(macro, None) for macro in macros],
-        extra_compile_args=FLAGS + flags,
     )
 
 
-extensions = [extension(f"isa.{isa}", flags, [f"CKNN_{isa.upper()}"]) for isa, flags in VARIANTS.items()]
-extensions += [extension(name, [], []) for name in ("cpu", "vote")]
-
-setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/cython",
-        include_path=[str(CORE)],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "initializedcheck": False,
-            "cdivision": True,
-            "cpow": True,
-            "auto_pickle": False,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+if __name__ == "__main__":
+    kernels = [
+        extension(CORE / f"isa/{isa}.pyx", f"CKNN_{isa.upper()}") for isa in instruction_sets()
+    ]
+    setup(
+        ext_modules=cythonize(
+            [*kernels, *map(extension, sorted(CORE.glob("*.pyx")))],
+            build_dir="build/cython",
+            include_path=[str(CORE)],
+            nthreads=min(os.cpu_count() or 1, 8),
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "initializedcheck": False,
+                "cdivision": True,
+                "cpow": True,
+                "auto_pickle": False,
+            },
+        ),
+        cmdclass={"build_ext": BuildCore},
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

@@ -1,10 +1,17 @@
 """The instruction sets that this CPU can run. Compiled with none of them."""
 
+from importlib.util import find_spec
+
 cdef extern from "simd/cpu.h":
     bint HAS_AVX2, HAS_AVX512, HAS_AVX512VNNI
 
 
 def usable():
-    """Their names, fastest first."""
-    found = {"avx512vnni": HAS_AVX512VNNI, "avx512": HAS_AVX512, "avx2": HAS_AVX2, "baseline": True}
-    return [name for name, present in found.items() if present]
+    """The names of those that were also built, fastest first."""
+    found = {
+        "avx512vnni": HAS_AVX512VNNI,
+        "avx512": HAS_AVX512,
+        "avx2": HAS_AVX2,
+        "baseline": True,
+    }
+    return [name for name in found if found[name] and find_spec(f"cknn._core.isa.{name}")]

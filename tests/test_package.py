@@ -1,0 +1,96 @@
+"""The package as it is installed: its self-check, its imports, and the examples in its docs."""
+
+import doctest
+import os
+import pkgutil
+import re
+import subprocess
+import sys
+from importlib import import_module, resources
+from pathlib import Path
+
+import pytest
+
+import cknn
+from cknn import __main__ as self_check
+from cknn._core import ISA, USABLE_ISAS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MODULES = [module.name for module in pkgutil.walk_packages(cknn.__path__, "cknn.")]
+
+
+def python(*arguments, **variables):
+    command, environment = [sys.executable, *arguments], {**os.environ, **variables}
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_self_check_passes_on_every_build_and_engine():
+    run = python("-m", "cknn")
+    assert run.returncode == 0, run.stdout + run.stderr
+    version, isa, threads, *builds = run.stdout.splitlines()
+    assert (version, isa) == (f"cknn {cknn.__version__}", f"instruction set: {ISA}")
+    assert re.fullmatch(r"threads: [1-9]\d*", threads)
+    verdict = "equals the oracle (direct, scan, sparse, tree)"
+    assert builds == [f"{name}: {verdict}" for name in USABLE_ISAS]
+
+
+def test_self_check_fails_on_a_mismatch(tmp_path, monkeypatch, capsys):
+    fault = "from cknn import oracle\noracle.euclidean = oracle.manhattan"
+    (tmp_path / "sitecustomize.py").write_text(fault)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    assert self_check.main() == 1
+    assert capsys.readouterr().out.count("is wrong for euclidean") == len(USABLE_ISAS)
+
+
+def test_an_instruction_set_that_cannot_run_is_refused():
+    run = python("-c", "import cknn", CKNN_ISA="mmx")
+    assert run.returncode == 1
+    assert "'mmx'" in run.stderr
+    assert ", ".join(USABLE_ISAS) in run.stderr
+
+
+def test_numpy_is_the_only_library_that_a_classification_imports():
+    program = (
+        "import sys, numpy; before = set(sys.modules); import cknn; "
+        "cknn.KNeighborsClassifier(1).fit([[0], [1]], [0, 1]).predict([[0]]); "
+        "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
+    )
+    imported = set(python("-c", program).stdout.split()) - sys.stdlib_module_names
+    assert {name for name in imported if "cython" not in name} - {"numpy"} == {"cknn"}
+
+
+def test_types_are_shipped():
+    package = resources.files("cknn")
+    assert package.joinpath("py.typed").is_file()
+    for stub in ROOT.glob("src/cknn/**/*.pyi"):
+        assert package.joinpath(stub.relative_to(ROOT / "src/cknn").as_posix()).is_file()
+
+
+def examples_in_docstrings():
+    finder = doctest.DocTestFinder()
+    found = [test for name in MODULES for test in finder.find(import_module(name))]
+    for name in cknn.__all__:  # these give `cknn` as their module, so that the walk misses them
+        found += finder.find(getattr(cknn, name), module=False)
+    return {test.docstring: test for test in found if test.examples}.values()
+
+
+def examples_in_pages():
+    for page in PAGES:
+        # A closing fence is no part of the output above it.
+        text = re.sub(r"(?m)^```.*$", "", page.read_text(encoding="utf-8"))
+        test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+        if test.examples:
+            yield test
+
+
+@pytest.mark.parametrize(
+    "examples", [*examples_in_docstrings(), *examples_in_pages()], ids=lambda test: test.name
+)
+def test_documented_examples(examples, monkeypatch):
+    examples.globs["cknn"] = cknn
+    monkeypatch.chdir(ROOT)
+    runner = doctest.DocTestRunner(
+        verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    )
+    assert runner.run(examples).failed == 0
