@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors
 
-W = [1.0, 0.0, 2.5, 0.5]
+W = np.array([1.0, 0.0, 2.5, 0.5])
 
 
 @pytest.mark.parametrize(
