@@ -1,11 +1,13 @@
 """Measurements that are each a ratio with a goal of its own. Each yields `Figure`s."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import faiss
@@ -134,7 +136,10 @@ def import_time(_):
         "from time import perf_counter as now\n"
         "a = now(); import numpy; b = now(); import cknn; print(b - a, now() - b)"
     )
-    runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(10)]
+    with TemporaryDirectory() as cache:  # an installed package has its bytecode ready
+        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        command = [sys.executable, "-c", script]
+        runs = [subprocess.check_output(command, env=environment).split() for _ in range(10)]
     numpy, ours = np.array(runs, float).min(axis=0)
     yield compared("import cknn, after NumPy", ours, "import numpy", numpy, 1 / 3)
 

@@ -65,7 +65,8 @@ def describe():
     lines = [
         f"{cpu('model name')}, {CORES} cores",
         ", ".join(f"{name} {version(name)}" for name in PACKAGES),
-        f"cknn {cknn.__version__} runs {cknn._core.ISA}, Faiss {faiss.SIMDConfig.get_level_name()}, oneDAL {onedal_instruction_set()}",
+        f"cknn {cknn.__version__} runs {cknn._core.ISA}, Faiss {faiss.SIMDConfig.get_level_name()}",
+        f"oneDAL runs {onedal_instruction_set()}, its own choice for this CPU",
     ]
     wanted = os.environ["OPENBLAS_CORETYPE"]
     for pool in threadpool_info():

@@ -19,9 +19,9 @@ FIRST_GUESS = 10  # the peers' first allowance, as a multiple of cknn's time
 
 def engine_cells(ours, auto):
     """Each engine's time when forced, and what choosing automatically costs over the best."""
-    limit = limit_to_beat(auto.seconds)
+    limit = limit_to_beat(2 * auto.seconds)  # longer than a peer gets, to show the near misses
     forced = [ours.time(limit, algorithm=engine).seconds for engine in ENGINES]
-    return [*map(duration, forced), times(auto.seconds / min(forced))]
+    return [*map(duration, forced), times(auto.seconds / min(auto.seconds, *forced))]
 
 
 def race(catalogue, arguments, with_engines=False):

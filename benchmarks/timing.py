@@ -18,9 +18,10 @@ LEAST_SECONDS = 0.03  # quicker jobs are repeated until they fill this, to stead
 MOST_SECONDS = 15  # a run this long is steady, and is not repeated
 PAUSE_SECONDS = 0.02
 WARM_UP_SECONDS = 10
-# A run is stopped at PATIENCE times the best so far, plus GRACE_SECONDS for a cold start.
+# A run is stopped at PATIENCE times the best so far, plus GRACE_SECONDS for jitter.
 PATIENCE = 1.4
 GRACE_SECONDS = 0.03
+COLD_SECONDS_PER_VALUE = 1e-8  # the first run gets longer, since it works in fresh memory
 
 
 class Contender(NamedTuple):
@@ -52,7 +53,7 @@ def measure(contender, job, limit, pipe):
     best, spent, runs = math.inf, 0.0, 0
     while (runs < RUNS or spent < LEAST_SECONDS) and not MOST_SECONDS < best < math.inf:
         result = None  # freeing the last result is no part of the next run
-        alarm(limit)
+        alarm(limit + COLD_SECONDS_PER_VALUE * job.X.size if limit and not runs else limit)
         start = time.perf_counter()
         result = run()
         seconds = time.perf_counter() - start

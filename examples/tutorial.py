@@ -24,7 +24,7 @@ def two_panels():
 
 
 def save(name):
-    plt.savefig(PICTURES / f"{name}.png", dpi=90)
+    plt.savefig(PICTURES / f"{name}.png", dpi=90, bbox_inches="tight")
     plt.close()
 
 
@@ -36,7 +36,7 @@ query = pd.read_csv(DATA / "points_query.csv")
 for k, ax in zip([5, 7], two_panels(), strict=True):
     print(f"K = {k}:", cknn.knn(query, X, y, k))
     model = cknn.KNeighborsClassifier(k).fit(X, y)
-    cknn.plot.neighbors(model, query, ax).set(xlim=(15, 41), ylim=(10, 34))
+    cknn.plot.neighbors(model, query, ax).set(xlim=(15, 41), ylim=(11, 33))
 save("neighbors")
 
 # The same labels as scikit-learn
