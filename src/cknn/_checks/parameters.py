@@ -114,6 +114,15 @@ def check_non_negative(
     return array
 
 
+def check_row_weights(name: str, values: Any, n_rows: int) -> Floats | None:
+    if values is None:
+        return None
+    weights = check_non_negative(name, values, n_rows, "row")
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row.")
+    return weights
+
+
 def check_mask(mask: Any, n_rows: int) -> NDArray[np.bool_] | None:
     if mask is None:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._checks.errors import DataConversionWarning, ParameterError, scikit_learn_class, warn
-from cknn._checks.parameters import check_non_negative, refuse
+from cknn._checks.parameters import check_non_negative, check_row_weights, refuse
 from cknn._checks.rows import as_numbers, is_missing, is_pandas, is_sparse
 from cknn._core import vote
 from cknn._search import Floats
@@ -122,7 +122,7 @@ def check_labels(
             "A column-vector y was passed when a 1d array was expected: it counts as one output.",
             scikit_learn_class(DataConversionWarning),
         )
-    row_weight = _check_row_weight(row_weight, n_rows)
+    row_weight = check_row_weights("row_weight", row_weight, n_rows)
     if class_weight is None or isinstance(class_weight, str):
         class_weight = [class_weight] * len(columns)
     elif isinstance(class_weight, Mapping):
@@ -157,15 +157,6 @@ def class_weights(class_weight: Any, labels: Labels) -> Floats:
     return check_non_negative("class_weight", weights, len(classes), "class")
 
 
-def _check_row_weight(row_weight: Any, n_rows: int) -> Floats | None:
-    if row_weight is None:
-        return None
-    weights = check_non_negative("row_weight", row_weight, n_rows, "row")
-    if not weights.any():
-        raise ValueError("row_weight is zero for every row, so that no row could vote.")
-    return weights
-
-
 def check_values(y: Any, n_rows: int, row_weight: Any = None) -> Values:
     """A private copy of a regressor's targets."""
     columns, ndim = as_columns(y, n_rows)
@@ -175,7 +166,9 @@ def check_values(y: Any, n_rows: int, row_weight: Any = None) -> Values:
     if not np.isfinite(targets).all():
         row = np.isfinite(targets).all(axis=1).argmin()
         raise ValueError(f"y contains NaN or infinity in row {row}.")
-    return Values(targets[:, 0] if ndim == 1 else targets, _check_row_weight(row_weight, n_rows))
+    return Values(
+        targets[:, 0] if ndim == 1 else targets, check_row_weights("row_weight", row_weight, n_rows)
+    )
 
 
 def check_outlier_label(outlier_label: Any, outputs: list[Labels]) -> list[Any] | None:

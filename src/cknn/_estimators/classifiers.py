@@ -72,9 +72,9 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
 
     Examples
     --------
-    >>> model = cknn.RadiusNeighborsClassifier(1.5, outlier_label=-1)
+    >>> model = cknn.RadiusNeighborsClassifier(1.5, outlier_label=7)
     >>> model.fit([[0], [1], [4]], [7, 7, 8]).predict([[0.5], [3], [10]])
-    array([ 7,  8, -1])
+    array([7, 8, 7])
     """
 
     outlier_label: Any

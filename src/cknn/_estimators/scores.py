@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._checks.errors import warn
-from cknn._checks.parameters import check_non_negative
+from cknn._checks.parameters import check_row_weights
 from cknn._checks.targets import are_comparable, as_columns, check_values, encode
 from cknn._search import Floats
 
@@ -49,12 +49,7 @@ def explained(squared_error: Floats, truth: Floats, weights: Floats | None = Non
 def _weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if n_rows == 0:
         raise ValueError("X has no rows to score.")
-    if sample_weight is None:
-        return None
-    weights = check_non_negative("sample_weight", sample_weight, n_rows, "row")
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row.")
-    return weights
+    return check_row_weights("sample_weight", sample_weight, n_rows)
 
 
 def _outputs(predicted: NDArray[Any], n_outputs: int) -> NDArray[Any]:

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.parameters import check_non_negative
+from cknn._checks.parameters import check_row_weights
 from cknn._checks.rows import is_searchable, is_sparse
 from cknn._checks.targets import Labels, Values
 from cknn._estimators.searcher import Searcher, training_rows
-from cknn._search import Floats, Rows
+from cknn._search import Rows
 
 FORMAT = 1
 Targets: TypeAlias = list[Labels] | Values | None
@@ -86,7 +86,7 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> tuple[Searcher, Ta
         values = np.ascontiguousarray(model["targets"], dtype=np.float64)
         fits = values.ndim in (1, 2) and len(values) == n_rows and values.size
         _require(fits, "its targets do not match its rows")
-        targets = Values(values, _unpack_weight(model["row_weight"], n_rows))
+        targets = Values(values, check_row_weights("row_weight", model["row_weight"], n_rows))
 
     metric, params, algorithm = model["metric"], dict(model["metric_params"]), model["algorithm"]
     searcher = Searcher(rows, names, metric, params, algorithm, copy=False, lazy=True, n_threads=1)
@@ -110,10 +110,4 @@ def _unpack_labels(labels: dict[str, Any], n_rows: int) -> Labels:
     in_range = codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < len(classes)
     _require(classes.ndim == 1 and in_range, "its label codes do not match its classes")
     codes = np.ascontiguousarray(codes, dtype=np.int32)
-    return Labels(classes, codes, _unpack_weight(labels["row_weight"], n_rows))
-
-
-def _unpack_weight(row_weight: Any, n_rows: int) -> Floats | None:
-    return (
-        None if row_weight is None else check_non_negative("row_weight", row_weight, n_rows, "row")
-    )
+    return Labels(classes, codes, check_row_weights("row_weight", labels["row_weight"], n_rows))
