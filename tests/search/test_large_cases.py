@@ -1,0 +1,109 @@
+"""Searches too large for the oracle: the engines equal each other, and the oracle on a sample."""
+
+import numpy as np
+import pytest
+from awkward_tables import copies, far_clusters, heavy_tails, line, normal, outliers, ties
+from cases import METRICS, pick, random_metric, random_values, ranking
+from engines import engines_for, index_on
+from numpy.testing import assert_array_equal
+
+from cknn import oracle
+from cknn._search import Metric, Request, engine
+
+EUCLIDEAN = Metric("euclidean", {})
+
+
+def assert_exact(rows, queries, metric, requests, sample):
+
+    plain_rows = rows.astype(float).tolist()
+    plain_queries = rows if queries is None else queries
+    ranked = {
+        i: ranking(plain_queries[i].astype(float).tolist(), plain_rows, metric) for i in sample
+    }
+    names = engines_for(metric)
+    indexes = [index_on(name, rows, metric, n_threads=3) for name in names]
+    for request in requests:
+        first, *others = (
+            index.collect(queries, request, n_threads=1 + (number + len(rows)) % 3)
+            for number, index in enumerate(indexes)
+        )
+        for name, found in zip(names[1:], others, strict=True):
+            for ours, theirs in zip(found, first, strict=True):
+                assert_array_equal(ours, theirs, f"{name} against {names[0]}")
+        for i in sample:
+            left_out = {i} if queries is None else set()
+            if request.mask is not None:
+                left_out.update(np.flatnonzero(~request.mask).tolist())
+            admitted = oracle.without(ranked[i], left_out)
+            if request.k is None:
+                expected = oracle.within(admitted, request.radius[i])
+            else:
+                expected = oracle.nearest(admitted, request.k, request.keep_ties)
+            part = slice(*first.offsets[i : i + 2])
+            assert list(zip(first.distances[part], first.indices[part], strict=True)) == expected
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_many_cells_and_ordered_queries(name):
+    rng = np.random.default_rng(METRICS.index(name))
+    n, n_queries = 7000 + METRICS.index(name), 70
+    d = 2 if name == "haversine" else pick(rng, [3, 6, 10])
+    shapes = [normal, far_clusters, heavy_tails, line, outliers]
+    values = random_values(rng, name, n + n_queries, d, pick(rng, ["f8", "f4", "u1"]), shapes)
+    requests = [Request(5, mask=rng.random(n) < 0.5), Request(pick(rng, [60, 300, 1500]))]
+    assert_exact(values[:n], values[n:], random_metric(rng, name, d), requests, [0])
+
+
+@pytest.mark.parametrize("shape", [normal, ties, copies])
+def test_rows_as_their_own_queries_in_several_waves(shape, rng, monkeypatch):
+    monkeypatch.setattr(engine, "WAVE_VALUES", 5 * 300)
+    rows = shape(rng, 1000, 5).astype(">f8")
+    requests = [Request(9), Request(9, keep_ties=True), Request(radius=rng.random(1000))]
+    assert_exact(rows, None, EUCLIDEAN, requests, [0, 300, 999])
+
+
+def test_queries_in_several_waves(rng):
+    count = engine.WAVE_QUERIES + 100
+    rows, queries = normal(rng, 9, 2), normal(rng, count, 2)
+    assert_exact(rows, queries, EUCLIDEAN, [Request(2)], [0, count - 101, count - 1])
+
+
+def test_k_as_large_as_the_rows(rng):
+    rows, queries = normal(rng, 5000, 4).round(1), normal(rng, 20, 4)
+    assert_exact(rows, queries, EUCLIDEAN, [Request(4000), Request(5000)], [19])
+
+
+@pytest.mark.parametrize("name", engines_for(EUCLIDEAN))
+def test_a_huge_ragged_answer_comes_in_instalments(name):
+    """Rows are the integers, so that each query's answer is known."""
+    n, n_queries = 40_000, 64
+    queries = -np.arange(n_queries)[:, None]
+    index = index_on(name, np.arange(n)[:, None], EUCLIDEAN)
+    blocks = []
+    request = Request(radius=np.full(n_queries, n - 1.0))
+    found = index.collect(queries, request, n_threads=1, observe=lambda *_: blocks.append(1))
+    assert len(blocks) > 1
+    assert_array_equal(found.indices, np.concatenate([np.arange(n - i) for i in range(n_queries)]))
+    assert_array_equal(found.distances, np.concatenate([np.arange(i, n) for i in range(n_queries)]))
+
+
+@pytest.mark.parametrize("d", [100_000, 133_200, 300_000])
+@pytest.mark.parametrize("name", ["sqeuclidean", "manhattan", "nan_euclidean", "hamming"])
+def test_integer_sums_at_their_limit(name, d):
+    """Full-size codes of one sign, whose products leave an int32 at 133,145 columns. With values of
+    0 and 1 or -1, the formulas are exact in any order."""
+    levels = np.array([0] * 30 + [1, -1], np.int8)
+    rows = np.repeat(levels[:, None], d, axis=1)
+    rows[np.arange(30), np.arange(30)] = 1
+    queries = rows[-2:]
+    gaps = np.abs(queries[:, None] - rows)
+    table = {
+        "sqeuclidean": lambda: (gaps * gaps).sum(axis=2),
+        "manhattan": lambda: gaps.sum(axis=2),
+        "nan_euclidean": lambda: np.sqrt((gaps * gaps).sum(axis=2)),
+        "hamming": lambda: (gaps > 0).sum(axis=2) / d,
+    }[name]().astype(float)
+    index = index_on("scan", rows, Metric(name, {}))
+    for radii in (table.min(axis=1), table.max(axis=1)):
+        found = index.collect(queries, Request(radius=radii), n_threads=1)
+        assert_array_equal(found.distances, np.sort(table)[np.sort(table) <= radii[:, None]])
