@@ -64,8 +64,8 @@ def neighbors(
         raise TypeError(f"model must be a cknn.KNeighborsClassifier, not {type(model).__name__}.")
     points = _training_points(model)
     query = _one_row(model, query)
-    [distances], [nearest] = _unnamed(model.kneighbors, query)
-    [shares], [label] = _unnamed(model.predict_proba, query), _unnamed(model.predict, query)
+    [distances], [nearest] = _quietly(model.kneighbors, query)
+    [shares], [label] = _quietly(model.predict_proba, query), _quietly(model.predict, query)
 
     ax = ax or plt.subplots()[1]
     handles = _scatter(ax, model, points)
@@ -108,7 +108,7 @@ def decision_regions(
     margin = np.where(high > low, 0.05 * (high - low), 0.5)
     (left, bottom), (right, top) = low - margin, high + margin
     cells = _cell_centres((left, right), (bottom, top), resolution)
-    predicted = _unnamed(model.predict, cells.reshape(-1, 2)).reshape(resolution, resolution)
+    predicted = _quietly(model.predict, cells.reshape(-1, 2)).reshape(resolution, resolution)
 
     image = np.zeros((resolution, resolution, 4))
     for code, label in enumerate(points.classes):
@@ -202,10 +202,10 @@ def _column_names(model: object) -> Sequence[str]:
     return getattr(model, "feature_names_in_", ())
 
 
-def _unnamed(method: Callable[[Any], Any], rows: Floats) -> Any:
-    """Our own arrays are in the model's column order, and need no names to show it."""
+def _quietly(method: Callable[[Any], Any], rows: Floats) -> Any:
+    """Our own rows are in the right column order without names, and may well be outliers."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        warnings.filterwarnings("ignore", "X does not have valid feature names|Outlier label")
         return method(rows)
 
 
