@@ -6,24 +6,27 @@ import sys
 from pathlib import Path
 
 
-def read_words(path: Path) -> list[str]:
+def read(path: Path) -> str:
     try:
-        return path.read_text().split()
+        return os.fsdecode(path.read_bytes())
     except OSError:
-        return []
+        return ""
 
 
 def container_quota(root: Path = Path("/")) -> float:
     """The tightest CPU quota, in cores, on this process's control group or one above it."""
     mount = root / "sys/fs/cgroup"
     quota = math.inf
-    for entry in read_words(root / "proc/self/cgroup"):
-        group = Path(entry.split(":", 2)[-1].lstrip("/"))
+    for line in read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):  # only version 1 names them
+            continue
+        group = Path(path.lstrip("/"))
         for level in (group, *group.parents):
             version_1 = mount / "cpu" / level
-            words = read_words(mount / level / "cpu.max") or [
-                *read_words(version_1 / "cpu.cfs_quota_us"),
-                *read_words(version_1 / "cpu.cfs_period_us"),
+            words = read(mount / level / "cpu.max").split() or [
+                *read(version_1 / "cpu.cfs_quota_us").split(),
+                *read(version_1 / "cpu.cfs_period_us").split(),
             ]
             if len(words) == 2 and words[0].isdigit():  # "max" and "-1" mean no quota
                 quota = min(quota, int(words[0]) / int(words[1]))
@@ -31,7 +34,7 @@ def container_quota(root: Path = Path("/")) -> float:
 
 
 def openmp_limit() -> float:
-    """What joblib or Dask allow their workers. A list gives one number for each level of nesting."""
+    """What joblib or Dask allow their workers. A list has a number for each level of nesting."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return (outermost.isdecimal() and int(outermost)) or math.inf
 

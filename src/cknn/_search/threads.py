@@ -70,8 +70,9 @@ class Loop:
         with self.changed:
             self.changed.wait_for(lambda: self.n_helping == 0)
 
-    def lead(self, after_each: Check) -> None:
+    def lead(self, n_helpers: int, after_each: Check) -> None:
         try:
+            helpers.invite(self, n_helpers)
             self.take_part(after_each)
             self.wait_for_helpers()
         except BaseException:
@@ -93,7 +94,11 @@ class Helpers:
 
     def invite(self, loop: Loop, count: int) -> None:
         while self.count < count:
-            threading.Thread(target=self.serve, name="cknn", daemon=True).start()
+            try:
+                threading.Thread(target=self.serve, name="cknn", daemon=True).start()
+            except RuntimeError:  # no memory for a stack, or Python is exiting: do with fewer
+                count = self.count
+                break
             self.count += 1
         for _ in range(count):
             self.loops.put(loop)
@@ -119,7 +124,9 @@ def cut(count: int, n_threads: int, smallest: int, largest: int) -> list[Span]:
     smallest = max(min(smallest, -(-count // n_threads)), 1)
     while first < count:
         share = count if n_threads == 1 else (count - first) // (2 * n_threads)
-        size = min(-(-max(share, smallest) // 8) * 8 if smallest > 4 else max(share, smallest), largest)
+        size = min(
+            -(-max(share, smallest) // 8) * 8 if smallest > 4 else max(share, smallest), largest
+        )
         spans.append((first, min(first + size, count)))
         first += size
     return spans
@@ -135,13 +142,11 @@ def run_spans(
             work(first, last, check_signals)
             after_each()
         return
-    loop = Loop(work, spans)
-    helpers.invite(loop, n_helpers)
-    loop.lead(after_each)
+    Loop(work, spans).lead(n_helpers, after_each)
 
 
 def run_range(work: Work, count: int, cycles_each: float, n_threads: int, most: int = 0) -> None:
-    """Run `work` over `range(count)`, at `most` so many at a time, on the threads that it repays."""
+    """Run `work` over `range(count)`, at `most` so many at a time, on the threads it repays."""
     n_threads = worthwhile_threads(count * cycles_each, n_threads)
     smallest = int(CYCLES_PER_THREAD / 2 / cycles_each)
     run_spans(work, cut(count, n_threads, smallest, most or count), n_threads)
