@@ -1,0 +1,62 @@
+"""A block of queries' neighbours in some of the shards, and the merging of such answers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn import oracle
+from cknn._checks.verification import Passed, mismatch
+from cknn._search import Neighbors, Request, merge
+from cknn.dask._numbering import Origin, counted_from
+
+
+class Answer(NamedTuple):
+    found: Neighbors  # numbered as in the whole of X
+    targets: list[NDArray[Any]]  # each neighbour's label and weight travel with it, if it votes
+    checked: list[int]  # queries that were held against the oracle, and are again at later steps
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array in (*self.found, *self.targets))
+
+    def by_position(self, first: int = 0) -> Neighbors:
+        """The neighbours, numbered by their places in `targets` instead of by their rows."""
+        count = len(self.found.indices)
+        return self.found._replace(indices=np.arange(first, first + count, dtype=np.int64))
+
+    def passed(self) -> Passed:
+        found = self.by_position()
+        return [(query, _listed(found, query)) for query in self.checked]
+
+
+def combine(request: Request, origin: Origin, *answers: Answer) -> Answer:
+    """One answer from those of consecutive shards.
+
+    Laid end to end, a query's equally distant neighbours stand in the order of their rows. So the
+    selector may break ties by position, and the positions it keeps then pick out the targets too.
+    """
+    firsts = np.cumsum([0, *(len(answer.found.indices) for answer in answers[:-1])])
+    parts = [answer.by_position(first) for answer, first in zip(answers, firsts, strict=True)]
+    offsets, distances, kept = merge(parts, request.k, request.keep_ties)
+    carried = zip(*([answer.found.indices, *answer.targets] for answer in answers), strict=True)
+    indices, *targets = (np.concatenate(arrays)[kept] for arrays in carried)
+    found = Neighbors(offsets, distances, indices)
+    checked = next((answer.checked for answer in answers if answer.checked), [])
+    with counted_from(0, origin):
+        for query in checked:
+            _verify(query, found, [answer.found for answer in answers], request)
+    return Answer(found, targets, checked)
+
+
+def _verify(query: int, merged: Neighbors, parts: Sequence[Neighbors], request: Request) -> None:
+    expected = sorted(neighbor for part in parts for neighbor in _listed(part, query))
+    if request.k is not None and len(expected) > request.k:
+        expected = oracle.nearest(expected, request.k, request.keep_ties)
+    if _listed(merged, query) != expected:
+        mismatch(query, "merged neighbours", _listed(merged, query), expected)
+
+
+def _listed(found: Neighbors, query: int) -> list[oracle.Neighbor]:
+    span = slice(*found.offsets[query : query + 2])
+    return list(zip(found.distances[span].tolist(), found.indices[span].tolist(), strict=True))
