@@ -1,0 +1,164 @@
+"""A model among other threads and processes, and how many threads it takes."""
+
+import math
+import multiprocessing
+import os
+import pickle
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import cknn
+from cknn._search import cpus, thread_count, threads
+
+rng = np.random.default_rng(1)
+X, QUERIES = rng.normal(size=(2, 6000, 12))
+Y = rng.integers(0, 5, len(X))
+
+
+def fitted(**params):
+    return cknn.KNeighborsClassifier(n_jobs=2, **params).fit(X, Y)
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("is_loaded", [False, True], ids=["indexed", "indexed on first use"])
+def test_one_model_serves_many_threads(algorithm, is_loaded):
+    model = fitted(algorithm=algorithm)
+    expected = model.predict_proba(QUERIES[:1500])
+    model = pickle.loads(pickle.dumps(model)) if is_loaded else model
+    start = threading.Barrier(8)
+
+    def serve(thread):
+        start.wait()
+        for size in (1000, 1, 70, 400):
+            part = slice(thread * 60, thread * 60 + size)
+            assert np.array_equal(model.predict_proba(QUERIES[part]), expected[part])
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(serve, range(8)))
+
+
+def predict_on_threads(model):
+    labels = model.predict(QUERIES)
+    assert any(thread.name == "cknn" for thread in threading.enumerate())
+    return labels
+
+
+def share_with_children(method):
+    """The children start while another thread is in the middle of a search."""
+    model, finished = fitted(), threading.Event()
+    expected = predict_on_threads(model)
+
+    def keep_searching():
+        while not finished.is_set():
+            model.predict(QUERIES)
+
+    threading.Thread(target=keep_searching, daemon=True).start()
+    if method == "os.fork":
+        if not (child := os.fork()):
+            os._exit(not np.array_equal(predict_on_threads(model), expected))
+        assert os.waitpid(child, 0)[1] == 0
+    elif method == "joblib":
+        from joblib import Parallel, delayed
+
+        results = Parallel(2)(delayed(model.predict)(part) for part in np.split(QUERIES, 2))
+        assert np.array_equal(np.concatenate(results), expected)
+    else:
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            finished.set()
+            assert np.array_equal(pool.apply(predict_on_threads, [model]), expected)
+    finished.set()
+
+
+@pytest.mark.parametrize("method", ["os.fork", "fork", "spawn", "joblib"])
+def test_other_processes_after_a_threaded_call(method, in_fresh_process):
+    if method == "joblib":
+        pytest.importorskip("joblib")
+    if "fork" in method and not hasattr(os, "fork"):
+        pytest.skip("no fork here")
+    in_fresh_process(share_with_children, method)
+
+
+def search_after_the_main_thread_ends():
+    def search():
+        threading.main_thread().join()
+        print(np.array_equal(fitted().predict(QUERIES), expected))
+
+    expected = cknn.knn(QUERIES, X, Y, 5, n_jobs=1)
+    threading.Thread(target=search).start()
+
+
+def test_a_thread_may_outlive_the_main_one(in_fresh_process):
+    assert in_fresh_process(search_after_the_main_thread_ends) == "True\n"
+
+
+def test_a_search_goes_on_when_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    expected = fitted().predict(QUERIES)
+    monkeypatch.setattr(threads, "helpers", threads.Helpers())
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert np.array_equal(fitted().predict(QUERIES), expected)
+    assert threads.helpers.loops.empty()
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "quota"),
+    [
+        (None, {}, math.inf),
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
+        ("0::/", {"cpu.max": "150000 100000"}, 1.5),
+        ("0::/pod/job", {"pod/cpu.max": "2000 1000", "pod/job/cpu.max": "8000 1000"}, 2),
+        ("0::/my job", {"my job/cpu.max": "3000 1000"}, 3),
+        ("0::/job", {"other/cpu.max": "1000 1000"}, math.inf),
+        ("4:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "9"}, math.inf),
+        ("4:cpu:/host/path", {"cpu/cpu.cfs_quota_us": "500", "cpu/cpu.cfs_period_us": "1000"}, 0.5),
+        (
+            "5:memory:/other\n4:cpu:/",
+            {"cpu/other/cpu.cfs_quota_us": "500", "cpu/other/cpu.cfs_period_us": "1000"},
+            math.inf,
+        ),
+    ],
+)
+def test_container_quota(tmp_path, groups, files, quota):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups} if groups else {}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpus.container_quota(tmp_path) == quota
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"), [("3", 3), (" 4,2", 4), ("", math.inf), ("0", math.inf), ("all", math.inf)]
+)
+def test_openmp_limit(monkeypatch, text, limit):
+    monkeypatch.setenv("OMP_NUM_THREADS", text)
+    assert cpus.openmp_limit() == limit
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+def test_default_thread_count(python):
+    script = """
+import os
+from cknn._search import thread_count
+
+before = thread_count(None)
+os.environ["OMP_NUM_THREADS"] = "1"
+after = thread_count(None)
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+print(before, after, thread_count(None), thread_count(3))
+"""
+    usable = math.ceil(min(len(os.sched_getaffinity(0)), cpus.container_quota()))
+    assert python("-c", script) == f"{usable} {usable} 1 3\n"
+    assert python("-c", script, OMP_NUM_THREADS="1") == "1 1 1 3\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+def test_negative_counts_leave_cores_free(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(cpus, "LIMIT", 6)
+    assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -99, 8)] == [6, 6, 5, 1, 8]
