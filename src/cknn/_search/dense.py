@@ -42,38 +42,46 @@ def is_mapped(array: object) -> bool:
 
 
 class DenseRows:
-    """Rows in which every value has an answer under the recipe."""
+    """Rows that the core can read. Once they are surveyed, `has_tiny` is no longer None and every
+    value is known to have an answer under the recipe."""
 
-    def __init__(self, rows: NDArray[Any], recipe: Recipe, copy: bool, n_threads: int) -> None:
+    def __init__(
+        self, rows: NDArray[Any], recipe: Recipe, copy: bool, lazy: bool, n_threads: int
+    ) -> None:
         self.recipe = recipe
         self.distance = kernels.Distance(recipe)
         copy = copy or not is_readable(rows)
         self.array = np.empty(rows.shape, readable_type(rows.dtype)) if copy else rows
         self.matrix = kernels.Matrix(self.array)
-        self.frames: Floats | None = np.empty((len(rows), 2)) if recipe.formula in BY_ANGLE else None
-        self.has_tiny = recipe.tiny > 1
-        row_bytes = rows.shape[1] * self.array.itemsize
+        self.frames: Floats | None = None
+        self.has_tiny: bool | None = None
+        if copy or not lazy:
+            self.survey(n_threads, rows if copy else None)
+
+    def survey(self, n_threads: int, source: NDArray[Any] | None = None) -> None:
+        """Check the rows, copying them from `source` on the way if there is one."""
+        (n_rows, n_columns), formula = self.array.shape, self.recipe.formula
+        frames = np.empty((n_rows, 2)) if formula in BY_ANGLE else None
+        needs_check = self.array.dtype.kind == "f" or formula in (*BY_ANGLE, Formula.HAVERSINE)
+        row_bytes = n_columns * self.array.itemsize
         step = max(COPY_BYTES // row_bytes, 8)
-        is_checked = rows.dtype.kind == "f" or recipe.formula in (*BY_ANGLE, Formula.HAVERSINE)
+        has_tiny = self.recipe.tiny > 1
 
         def take(first: int, last: int, check: Check) -> None:
+            nonlocal has_tiny
             for start in range(first, last, step):
                 end = min(start + step, last)
-                if copy:
-                    self.array[start:end] = rows[start:end]
-                if is_checked:
-                    self.survey(start, end)
+                if source is not None:
+                    self.array[start:end] = source[start:end]
+                if needs_check and kernels.survey(self.matrix, self.distance, frames, start, end):
+                    has_tiny = True
 
-        if copy or is_checked:
-            most = max(SPAN_VALUES // rows.shape[1], 8)
-            run_range(take, len(rows), 4 + row_bytes / 4, n_threads, most)
-
-    def survey(self, first: int, last: int) -> None:
-        try:
-            if kernels.survey(self.matrix, self.distance, self.frames, first, last):
-                self.has_tiny = True
-        except kernels.UnusableRow as refusal:
-            raise unusable_row("X", 0, self.array, refusal.args[0], self.recipe.formula) from None
+        if needs_check or source is not None:
+            try:
+                run_range(take, n_rows, 4 + row_bytes / 4, n_threads, max(SPAN_VALUES // n_columns, 8))
+            except kernels.UnusableRow as refusal:
+                raise unusable_row("X", 0, self.array, refusal.args[1], formula) from None
+        self.frames, self.has_tiny = frames, has_tiny
 
 
 class DenseEngine(Engine):

@@ -51,7 +51,7 @@ class Index:
         self._cycles_spent = 0.0
         self._locks: dict[int, threading.Lock] = {}
         if copy or not lazy:
-            self._open(copy, n_threads)
+            self._open(copy, lazy, n_threads)
         if self._unindexed is not None and not lazy:
             if algorithm != "auto" or rows.size > SMALL_VALUES:
                 self._build(self._unindexed, n_threads)
@@ -61,7 +61,7 @@ class Index:
         """The name of the engine that served last, or will serve first."""
         return "direct" if self._engine is None else self._engine.name
 
-    def _open(self, copy: bool, n_threads: int) -> Engine:
+    def _open(self, copy: bool, lazy: bool, n_threads: int) -> Engine:
         rows, metric = self.rows, self.metric
         engine: Engine
         if metric.name in ("precomputed", "external") or not isinstance(rows, np.ndarray):
@@ -75,13 +75,15 @@ class Index:
         else:
             # Searches pick out single rows, which is slow if their values are scattered.
             copy = copy or not (rows.strides[1] == rows.itemsize or is_mapped(rows))
-            dense = DenseRows(rows, make_recipe(metric, rows.shape[1]), copy, n_threads)
+            dense = DenseRows(rows, make_recipe(metric, rows.shape[1]), copy, lazy, n_threads)
             self.rows, engine = dense.array, DirectEngine(dense, 0, len(rows))
             self._unindexed = dense if dense.recipe.has_proxy else None
         self._engine = engine
         return engine
 
     def _build(self, rows: DenseRows, n_threads: int) -> Engine:
+        if rows.has_tiny is None:
+            rows.survey(n_threads)
         engine = build_index(rows, self.algorithm, self.metric.name in TREE_METRICS, n_threads)
         self._engine, self._unindexed = engine, None
         return engine
@@ -97,7 +99,7 @@ class Index:
                 return engine
         # A forked child must not wait for a lock that one of its parent's threads held.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            engine = self._engine or self._open(False, n_threads)
+            engine = self._engine or self._open(False, True, n_threads)
             rows = self._unindexed
             if rows is not None and (self.algorithm == "kd_tree" or self._repays(rows, n_queries)):
                 return self._build(rows, n_threads)

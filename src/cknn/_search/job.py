@@ -71,10 +71,11 @@ class Job:
                     wave = engine.prepare(queries, self.first_query, threads)
                     run_spans(answer, cut(count, threads, smallest, largest), threads, report)
             except kernels.UnusableRow as refusal:
-                formula = engine.recipe and engine.recipe.formula
-                raise unusable_row(
-                    "the queries", self.first_query, queries, refusal.args[0], formula
-                ) from None
+                matrix, number = refusal.args
+                place = "the queries", self.first_query, queries
+                if matrix.is_view_of(self.rows):
+                    place = "X", 0, self.rows
+                raise unusable_row(*place, number, engine.recipe and engine.recipe.formula) from None
             report()
 
     def split_rows(self, engine: DirectEngine, queries: Rows, n_threads: int) -> None:

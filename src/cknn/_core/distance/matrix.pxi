@@ -42,6 +42,9 @@ cdef class Matrix:
         self.row_stride, self.column_stride = self.view.strides[0], self.view.strides[1]
         self.item_size = self.view.itemsize
 
+    def is_view_of(self, array):
+        return <object>self.view.obj is array
+
     def __dealloc__(self):
         PyBuffer_Release(&self.view)
 

@@ -2,16 +2,17 @@
 
 cdef double SMALLEST_LENGTH = 2.0**-250  # so that a product of two squared lengths is in range
 SHORTEST_LENGTH = SMALLEST_LENGTH
+cdef double SMALLEST_FLOAT32 = 2.0**-149
 cdef double HALF_PI = 1.5707963705062866  # as float32 rounds it, which is upwards
 cdef double LARGEST_LONGITUDE = 64  # beyond it, rounding a difference outgrows the proxy's floor
 
 
 class UnusableRow(Exception):
-    """Its argument is the row's position in the matrix."""
+    """Its arguments are the matrix and the row's position in it."""
 
 
-cdef int refuse(Py_ssize_t row) except -1 with gil:
-    raise UnusableRow(row)
+cdef int refuse(Matrix matrix, Py_ssize_t row) except -1 with gil:
+    raise UnusableRow(matrix, row)
 
 
 cdef int load_checked(
@@ -20,28 +21,59 @@ cdef int load_checked(
 ) except -1 nogil:
     """Gather and prepare rows, or refuse one. Says whether a value is so small, though not 0,
     that a distance might vanish."""
-    cdef f64v zero = f64_splat(0), peak = zero, poison = zero, tiny = zero, size, threshold
-    cdef Py_ssize_t column
+    cdef Py_ssize_t n_columns = distance.n_columns
     cdef unsigned usable
+    cdef bint has_tiny = False
     matrix.gather(rows, count, panel)
-    threshold = f64_splat(distance.tiny)
-    for column in range(distance.n_columns):
-        size = f64_abs(f64_load(panel + column * LANES))
-        peak = f64_max(size, peak)
-        poison = f64_add(poison, size)  # keeps the NaN that `max` drops
-        tiny = f64_max(f64_min(size, f64_sub(threshold, size)), tiny)
-    usable = f64_at_most(peak, f64_splat(DBL_MAX))
-    if distance.formula != NAN_EUCLIDEAN:
-        usable &= f64_at_most(zero, poison)
+    if matrix.element == FLOAT64 or distance.tiny > SMALLEST_FLOAT32:
+        has_tiny = has_values_below(panel, n_columns, distance.tiny)
+    if distance.formula == NAN_EUCLIDEAN:
+        usable = have_sizes_within(panel, n_columns, DBL_MAX)
+    else:
+        usable = are_finite(panel, n_columns)
     shifts[0] = prepare(distance, panel)
     if distance.formula == HAVERSINE:
-        usable &= f64_at_most(f64_abs(f64_load(panel)), f64_splat(HALF_PI))
-        usable &= f64_at_most(peak, f64_splat(LARGEST_LONGITUDE))
+        usable &= have_sizes_within(panel, 1, HALF_PI)
+        usable &= have_sizes_within(panel + LANES, 1, LARGEST_LONGITUDE)
     elif distance.by_angle:
-        usable &= have_usable_lengths(panel, distance.n_columns)
+        usable &= have_usable_lengths(panel, n_columns)
     if usable != first_bits(LANES):
-        refuse(rows[lowest_bit(~usable)])
-    return f64_at_most(tiny, zero) != first_bits(LANES)
+        refuse(matrix, rows[lowest_bit(~usable)])
+    return has_tiny
+
+
+cdef inline unsigned are_finite(const double* panel, Py_ssize_t n_columns) noexcept nogil:
+    """x * 0 is NaN unless x is finite. Four columns at a time keep the chain of additions short."""
+    cdef f64v zero = f64_splat(0), total = zero, four
+    cdef Py_ssize_t column, i
+    for column in range(0, n_columns, 4):
+        four = zero
+        for i in range(4):
+            four = f64_mul_add(f64_load(panel + min(column + i, n_columns - 1) * LANES), zero, four)
+        total = f64_add(total, four)
+    return f64_at_most(total, zero)
+
+
+cdef inline unsigned have_sizes_within(
+    const double* panel, Py_ssize_t n_columns, double limit
+) noexcept nogil:
+    """Passes over NaN."""
+    cdef f64v peak = f64_splat(0)
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        peak = fold(LMAX, peak, f64_load(panel + column * LANES))
+    return f64_at_most(peak, f64_splat(limit))
+
+
+cdef inline bint has_values_below(
+    const double* panel, Py_ssize_t n_columns, double limit
+) noexcept nogil:
+    cdef f64v zero = f64_splat(0), inside = zero, size
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        size = f64_abs(f64_load(panel + column * LANES))
+        inside = f64_max(f64_min(size, f64_sub(f64_splat(limit), size)), inside)
+    return f64_at_most(inside, zero) != first_bits(LANES)
 
 
 cdef unsigned have_usable_lengths(const double* panel, Py_ssize_t n_columns) noexcept nogil:

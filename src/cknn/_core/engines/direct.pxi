@@ -1,31 +1,78 @@
-# The textbook engine: measure every row. It needs no index, so it serves small and one-off jobs.
+# The textbook engine: go through every row. It needs no index, so it serves small and one-off jobs.
 
 cdef enum:
-    DIRECT_BATCH = 32  # queries that share the cost of gathering each panel
+    DIRECT_BATCH = 48  # queries that share the cost of gathering each panel
     DIRECT_ANSWERS = 1 << 16
+    SHORT_TILE = TILE_QUERIES // 2
+    LONG_TILE = 3 * SHORT_TILE  # as many running totals as there are registers for
 
 
 @cython.final
 cdef class DirectSearch(DenseSearch):
-    cdef Py_ssize_t first_row, last_row
+    """`has_tiny` is None if the rows have not been surveyed. They are then checked as they go by."""
 
-    def __init__(
-        self, Matrix rows, Distance distance, bint has_tiny, Matrix queries, first_row, last_row
-    ):
-        self.rows, self.distance, self.has_tiny, self.queries = rows, distance, has_tiny, queries
-        self.first_row, self.last_row, self.batch_size = first_row, last_row, DIRECT_BATCH
-        self.batch_answers = DIRECT_ANSWERS
+    cdef Py_ssize_t first_row, last_row
+    cdef bint is_surveyed
+
+    def __init__(self, Matrix rows, Distance distance, has_tiny, Matrix queries, first_row, last_row):
+        self.rows, self.distance, self.queries = rows, distance, queries
+        self.has_tiny, self.is_surveyed = has_tiny, has_tiny is not None
+        self.first_row, self.last_row = first_row, last_row
+        self.batch_size, self.batch_answers = DIRECT_BATCH, DIRECT_ANSWERS
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        cdef bint is_euclidean = self.distance.formula == PLAIN and self.distance.norm == L2
         cdef int64_t rows[LANES]
-        cdef Py_ssize_t first, i
+        cdef Py_ssize_t first, i, n_rows
+        cdef f64v shifts
         for first in range(self.first_row, self.last_row, 8):
+            n_rows = self.last_row - first
             for i in range(LANES):
                 rows[i] = first + i
-            self.load_rows(rows, self.last_row - first)
-            for i in range(count):
-                self.offer(
-                    &self.batch[i], self.measure_panel(&self.batch[i]), first, self.last_row - first
-                )
+            if self.is_surveyed:
+                self.load_rows(rows, n_rows)
+            else:
+                self.has_tiny |= load_checked(self.rows, self.distance, rows, n_rows, self.panel, &shifts)
+            i = 0
+            while i < count:
+                if not is_euclidean or count - i == 1:
+                    self.offer(&self.batch[i], self.measure_panel(&self.batch[i]), first, n_rows)
+                    i += 1
+                elif count - i > 2 * SHORT_TILE:
+                    i += self.screen(LONG_TILE, self.batch + i, count - i, first)
+                else:
+                    i += self.screen(SHORT_TILE, self.batch + i, count - i, first)
             self.spend(count * self.distance.cycles)
         return 0
+
+    cdef inline int screen(
+        self, int size, Query* queries, Py_ssize_t count, Py_ssize_t first
+    ) except -1 nogil:
+        """Estimate the panel's totals for a tile of queries, and measure it for those that it may
+        matter to. Fused and side by side, the estimates are several times quicker than the formula,
+        and as accurate as `limit` assumes."""
+        cdef const double* points[LONG_TILE]
+        cdef f64v totals[LONG_TILE]
+        cdef f64v values, gap
+        cdef const char* upcoming = self.rows.address(min(first + 2 * LANES, self.last_row - 1), 0)
+        cdef Py_ssize_t column, ahead = LANES * self.rows.column_stride
+        cdef uint64_t near = 0
+        cdef int i
+        for i in range(size):
+            points[i], totals[i] = queries[min(i, count - 1)].point, f64_splat(0)
+        for column in range(self.distance.n_columns):
+            prefetch(<const char*>(<uintptr_t>upcoming + column * ahead))
+            values = f64_load(self.panel + column * LANES)
+            for i in range(size):
+                gap = f64_sub(values, f64_splat(points[i][column]))
+                totals[i] = f64_mul_add(gap, gap, totals[i])
+        for i in range(size):
+            near |= <uint64_t>(f64_at_most(totals[i], f64_splat(queries[min(i, count - 1)].limit)) != 0) << i
+        size = min(size, count)
+        near &= first_bits(size)
+        while near:
+            i = lowest_bit(near)
+            near &= near - 1
+            self.offer(&queries[i], self.measure_panel(&queries[i]), first, self.last_row - first)
+            self.update_limit(&queries[i])
+        return size

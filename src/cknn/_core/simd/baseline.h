@@ -16,6 +16,7 @@ typedef union { uint32_t lane[WORD_LANES]; uint8_t byte[4 * WORD_LANES]; } i32v;
 #define part_add(a, b) ((a) + (b))
 #define part_sub(a, b) ((a) - (b))
 #define part_mul(a, b) ((a) * (b))
+#define part_mul_add(a, b, c) ((a) * (b) + (c))
 #define part_div(a, b) ((a) / (b))
 #define part_min(a, b) ((a) < (b) ? (a) : (b))
 #define part_max(a, b) ((a) > (b) ? (a) : (b))

@@ -31,6 +31,7 @@ cdef extern from "simd/simd.h" nogil:
     f64v f64_add(f64v a, f64v b)
     f64v f64_sub(f64v a, f64v b)
     f64v f64_mul(f64v a, f64v b)
+    f64v f64_mul_add(f64v a, f64v b, f64v c)
     f64v f64_div(f64v a, f64v b)
     f64v f64_min(f64v a, f64v b)
     f64v f64_max(f64v a, f64v b)

@@ -48,6 +48,7 @@ F64_LOAD(load_u8, uint8_t)
 F64(splat, (double x), part_splat(x))
 F64(abs, (f64v a), part_abs(a.part[i]))
 F64(sqrt, (f64v a), part_sqrt(a.part[i]))
+F64(mul_add, (f64v a, f64v b, f64v c), part_mul_add(a.part[i], b.part[i], c.part[i])) /* may fuse */
 F64_BINARY(add)
 F64_BINARY(sub)
 F64_BINARY(mul)

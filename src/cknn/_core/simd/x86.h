@@ -5,6 +5,7 @@
 #define part_add X86(add_pd)
 #define part_sub X86(sub_pd)
 #define part_mul X86(mul_pd)
+#define part_mul_add X86(fmadd_pd)
 #define part_div X86(div_pd)
 #define part_min X86(min_pd)
 #define part_max X86(max_pd)
@@ -29,12 +30,13 @@
 
 enum { ROW_CODE_BIAS = 128 }; /* x86 multiplies unsigned bytes by signed ones */
 
+/* The sums are updated in assembly: given intrinsics, GCC copies each one and spills the tile. */
 #if defined(CKNN_AVX512VNNI)
 enum { QUERY_CODE_LIMIT = 127 };
 PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
 #ifdef _MSC_VER
     return _mm512_dpbusd_epi32(sums, a, b);
-#else /* With the intrinsic, GCC copies each accumulator and spills the tile. */
+#else
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
 #endif
@@ -42,6 +44,12 @@ PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
 #else
 enum { QUERY_CODE_LIMIT = 64 }; /* pairs of products saturate at 32767, and 2 * 255 * 64 is less */
 PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
-    return X86(add_epi32)(sums, X86(madd_epi16)(X86(maddubs_epi16)(a, b), X86(set1_epi16)(1)));
+    i32v products = X86(madd_epi16)(X86(maddubs_epi16)(a, b), X86(set1_epi16)(1));
+#ifdef _MSC_VER
+    return i32_add(sums, products);
+#else
+    __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
+    return sums;
+#endif
 }
 #endif
