@@ -11,7 +11,7 @@ TREE_AXES = 5
 
 def build_cycles(rows: DenseRows) -> float:
     """Roughly what an index costs, the calls that build it included."""
-    return 400_000 + len(rows.array) * (100 + 2 * rows.recipe.n_axes + rows.recipe.cycles)
+    return 400_000 + len(rows.array) * (100 + 3 * rows.recipe.n_axes + 2 * rows.recipe.cycles)
 
 
 def build_index(rows: DenseRows, algorithm: str, allows_tree: bool, n_threads: int) -> IndexEngine:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._core import Formula, kernels
+from cknn._core import Formula, Norm, kernels
 from cknn._search.engine import WAVE_QUERIES, Engine, Wave
 from cknn._search.recipes import Recipe
 from cknn._search.terms import Floats, Rows
@@ -98,15 +98,18 @@ class DirectEngine(DenseEngine):
     def __init__(self, rows: DenseRows, first_row: int, last_row: int) -> None:
         self.rows, self.recipe = rows, rows.recipe
         self.first_row, self.last_row = first_row, last_row
-        self.scan_cycles = (last_row - first_row) * rows.recipe.cycles
+        recipe, n_rows = rows.recipe, last_row - first_row
+        is_screened = recipe.formula == Formula.PLAIN and recipe.norm == Norm.L2
+        self.reading_cycles = n_rows * (recipe.n_columns / 2 + 1)
+        self.sweep_cycles = n_rows * (recipe.n_columns / 10 + 1 if is_screened else recipe.cycles)
 
-    def cycles(self, k: int) -> float:
-        return self.scan_cycles + 100 * k
+    def cycles(self, k: int, n_queries: int) -> float:
+        return self.reading_cycles / n_queries + self.sweep_cycles + 100 * k
 
     def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
         rows, matrix = self.rows, as_matrix(queries)
         return Wave(
-            lambda first, last: kernels.DirectSearch(
+            lambda first, last, check: kernels.DirectSearch(
                 rows.matrix, rows.distance, rows.has_tiny, matrix, self.first_row, self.last_row
             )
         )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cknn._core import kernels
 from cknn._search.recipes import Recipe
 from cknn._search.terms import Rows
+from cknn._search.threads import Check
 
 WAVE_QUERIES = 1 << 18  # queries that are put in order together
 WAVE_VALUES = 1 << 22  # fewer, where they have to be converted first
@@ -18,7 +19,7 @@ WAVE_VALUES = 1 << 22  # fewer, where they have to be converted first
 class Wave(NamedTuple):
     """Some consecutive queries, ready for an engine."""
 
-    start: Callable[[int, int], "kernels.Search"]  # a search of those at positions first to last
+    start: Callable[[int, int, Check], "kernels.Search"]  # for those at positions first to last
     order: NDArray[np.int32] | None = None  # which query is at each position, if not itself
 
 
@@ -29,8 +30,8 @@ class Engine(ABC):
     largest_block = WAVE_QUERIES
 
     @abstractmethod
-    def cycles(self, k: int) -> float:
-        """A rough cost of one query."""
+    def cycles(self, k: int, n_queries: int) -> float:
+        """A rough cost of one query among so many."""
 
     @abstractmethod
     def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:

@@ -95,18 +95,18 @@ class Index:
         if engine is not None:
             if rows is None:
                 return engine
-            if self.algorithm != "kd_tree" and not self._repays(rows, n_queries):
+            if self.algorithm != "kd_tree" and not self._repays(engine, rows, n_queries):
                 return engine
         # A forked child must not wait for a lock that one of its parent's threads held.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             engine = self._engine or self._open(False, True, n_threads)
             rows = self._unindexed
-            if rows is not None and (self.algorithm == "kd_tree" or self._repays(rows, n_queries)):
+            if rows is not None and (self.algorithm == "kd_tree" or self._repays(engine, rows, n_queries)):
                 return self._build(rows, n_threads)
             return engine
 
-    def _repays(self, rows: DenseRows, n_queries: int) -> bool:
-        self._cycles_spent += n_queries * len(rows.array) * rows.recipe.cycles
+    def _repays(self, direct: Engine, rows: DenseRows, n_queries: int) -> bool:
+        self._cycles_spent += n_queries * direct.cycles(0, n_queries or 1)
         return self._cycles_spent > build_cycles(rows)
 
     def search(

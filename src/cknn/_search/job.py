@@ -35,7 +35,7 @@ class Job:
 
     def run(self, n_threads: int, progress: Progress | None) -> None:
         engine, n_queries, k = self.engine, self.queries.shape[0], self.request.k or TYPICAL_COUNT
-        cycles = engine.cycles(k)
+        cycles = engine.cycles(k, n_queries or 1)
         largest = min(
             max(BLOCK_ANSWERS // k, engine.smallest_block),
             max(int(BLOCK_CYCLES / cycles), 8 * engine.smallest_block),
@@ -91,7 +91,7 @@ class Job:
             doubts.extend(is_extreme for *_, is_extreme in answers)
 
         n_rows = engine.last_row
-        run_spans(answer, cut(n_rows, n_threads, math.ceil(n_rows / n_threads / 2), n_rows), n_threads)
+        run_spans(answer, cut(n_rows, n_threads, math.ceil(n_rows / n_threads / 8), n_rows), n_threads)
         parts = [part._replace(offsets=part.offsets[self.first_query :]) for part in parts]
         found = merge(parts, self.request.k, self.request.keep_ties)
         self.deliver(slice(self.first_query, self.first_query + count), found, any(doubts))
@@ -103,7 +103,7 @@ class Job:
         k, radius, keep_ties, mask, groups = self.request
         base = self.first_query
         while first < last:
-            offsets, distances, indices, is_extreme = wave.start(first, last).run(
+            offsets, distances, indices, is_extreme = wave.start(first, last, check).run(
                 first,
                 last,
                 wave.order,

@@ -1,16 +1,19 @@
 """The engines for distances that come from outside the core. It only selects among them."""
 
 from collections.abc import Callable
+from time import perf_counter
 
 import numpy as np
 
 from cknn._core import kernels
 from cknn._search.engine import WAVE_QUERIES, Engine, Wave
 from cknn._search.terms import Floats, Integers, Rows
+from cknn._search.threads import Check
 from cknn._search.values import check_finite
 
 TABLE_ENTRIES = 1 << 18  # in one block of distances
-PAIRS_PER_CALL = 1 << 24  # values that an outside function reads between checks for Ctrl-C
+CALL_SECONDS = 0.02  # that a call of an outside function should last, since Ctrl-C waits for it
+FIRST_CALL_PAIRS = 16
 
 
 def check_distances(distances: Floats, starts: Integers, source: str, first_number: int) -> None:
@@ -44,12 +47,12 @@ class TableEngine(Engine):
     def wave_size(self, queries: Rows) -> int:
         return WAVE_QUERIES
 
-    def table(self, queries: Rows) -> Rows:
+    def table(self, queries: Rows, check: Check) -> Rows:
         return queries
 
     def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
-        def start(first: int, last: int) -> kernels.Search:
-            starts, distances, columns = entries_of(self.table(queries[first:last]))
+        def start(first: int, last: int, check: Check) -> kernels.Search:
+            starts, distances, columns = entries_of(self.table(queries[first:last], check))
             check_distances(distances, starts, self.source, first_query + first)
             return kernels.TableSearch(starts, distances, columns, first)
 
@@ -68,7 +71,7 @@ class PrecomputedEngine(TableEngine):
             starts, distances, _ = entries_of(rows[first : first + self.largest_block])
             check_distances(distances, starts, "X's precomputed row", first)
 
-    def cycles(self, k: int) -> float:
+    def cycles(self, k: int, n_queries: int) -> float:
         return float(4 * self.entries_each + 100 * k)
 
 
@@ -79,16 +82,29 @@ class ExternalEngine(TableEngine):
 
     def __init__(self, rows: Rows, pairwise: Callable[[Rows, Rows], Floats]) -> None:
         super().__init__(rows.shape[0], rows.shape[0])
-        self.rows, self.pairwise = rows, pairwise
+        self.rows, self.pairwise, self.pairs_per_call = rows, pairwise, FIRST_CALL_PAIRS
         check_finite(rows, "X", 0)
 
-    def cycles(self, k: int) -> float:
+    def cycles(self, k: int, n_queries: int) -> float:
         return float(2 * self.rows.size + 100 * k)
 
-    def table(self, queries: Rows) -> Rows:
-        step = max(PAIRS_PER_CALL // (queries.shape[0] * queries.shape[1]), 1)
-        parts = [self.rows[first : first + step] for first in range(0, self.n_rows, step)]
-        return np.hstack([self.pairwise(queries, part) for part in parts])
+    def table(self, queries: Rows, check: Check) -> Rows:
+        """Nothing tells how slow the function is, so calls start small and grow while they are quick."""
+        table = np.empty((queries.shape[0], self.n_rows))
+        top = 0
+        while top < len(table):
+            band = slice(top, top + max(self.pairs_per_call // self.n_rows, 1))
+            left = 0
+            while left < self.n_rows:
+                check()
+                part = slice(left, left + self.pairs_per_call)
+                start = perf_counter()
+                table[band, part] = self.pairwise(queries[band], self.rows[part])
+                if perf_counter() - start < CALL_SECONDS / 2:
+                    self.pairs_per_call = max(self.pairs_per_call, 2 * table[band, part].size)
+                left = part.stop
+            top = band.stop
+        return table
 
     def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
         check_finite(queries, "the queries", first_query)

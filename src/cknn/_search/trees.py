@@ -80,7 +80,7 @@ class IndexEngine(DenseEngine):
                 n_threads,
             )
             order = self.tree.order_by_home(homes)
-        return Wave(lambda first, last: self.search_type(self.tree, matrix, homes), order)
+        return Wave(lambda first, last, check: self.search_type(self.tree, matrix, homes), order)
 
 
 def point_type(rows: DenseRows) -> "np.dtype[Any]":
@@ -108,7 +108,7 @@ class TreeEngine(IndexEngine):
         self.walk_cycles = min(150 * 2 ** min(recipe.n_axes / 2, 30), n_rows * recipe.n_axes / 4)
         self.row_cycles = 40 + 2 * recipe.cycles
 
-    def cycles(self, k: int) -> float:
+    def cycles(self, k: int, n_queries: int) -> float:
         return self.walk_cycles + k * self.row_cycles
 
 
@@ -148,5 +148,5 @@ class ScanEngine(IndexEngine):
         self.scan_cycles = n_rows * (n_words + 2) / 32
         self.row_cycles = 200 + 8 * recipe.cycles
 
-    def cycles(self, k: int) -> float:
-        return self.scan_cycles + k * self.row_cycles
+    def cycles(self, k: int, n_queries: int) -> float:
+        return self.scan_cycles * (1 + 4 / n_queries) + k * self.row_cycles

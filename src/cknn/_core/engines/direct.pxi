@@ -13,12 +13,28 @@ cdef class DirectSearch(DenseSearch):
 
     cdef Py_ssize_t first_row, last_row
     cdef bint is_surveyed
+    cdef double* columns  # the batch's points, column by column
 
     def __init__(self, Matrix rows, Distance distance, has_tiny, Matrix queries, first_row, last_row):
         self.rows, self.distance, self.queries = rows, distance, queries
         self.has_tiny, self.is_surveyed = has_tiny, has_tiny is not None
         self.first_row, self.last_row = first_row, last_row
         self.batch_size, self.batch_answers = DIRECT_BATCH, DIRECT_ANSWERS
+
+    cdef int set_up(self) except -1:
+        self.columns = <double*>self.allocate(
+            (self.distance.n_columns * self.batch_size + LONG_TILE) * sizeof(double)
+        )
+        return DenseSearch.set_up(self)
+
+    cdef int load(self, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t column, i, n_columns = self.distance.n_columns
+        DenseSearch.load(self, count)
+        for column in range(n_columns):
+            for i in range(count):
+                self.columns[column * count + i] = self.batch[i].point[column]
+        memset(self.columns + n_columns * count, 0, LONG_TILE * sizeof(double))
+        return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef bint is_euclidean = self.distance.formula == PLAIN and self.distance.norm == L2
@@ -39,40 +55,43 @@ cdef class DirectSearch(DenseSearch):
                     self.offer(&self.batch[i], self.measure_panel(&self.batch[i]), first, n_rows)
                     i += 1
                 elif count - i > 2 * SHORT_TILE:
-                    i += self.screen(LONG_TILE, self.batch + i, count - i, first)
+                    i += self.screen(LONG_TILE, i, count, first)
                 else:
-                    i += self.screen(SHORT_TILE, self.batch + i, count - i, first)
+                    i += self.screen(SHORT_TILE, i, count, first)
             self.spend(count * self.distance.cycles)
         return 0
 
     cdef inline int screen(
-        self, int size, Query* queries, Py_ssize_t count, Py_ssize_t first
+        self, int size, Py_ssize_t first_query, Py_ssize_t count, Py_ssize_t first_row
     ) except -1 nogil:
         """Estimate the panel's totals for a tile of queries, and measure it for those that it may
         matter to. Fused and side by side, the estimates are several times quicker than the formula,
         and as accurate as `limit` assumes."""
-        cdef const double* points[LONG_TILE]
-        cdef f64v totals[LONG_TILE]
-        cdef f64v values, gap
-        cdef const char* upcoming = self.rows.address(min(first + 2 * LANES, self.last_row - 1), 0)
+        cdef Query* queries = self.batch + first_query
+        cdef const double* coordinates = self.columns + first_query
+        cdef const double* panel = self.panel
+        cdef uintptr_t upcoming = <uintptr_t>self.rows.data + (first_row + 2 * LANES) * self.rows.row_stride
         cdef Py_ssize_t column, ahead = LANES * self.rows.column_stride
+        cdef f64v totals[LONG_TILE]
+        cdef f64v values, gap, limit
         cdef uint64_t near = 0
-        cdef int i
+        cdef int i, n_queries = min(size, count - first_query)
         for i in range(size):
-            points[i], totals[i] = queries[min(i, count - 1)].point, f64_splat(0)
+            totals[i] = f64_splat(0)
         for column in range(self.distance.n_columns):
-            prefetch(<const char*>(<uintptr_t>upcoming + column * ahead))
-            values = f64_load(self.panel + column * LANES)
+            prefetch(<const char*>(upcoming + column * ahead))
+            values = f64_load(panel + column * LANES)
             for i in range(size):
-                gap = f64_sub(values, f64_splat(points[i][column]))
+                gap = f64_sub(values, f64_splat(coordinates[i]))
                 totals[i] = f64_mul_add(gap, gap, totals[i])
+            coordinates += count
         for i in range(size):
-            near |= <uint64_t>(f64_at_most(totals[i], f64_splat(queries[min(i, count - 1)].limit)) != 0) << i
-        size = min(size, count)
-        near &= first_bits(size)
+            limit = f64_splat(queries[min(i, n_queries - 1)].limit)
+            near |= <uint64_t>(f64_at_most(totals[i], limit) != 0) << i
+        near &= first_bits(n_queries)
         while near:
             i = lowest_bit(near)
             near &= near - 1
-            self.offer(&queries[i], self.measure_panel(&queries[i]), first, self.last_row - first)
+            self.offer(&queries[i], self.measure_panel(&queries[i]), first_row, self.last_row - first_row)
             self.update_limit(&queries[i])
-        return size
+        return n_queries

@@ -204,7 +204,7 @@ cdef class ScanSearch(IndexSearch):
                 piles.keys[piles.size + pile] = minima[pile]
                 piles.rows[piles.size + pile] = piles.size + pile
             piles.size += WORD_LANES
-        partial_sort(piles, 0, wanted - 1, wanted)
+        partial_sort(self, piles, 0, wanted - 1, wanted)
         return <float>piles.keys[wanted - 1]
 
     cdef int nominate(

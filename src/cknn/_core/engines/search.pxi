@@ -129,7 +129,7 @@ cdef class Search(Task):
         if query.waiting.size:
             self.measure_nominees(query, query.selector.k)
             self.measure_nominees(query, query.waiting.size)
-        trim(&query.selector, True)
+        trim(self, &query.selector, True)
         if best.size == 0:
             return False
         if self.n_found + best.size > self.distances.shape[0]:
@@ -194,7 +194,7 @@ cdef class Search(Task):
         cdef Selector* selector = &query.selector
         self.collect_run(query, &selector.best, distances, selector.farthest, first_row, count)
         if selector.best.size >= selector.trim_at + 2 * LANES:
-            trim(selector, False)
+            trim(self, selector, False)
         return 0
 
     @cython.final
@@ -203,7 +203,7 @@ cdef class Search(Task):
 
     @cython.final
     cdef int tighten(self, Query* query) except -1 nogil:
-        trim(&query.selector, False)
+        trim(self, &query.selector, False)
         self.update_limit(query)
         return 0
 
@@ -233,7 +233,7 @@ cdef class Search(Task):
         if count == 0:
             return 0
         if count < waiting.size:
-            partial_sort(waiting, 0, count - 1, count)
+            partial_sort(self, waiting, 0, count - 1, count)
         reserve(&selector.best, count)
         self.fetch_rows(waiting.rows, min(count, <Py_ssize_t>FETCH_AHEAD))
         for first in range(0, count, 8):

@@ -15,7 +15,7 @@ cdef enum:
 
 @cython.final
 cdef class SparseMatrix:
-    """A view of compressed rows (or columns), each with its indices in ascending order."""
+    """A view of compressed rows, each with its columns in ascending order."""
 
     cdef const int64_t[::1] starts, indices
     cdef const double[::1] values
@@ -41,22 +41,68 @@ cdef class SparseMatrix:
 
 
 @cython.final
-cdef class SparseSearch(Search):
-    """`columns` lists the entries of each column that has any, and `places` says, for each entry
-    of the queries, which of those lists is its column's (-1 for none)."""
+cdef class Postings:
+    """The entries of a sparse matrix, listed by column. Where there are far more columns than
+    entries, as with hashed features, the lists are places in a hash table."""
 
-    cdef SparseMatrix rows, columns, queries
+    cdef int64_t[::1] starts
+    cdef int32_t[::1] rows
+    cdef double[::1] values
+    cdef int64_t[::1] columns  # the one that has each place, or -1; None if each is in its own
+    cdef readonly double meetings  # the entries in the lists of a typical row's columns
+
+    def __init__(self, SparseMatrix matrix, int64_t n_columns, check):
+        cdef Task task = Task()
+        cdef Py_ssize_t n_rows = len(matrix.starts) - 1, n_entries = matrix.starts[n_rows]
+        cdef Py_ssize_t row, entry, place, at, n_places = min(n_columns, 2 * n_entries + 1)
+        task.check = check
+        self.columns = np.full(n_places, -1, np.int64) if n_places < n_columns else None
+        self.starts = np.zeros(n_places + 2, np.int64)
+        self.rows, self.values = np.empty(n_entries, np.int32), np.empty(n_entries)
+        with nogil:  # a counting sort
+            for entry in range(n_entries):
+                place = self.place_of(matrix.indices[entry])
+                if self.columns is not None:
+                    self.columns[place] = matrix.indices[entry]
+                self.starts[place + 2] += 1
+                task.spend(64)
+            for place in range(2, n_places + 2):
+                self.meetings += <double>self.starts[place] * self.starts[place] / n_rows
+                self.starts[place] += self.starts[place - 1]
+            for row in range(n_rows):
+                for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+                    place = self.place_of(matrix.indices[entry]) + 1
+                    at = self.starts[place]
+                    self.rows[at], self.values[at], self.starts[place] = row, matrix.values[entry], at + 1
+                    task.spend(128)
+
+    cdef inline Py_ssize_t place_of(self, int64_t column) noexcept nogil:
+        """Where the column's list is. A column with no entries gets an empty one."""
+        cdef Py_ssize_t place
+        if self.columns is None:
+            return column
+        place = (<uint64_t>column * 0x9E3779B97F4A7C15ULL >> 16) % <uint64_t>self.columns.shape[0]
+        while self.columns[place] != column and self.columns[place] >= 0:
+            place = place + 1 if place + 1 < self.columns.shape[0] else 0
+        return place
+
+
+@cython.final
+cdef class SparseSearch(Search):
+    """`longest_pair` is the most entries that a row and a query can have between them."""
+
+    cdef SparseMatrix rows, queries
+    cdef Postings postings
     cdef const double[::1] sizes
-    cdef const int64_t[::1] places
     cdef Py_ssize_t n_rows
     cdef double* overlaps
     cdef double* panel
     cdef double* point
     cdef double* weights
 
-    def __init__(self, rows, columns, sizes, longest_pair, distance, has_tiny, queries, places):
-        self.rows, self.columns, self.sizes, self.distance = rows, columns, sizes, distance
-        self.has_tiny, self.queries, self.places = has_tiny, queries, places
+    def __init__(self, rows, postings, sizes, longest_pair, distance, has_tiny, queries):
+        self.rows, self.postings, self.sizes, self.distance = rows, postings, sizes, distance
+        self.has_tiny, self.queries = has_tiny, queries
         self.n_rows, self.batch_size = len(self.rows.starts) - 1, 1
         self.overlaps = <double*>self.allocate(len(sizes) * sizeof(double))
         self.panel = self.allocate_panel(longest_pair)
@@ -86,23 +132,21 @@ cdef class SparseSearch(Search):
 
     cdef int add_overlaps(self, Py_ssize_t query) except -1 nogil:
         cdef double* overlaps = self.overlaps
-        cdef Py_ssize_t entry, i, start, end
+        cdef const int32_t* rows = &self.postings.rows[0]
+        cdef const double* values = &self.postings.values[0]
+        cdef Py_ssize_t entry, place, i, start, end
         cdef double q, low, high
         memset(overlaps, 0, self.sizes.shape[0] * sizeof(double))
         for entry in range(self.queries.starts[query], self.queries.starts[query + 1]):
-            if self.places[entry] < 0:
-                continue
-            q, start = self.queries.values[entry], self.columns.starts[self.places[entry]]
-            end = self.columns.starts[self.places[entry] + 1]
+            q, place = self.queries.values[entry], self.postings.place_of(self.queries.indices[entry])
+            start, end = self.postings.starts[place], self.postings.starts[place + 1]
             if self.distance.norm == L2:
                 for i in range(start, end):
-                    overlaps[self.columns.indices[i]] += self.columns.values[i] * q
+                    overlaps[rows[i]] += values[i] * q
             else:
                 low, high = min(q, 0.0), max(q, 0.0)
                 for i in range(start, end):
-                    overlaps[self.columns.indices[i]] += fabs(
-                        min(max(self.columns.values[i], low), high)
-                    )
+                    overlaps[rows[i]] += fabs(min(max(values[i], low), high))
             self.spend(2 * (end - start))
         return 0
 

@@ -27,7 +27,7 @@ cdef class TableSearch(Search):
                     reserve(&selector.best, 1)
                     append(&selector.best, self.keys[i] + 0.0, row)  # adding 0 makes -0 into 0
                     if selector.best.size >= selector.trim_at + 2 * LANES:
-                        trim(selector, False)
+                        trim(self, selector, False)
         return self.spend(end - start)
 
 

@@ -12,7 +12,7 @@ cdef inline bint precedes(double key, int64_t row, double other, int64_t other_r
 
 
 cdef inline int partial_sort(
-    Pool* pool, Py_ssize_t start, Py_ssize_t first, Py_ssize_t last
+    Task task, Pool* pool, Py_ssize_t start, Py_ssize_t first, Py_ssize_t last
 ) except -1 nogil:
     """Permute the entries from `start` on, so that those from `first` up to `last` are where a sort
     would put them, with all smaller ones before them."""
@@ -23,27 +23,30 @@ cdef inline int partial_sort(
         return 0
     reserve(pool, count)
     spare = Pool(pool.keys + pool.size, pool.rows + pool.size, 0, 0)
-    quicksort(pool.keys + start, pool.rows + start, count, first - start, last - start, spare)
-    return 0
+    first, last = first - start, last - start
+    return quicksort(task, pool.keys + start, pool.rows + start, count, first, last, spare)
 
 
-cdef void quicksort(
-    double* keys, int64_t* rows, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last, Pool spare
-) noexcept nogil:
+cdef int quicksort(
+    Task task, double* keys, int64_t* rows, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last,
+    Pool spare,
+) except -1 nogil:
     """Sorts only the parts that reach between `first` and `last`."""
     cdef Py_ssize_t middle
     while count > RANK_LIMIT:
+        task.spend(4 * count)
         middle = partition_entries(keys, rows, count, spare)
         if last > middle and (first >= middle or 2 * middle < count):
             if first < middle:  # recurse into the smaller side, so that the stack stays shallow
-                quicksort(keys, rows, middle, first, middle, spare)
+                quicksort(task, keys, rows, middle, first, middle, spare)
             keys, rows, count = keys + middle, rows + middle, count - middle
             first, last = max(first - middle, 0), last - middle
         else:
             if last > middle:
-                quicksort(keys + middle, rows + middle, count - middle, 0, last - middle, spare)
+                quicksort(task, keys + middle, rows + middle, count - middle, 0, last - middle, spare)
             count, last = middle, min(last, middle)
     sort_by_rank(keys, rows, count)
+    return 0
 
 
 cdef Py_ssize_t partition_entries(

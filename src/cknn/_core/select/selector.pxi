@@ -17,20 +17,20 @@ cdef inline void begin(
     selector.k, selector.keep_ties, selector.farthest, selector.trim_at = k, keep_ties, radius, k
 
 
-cdef inline int trim(Selector* selector, bint in_order) except -1 nogil:
+cdef inline int trim(Task task, Selector* selector, bint in_order) except -1 nogil:
     """Drop all but the first k, which brings `farthest` in."""
     cdef Pool* best = &selector.best
     cdef Py_ssize_t k = selector.k
     if best.size == selector.ordered_size or (best.size < k and not in_order):
         return 0
     in_order |= best.size <= RANK_LIMIT  # so few get a full sort in any case
-    partial_sort(best, 0, 0 if in_order else k - 1, min(k, best.size))
+    partial_sort(task, best, 0, 0 if in_order else k - 1, min(k, best.size))
     if best.size >= k:
         selector.farthest = best.keys[k - 1]
         if selector.keep_ties:
             keep_within(best, k, k, selector.farthest)
             if in_order:
-                partial_sort(best, k, k, best.size)
+                partial_sort(task, best, k, k, best.size)
         else:
             best.size = k
         selector.trim_at = best.size + best.size // 2 + 4
