@@ -102,7 +102,7 @@ def haversine(a: Row, b: Row) -> float:
     """Rows are (latitude, longitude) in radians."""
     north, east = (math.sin(0.5 * t) for t in differences(a, b))
     h = north * north + math.cos(a[0]) * math.cos(b[0]) * (east * east)
-    return 2 * math.asin(math.sqrt(min(h, 1.0)))
+    return 2 * math.asin(math.sqrt(min(max(h, 0.0), 1.0)))
 
 
 def hamming(a: Row, b: Row) -> float:

@@ -47,7 +47,9 @@ def merge(parts: Sequence[Neighbors], k: int | None, keep_ties: bool = False) ->
     done = 0
     while done < len(starts):
         search = kernels.TableSearch(table.offsets, table.distances, table.indices, 0)
-        *arrays, _ = search.run(done, len(starts), None, k, keep_ties, None, None, None, None, check_signals)
+        *arrays, _ = search.run(
+            done, len(starts), None, k, keep_ties, None, None, None, None, check_signals
+        )
         first, done = done, done + len(arrays[0]) - 1
         blocks.append((slice(first, done), Neighbors(*arrays)))
     return join(blocks, len(starts))

@@ -15,7 +15,9 @@ def build_cycles(rows: DenseRows) -> float:
 
 
 def build_index(rows: DenseRows, algorithm: str, allows_tree: bool, n_threads: int) -> IndexEngine:
-    if algorithm == "kd_tree" or (algorithm == "auto" and allows_tree and rows.recipe.n_axes <= TREE_AXES):
+    if algorithm == "kd_tree" or (
+        algorithm == "auto" and allows_tree and rows.recipe.n_axes <= TREE_AXES
+    ):
         return TreeEngine(rows, n_threads)
     return ScanEngine(rows, cell_rows(rows), n_threads)
 

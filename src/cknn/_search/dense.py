@@ -20,7 +20,11 @@ BY_ANGLE = (Formula.COSINE, Formula.CORRELATION)
 
 def is_readable(array: Rows) -> bool:
     """Whether the core can read the array as it is."""
-    return isinstance(array, np.ndarray) and array.dtype in kernels.ELEMENT_TYPES and array.flags.aligned
+    return (
+        isinstance(array, np.ndarray)
+        and array.dtype in kernels.ELEMENT_TYPES
+        and array.flags.aligned
+    )
 
 
 def readable_type(dtype: "np.dtype[Any]") -> "np.dtype[Any]":
@@ -78,7 +82,9 @@ class DenseRows:
 
         if needs_check or source is not None:
             try:
-                run_range(take, n_rows, 4 + row_bytes / 4, n_threads, max(SPAN_VALUES // n_columns, 8))
+                run_range(
+                    take, n_rows, 4 + row_bytes / 4, n_threads, max(SPAN_VALUES // n_columns, 8)
+                )
             except kernels.UnusableRow as refusal:
                 raise unusable_row("X", 0, self.array, refusal.args[1], formula) from None
         self.frames, self.has_tiny = frames, has_tiny

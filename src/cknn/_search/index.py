@@ -101,7 +101,9 @@ class Index:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             engine = self._engine or self._open(False, True, n_threads)
             rows = self._unindexed
-            if rows is not None and (self.algorithm == "kd_tree" or self._repays(engine, rows, n_queries)):
+            if rows is not None and (
+                self.algorithm == "kd_tree" or self._repays(engine, rows, n_queries)
+            ):
                 return self._build(rows, n_threads)
             return engine
 

@@ -60,7 +60,11 @@ class Job:
 
         size = engine.wave_size(self.queries)
         for self.first_query in range(0, n_queries, size):
-            queries = self.queries[self.first_query : self.first_query + size] if size < n_queries else self.queries
+            queries = (
+                self.queries[self.first_query : self.first_query + size]
+                if size < n_queries
+                else self.queries
+            )
             count = queries.shape[0]
             threads = worthwhile_threads(count * cycles, n_threads)
             try:
@@ -75,7 +79,9 @@ class Job:
                 place = "the queries", self.first_query, queries
                 if matrix.is_view_of(self.rows):
                     place = "X", 0, self.rows
-                raise unusable_row(*place, number, engine.recipe and engine.recipe.formula) from None
+                raise unusable_row(
+                    *place, number, engine.recipe and engine.recipe.formula
+                ) from None
             report()
 
     def split_rows(self, engine: DirectEngine, queries: Rows, n_threads: int) -> None:
@@ -87,11 +93,15 @@ class Job:
         def answer(first_row: int, last_row: int, check: Check) -> None:
             wave = DirectEngine(engine.rows, first_row, last_row).prepare(queries, 0, 1)
             answers = list(self.answers(wave, 0, count, check))
-            parts.append(join([(where, found) for where, found, _ in answers], self.first_query + count))
+            parts.append(
+                join([(where, found) for where, found, _ in answers], self.first_query + count)
+            )
             doubts.extend(is_extreme for *_, is_extreme in answers)
 
         n_rows = engine.last_row
-        run_spans(answer, cut(n_rows, n_threads, math.ceil(n_rows / n_threads / 8), n_rows), n_threads)
+        run_spans(
+            answer, cut(n_rows, n_threads, math.ceil(n_rows / n_threads / 8), n_rows), n_threads
+        )
         parts = [part._replace(offsets=part.offsets[self.first_query :]) for part in parts]
         found = merge(parts, self.request.k, self.request.keep_ties)
         self.deliver(slice(self.first_query, self.first_query + count), found, any(doubts))

@@ -78,8 +78,14 @@ def make_recipe(metric: Metric, n_columns: int) -> Recipe:
     if name == "hamming":
         return plain._replace(formula=Formula.HAMMING, norm=Norm.L1, gain=n_columns * tolerance)
     if name == "haversine":  # differences of angles up to 64 round by 2**-47
-        return plain._replace(formula=Formula.HAVERSINE, n_axes=3, cycles=200, floor=2.0**-45, tiny=1e-100)
-    by_angle = {"cosine": Formula.COSINE, "correlation": Formula.CORRELATION, "jaccard": Formula.JACCARD}
+        return plain._replace(
+            formula=Formula.HAVERSINE, n_axes=3, cycles=200, floor=2.0**-45, tiny=1e-100
+        )
+    by_angle = {
+        "cosine": Formula.COSINE,
+        "correlation": Formula.CORRELATION,
+        "jaccard": Formula.JACCARD,
+    }
     return plain._replace(formula=by_angle[name], floor=tolerance - 1)
 
 
@@ -92,7 +98,10 @@ def of_power(plain: Recipe, p: float, weights: Floats | None) -> Recipe:
     with np.errstate(over="ignore", under="ignore"):
         if weights is not None:
             if p != math.inf:
-                lightest, heaviest = weights.min(where=weights > 0, initial=1), weights.max(initial=1)
+                lightest, heaviest = (
+                    weights.min(where=weights > 0, initial=1),
+                    weights.max(initial=1),
+                )
             stretch = np.minimum(weights ** (1 / p), LARGEST_STRETCH) * (weights > 0)
             stretch[stretch < UNDERFLOW] = 0  # a denormal has lost its precision
             recipe = recipe._replace(
@@ -100,7 +109,9 @@ def of_power(plain: Recipe, p: float, weights: Floats | None) -> Recipe:
             )
         # Unequal values differ by at least 2**-54 of the larger.
         floor, least_gap = np.power([UNDERFLOW * heaviest, UNDERFLOW / lightest], root).tolist()
-    recipe = recipe._replace(floor=max(floor, plain.floor), tiny=max(least_gap, UNDERFLOW) * 2.0**54)
+    recipe = recipe._replace(
+        floor=max(floor, plain.floor), tiny=max(least_gap, UNDERFLOW) * 2.0**54
+    )
     if p == proxy:
         return recipe
     tolerance = 1 + (plain.tolerance - 1) * max(root, 1)
@@ -137,7 +148,9 @@ def of_mahalanobis(plain: Recipe, inverse_covariance: Floats) -> Recipe:
     unit = symmetric / scale / scale[:, None] + np.diag(~used)
     smallest = np.linalg.eigvalsh(unit)[0]
     if smallest < -1e-6 * d:  # a pseudo-inverse in float32 is off by about this much
-        raise ValueError("VI must be positive semi-definite: some squared distances would be negative")
+        raise ValueError(
+            "VI must be positive semi-definite: some squared distances would be negative"
+        )
     largest_entry = max(np.abs(inverse_covariance / scale / scale[:, None]).max(), 1)
     margin = 8 * (d + 2) ** 2 * EPSILON * largest_entry
     recipe = plain._replace(

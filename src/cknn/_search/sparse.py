@@ -24,7 +24,9 @@ def longest_row(matrix: Rows) -> int:
     return int(np.diff(matrix.indptr).max(initial=0))
 
 
-def survey(matrix: Rows, view: "kernels.SparseMatrix", recipe: Recipe, name: str, first_number: int) -> bool:
+def survey(
+    matrix: Rows, view: "kernels.SparseMatrix", recipe: Recipe, name: str, first_number: int
+) -> bool:
     """Refuse the rows that `DenseRows` would, and say whether a value is tiny."""
     check_finite(matrix, name, first_number)
     if recipe.formula == Formula.COSINE:

@@ -33,7 +33,11 @@ def entries_of(table: Rows) -> tuple[Integers, Floats, Integers | None]:
     if isinstance(table, np.ndarray):
         starts = np.arange(len(table) + 1, dtype=np.int64) * table.shape[1]
         return starts, np.ascontiguousarray(table, np.float64).ravel(), None
-    return table.indptr.astype(np.int64), table.data.astype(np.float64), table.indices.astype(np.int64)
+    return (
+        table.indptr.astype(np.int64),
+        table.data.astype(np.float64),
+        table.indices.astype(np.int64),
+    )
 
 
 class TableEngine(Engine):

@@ -112,4 +112,6 @@ def widest_gaps(queries: Rows, rows: Rows, recipe: Recipe) -> Floats:
     queries = queries if isinstance(queries, np.ndarray) else queries.toarray()
     with np.errstate(over="ignore"):
         gaps = np.abs(rows.astype(np.float64) - queries.astype(np.float64))
-    return np.asarray(np.fmax.reduce(gaps if counts is None else gaps[:, counts], axis=1, initial=-1))
+    return np.asarray(
+        np.fmax.reduce(gaps if counts is None else gaps[:, counts], axis=1, initial=-1)
+    )

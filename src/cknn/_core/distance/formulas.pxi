@@ -207,7 +207,7 @@ cdef inline f64v haversine(const Pairs* pairs) noexcept nogil:
         north = sin(0.5 * (pairs.point[0] - pairs.panel[lane]))
         east = sin(0.5 * (pairs.point[1] - pairs.panel[LANES + lane]))
         h = north * north + parallel * cos(pairs.panel[lane]) * (east * east)
-        results[lane] = 2 * asin(sqrt(min(h, 1.0)))
+        results[lane] = 2 * asin(sqrt(min(max(h, 0.0), 1.0)))
     return f64_load(results)
 
 
