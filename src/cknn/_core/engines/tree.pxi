@@ -7,7 +7,7 @@
 # are the contract's own sums, and nothing is measured twice.
 
 cpdef enum:
-    LEAF_ROWS = 32
+    LEAF_ROWS = 48
 
 cdef enum:
     LEAF_VECTORS = LEAF_ROWS // LANES
