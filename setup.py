@@ -22,6 +22,8 @@ INSTRUCTION_SETS = {
     "avx512vnni": ("x86", [*AVX512, "-mavx512vnni"], ["/arch:AVX512"]),
     "avx512": ("x86", AVX512, ["/arch:AVX512"]),
     "avx2": ("x86", AVX2, ["/arch:AVX2"]),
+    "neondot": ("arm", ["-march=armv8.2-a+dotprod"], []),
+    "neon": ("arm", [], []),
     "baseline": (None, [], []),
 }
 FAMILIES = {"x86_64": "x86", "amd64": "x86", "aarch64": "arm", "arm64": "arm"}
@@ -33,9 +35,10 @@ UNIX_FLAGS = [
     *["-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
     *["-DCYTHON_INLINE=inline __attribute__((always_inline))", "-Wno-unused-function"],
 ]
-# A tile stays in registers only if its loops are unrolled completely, past the default limits.
-GCC_UNROLLING = ["--param=max-completely-peeled-insns=2000"]
-CLANG_UNROLLING = ["-mllvm", "-unroll-threshold=2000"]
+# A tile stays in registers only if its loops are unrolled completely, past the default limits,
+# and if its steps are not interleaved before registers are assigned, as GCC does on Arm.
+GCC_TILE_FLAGS = ["--param=max-completely-peeled-insns=2000", "-fno-schedule-insns"]
+CLANG_TILE_FLAGS = ["-mllvm", "-unroll-threshold=2000"]
 
 
 def instruction_sets() -> list[str]:
@@ -65,7 +68,7 @@ class BuildCore(build_ext):
         if self.debug:
             return ["-O1", "-g1"]
         version = subprocess.check_output([*self.compiler.compiler, "--version"])
-        return ["-O3", "-g0", *(CLANG_UNROLLING if b"clang" in version else GCC_UNROLLING)]
+        return ["-O3", "-g0", *(CLANG_TILE_FLAGS if b"clang" in version else GCC_TILE_FLAGS)]
 
 
 def extension(source: Path, *macros: str) -> Extension:

@@ -89,8 +89,12 @@ def nearly_parallel(rng, n, d):
 
 
 def underflowing(rng, n, d):
-    """Squares, cubes or float32 copies of these are denormal."""
-    return normal(rng, n, d) * 10.0 ** rng.choice([-160, -106, -42])
+    """The squares or the cubes of these are denormal."""
+    return normal(rng, n, d) * 10.0 ** rng.choice([-160, -106])
+
+
+def denormal_in_float32(rng, n, d):
+    return normal(rng, n, d) * 1e-42
 
 
 def far_strays(rng, n, d):
@@ -101,5 +105,5 @@ def far_strays(rng, n, d):
 SHAPES = [
     *[normal, ties, copies, offset, outliers, constant_columns, mixed_magnitudes, far_clusters],
     *[ulps_apart, shell, half_steps, range_ends, mostly_zero, heavy_tails, line, spikes, corners],
-    *[nearly_parallel, underflowing, far_strays],
+    *[nearly_parallel, underflowing, denormal_in_float32, far_strays],
 ]

@@ -15,7 +15,7 @@ from cknn import oracle
 from cknn._search import Metric, Request
 
 # Sizes on either side of a vector, a leaf, a strip and a sort's limit.
-ROW_COUNTS = [1, 2, 7, 8, 9, 15, 17, 31, 32, 33, 47, 48, 49, 65, 97, 127, 129, 200, 300, 530]
+ROW_COUNTS = [1, 2, 7, 8, 9, 15, 17, 31, 32, 33, 47, 48, 49, 64, 65, 97, 127, 129, 200, 300, 530]
 COLUMN_COUNTS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 16, 17, 33]
 DTYPES = ["f8", "f4", "u1", "i2", "f2", "i1", "u2", "i4", "u4", "i8", "u8", "?", ">f8", ">i2"]
 METRICS = [
@@ -23,7 +23,7 @@ METRICS = [
     *["mahalanobis", "cosine", "correlation", "haversine", "hamming", "jaccard", "nan_euclidean"],
 ]
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
-CASE_COUNTS = {"direct": 2, "tree": 5, "scan": 8, "sparse": 3}
+CASE_COUNTS = {"direct": 3, "tree": 5, "scan": 8, "sparse": 3}
 
 
 def pick(rng, options):

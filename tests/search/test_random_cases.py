@@ -29,7 +29,7 @@ def test_every_size_past_the_edges_of_a_tile(axis, rng):
 
 
 def test_latitudes_mirrored_in_the_pole(rng):
-    """float32 rounds pi/2 upwards, so latitudes may pass it a little. Their cosines are negative."""
+    """float32 rounds pi/2 upwards, so latitudes may pass it, and have negative cosines."""
     beyond = 4e-8 * rng.random(60)
     rows = np.column_stack([np.pi / 2 + beyond, np.zeros(60)])
     assert not faults(Problem(rows, np.pi - rows, random_metric(rng, "haversine", 2)), rng)

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 cdef extern from "simd/cpu.h":
-    bint HAS_AVX2, HAS_AVX512, HAS_AVX512VNNI
+    bint HAS_AVX2, HAS_AVX512, HAS_AVX512VNNI, HAS_NEON, HAS_NEONDOT
 
 
 def usable():
@@ -12,6 +12,8 @@ def usable():
         "avx512vnni": HAS_AVX512VNNI,
         "avx512": HAS_AVX512,
         "avx2": HAS_AVX2,
+        "neondot": HAS_NEONDOT,
+        "neon": HAS_NEON,
         "baseline": True,
     }
     return [name for name in found if found[name] and find_spec(f"cknn._core.isa.{name}")]

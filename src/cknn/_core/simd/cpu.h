@@ -1,6 +1,7 @@
 /* Which instruction sets the CPU has and the operating system allows. */
 #if defined(_MSC_VER) && defined(_M_X64)
 #include <intrin.h>
+enum { EBX = 1, ECX = 2 };
 static int has_bits(int leaf, int word, unsigned bits) {
     int words[4];
     __cpuid(words, 0);
@@ -8,16 +9,38 @@ static int has_bits(int leaf, int word, unsigned bits) {
     __cpuidex(words, leaf, 0);
     return (words[word] & bits) == bits;
 }
-#define HAS_AVX2 (has_bits(1, 2, 0x18001000) && (_xgetbv(0) & 0x6) == 0x6 && has_bits(7, 1, 0x128))
-#define HAS_AVX512 (HAS_AVX2 && (_xgetbv(0) & 0xe0) == 0xe0 && has_bits(7, 1, 0xd0030000))
-#define HAS_AVX512VNNI (HAS_AVX512 && has_bits(7, 2, 0x800))
+#define SAVES(registers) ((_xgetbv(0) & registers) == registers)
+/* AVX, OSXSAVE and FMA; 256-bit registers; BMI2, AVX2 and BMI. */
+#define HAS_AVX2 (has_bits(1, ECX, 0x18001000) && SAVES(0x6) && has_bits(7, EBX, 0x128))
+/* Mask and 512-bit registers; VL, BW, CD, DQ and F. */
+#define HAS_AVX512 (HAS_AVX2 && SAVES(0xe0) && has_bits(7, EBX, 0xd0030000))
+#define HAS_AVX512VNNI (HAS_AVX512 && has_bits(7, ECX, 0x800))
 #elif defined(__x86_64__)
 #define HAS __builtin_cpu_supports
 #define HAS_AVX2 (HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))
-#define HAS_AVX512 (HAS_AVX2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
+#define HAS_AVX512 \
+    (HAS_AVX2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
 #define HAS_AVX512VNNI (HAS_AVX512 && HAS("avx512vnni"))
 #else
 #define HAS_AVX2 0
 #define HAS_AVX512 0
 #define HAS_AVX512VNNI 0
+#endif
+
+#if defined(__aarch64__) || defined(_M_ARM64)
+#define HAS_NEON 1
+#else
+#define HAS_NEON 0
+#endif
+
+#if HAS_NEON && defined(__linux__)
+#include <sys/auxv.h>
+#define HAS_NEONDOT ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+#elif HAS_NEON && defined(_WIN32)
+#include <windows.h>
+#define HAS_NEONDOT IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE)
+#elif HAS_NEON && defined(__APPLE__)
+#define HAS_NEONDOT 1 /* on every Mac, since the M1 */
+#else
+#define HAS_NEONDOT 0
 #endif

@@ -28,6 +28,8 @@ PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU
 #include "avx512.h"
 #elif defined(CKNN_AVX2)
 #include "avx2.h"
+#elif defined(CKNN_NEON) || defined(CKNN_NEONDOT)
+#include "neon.h"
 #else
 #include "baseline.h"
 #endif
