@@ -1,4 +1,9 @@
 /* Which instruction sets the CPU has and the operating system allows. */
+#include <float.h>
+#if FLT_EVAL_METHOD == 2
+#error "cknn needs doubles to round as doubles, which x87 does not do. Use a 64-bit Python."
+#endif
+
 #if defined(_MSC_VER) && defined(_M_X64)
 #include <intrin.h>
 enum { EBX = 1, ECX = 2 };
