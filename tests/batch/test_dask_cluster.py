@@ -32,6 +32,8 @@ def cut(array, sizes):
 def cluster():
     with (
         mock.patch.dict(os.environ),  # Dask sets variables for its workers in this process
+        # On so slow a network, no hiccup of a busy machine is worth moving a shard for.
+        dask.config.set({"distributed.scheduler.bandwidth": "100 kB"}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -70,6 +72,9 @@ def test_an_error_on_a_worker_names_the_row(client):
     rows[9002, 4] = np.nan
     with pytest.raises(ValueError, match="row 9002 of X, column 4"):
         cknn.dask.NearestNeighbors().fit(cut(rows, SHARDS))
+    lazy = cknn.dask.NearestNeighbors().fit(X[:50]).kneighbors(cut(rows, SHARDS))[0]
+    with pytest.raises(ValueError, match="row 9002 of the queries, column 4"):
+        lazy.compute()
 
 
 def note_builds(folder):
@@ -85,7 +90,7 @@ def note_builds(folder):
 
 def test_each_shard_is_indexed_once(client, tmp_path):
     client.run(note_builds, str(tmp_path))
-    sizes = (150_000, 160_000)
+    sizes = (40_000, 50_000)
     rows = da.random.default_rng(0).random((sum(sizes), 64), chunks=(sizes, 64))
     model = cknn.dask.NearestNeighbors().fit(rows)
     for seed in (1, 2):

@@ -41,4 +41,5 @@ def counted_from(first_row: int, origin: Origin | None = None) -> Iterator[None]
             if first_row and isinstance(error, VerificationError):
                 message += f" The rows listed count from row {first_row} of X."
             error.args = (message,)
+            error.__context__ = None  # Dask pickles it too, and the core's may hold its views
         raise
