@@ -52,9 +52,9 @@ class Index:
         self._locks: dict[int, threading.Lock] = {}
         if copy or not lazy:
             self._open(copy, lazy, n_threads)
-        if self._unindexed is not None and not lazy:
-            if algorithm != "auto" or rows.size > SMALL_VALUES:
-                self._build(self._unindexed, n_threads)
+        builds_now = not lazy and (algorithm != "auto" or rows.size > SMALL_VALUES)
+        if builds_now and self._unindexed is not None:
+            self._build(self._unindexed, n_threads)
 
     @property
     def engine(self) -> str:
@@ -71,11 +71,11 @@ class Index:
             elif metric.name == "precomputed":
                 engine = PrecomputedEngine(rows)
             else:
-                engine = SparseEngine(rows, make_recipe(metric, rows.shape[1]))
+                engine = SparseEngine(rows, make_recipe(metric, rows))
         else:
             # Searches pick out single rows, which is slow if their values are scattered.
             copy = copy or not (rows.strides[1] == rows.itemsize or is_mapped(rows))
-            dense = DenseRows(rows, make_recipe(metric, rows.shape[1]), copy, lazy, n_threads)
+            dense = DenseRows(rows, make_recipe(metric, rows), copy, lazy, n_threads)
             self.rows, engine = dense.array, DirectEngine(dense, 0, len(rows))
             self._unindexed = dense if dense.recipe.has_proxy else None
         self._engine = engine

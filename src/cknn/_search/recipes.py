@@ -7,13 +7,13 @@ The core embeds rows as points, and rules a row out when its point is further fr
 in the proxy's norm. With d columns, that loses no row whose *computed* distance is at most
 `farthest`, because in exact arithmetic
 
-    norms          g is the identity (the root, for sqeuclidean), and columns are stretched by w**(1/p)
-    Minkowski      |t|_r <= d**max(1/r - 1/p, 0) * |t|_p, by Hölder's inequality
-    Mahalanobis    points are U x, where U'U is a little less than VI
-    cosine         unit vectors are sqrt(2 * distance) apart, and a zero vector is nearer than that
-    Jaccard        cosine similarity >= Dice's = 2 J / (1 + J), as a geometric mean <= an arithmetic one
-    haversine      a chord is 2 sin(arc / 2)
-    Hamming        the number of mismatches is d * distance
+    norms        g is the identity (for sqeuclidean, the root); columns are stretched by w**(1/p)
+    Minkowski    |t|_r <= d**max(1/r - 1/p, 0) * |t|_p, by Hölder's inequality
+    Mahalanobis  points are U x, where U'U is a little less than VI
+    cosine       unit vectors are sqrt(2 * distance) apart, and a zero vector is nearer than that
+    Jaccard      the cosine similarity is at least Dice's, 2 J / (1 + J), as sqrt(ab) <= (a + b) / 2
+    haversine    a chord is 2 sin(arc / 2)
+    Hamming      there are d * distance mismatches, and clamped to [0, 1] each adds at most 1 to L2
 
 and rounding is covered three ways: `tolerance`, a factor of the gain, for the relative error of the
 sums; `floor` for terms that underflow; and `precision` for the rounding of the points themselves,
@@ -25,9 +25,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cknn._core import Formula, Norm, kernels
-from cknn._search.terms import Floats, Metric
+from cknn._search.terms import Floats, Metric, Rows
 
 EPSILON = 2.0**-53
 UNDERFLOW = 2.0**-1000  # what all of a sum's terms can lose is negligible beside this
@@ -57,8 +58,8 @@ class Recipe(NamedTuple):
     has_proxy: bool = True
 
 
-def make_recipe(metric: Metric, n_columns: int) -> Recipe:
-    name, options = metric.name, metric.options
+def make_recipe(metric: Metric, rows: Rows) -> Recipe:
+    name, options, n_columns = metric.name, metric.options, rows.shape[1]
     # A sum of d terms, each a few operations, is within (d + 4) epsilon; a root by `pow` adds up to
     # 745 more. Four times that leaves room for the proxy's own sum.
     tolerance = 1 + 4 * (n_columns + 1024) * EPSILON
@@ -75,6 +76,8 @@ def make_recipe(metric: Metric, n_columns: int) -> Recipe:
         return of_power(plain, 2.0, None)._replace(formula=Formula.NAN_EUCLIDEAN)
     if name == "mahalanobis":
         return of_mahalanobis(plain, options["VI"])
+    if name == "hamming" and isinstance(rows, np.ndarray) and looks_binary(rows):
+        return plain._replace(formula=Formula.HAMMING, gain=math.sqrt(n_columns) * tolerance)
     if name == "hamming":
         return plain._replace(formula=Formula.HAMMING, norm=Norm.L1, gain=n_columns * tolerance)
     if name == "haversine":  # differences of angles up to 64 round by 2**-47
@@ -87,6 +90,12 @@ def make_recipe(metric: Metric, n_columns: int) -> Recipe:
         "jaccard": Formula.JACCARD,
     }
     return plain._replace(formula=by_angle[name], floor=tolerance - 1)
+
+
+def looks_binary(rows: NDArray[Any]) -> bool:
+    """A sample is enough, since a wrong guess costs only time."""
+    sample = rows[:: len(rows) // 64 + 1]
+    return bool(((sample == 0) | (sample == 1)).all())
 
 
 def of_power(plain: Recipe, p: float, weights: Floats | None) -> Recipe:
@@ -121,6 +130,7 @@ def of_power(plain: Recipe, p: float, weights: Floats | None) -> Recipe:
         tolerance=tolerance,
         gain=tolerance * plain.n_columns ** max(1 / proxy - root, 0),
         powers=floors_of_powers(p),
+        has_proxy=p > 1 or plain.n_columns <= 6,  # beyond, L1 is too far below to rule rows out
     )
 
 

@@ -22,6 +22,9 @@ cdef void embed(Distance distance, double* panel) noexcept nogil:
             f64_store(panel + axis * LANES, f64_mul(f64_load(panel + axis * LANES), scale))
     elif distance.formula == HAVERSINE:
         embed_on_sphere(panel)
+    elif distance.formula == HAMMING and distance.norm == L2:
+        for axis in range(n):
+            f64_store(panel + axis * LANES, f64_clamp(f64_load(panel + axis * LANES), 0, 1))
     elif distance.stretch:
         for axis in range(n):
             if distance.formula == MAHALANOBIS:  # an upper triangle needs only columns yet to come
@@ -75,7 +78,7 @@ cdef double proxy_slack(Distance distance, const double* point) noexcept nogil:
 cdef inline double proxy_limit(Distance distance, double farthest, double slack) noexcept nogil:
     """The greatest total, in the proxy's norm, of any row that is no further than `farthest`."""
     cdef double radius = farthest
-    if distance.formula == PLAIN:
+    if distance.formula == PLAIN or distance.formula == HAMMING:
         if distance.norm == L2 and not distance.rooted:
             radius = sqrt(farthest)
     elif distance.formula == JACCARD:

@@ -27,7 +27,7 @@ cdef class BoxTree:
         """For each child, a floor on the totals from the point to its rows."""
         cdef Norm norm = self.distance.norm
         cdef Py_ssize_t n_axes = self.distance.n_axes, start = node * n_axes * 2 * LANES
-        if self.distance.formula == HAMMING:  # a gap says nothing of the number of mismatches
+        if self.distance.formula == HAMMING and norm == L1:  # a gap is no count of mismatches
             return f64_splat(0)
         if self.element == FLOAT64:
             return fold_boxes(norm, <const double*>self.boxes + start, n_axes, point)

@@ -49,7 +49,7 @@ cdef struct Coded:
 
 
 cdef Scheme scheme_of(Distance distance):
-    if distance.formula == HAMMING:
+    if distance.formula == HAMMING and distance.norm == L1:
         return MISMATCHES
     if distance.formula == NAN_EUCLIDEAN:
         return SHARED_GAPS

@@ -10,7 +10,7 @@
 # zeros. Other metrics measure every row.
 
 cdef enum:
-    SPARSE_REVIEW = 256  # rows between looks at the nominees
+    SPARSE_REVIEW = 2048  # rows between looks at the nominees: measuring is dear here
 
 
 @cython.final
@@ -126,7 +126,7 @@ cdef class SparseSearch(Search):
                 self.offer(query, distances, first, self.n_rows - first)
                 continue
             self.nominate(query, first, size, is_filtered)
-            if first % SPARSE_REVIEW == 0:
+            if (first + LANES) % SPARSE_REVIEW == 0:
                 self.review(query)
         return self.spend(self.n_rows)
 
