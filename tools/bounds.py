@@ -15,7 +15,7 @@ class Bound(NamedTuple):
 TOWARDS_ONE = "(1 + (({text}) - 1) * {kept})"
 
 BOUNDS = {
-    "_core/engines/codes.pxi": [
+    "_core/index/codes.pxi": [
         Bound("products: rows' rounding", "euclidean", "scan", "cell.worst_error"),
         Bound(
             "products: query's rounding",

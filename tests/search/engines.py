@@ -27,7 +27,8 @@ def index_on(engine, rows, metric, n_threads=1):
         return NeverIndexed(rows, metric, copy=False, n_threads=n_threads, lazy=True)
     algorithm = "kd_tree" if engine == "tree" else "brute"
     index = Index(rows, metric, algorithm, copy=False, n_threads=n_threads)
-    assert index.engine == engine or metric.name == "mahalanobis"  # a singular VI has no index
+    may_lack_index = metric.name == "mahalanobis" or metric.options.get("p", 2) < 1
+    assert index.engine == engine or may_lack_index
     return index
 
 

@@ -47,9 +47,9 @@ def merge(parts: Sequence[Neighbors], k: int | None, keep_ties: bool = False) ->
     done = 0
     while done < len(starts):
         search = kernels.TableSearch(table.offsets, table.distances, table.indices, 0)
-        *arrays, _ = search.run(
+        offsets, distances, indices, _ = search.run(
             done, len(starts), None, k, keep_ties, None, None, None, None, check_signals
         )
-        first, done = done, done + len(arrays[0]) - 1
-        blocks.append((slice(first, done), Neighbors(*arrays)))
+        first, done = done, done + len(offsets) - 1
+        blocks.append((slice(first, done), Neighbors(offsets, distances, indices)))
     return join(blocks, len(starts))

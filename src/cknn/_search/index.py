@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from cknn._search.assembly import empty_neighbors, join, place
-from cknn._search.choice import build_cycles, build_index
+from cknn._search.choice import build_cycles, build_index, wants_index
 from cknn._search.dense import DenseRows, DirectEngine, is_mapped
 from cknn._search.engine import Engine
 from cknn._search.job import Job
@@ -77,7 +77,7 @@ class Index:
             copy = copy or not (rows.strides[1] == rows.itemsize or is_mapped(rows))
             dense = DenseRows(rows, make_recipe(metric, rows), copy, lazy, n_threads)
             self.rows, engine = dense.array, DirectEngine(dense, 0, len(rows))
-            self._unindexed = dense if dense.recipe.has_proxy else None
+            self._unindexed = dense if wants_index(dense, self.algorithm) else None
         self._engine = engine
         return engine
 
@@ -141,7 +141,7 @@ class Index:
                 progress=progress,
             )
         engine = self._engine_for((self.rows if queries is None else queries).shape[0], n_threads)
-        return Job(engine, self.rows, queries, request, consume).run(n_threads, progress)
+        return Job(engine, self.rows, queries, request, consume, progress).run(n_threads)
 
     def collect(
         self,

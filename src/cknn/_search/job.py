@@ -1,7 +1,7 @@
 """One search: its queries cut into waves, the waves into blocks, and the blocks run on threads."""
 
-import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -13,117 +13,108 @@ from cknn._search.terms import Consumer, Neighbors, Progress, Request, Rows, Whe
 from cknn._search.threads import (
     CYCLES_PER_THREAD,
     Check,
+    check_signals,
     cut,
     run_spans,
     worthwhile_threads,
 )
-from cknn._search.values import check_extremes, unusable_row
+from cknn._search.values import check_enough_stored, check_extremes, unusable_row
 
 BLOCK_ANSWERS = 1 << 16  # neighbours in a block: they stay in the cache for whoever consumes them
 BLOCK_CYCLES = 1 << 29  # at most in a block, unless that is few queries, so that progress shows
 TYPICAL_COUNT = 16  # of neighbours within a radius, for planning only
+PARTS_PER_THREAD = 8  # of the rows, at most: each part has to find its own limit
 
 
 class Job:
     def __init__(
-        self, engine: Engine, rows: Rows, queries: Rows | None, request: Request, consume: Consumer
+        self,
+        engine: Engine,
+        rows: Rows,
+        queries: Rows | None,
+        request: Request,
+        consume: Consumer,
+        progress: Progress | None,
     ) -> None:
-        self.engine, self.rows, self.request, self.consume = engine, rows, request, consume
+        self.engine, self.rows, self.request = engine, rows, request
+        self.consume, self.progress = consume, progress
         self.is_own = queries is None
         self.queries = rows if queries is None else queries
-        self.first_query = 0  # of the wave in hand
+        self.n_queries: int = self.queries.shape[0]
+        self.base = 0  # the number of the first query in the wave that is under way
+        self.n_reported = 0
+        self.unreported: list[int] = []  # sizes of finished blocks, which any thread may append
 
-    def run(self, n_threads: int, progress: Progress | None) -> None:
-        engine, n_queries, k = self.engine, self.queries.shape[0], self.request.k or TYPICAL_COUNT
-        cycles = engine.cycles(k, n_queries or 1)
+    def run(self, n_threads: int) -> None:
+        engine, n_queries = self.engine, self.n_queries
+        if n_queries == 0:
+            return
+        k = self.request.k or TYPICAL_COUNT
+        cycles = engine.cycles(k, n_queries)
+        n_threads = worthwhile_threads(n_queries * cycles, n_threads)
+        size = engine.wave_size(self.queries)
+        try:
+            if n_queries == 1 and n_threads == 1:  # nothing to plan, and every microsecond shows
+                self.answer(engine.prepare(self.queries, 0, 1), 0, 1, check_signals)
+            elif (
+                isinstance(engine, DirectEngine)
+                and n_threads > 1
+                and n_queries < min(n_threads * engine.smallest_block, size)
+            ):
+                self.split_rows(engine, n_threads)
+            else:
+                for self.base in range(0, n_queries, size):
+                    self.run_wave(self.queries[self.base : self.base + size], k, cycles, n_threads)
+        except kernels.UnusableRow as refusal:
+            raise self.explain(*refusal.args) from None
+        self.report()
+
+    def run_wave(self, queries: Rows, k: int, cycles: float, n_threads: int) -> None:
+        engine = self.engine
+        smallest = max(engine.smallest_block, int(CYCLES_PER_THREAD / cycles))
         largest = min(
             max(BLOCK_ANSWERS // k, engine.smallest_block),
             max(int(BLOCK_CYCLES / cycles), 8 * engine.smallest_block),
             engine.largest_block,
         )
-        smallest = max(engine.smallest_block, int(CYCLES_PER_THREAD / cycles))
-        finished: list[int] = []
-        n_done = 0
+        wave = engine.prepare(queries, self.base, n_threads)
+        blocks = cut(queries.shape[0], n_threads, smallest, largest)
+        run_spans(partial(self.answer, wave), blocks, n_threads, self.report)
 
-        def report() -> None:
-            nonlocal n_done
-            if finished and progress is not None:
-                while finished:
-                    n_done += finished.pop()
-                progress(n_done, n_queries)
+    def answer(self, wave: Wave, first: int, last: int, check: Check) -> None:
+        for where, found, is_extreme in self.instalments(wave, first, last, check):
+            self.deliver(where, found, is_extreme)
 
-        def answer(first: int, last: int, check: Check) -> None:
-            for where, found, is_extreme in self.answers(wave, first, last, check):
-                self.deliver(where, found, is_extreme)
-            if progress is not None:
-                finished.append(last - first)
-
-        size = engine.wave_size(self.queries)
-        for self.first_query in range(0, n_queries, size):
-            queries = (
-                self.queries[self.first_query : self.first_query + size]
-                if size < n_queries
-                else self.queries
-            )
-            count = queries.shape[0]
-            threads = worthwhile_threads(count * cycles, n_threads)
-            try:
-                if isinstance(engine, DirectEngine) and 1 < threads > count / engine.smallest_block:
-                    self.split_rows(engine, queries, threads)
-                    finished.append(count)
-                else:
-                    wave = engine.prepare(queries, self.first_query, threads)
-                    run_spans(answer, cut(count, threads, smallest, largest), threads, report)
-            except kernels.UnusableRow as refusal:
-                matrix, number = refusal.args
-                place = "the queries", self.first_query, queries
-                if matrix.is_view_of(self.rows):
-                    place = "X", 0, self.rows
-                raise unusable_row(
-                    *place, number, engine.recipe and engine.recipe.formula
-                ) from None
-            report()
-
-    def split_rows(self, engine: DirectEngine, queries: Rows, n_threads: int) -> None:
+    def split_rows(self, engine: DirectEngine, n_threads: int) -> None:
         """With too few queries to go round, each thread takes some of the rows."""
-        count = queries.shape[0]
         parts: list[Neighbors] = []
         doubts: list[bool] = []
 
         def answer(first_row: int, last_row: int, check: Check) -> None:
-            wave = DirectEngine(engine.rows, first_row, last_row).prepare(queries, 0, 1)
-            answers = list(self.answers(wave, 0, count, check))
-            parts.append(
-                join([(where, found) for where, found, _ in answers], self.first_query + count)
-            )
-            doubts.extend(is_extreme for *_, is_extreme in answers)
+            wave = DirectEngine(engine.rows, first_row, last_row).prepare(self.queries, 0, 1)
+            blocks = []
+            for where, found, is_extreme in self.instalments(wave, 0, self.n_queries, check):
+                blocks.append((where, found))
+                doubts.append(is_extreme)
+            parts.append(join(blocks, self.n_queries))
 
-        n_rows = engine.last_row
-        run_spans(
-            answer, cut(n_rows, n_threads, math.ceil(n_rows / n_threads / 8), n_rows), n_threads
-        )
-        parts = [part._replace(offsets=part.offsets[self.first_query :]) for part in parts]
+        n_rows = len(self.rows)
+        spans = cut(n_rows, n_threads, n_rows // (n_threads * PARTS_PER_THREAD), n_rows)
+        run_spans(answer, spans, n_threads)
         found = merge(parts, self.request.k, self.request.keep_ties)
-        self.deliver(slice(self.first_query, self.first_query + count), found, any(doubts))
+        self.deliver(slice(0, self.n_queries), found, any(doubts))
 
-    def answers(
+    def instalments(
         self, wave: Wave, first: int, last: int, check: Check
     ) -> Iterator[tuple[Where, Neighbors, bool]]:
-        """The core hands back answers of unknown size in instalments, which bounds its memory."""
+        """The core hands back answers of unknown size a part at a time, which bounds its memory."""
         k, radius, keep_ties, mask, groups = self.request
-        base = self.first_query
+        base = self.base
+        radii = None if radius is None else radius[base:]
+        own_rows = base if self.is_own else None
         while first < last:
             offsets, distances, indices, is_extreme = wave.start(first, last, check).run(
-                first,
-                last,
-                wave.order,
-                k,
-                keep_ties,
-                None if radius is None else radius[base:],
-                mask,
-                groups,
-                base if self.is_own else None,
-                check,
+                first, last, wave.order, k, keep_ties, radii, mask, groups, own_rows, check
             )
             end = first + len(offsets) - 1
             where: Where = slice(base + first, base + end)
@@ -134,15 +125,23 @@ class Job:
 
     def deliver(self, where: Where, found: Neighbors, is_extreme: bool) -> None:
         recipe, k = self.engine.recipe, self.request.k
-        if recipe is not None:
-            if is_extreme:
-                check_extremes(found, numbers_of(where), self.queries, self.rows, recipe)
-        elif k is not None:  # only a sparse graph of distances can run short
-            counts = np.diff(found.offsets)
-            for short in np.flatnonzero(counts < k):
-                raise ValueError(
-                    f"{k} neighbors per samples are required, but precomputed row "
-                    f"{numbers_of(where)[short]} stores only {counts[short]} that can be used. "
-                    "Lower n_neighbors, or compute the graph with more."
-                )
+        if recipe is not None and is_extreme:
+            check_extremes(found, numbers_of(where), self.queries, self.rows, recipe)
+        if recipe is None and k is not None:
+            check_enough_stored(found, numbers_of(where), k)
         self.consume(where, found)
+        if self.progress is not None:
+            self.unreported.append(len(found.offsets) - 1)
+
+    def report(self) -> None:
+        """Only the calling thread does this, so that a user's function need not be thread-safe."""
+        if self.progress is not None and self.unreported:
+            while self.unreported:
+                self.n_reported += self.unreported.pop()
+            self.progress(self.n_reported, self.n_queries)
+
+    def explain(self, matrix: "kernels.Matrix", number: int) -> ValueError:
+        formula = self.engine.recipe and self.engine.recipe.formula
+        if matrix.is_view_of(self.rows):  # rows that nothing had read before
+            return unusable_row("X", 0, self.rows, number, formula)
+        return unusable_row("the queries", self.base, self.queries[self.base :], number, formula)

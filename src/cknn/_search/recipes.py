@@ -130,7 +130,6 @@ def of_power(plain: Recipe, p: float, weights: Floats | None) -> Recipe:
         tolerance=tolerance,
         gain=tolerance * plain.n_columns ** max(1 / proxy - root, 0),
         powers=floors_of_powers(p),
-        has_proxy=p > 1 or plain.n_columns <= 6,  # beyond, L1 is too far below to rule rows out
     )
 
 

@@ -32,7 +32,7 @@ def survey(
     if recipe.formula == Formula.COSINE:
         lengths = np.sqrt(view.sizes(Norm.L2))
         in_range = (lengths >= kernels.SHORTEST_LENGTH) & (lengths <= 1 / kernels.SHORTEST_LENGTH)
-        for number in np.flatnonzero((view.sizes(Norm.L1) > 0) & ~in_range):
+        for number in np.flatnonzero((view.sizes(Norm.L1) > 0) & ~in_range).tolist():
             raise unusable_row(name, first_number, matrix, number, recipe.formula)
     for first in range(0, matrix.nnz, CHECKED_VALUES):
         sizes = np.abs(matrix.data[first : first + CHECKED_VALUES], dtype=np.float64)

@@ -93,7 +93,7 @@ class ExternalEngine(TableEngine):
         return float(2 * self.rows.size + 100 * k)
 
     def table(self, queries: Rows, check: Check) -> Rows:
-        """Nothing tells how slow the function is, so calls start small and grow while they are quick."""
+        """The function may be slow, so calls start small and grow while they are quick."""
         table = np.empty((queries.shape[0], self.n_rows))
         top = 0
         while top < len(table):

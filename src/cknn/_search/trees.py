@@ -32,7 +32,7 @@ def partition(
     n_rows = len(rows.array)
     order = np.arange(n_rows + kernels.LEAF_ROWS, dtype=np.int32)  # a leaf is read whole
     importance = column_importance(rows.recipe)
-    # Past this depth splits have been lopsided for long, and halving blindly keeps the build n log n.
+    # Past this depth, splits have long been lopsided: halving blindly keeps the build n log n.
     patience = 3 + 2 * math.ceil(math.log(max(n_rows / leaf_sizes[0], 1), 8))
     levels: list[NDArray[np.void]] = []
     level = np.zeros(1, kernels.NODE)
@@ -56,7 +56,8 @@ def aligned_empty(count: int, dtype: Any) -> NDArray[Any]:
     """A vector load that straddles two cache lines costs two."""
     raw = np.empty(count * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
-    return raw[skip : skip - CACHE_LINE].view(dtype)
+    aligned: NDArray[Any] = raw[skip : skip - CACHE_LINE].view(dtype)
+    return aligned
 
 
 class IndexEngine(DenseEngine):

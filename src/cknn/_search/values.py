@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from cknn._core import Formula, kernels
+from cknn._core import Formula
 from cknn._search.recipes import Recipe
-from cknn._search.terms import Floats, Neighbors, Rows
+from cknn._search.terms import Floats, Integers, Neighbors, Rows
 
 MOST_ROWS = 2**30 - 1  # indexes number rows with 32 bits, and need room to add two such numbers
 MOST_DENSE_COLUMNS = 2**22  # the scan's sums of bytes have 32 bits
@@ -38,7 +38,7 @@ def check_finite(rows: Rows, name: str, first_number: int) -> None:
         return
     step = max(CHECKED_VALUES // rows.shape[1], 1)
     for first in range(0, len(rows), step):
-        for number in np.flatnonzero(~np.isfinite(rows[first : first + step]).all(axis=1)):
+        for number in np.flatnonzero(~np.isfinite(rows[first : first + step]).all(axis=1)).tolist():
             raise unusable_row(name, first_number, rows, first + number)
 
 
@@ -62,9 +62,9 @@ def unusable_row(
         )
     if formula == Formula.HAVERSINE:
         return ValueError(
-            f"The haversine metric needs radians, in the column order (latitude, longitude), but "
-            f"{place} is ({row[0]:g}, {row[1]:g}). A latitude lies within pi/2 of 0, and a longitude "
-            "within 64. If these are degrees, convert them with numpy.radians."
+            "The haversine metric needs radians, in the column order (latitude, longitude), but "
+            f"{place} is ({row[0]:g}, {row[1]:g}). A latitude lies within pi/2 of 0, and a "
+            "longitude within 64. If these are degrees, convert them with numpy.radians."
         )
     return ValueError(
         f"The length of {place} is outside the range that this metric can square and multiply in "
@@ -73,8 +73,19 @@ def unusable_row(
     )
 
 
+def check_enough_stored(found: Neighbors, numbers: Integers, k: int) -> None:
+    """A sparse graph of distances is the one input that can run short of rows."""
+    counts = np.diff(found.offsets)
+    for short in np.flatnonzero(counts < k):
+        raise ValueError(
+            f"{k} neighbors per samples are required, but precomputed row {numbers[short]} "
+            f"stores only {counts[short]} that can be used. "
+            "Lower n_neighbors, or compute the graph with more."
+        )
+
+
 def check_extremes(
-    found: Neighbors, numbers: np.ndarray, queries: Rows, rows: Rows, recipe: Recipe
+    found: Neighbors, numbers: Integers, queries: Rows, rows: Rows, recipe: Recipe
 ) -> None:
     """Refuse a distance that overflowed, or that vanished between unequal rows.
 

@@ -137,12 +137,13 @@ cdef inline f64v weighted_total(Distance distance, const Pairs* pairs) noexcept 
 
 
 cdef inline f64v quadratic_form(const Pairs* pairs) noexcept nogil:
-    cdef f64v total = f64_splat(0), inner
+    cdef f64v total = f64_splat(0), inner, entry
     cdef Py_ssize_t i, j, n = pairs.n_columns
     for i in range(n):
         inner = f64_splat(0)
         for j in range(n):
-            inner = f64_add_product(inner, f64_splat(pairs.weights[i * n + j]), difference(pairs, j))
+            entry = f64_splat(pairs.weights[i * n + j])
+            inner = f64_add_product(inner, entry, difference(pairs, j))
         total = f64_add_product(total, difference(pairs, i), inner)
     # An overflow of either sign turns to NaN, which the clamp turns to infinity.
     return f64_clamp(f64_add(total, f64_sub(total, total)), 0, INFINITY)

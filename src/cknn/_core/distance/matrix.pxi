@@ -57,7 +57,7 @@ cdef class Matrix:
     cdef inline void fetch(self, Py_ssize_t row) noexcept nogil:
         """Start bringing a row into the cache. The CPU follows on from a long row's beginning."""
         cdef const char* start = self.address(row, 0)
-        cdef Py_ssize_t at = 0, size = min(self.n_columns * self.item_size, <Py_ssize_t>FETCH_BYTES)
+        cdef Py_ssize_t at = 0, size = min(self.n_columns * self.item_size, FETCH_BYTES)
         while at < size:
             prefetch(start + at)
             at += CACHE_LINE
@@ -98,7 +98,8 @@ cdef class Matrix:
         if n_columns < LANES or stride != self.item_size:
             for column in range(n_columns):
                 for lane in range(LANES):
-                    panel[column * LANES + lane] = read_value(element, starts[lane] + column * stride)
+                    panel[lane] = read_value(element, starts[lane] + column * stride)
+                panel += LANES
             return
         while column < n_columns:
             column = min(column, n_columns - LANES)  # the last square overlaps the one before
@@ -161,10 +162,17 @@ cdef double read_rare_value(Element element, const char* p) noexcept nogil:
 cdef inline double from_half(uint16_t bits) noexcept nogil:
     """A float16 is a sign bit, five bits of exponent and ten of fraction."""
     cdef int exponent = (bits >> 10) & 31, fraction = bits & 1023
-    cdef double size = (<int64_t>(fraction + (1024 if exponent else 0)) << max(exponent, 1)) / 2.0**25
+    cdef int64_t digits = fraction + (1024 if exponent else 0)
+    cdef double size = (digits << max(exponent, 1)) / 2.0**25
     if exponent == 31:
         size = INFINITY - (INFINITY if fraction else 0)
     return size * (1 - 2 * (bits >> 15))
+
+
+cdef inline void copy_lane(const double* lane, Py_ssize_t n_columns, double* row) noexcept nogil:
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        row[column] = lane[column * LANES]
 
 
 cdef inline uint64_t bits_of(double value) noexcept nogil:

@@ -20,15 +20,14 @@ cdef inline void fold_rows_in(
 ) noexcept nogil:
     cdef Py_ssize_t column
     cdef int i
-    cdef f64v coordinate
+    cdef f64v coordinate, values
     for i in range(n_vectors):
         totals[i] = f64_splat(0)
     for column in range(n_columns):
         coordinate = f64_splat(point[column])
         for i in range(n_vectors):
-            totals[i] = fold(
-                norm, totals[i], f64_sub(f64_widen(columns + column * stride + i * LANES), coordinate)
-            )
+            values = f64_widen(columns + column * stride + i * LANES)
+            totals[i] = fold(norm, totals[i], f64_sub(values, coordinate))
 
 
 cdef inline void fold_rows(

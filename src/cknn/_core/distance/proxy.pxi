@@ -56,7 +56,7 @@ cdef void load_points(
     cdef int lane
     for lane in range(LANES):
         numbers[lane] = rows[min(lane, count - 1)]
-    for lane in range(LANES, min(count, <Py_ssize_t>2 * LANES)):
+    for lane in range(LANES, min(count, 2 * LANES)):
         matrix.fetch(rows[lane])
     matrix.gather(numbers, LANES, panel)
     if distance.formula != PLAIN:

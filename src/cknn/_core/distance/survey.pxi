@@ -104,7 +104,7 @@ def survey(
     cdef bint has_tiny = False, wants_frames = frames is not None
     with nogil:
         while first < last:
-            count = min(last - first, <Py_ssize_t>LANES)
+            count = min(last - first, LANES)
             for lane in range(LANES):
                 rows[lane] = first + lane
             has_tiny |= load_checked(matrix, distance, rows, count, panel, &shift)

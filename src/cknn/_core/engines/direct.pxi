@@ -9,13 +9,13 @@ cdef enum:
 
 @cython.final
 cdef class DirectSearch(DenseSearch):
-    """`has_tiny` is None if the rows have not been surveyed. They are then checked as they go by."""
+    """`has_tiny` is None if the rows have not been surveyed: they are checked as they go by."""
 
     cdef Py_ssize_t first_row, last_row
     cdef bint is_surveyed
     cdef double* columns  # the batch's points, column by column
 
-    def __init__(self, Matrix rows, Distance distance, has_tiny, Matrix queries, first_row, last_row):
+    def __init__(self, rows, distance, has_tiny, queries, first_row, last_row):
         self.rows, self.distance, self.queries = rows, distance, queries
         self.has_tiny, self.is_surveyed = has_tiny, has_tiny is not None
         self.first_row, self.last_row = first_row, last_row
@@ -48,7 +48,9 @@ cdef class DirectSearch(DenseSearch):
             if self.is_surveyed:
                 self.load_rows(rows, n_rows)
             else:
-                self.has_tiny |= load_checked(self.rows, self.distance, rows, n_rows, self.panel, &shifts)
+                self.has_tiny |= load_checked(
+                    self.rows, self.distance, rows, n_rows, self.panel, &shifts
+                )
             i = 0
             while i < count:
                 if not is_euclidean or count - i == 1:
@@ -70,12 +72,14 @@ cdef class DirectSearch(DenseSearch):
         cdef Query* queries = self.batch + first_query
         cdef const double* coordinates = self.columns + first_query
         cdef const double* panel = self.panel
-        cdef uintptr_t upcoming = <uintptr_t>self.rows.data + (first_row + 2 * LANES) * self.rows.row_stride
+        # Meanwhile, fetch the rows two panels on. An integer, since they may lie past the end.
+        cdef uintptr_t upcoming = <uintptr_t>self.rows.address(first_row, 0)
         cdef Py_ssize_t column, ahead = LANES * self.rows.column_stride
         cdef f64v totals[LONG_TILE]
         cdef f64v values, gap, limit
         cdef uint64_t near = 0
         cdef int i, n_queries = min(size, count - first_query)
+        upcoming += 2 * LANES * self.rows.row_stride
         for i in range(size):
             totals[i] = f64_splat(0)
         for column in range(self.distance.n_columns):
@@ -92,6 +96,7 @@ cdef class DirectSearch(DenseSearch):
         while near:
             i = lowest_bit(near)
             near &= near - 1
-            self.offer(&queries[i], self.measure_panel(&queries[i]), first_row, self.last_row - first_row)
+            values = self.measure_panel(&queries[i])
+            self.offer(&queries[i], values, first_row, self.last_row - first_row)
             self.update_limit(&queries[i])
         return n_queries

@@ -45,7 +45,7 @@ cdef class ScanSearch(IndexSearch):
         for i in range(n_panels):
             self.codes[i].words = words + i * n_words
         for i in range(LANES):
-            self.hits[i].values, self.hits[i].strips = values + i * n_values, strips + i * self.run_strips
+            self.hits[i] = Hits(0, strips + i * self.run_strips, values + i * n_values)
         self.members = <int64_t*>self.allocate(n_members * sizeof(int64_t))
         self.bounds = self.allocate_panel(n_members)
         return 0
@@ -124,7 +124,7 @@ cdef class ScanSearch(IndexSearch):
             for first in range(0, count, 8):
                 self.scan_run(
                     &strips, rows + done, unit, &self.codes[first // LANES], members + first,
-                    min(count - first, <Py_ssize_t>LANES),
+                    min(count - first, LANES),
                 )
             done += strips.count * STRIP
         return 0
@@ -164,7 +164,8 @@ cdef class ScanSearch(IndexSearch):
         for lane in range(LANES):
             self.hits[lane].count, codes.cutoff[lane], seeded[lane] = 0, -FLT_MAX, NAN
             if lane < count:
-                codes.cutoff[lane] = cutoff(self.batch[members[lane]].limit * per_unit, codes.base[lane])
+                query = &self.batch[members[lane]]
+                codes.cutoff[lane] = cutoff(query.limit * per_unit, codes.base[lane])
         scan_strips(self.cells.scheme, count, strips, codes, self.hits)
         for lane in range(count):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
@@ -178,7 +179,9 @@ cdef class ScanSearch(IndexSearch):
                 query.review_at = 2 * round_up(query.selector.k, LANES)
                 codes.cutoff[lane] = cutoff(query.limit * per_unit, codes.base[lane])
             if hits.count:
-                self.nominate(query, hits, rows, unit, codes.base[lane], seeded[lane], codes.cutoff[lane])
+                self.nominate(
+                    query, hits, rows, unit, codes.base[lane], seeded[lane], codes.cutoff[lane]
+                )
         for lane in range(count):
             self.review(&self.batch[members[lane]])
         return self.spend(count * strips.count * (strips.n_words + 4) * TILE_VECTORS)
@@ -239,4 +242,5 @@ cdef class ScanSearch(IndexSearch):
 cdef inline float cutoff(double limit, double base) noexcept nogil:
     """limit - base as a float, rounded up, and finite so that padding fails the test."""
     cdef double room = limit - base
-    return <float>max(min(room + FLOAT_MARGIN * fabs(room) + 1e-37, <double>FLT_MAX), -<double>FLT_MAX)
+    room = room + FLOAT_MARGIN * fabs(room) + 1e-37
+    return <float>max(min(room, <double>FLT_MAX), -<double>FLT_MAX)

@@ -55,7 +55,9 @@ cdef class Search(Task):
         """Offer or nominate, once, every row that may be in the answer to each query."""
         return 0
 
-    cdef f64v measure_rows(self, Query* query, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+    cdef f64v measure_rows(
+        self, Query* query, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
         """The distances to the first eight of these rows, if the engine nominates."""
         return f64_splat(INFINITY)
 
@@ -88,7 +90,8 @@ cdef class Search(Task):
         self.set_up()
         offsets = np.empty(total + 1, np.int64)
         cdef int64_t[::1] ends = offsets
-        self.distances, self.indices = np.empty(total * (k or 8)), np.empty(total * (k or 8), np.int64)
+        self.distances = np.empty(total * (k or 1))
+        self.indices = np.empty(total * (k or 1), np.int64)
         with nogil:
             ends[0] = 0
             while done < total and (self.n_found < ANSWERS_PER_CALL or not is_ragged):
@@ -101,7 +104,7 @@ cdef class Search(Task):
                     query.group = own_row + query.number if self.skips_itself else -1
                     if self.row_groups:
                         query.group = self.row_groups[query.group]
-                    query.review_at = min(wanted, <Py_ssize_t>WAITING_LIMIT)
+                    query.review_at = min(wanted, WAITING_LIMIT)
                     begin(
                         &query.selector, wanted, keep_ties,
                         INFINITY if radii is None else radii[query.number],
@@ -112,7 +115,7 @@ cdef class Search(Task):
                     query = &self.batch[min(i + 1, count - 1)]
                     if query.waiting.size:
                         self.fetch_rows(
-                            query.waiting.rows, min(query.waiting.size, <Py_ssize_t>FETCH_AHEAD)
+                            query.waiting.rows, min(query.waiting.size, FETCH_AHEAD)
                         )
                     is_extreme |= self.conclude(&self.batch[i])
                     done += 1
@@ -235,10 +238,10 @@ cdef class Search(Task):
         if count < waiting.size:
             partial_sort(self, waiting, 0, count - 1, count)
         reserve(&selector.best, count)
-        self.fetch_rows(waiting.rows, min(count, <Py_ssize_t>FETCH_AHEAD))
+        self.fetch_rows(waiting.rows, min(count, FETCH_AHEAD))
         for first in range(0, count, 8):
             self.fetch_rows(
-                waiting.rows + first + FETCH_AHEAD, min(count - first - FETCH_AHEAD, <Py_ssize_t>LANES)
+                waiting.rows + first + FETCH_AHEAD, min(count - first - FETCH_AHEAD, LANES)
             )
             measured = self.measure_rows(query, waiting.rows + first, count - first)
             lanes = f64_at_most(measured, f64_splat(selector.farthest)) & first_lanes(count - first)
@@ -248,75 +251,3 @@ cdef class Search(Task):
         self.tighten(query)
         keep_within(waiting, count, 0, query.limit)
         return 0
-
-
-cdef class DenseSearch(Search):
-    """A search of dense rows, by dense queries."""
-
-    cdef Matrix rows, queries
-    cdef double* panel
-    cdef double* points  # those of the whole batch, one after another
-
-    cdef int set_up(self) except -1:
-        cdef Py_ssize_t i, n_axes = self.distance.n_axes, size = self.batch_size * n_axes
-        cdef double* values
-        self.panel = self.allocate_panel(n_axes)
-        values = self.points = <double*>self.allocate(size * sizeof(double))
-        if self.distance.formula != PLAIN:
-            values = <double*>self.allocate(size * sizeof(double))
-        for i in range(self.batch_size):
-            self.batch[i].values, self.batch[i].point = values + i * n_axes, self.points + i * n_axes
-        return 0
-
-    cdef int load(self, Py_ssize_t count) except -1 nogil:
-        cdef int64_t numbers[LANES]
-        cdef Py_ssize_t first, lane, n_lanes
-        cdef Query* queries
-        cdef f64v shifts
-        for first in range(0, count, 8):
-            queries, n_lanes = self.batch + first, min(count - first, <Py_ssize_t>LANES)
-            for lane in range(n_lanes):
-                numbers[lane] = queries[lane].number
-            for lane in range(LANES, min(count - first, <Py_ssize_t>2 * LANES)):
-                self.queries.fetch(queries[lane].number)
-            self.has_tiny |= load_checked(
-                self.queries, self.distance, numbers, n_lanes, self.panel, &shifts
-            )
-            if self.distance.formula != PLAIN:
-                for lane in range(n_lanes):
-                    copy_lane(self.panel + lane, self.distance.n_columns, queries[lane].values)
-                embed(self.distance, self.panel)
-            for lane in range(n_lanes):
-                copy_lane(self.panel + lane, self.distance.n_axes, queries[lane].point)
-                queries[lane].slack = proxy_slack(self.distance, queries[lane].point)
-                self.update_limit(&queries[lane])
-            self.spend(self.distance.cycles)
-        return 0
-
-    @cython.final
-    cdef inline void load_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
-        self.rows.gather(rows, count, self.panel)
-        if self.distance.by_angle:
-            prepare(self.distance, self.panel)
-
-    @cython.final
-    cdef inline f64v measure_panel(self, Query* query) noexcept nogil:
-        cdef Pairs pairs = Pairs(
-            self.panel, query.values, self.distance.weights, self.distance.n_columns
-        )
-        return measure(self.distance, &pairs, query.selector.farthest)
-
-    cdef void fetch_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(count):
-            self.rows.fetch(rows[i])
-
-    cdef f64v measure_rows(self, Query* query, const int64_t* rows, Py_ssize_t count) noexcept nogil:
-        self.load_rows(rows, count)
-        return self.measure_panel(query)
-
-
-cdef inline void copy_lane(const double* lane, Py_ssize_t n_columns, double* row) noexcept nogil:
-    cdef Py_ssize_t column
-    for column in range(n_columns):
-        row[column] = lane[column * LANES]

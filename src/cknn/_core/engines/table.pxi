@@ -12,7 +12,8 @@ cdef class TableSearch(Search):
     cdef Py_ssize_t first
 
     def __init__(self, starts, keys, rows, first):
-        self.starts, self.keys, self.rows, self.first, self.batch_size = starts, keys, rows, first, 1
+        self.starts, self.keys, self.rows, self.first = starts, keys, rows, first
+        self.batch_size = 1
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Query* query = self.batch

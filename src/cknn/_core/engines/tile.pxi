@@ -42,11 +42,13 @@ cdef inline f32v finish(Scheme scheme, i32v total, const float* scales) noexcept
 
 
 cdef inline void scan_tile(
-    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, int first, Hits* hits
+    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, int first,
+    Hits* hits,
 ) noexcept nogil:
     cdef i32v sums[TILE_QUERIES][TILE_VECTORS]
     cdef i32v rows[TILE_VECTORS]
     cdef f32v values[TILE_VECTORS]
+    cdef i32v query
     cdef f32v least
     cdef const uint32_t* row_words = strips.words
     cdef const uint32_t* words = codes.words + first
@@ -62,8 +64,9 @@ cdef inline void scan_tile(
             for v in range(TILE_VECTORS):
                 rows[v] = i32_load(row_words + v * WORD_LANES)
             for q in range(n_queries):
+                query = i32_splat(words[word * LANES + q])
                 for v in range(TILE_VECTORS):
-                    sums[q][v] = combine(scheme, sums[q][v], rows[v], i32_splat(words[word * LANES + q]))
+                    sums[q][v] = combine(scheme, sums[q][v], rows[v], query)
             row_words += STRIP
         for q in range(n_queries):
             for v in range(TILE_VECTORS):

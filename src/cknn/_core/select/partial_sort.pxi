@@ -43,7 +43,9 @@ cdef int quicksort(
             first, last = max(first - middle, 0), last - middle
         else:
             if last > middle:
-                quicksort(task, keys + middle, rows + middle, count - middle, 0, last - middle, spare)
+                quicksort(
+                    task, keys + middle, rows + middle, count - middle, 0, last - middle, spare
+                )
             count, last = middle, min(last, middle)
     sort_by_rank(keys, rows, count)
     return 0
@@ -125,7 +127,8 @@ cdef inline void sort_blocks(
                 counts[0][j] = i32_count_less(counts[0][j], i32_splat(tags[i]), block_tags[j])
                 counts[1][j] = i32_count_less(counts[1][j], i32_splat(tags[i + 1]), block_tags[j])
         for j in range(RANK_VECTORS):
-            i32_store(ranks + block * RANK_BLOCK + j * WORD_LANES, i32_add(counts[0][j], counts[1][j]))
+            counts[0][j] = i32_add(counts[0][j], counts[1][j])
+            i32_store(ranks + block * RANK_BLOCK + j * WORD_LANES, counts[0][j])
     for i in range(size):
         keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
     mend_near_ties(keys, rows, count)

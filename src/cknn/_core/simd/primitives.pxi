@@ -110,7 +110,7 @@ cdef inline uint64_t first_bits(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline unsigned first_lanes(Py_ssize_t count) noexcept nogil:
-    return first_bits(min(count, <Py_ssize_t>LANES))
+    return first_bits(min(count, LANES))
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:

@@ -9,6 +9,7 @@
 
 #ifdef _MSC_VER
 #include <intrin.h>
+#pragma fp_contract(off) /* older versions fuse multiply-adds even under /fp:precise */
 #define PRIMITIVE static __forceinline
 #define prefetch(address) ((void)(address))
 PRIMITIVE int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }

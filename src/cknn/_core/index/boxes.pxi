@@ -40,7 +40,8 @@ cdef class BoxTree:
     cdef inline void set_box(
         self, Py_ssize_t slot, Py_ssize_t axis, double low, double high
     ) noexcept nogil:
-        cdef Py_ssize_t at = (slot // LANES * self.distance.n_axes + axis) * 2 * LANES + slot % LANES
+        cdef Py_ssize_t node = slot // LANES, lane = slot % LANES
+        cdef Py_ssize_t at = (node * self.distance.n_axes + axis) * 2 * LANES + lane
         write_value(self.element, self.boxes, at, low)
         write_value(self.element, self.boxes, at + LANES, high)
 
@@ -92,7 +93,7 @@ cdef class BoxTree:
         task.check = check
         with nogil:
             while first < last:
-                count = min(last - first, <Py_ssize_t>LANES)
+                count = min(last - first, LANES)
                 for lane in range(LANES):
                     numbers[lane] = first + lane
                 load_checked(queries, self.distance, numbers, count, panel, &shifts)
@@ -123,7 +124,9 @@ cdef class BoxTree:
         return order.base
 
 
-cdef inline void write_value(Element element, void* array, Py_ssize_t at, double value) noexcept nogil:
+cdef inline void write_value(
+    Element element, void* array, Py_ssize_t at, double value
+) noexcept nogil:
     if element == FLOAT64:
         (<double*>array)[at] = value
     elif element == FLOAT32:
@@ -137,6 +140,7 @@ cdef inline void write_value(Element element, void* array, Py_ssize_t at, double
 cdef void enclose_branches(BoxTree tree, stored* boxes) noexcept nogil:
     """Children come after their parents, so that one backward pass is enough."""
     cdef Py_ssize_t number, axis, lane, n_axes = tree.distance.n_axes
+    cdef f64v lows, highs
     cdef stored* box
     cdef Node* node
     for number in range(tree.n_nodes - 1, -1, -1):
@@ -146,69 +150,5 @@ cdef void enclose_branches(BoxTree tree, stored* boxes) noexcept nogil:
             for lane in range(node.n_children, 8):  # as copies of lane 0, they are never nearest
                 box[lane], box[LANES + lane] = box[0], box[LANES]
             if number:
-                tree.set_box(
-                    node.parent, axis, f64_least(f64_widen(box)), f64_greatest(f64_widen(box + LANES))
-                )
-
-
-cdef class IndexSearch(DenseSearch):
-    """A search that starts each query in its home leaf, where its limit falls fastest."""
-
-    cdef BoxTree tree
-    cdef const int32_t[::1] known_homes  # from `locate`, or None
-    cdef int32_t* homes
-
-    cdef int bind(self, BoxTree tree, Matrix queries, homes) except -1:
-        self.tree, self.rows, self.distance = tree, tree.rows, tree.distance
-        self.has_tiny, self.queries, self.known_homes = tree.has_tiny, queries, homes
-        return 0
-
-    cdef int set_up(self) except -1:
-        self.homes = <int32_t*>self.allocate(self.batch_size * sizeof(int32_t))
-        return DenseSearch.set_up(self)
-
-    cdef int load(self, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t i
-        DenseSearch.load(self, count)
-        for i in range(count):
-            if self.known_homes is not None:
-                self.homes[i] = self.known_homes[self.batch[i].number]
-            elif i % LANES == 0:
-                self.tree.find_homes(
-                    self.batch[i].point, min(count - i, <Py_ssize_t>LANES), self.homes + i
-                )
-            if self.distance.by_angle and self.distance.formula != JACCARD:
-                self.answer_if_zero(&self.batch[i])
-        return 0
-
-    @cython.final
-    cdef int answer_if_zero(self, Query* query) except -1 nogil:
-        """Every row is at 1 from a zero vector, and no bound could rule any out."""
-        cdef Py_ssize_t column
-        for column in range(self.distance.n_columns):
-            if query.values[column]:
-                return 0
-        self.offer_tied(query, NULL, self.rows.n_rows)
-        query.limit = -1
-        return 0
-
-    @cython.final
-    cdef int offer_tied(self, Query* query, const int32_t* rows, Py_ssize_t count) except -1 nogil:
-        """Offer ascending rows (the first `count`, if there is no list) that are all equally far.
-        Only the first k of them can be in the answer."""
-        cdef Selector* selector = &query.selector
-        cdef Py_ssize_t i = 0, wanted = count if selector.keep_ties else min(selector.k, count)
-        cdef int64_t row = rows[0] if rows else 0
-        cdef double distance = f64_least(self.measure_rows(query, &row, 1))
-        if distance > selector.farthest:
-            return 0
-        reserve(&selector.best, wanted)
-        for i in range(count):
-            row = rows[i] if rows else i
-            if self.admits(query, row):
-                append(&selector.best, distance, row)
-                wanted -= 1
-                if wanted == 0:
-                    break
-        self.tighten(query)
-        return self.spend(self.distance.cycles + i)
+                lows, highs = f64_widen(box), f64_widen(box + LANES)
+                tree.set_box(node.parent, axis, f64_least(lows), f64_greatest(highs))

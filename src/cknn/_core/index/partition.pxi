@@ -33,7 +33,7 @@ cdef enum:
     SPLIT_CHUNK = 512
 
 # Fitted to the best cell sizes for Gaussian rows of 4 to 64 columns.
-cdef double LOW_RATIO = 0.33
+cdef double LEAF_AT_RATIO_0 = 112
 cdef double LEAF_DOUBLINGS = 9
 
 
@@ -74,7 +74,7 @@ cdef class Splitter(Task):
     def __init__(self, Matrix rows, importance, frames, small_leaf, large_leaf, check):
         self.rows, self.check = rows, check
         self.small_leaf, self.large_leaf = small_leaf, large_leaf
-        self.most_panels = min(1 + MOST_SAMPLED_COLUMNS // rows.n_columns, <Py_ssize_t>MOST_PANELS)
+        self.most_panels = min(1 + MOST_SAMPLED_COLUMNS // rows.n_columns, MOST_PANELS)
         self.sample = self.allocate_panel(self.most_panels * rows.n_columns)
         self.importance = first_of(importance)
         if frames is not None:
@@ -152,10 +152,11 @@ cdef class Splitter(Task):
     cdef void load_sample(self, const int64_t* rows, Py_ssize_t n_panels) noexcept nogil:
         cdef Py_ssize_t panel, column, lane
         for panel in range(n_panels):
-            self.rows.gather(rows + panel * LANES, LANES, self.sampled(panel, 0))
+            self.rows.gather(rows, LANES, self.sampled(panel, 0))
             for column in range(self.rows.n_columns if self.frames else 0):
                 for lane in range(LANES):
-                    self.sampled(panel, column)[lane] = self.coordinate(rows[panel * LANES + lane], column)
+                    self.sampled(panel, column)[lane] = self.coordinate(rows[lane], column)
+            rows += LANES
 
     cdef double worthwhile_leaf(self, Py_ssize_t n_panels) noexcept nogil:
         """Small leaves pay where boxes can rule them out, which is where the rows fill few
@@ -170,17 +171,16 @@ cdef class Splitter(Task):
         for panel in range(n_panels):
             total, other = f64_splat(0), (panel + 1) % n_panels
             for column in range(self.rows.n_columns):
-                gap = f64_sub(f64_load(self.sampled(panel, column)), f64_load(self.sampled(other, column)))
-                total = f64_add_product(total, f64_mul(gap, gap), f64_splat(self.importance[column]))
+                gap = f64_load(self.sampled(panel, column))
+                gap = f64_sub(gap, f64_load(self.sampled(other, column)))
+                total = f64_mul_add(f64_mul(gap, gap), f64_splat(self.importance[column]), total)
             f64_store(squares + panel * LANES, f64_min(total, f64_splat(INFINITY)))
         sort_by_rank(squares, unused, count)
-        return self.small_leaf * pow(
-            2, LEAF_DOUBLINGS * (squares[count // 10] / squares[count // 2] - LOW_RATIO)
-        )
+        return LEAF_AT_RATIO_0 * pow(2, LEAF_DOUBLINGS * squares[count // 10] / squares[count // 2])
 
     cdef Py_ssize_t widest_column(self, Py_ssize_t n_panels) noexcept nogil:
         cdef Py_ssize_t panel, column, widest = 0
-        cdef double total, spread, greatest = 0
+        cdef double spread, greatest = 0
         cdef f64v origin, offset, sums, squares
         for column in range(self.rows.n_columns):
             origin = f64_splat(self.sampled(0, column)[0])
@@ -188,8 +188,8 @@ cdef class Splitter(Task):
             for panel in range(n_panels):
                 offset = f64_sub(f64_load(self.sampled(panel, column)), origin)
                 sums, squares = f64_add(sums, offset), fold(L2, squares, offset)
-            total = f64_total(sums)
-            spread = (f64_total(squares) * n_panels * LANES - total * total) * self.importance[column]
+            spread = f64_total(squares) * n_panels * LANES - f64_total(sums) ** 2
+            spread *= self.importance[column]
             widest = column if spread > greatest else widest
             greatest = spread if spread > greatest else greatest
         return widest
@@ -229,7 +229,7 @@ cdef class Splitter(Task):
         cdef Py_ssize_t i, size, done = 0, n_first = 0
         cdef int32_t row
         while done < count:
-            size = min(count - done, <Py_ssize_t>SPLIT_CHUNK)
+            size = min(count - done, SPLIT_CHUNK)
             # Testing apart from moving lets the reads of many scattered rows overlap.
             if original >= 0:
                 for i in range(size):

@@ -10,8 +10,8 @@
 #   outlier nor a far query blunts the others: x = s (c + e) and q = t (k + f), with integer codes
 #   c, k and rounding errors e, f. By Cauchy-Schwarz,
 #       x.q / (s t) = c.k + e.(k + f) + c.f <= c.k + |e| |q| / t + |c| |f|.
-#   With the cell's largest |e| and |c|, the last two terms are one number for the query, and the sum
-#   starts from it. Then |x - q|^2 >= |x|^2 - 2 t s sum + |q|^2.
+#   With the cell's largest |e| and |c|, the last two terms are one number for the query, and the
+#   sum starts from it. Then |x - q|^2 >= |x|^2 - 2 t s sum + |q|^2.
 #
 # The next three round to one grid, after a clamp that brings no two points further apart.
 #
@@ -31,7 +31,7 @@ cdef enum Scheme:
 cdef extern from *:
     const double FLOAT_MARGIN "(1.0 / 1048576)"  # 2**-20
     const double WILD "1099511627776.0"  # 2**40 steps: squares beyond it could overflow a float32
-    const double ROUNDER "6755399441055744.0"  # adding it leaves the nearest integer in the low bits
+    const double ROUNDER "6755399441055744.0"  # adding it rounds, into the low bits
 
 cdef struct Cell:
     int64_t first_row  # among the padded rows of all cells
@@ -79,7 +79,7 @@ cdef void code_scaled(
     double* panel, Py_ssize_t n_words, const double* centre, double step, int limit, bint is_signed,
     uint32_t* words, Py_ssize_t stride, Coded* coded,
 ) noexcept nogil:
-    """Code a panel for PRODUCTS, overwriting it. Its columns are padded with zeros to whole words."""
+    """Code a panel for PRODUCTS, overwriting it. Zeros pad its columns to whole words."""
     cdef f64v zero = f64_splat(0), peak = zero, size = zero, errors = zero, squares = zero
     cdef f64v code_sum = zero, per_step = f64_splat(1 / step), per_scale, x, code
     cdef f64v codes[4]

@@ -1,5 +1,5 @@
-# The scan's index. Its leaves are *cells* of some thousands of rows, held as byte codes, in *strips*
-# of as many rows as a tile takes. A word holds four columns of one row:
+# The scan's index. Its leaves are *cells* of up to some thousands of rows, held as byte codes in
+# *strips* of as many rows as a tile takes. A word holds four columns of one row:
 #
 #     strip    columns 0-3:  row 0 | row 1 | ... | last row      <- TILE_VECTORS vectors
 #              columns 4-7:  row 0 | row 1 | ... | last row
@@ -12,7 +12,9 @@ cdef enum:
     CENTRE_PANELS = 9  # a median of three medians of three means
 
 STRIP_ROWS = STRIP
-CELL = np.dtype([("first_row", "i8"), ("step", "f8"), ("worst_error", "f8"), ("worst_length", "f8")])
+CELL = np.dtype(
+    [("first_row", "i8"), ("step", "f8"), ("worst_error", "f8"), ("worst_length", "f8")]
+)
 
 
 @cython.final
@@ -70,7 +72,7 @@ cdef class CellTree(BoxTree):
     cdef int pack_cell(self, Task task, Py_ssize_t slot, double* panel) except -1 nogil:
         cdef Node* node = &self.nodes[slot // LANES]
         cdef Py_ssize_t lane = slot % LANES, number = node.link[lane], n_axes = self.distance.n_axes
-        cdef Py_ssize_t count = node.count[lane] if node.kind[lane] == LEAF else 1, first, axis
+        cdef Py_ssize_t count = node.count[lane] if node.kind[lane] == LEAF else 1, first, at, axis
         cdef const int32_t* rows = self.order + node.start[lane]
         cdef double* lows = panel + 4 * self.n_words * LANES
         cdef double* highs = lows + 4 * self.n_words * LANES
@@ -80,7 +82,8 @@ cdef class CellTree(BoxTree):
         for axis in range(n_axes * LANES):
             lows[axis], highs[axis] = INFINITY, -INFINITY
         for first in range(0, round_up(count, STRIP), 8):
-            load_points(self.rows, self.distance, rows + min(first, count - 1), max(count - first, 1), panel)
+            at = min(first, count - 1)  # padding repeats the last row
+            load_points(self.rows, self.distance, rows + at, count - at, panel)
             widen_box(panel, n_axes, lows, highs)
             self.pack_panel(number, panel, first, count - first)
             task.spend(self.distance.cycles + 16 * n_axes)
@@ -97,8 +100,9 @@ cdef class CellTree(BoxTree):
         cdef Py_ssize_t lane, row = cell.first_row + first, in_strip = first % STRIP
         cdef double offsets[LANES]
         cdef double scales[LANES]
+        cdef uint32_t* words = &self.words[(row - in_strip) * self.n_words + in_strip]
         cdef Coded coded
-        self.code(number, panel, False, &self.words[(row - in_strip) * self.n_words + in_strip], &coded)
+        self.code(number, panel, False, words, &coded)
         cell.worst_error = max(cell.worst_error, f64_greatest(coded.error))
         cell.worst_length = max(cell.worst_length, f64_greatest(coded.length))
         f64_store(offsets, row_offsets(self.scheme, &coded))
