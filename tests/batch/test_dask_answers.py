@@ -202,6 +202,16 @@ def test_sparse_blocks():
     assert_same(sharded.kneighbors(), plain.kneighbors())
 
 
+def test_a_radius_for_each_of_an_unknown_number_of_queries():
+    sharded, plain = fit_both("NearestNeighbors")
+    queries = cut(QUERIES, BLOCKS)
+    queries = queries[queries[:, 1] > 1]
+    lazy = sharded.radius_neighbors(queries, queries[:, 0])
+    assert np.isnan(queries.shape[0])
+    kept = QUERIES[QUERIES[:, 1] > 1]
+    assert_same(lazy, plain.radius_neighbors(kept, kept[:, 0]))
+
+
 def test_nothing_is_read_until_compute():
     reads = []
     queries = cut(QUERIES, 10).map_blocks(lambda b: reads.append(len(b)) or b, meta=QUERIES[:0])

@@ -96,3 +96,10 @@ def test_fit(model, rows):
     before = model.predict(NARROW[:100])
     interrupt(lambda: model.fit(rows, LABELS[: len(rows)]))
     assert np.array_equal(model.predict(NARROW[:100]), before)
+
+
+def test_sparse_fit():
+    rows = pytest.importorskip("scipy.sparse").csr_matrix(
+        (VALUES, np.resize(np.arange(200) * 999, len(VALUES)), np.arange(len(WIDE) + 1) * 200)
+    )
+    interrupt(lambda: cknn.NearestNeighbors(metric="cosine").fit(rows))

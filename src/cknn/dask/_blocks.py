@@ -24,7 +24,7 @@ def as_array(data: Any) -> Any:
 def with_sizes(array: Any) -> Any:
     """Count the rows of each block if a filter has left them unknown."""
     if isinstance(array, da.Array) and math.isnan(array.size):
-        return array[...].compute_chunk_sizes()  # which alters the array, so not the user's
+        return array.copy().compute_chunk_sizes()  # which alters the array, so not the user's
     return array
 
 

@@ -48,6 +48,7 @@ class Shards(Searcher):
         metric, params, algorithm, n_jobs = indexing
         row = one_row_like(array)
         super().__init__(row, names, metric, params, algorithm, copy=False, lazy=True, n_threads=1)
+        del self.index  # of the stand-in, which must never be taken for the rows
         self.n_rows, self.sizes = len(array), [size for size in array.chunks[0] if size]
         self.meta = array._meta.copy()  # a view would keep its whole array alive
         indexing = Indexing(metric, self.metric_params, self.algorithm, n_jobs)
