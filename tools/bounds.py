@@ -134,6 +134,7 @@ BOUNDS = {
             "plain.n_columns ** max(1 / proxy - root, 0)",
             TOWARDS_ONE,
         ),
+        Bound("Hamming: binary rows", "hamming", "scan", "math.sqrt(n_columns) * tolerance"),
         Bound("Hamming: mismatches", "hamming", "scan", "n_columns * tolerance"),
         Bound(
             "norms: underflow", "euclidean minkowski weighted", "tree", "max(floor, plain.floor)"

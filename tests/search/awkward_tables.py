@@ -11,6 +11,12 @@ def ties(rng, n, d):
     return rng.integers(0, 3, (n, d)).astype(float)
 
 
+def nearly_binary(rng, n, d):
+    """A sample may well miss the other values."""
+    is_stray = rng.random((n, d)) < 2 / (n * d)
+    return np.where(is_stray, 5 * normal(rng, n, d), rng.integers(0, 2, (n, d)))
+
+
 def copies(rng, n, d):
     return normal(rng, 4, d)[rng.choice(4, n, p=[0.7, 0.2, 0.07, 0.03])]
 
@@ -105,5 +111,5 @@ def far_strays(rng, n, d):
 SHAPES = [
     *[normal, ties, copies, offset, outliers, constant_columns, mixed_magnitudes, far_clusters],
     *[ulps_apart, shell, half_steps, range_ends, mostly_zero, heavy_tails, line, spikes, corners],
-    *[nearly_parallel, underflowing, denormal_in_float32, far_strays],
+    *[nearly_parallel, underflowing, denormal_in_float32, far_strays, nearly_binary],
 ]
