@@ -127,6 +127,20 @@ def test_a_shard_reports_its_size(n_columns, dtype):
     assert len(pickle.dumps(shard)) < len(pickle.dumps((rows, y))) + 2000
 
 
+def test_an_answer_is_aligned_on_arrival():
+    from cknn._search import Neighbors
+    from cknn.dask._answers import Answer
+
+    found = Neighbors(np.array([0, 2]), np.array([0.5, 1.5]), np.array([7, 3]))
+    sent, frames = Answer(found, [np.ones(2)], [0]), []
+    header = pickle.dumps(sent, protocol=5, buffer_callback=frames.append)
+    shifted = [memoryview(bytearray(1) + frame.raw())[1:] for frame in frames]
+    received = pickle.loads(header, buffers=shifted)
+    np.testing.assert_equal(received, sent)
+    assert len(frames) == 4
+    assert all(array.flags.aligned for array in (*received.found, *received.targets))
+
+
 def die_once(flag, block, block_id=None):
     if block_id[0] == 5 and not flag.exists():
         flag.touch()

@@ -20,6 +20,9 @@ class Answer(NamedTuple):
     def __sizeof__(self) -> int:
         return sum(array.nbytes for array in (*self.found, *self.targets))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.checked, *self.found, *self.targets)
+
     def by_position(self, first: int = 0) -> Neighbors:
         """The neighbours, numbered by their places in `targets` instead of by their rows."""
         count = len(self.found.indices)
@@ -28,6 +31,12 @@ class Answer(NamedTuple):
     def passed(self) -> Passed:
         found = self.by_position()
         return [(query, _listed(found, query)) for query in self.checked]
+
+
+def _unpickle(checked: list[int], *arrays: NDArray[Any]) -> Answer:
+    """Arrays come off the network at any address, and the core reads only aligned ones."""
+    offsets, distances, indices, *targets = (np.require(a, requirements="A") for a in arrays)
+    return Answer(Neighbors(offsets, distances, indices), targets, checked)
 
 
 def combine(request: Request, origin: Origin, *answers: Answer) -> Answer:
