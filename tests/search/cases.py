@@ -64,8 +64,8 @@ class Problem:
         counts = options.get("w", np.ones(len(query))) > 0
         with np.errstate(all="ignore"):
             gaps = np.fmax.reduce(np.abs(query - rows)[:, counts], axis=1, initial=-1).tolist()
-        # A singular VI puts unequal rows at 0 by design.
-        widest = 1e-100 if name == "mahalanobis" else math.inf
+        # Unequal rows are at 0 by design under a singular VI, or as two names of one place.
+        widest = 1e-100 if name in ("mahalanobis", "haversine") else math.inf
         return {
             row
             for distance, row in ranked
