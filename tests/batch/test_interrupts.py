@@ -4,6 +4,7 @@ The signal is sent, and the wait is measured, by the CPU time of all threads tog
 least the time on the clock of an idle machine, and a busy one does not stretch it.
 """
 
+import gc
 import signal
 import sys
 import time
@@ -24,8 +25,10 @@ LABELS = np.arange(len(NARROW), dtype=np.int32) % 3
 def interrupt(job):
     previous = signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    # Python drops an exception that lands in a collector's callback, and Dask leaves one behind.
+    callbacks, gc.callbacks[:] = gc.callbacks[:], []
     sent = time.process_time() + HEAD_START
-    signal.setitimer(signal.ITIMER_PROF, HEAD_START)
+    signal.setitimer(signal.ITIMER_PROF, HEAD_START, 4 * LONGEST_WAIT)  # again, rather than hang
     try:
         with pytest.raises(KeyboardInterrupt):
             job()
@@ -33,6 +36,7 @@ def interrupt(job):
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
         signal.signal(signal.SIGINT, usual)
+        gc.callbacks[:] = callbacks
     stopped = time.process_time()
     assert stopped - sent < LONGEST_WAIT
     time.sleep(0.05)
@@ -86,7 +90,7 @@ def test_few_queries_against_rows_without_an_index():
     [
         pytest.param(cknn.KNeighborsClassifier(algorithm="kd_tree"), NARROW, id="tree"),
         pytest.param(cknn.KNeighborsClassifier(algorithm="brute"), NARROW, id="scan"),
-        pytest.param(cknn.KNeighborsClassifier(metric="seuclidean"), WIDE, id="variances"),
+        pytest.param(cknn.KNeighborsClassifier(metric="seuclidean"), NARROW, id="variances"),
         pytest.param(cknn.KNeighborsClassifierCV(), NARROW[:500_000], id="leave one out"),
         pytest.param(cknn.KNeighborsRegressorCV(cv=3), WIDE[:60_000], id="folds"),
     ],

@@ -77,7 +77,7 @@ def test_a_file_larger_than_memory(tmp_path, in_fresh_process):
 def stream_each_type(folder):
     """The files are sparse: only their last rows are written, and the rest read as zeros."""
     model, last = small_model(512, n_rows=10), (100 * rows_of(50, 512, seed=3)).astype(np.int8)
-    types = ["?", "u1", "i2", "f2", ">f4", "u8"]
+    types = ["?", "u1", "i2", "f2", ">f4", "u8", "longdouble"]
     for dtype, order in [*((dtype, "C") for dtype in types), ("f4", "F")]:
         path, shape = Path(folder, "queries"), (60_000, 512)
         np.memmap(path, dtype, "w+", shape=shape, order=order)[-50:] = last

@@ -85,7 +85,7 @@ def as_rows(data: Any, name: str, is_graph: bool = False) -> tuple[Rows, bool]:
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     _check_shape(array.shape, name)
     is_list = isinstance(data, list | tuple)
-    if is_searchable(array.dtype):
+    if array.dtype.kind in "fiub":  # the search narrows long doubles a block at a time
         if hasattr(data, "filled") and np.ma.is_masked(data):
             return np.where(data.mask, np.nan, array), True
         return array, is_list

@@ -5,6 +5,7 @@ is skipped. `elect` and `average` can read off their running result at several `
 rising values of K, so that one pass answers them all.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc

@@ -19,7 +19,7 @@ from cknn._checks.rows import as_rows, check_same_names, column_names, is_search
 from cknn._checks.verification import Audit, Passed, is_watched
 from cknn._estimators.progress import reporter
 from cknn._estimators.rules import Rule
-from cknn._search import Consumer, Index, Neighbors, Progress, Request, Rows, Where
+from cknn._search import Consumer, Index, Neighbors, Progress, Request, Rows, Where, check_size
 
 
 class Settings(NamedTuple):
@@ -158,4 +158,5 @@ def training_rows(X: Any, metric: object) -> tuple[Rows, bool]:
     rows, is_private = as_rows(X, "X", isinstance(metric, str) and metric == "precomputed")
     if rows.shape[0] == 0:
         raise ValueError(f"X has no rows. Found array with 0 sample(s) (shape={rows.shape}).")
+    check_size(rows)
     return rows, is_private

@@ -17,6 +17,7 @@ from cknn._search.terms import (
     Rows,
     Where,
 )
+from cknn._search.values import check_size
 
 __all__ = [
     "CORE_METRICS",
@@ -32,6 +33,7 @@ __all__ = [
     "Request",
     "Rows",
     "Where",
+    "check_size",
     "merge",
     "thread_count",
 ]

@@ -3,7 +3,9 @@
 
 # 2^64 over the golden ratio: multiplying by it spreads consecutive integers over the top bits.
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
-cdef int FIRST_TABLE_BITS = 10
+cdef enum:
+    FIRST_TABLE_BITS = 10
+    ITEMS_BETWEEN_CHECKS = 1 << 17  # for Ctrl-C
 
 
 cdef struct Slot:
@@ -36,11 +38,14 @@ cdef inline Py_ssize_t number_in_table(
     int bits,
     int32_t* codes,
     int64_t* firsts,
-) noexcept nogil:
+) except -2 nogil:
     """Return the number of distinct items, or -1 if they would fill over half of the table."""
     cdef uint64_t digest, at, last = (<uint64_t> 1 << bits) - 1
     cdef Py_ssize_t i, code, n_distinct = 0
     for i in range(n_items):
+        if i % ITEMS_BETWEEN_CHECKS == ITEMS_BETWEEN_CHECKS - 1:
+            with gil:
+                PyErr_CheckSignals()
         digest = digest_of(items + i * width, width)
         at = digest >> (64 - bits)
         while True:
@@ -72,13 +77,15 @@ def number_items(const uint8_t[:, ::1] items, int32_t[::1] codes, int64_t[::1] f
         table = <Slot*> calloc(<size_t> 1 << bits, sizeof(Slot))
         if table == NULL:
             raise MemoryError
-        with nogil:
-            # A constant width lets the compiler drop the loops over bytes for the usual labels.
-            if width == 8:
-                n_distinct = number_in_table(data, n, 8, table, bits, &codes[0], &firsts[0])
-            else:
-                n_distinct = number_in_table(data, n, width, table, bits, &codes[0], &firsts[0])
-        free(table)
+        try:
+            with nogil:
+                # A constant width lets the compiler drop the loops over bytes for usual labels.
+                if width == 8:
+                    n_distinct = number_in_table(data, n, 8, table, bits, &codes[0], &firsts[0])
+                else:
+                    n_distinct = number_in_table(data, n, width, table, bits, &codes[0], &firsts[0])
+        finally:
+            free(table)
         bits += 3
     return n_distinct
 
@@ -88,6 +95,8 @@ def number_objects(items, int32_t[::1] codes, int64_t[::1] firsts):
     cdef dict seen = {}
     cdef Py_ssize_t i = 0
     for item in items:
+        if i % ITEMS_BETWEEN_CHECKS == 0:
+            PyErr_CheckSignals()
         code = seen.get(item)
         if code is None:
             firsts[len(seen)] = i
