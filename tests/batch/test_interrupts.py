@@ -25,8 +25,7 @@ LABELS = np.arange(len(NARROW), dtype=np.int32) % 3
 def interrupt(job):
     previous = signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    # Python drops an exception that lands in a collector's callback, and Dask leaves one behind.
-    callbacks, gc.callbacks[:] = gc.callbacks[:], []
+    gc.disable()  # Python drops an exception that lands in the finaliser of another test's garbage
     sent = time.process_time() + HEAD_START
     signal.setitimer(signal.ITIMER_PROF, HEAD_START, 4 * LONGEST_WAIT)  # again, rather than hang
     try:
@@ -36,7 +35,7 @@ def interrupt(job):
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
         signal.signal(signal.SIGINT, usual)
-        gc.callbacks[:] = callbacks
+        gc.enable()
     stopped = time.process_time()
     assert stopped - sent < LONGEST_WAIT
     time.sleep(0.05)

@@ -23,6 +23,7 @@ from cknn._search.terms import (
     Rows,
     Where,
 )
+from cknn._search.values import check_size
 
 SMALL_VALUES = 1 << 13  # so few are indexed only once searches have repaid it
 SPARSE_MASK = 1 / 8  # a mask that keeps less than this share of the rows gets an index of its own
@@ -43,6 +44,7 @@ class Index:
         n_threads: int,
         lazy: bool = False,
     ) -> None:
+        check_size(rows)
         self.rows, self.metric, self.algorithm = rows, metric, algorithm
         self._engine: Engine | None = None
         self._unindexed: DenseRows | None = None  # while an index may yet be built
