@@ -9,7 +9,7 @@ from cknn._search.assembly import empty_neighbors, join, place
 from cknn._search.choice import build_cycles, build_index, wants_index
 from cknn._search.dense import DenseRows, DirectEngine, is_mapped
 from cknn._search.engine import Engine
-from cknn._search.job import Job
+from cknn._search.job import TYPICAL_COUNT, Job
 from cknn._search.recipes import make_recipe
 from cknn._search.sparse import SparseEngine
 from cknn._search.tables import ExternalEngine, PrecomputedEngine
@@ -26,7 +26,7 @@ from cknn._search.terms import (
 from cknn._search.values import check_size
 
 SMALL_VALUES = 1 << 13  # so few are indexed only once searches have repaid it
-SPARSE_MASK = 1 / 8  # a mask that keeps less than this share of the rows gets an index of its own
+SPARSE_MASK = 1 / 8  # rows are copied for a mask only if it keeps less than this share of them
 
 
 class Index:
@@ -111,6 +111,13 @@ class Index:
         self._cycles_spent += n_queries * direct.cycles(0, n_queries or 1)
         return self._cycles_spent > build_cycles(rows)
 
+    def _mask_pays(self, queries: Rows, request: Request) -> bool:
+        """Whether the masked rows should get an index of their own. Without one, a query passes
+        over about k / share rows, each at about the cost of indexing one."""
+        n_rows, n_kept = self.rows.shape[0], int(np.count_nonzero(request.mask))
+        n_passed = queries.shape[0] * (request.k or TYPICAL_COUNT) * n_rows / max(n_kept, 1)
+        return self.metric.name != "precomputed" and 0 < n_kept < min(SPARSE_MASK * n_rows, n_passed)
+
     def search(
         self,
         queries: Rows | None,
@@ -124,14 +131,8 @@ class Index:
 
         If `queries` is None the rows are their own queries, and each skips itself or its group.
         """
-        mask = request.mask
-        if (
-            mask is not None
-            and queries is not None
-            and self.metric.name != "precomputed"
-            and 0 < np.count_nonzero(mask) < SPARSE_MASK * len(mask)
-        ):
-            kept = np.flatnonzero(mask)  # in ascending order, so that ties fall the same way
+        if queries is not None and request.mask is not None and self._mask_pays(queries, request):
+            kept = np.flatnonzero(request.mask)  # ascending, so that ties fall the same way
             part = Index(self.rows[kept], self.metric, copy=False, n_threads=n_threads, lazy=True)
             return part.search(
                 queries,
