@@ -58,8 +58,17 @@ def spots():
     return drawn(draw, 20_000, QUERIES, "uint8")
 
 
-def heavy_tails(columns):
-    return drawn(lambda rng, count: rng.standard_t(1.5, (count, columns)), ROWS, QUERIES)
+def heavy_tails(columns, **question):
+    def draw(rng, count):
+        return rng.standard_t(1.5, (count, columns))
+
+    return drawn(draw, ROWS, QUERIES, **question)
+
+
+def unseen_category():
+    """One category of 200 levels, and queries with none of them: every row ties."""
+    job = drawn(lambda rng, count: np.eye(200)[rng.integers(200, size=count)], ROWS, QUERIES)
+    return replace(job, queries=0 * job.queries)
 
 
 def huge_rows(columns):
@@ -149,10 +158,12 @@ SHAPES = {
     **sweep("dominant-column", [12, 100], dominant_column),
     "one-hot": lambda _: one_hot(measured=0),
     "one-hot-mixed": lambda _: one_hot(measured=4),
+    "one-hot-unseen": lambda _: unseen_category(),
     **sweep("constant-columns", [4, 32], constant_columns),
     "standardised-spots": lambda _: standardised(spots()),
     "standardised-fashion": lambda folder: standardised(real(folder, "fashion_mnist", 1_000)),
     **sweep("heavy-tails", [4, 64], heavy_tails),
+    "heavy-tails-manhattan": lambda _: heavy_tails(64, metric="manhattan"),
     **sweep("huge-rows", [4, 64], huge_rows),
     **sweep("far-clusters", [4, 64], lambda columns: blobs(ROWS, columns, QUERIES, spread=1e4)),
     **sweep("far-queries", [4, 64], far_queries),

@@ -26,7 +26,8 @@ from cknn._search.terms import (
 from cknn._search.values import check_size
 
 SMALL_VALUES = 1 << 13  # so few are indexed only once searches have repaid it
-SPARSE_MASK = 1 / 8  # rows are copied for a mask only if it keeps less than this share of them
+SPARSE_MASK = 1 / 8  # wide rows are copied for a mask only if it keeps less than this share
+REGION_SHARE = 0.01  # of the rows left out, which a query among them is taken to pass over
 
 
 class Index:
@@ -113,10 +114,15 @@ class Index:
 
     def _mask_pays(self, queries: Rows, request: Request) -> bool:
         """Whether the masked rows should get an index of their own. Without one, a query passes
-        over about k / share rows, each at about the cost of indexing one."""
+        over about k / share rows, or far more where the mask leaves out a whole region. The tree
+        suffers most from that, and its narrow rows are cheap to copy."""
         n_rows, n_kept = self.rows.shape[0], int(np.count_nonzero(request.mask))
-        n_passed = queries.shape[0] * (request.k or TYPICAL_COUNT) * n_rows / max(n_kept, 1)
-        return self.metric.name != "precomputed" and 0 < n_kept < min(SPARSE_MASK * n_rows, n_passed)
+        n_passed = (request.k or TYPICAL_COUNT) * n_rows / max(n_kept, 1)
+        most = SPARSE_MASK * n_rows
+        if self.engine == "tree":
+            n_passed, most = max(n_passed, REGION_SHARE * (n_rows - n_kept)), n_rows
+        is_worth_it = 0 < n_kept < min(most, queries.shape[0] * n_passed)
+        return is_worth_it and self.metric.name != "precomputed"
 
     def search(
         self,

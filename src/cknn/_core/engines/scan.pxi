@@ -8,6 +8,7 @@ cdef enum:
     SCAN_ANSWERS = 1 << 15  # or if their nominees would crowd the codes out of the cache
     RUN_BYTES = 1 << 18  # of codes that every query scans before any moves on: they stay in L2
     RUN_ROWS = 4096
+    EXACT_TOTAL = 1 << 30  # sums of whole numbers are exact far beyond this
 
 
 @cython.final
@@ -138,6 +139,11 @@ cdef class ScanSearch(IndexSearch):
         cdef Py_ssize_t axis
         cdef Coded coded
         self.point_matrix.gather(members, count, panel)
+        codes.is_whole = self.distance.formula == HAMMING or (
+            self.distance.formula == PLAIN
+            and cell.is_whole
+            and are_whole(panel, self.distance.n_axes)
+        )
         if self.cells.scheme == MINIMA:
             for axis in range(self.distance.n_axes):
                 outside = f64_load(panel + axis * LANES)
@@ -171,7 +177,7 @@ cdef class ScanSearch(IndexSearch):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
             if query.limit == INFINITY and query.selector.k < hits.count * (STRIP // 8):
                 seeded[lane] = self.seed_cutoff(query, hits)
-                self.nominate(query, hits, rows, unit, codes.base[lane], NAN, seeded[lane])
+                self.nominate(query, hits, rows, unit, codes, lane, NAN, seeded[lane])
         for lane in range(count):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
             if not isnan(seeded[lane]):
@@ -180,7 +186,7 @@ cdef class ScanSearch(IndexSearch):
                 codes.cutoff[lane] = cutoff(query.limit * per_unit, codes.base[lane])
             if hits.count:
                 self.nominate(
-                    query, hits, rows, unit, codes.base[lane], seeded[lane], codes.cutoff[lane]
+                    query, hits, rows, unit, codes, lane, seeded[lane], codes.cutoff[lane]
                 )
         for lane in range(count):
             self.review(&self.batch[members[lane]])
@@ -211,17 +217,31 @@ cdef class ScanSearch(IndexSearch):
         return <float>piles.keys[wanted - 1]
 
     cdef int nominate(
-        self, Query* query, const Hits* hits, const int32_t* rows, double unit, double base,
-        float above, float up_to,
+        self, Query* query, const Hits* hits, const int32_t* rows, double unit,
+        const QueryCodes* codes, Py_ssize_t which, float above, float up_to,
     ) except -1 nogil:
-        """Nominate the hits with values in a range. `above` is NaN if it has no lower end."""
+        """Nominate the hits with values in a range. `above` is NaN if it has no lower end.
+
+        A row after the K-th in number must be strictly nearer. Where totals are whole numbers that
+        means by 1 or more, which rules out any number of ties unmeasured.
+        """
+        cdef Selector* selector = &query.selector
+        cdef bint drops_ties = selector.k < NO_K and not selector.keep_ties
+        cdef double base = codes.base[which]
+        cdef float strictly = up_to
+        cdef int64_t last_row = 0
         cdef Py_ssize_t hit, row
         cdef const float* values
         cdef uint64_t lanes
         cdef f32v vector
         cdef int v, lane
+        if codes.is_whole and drops_ties and query.limit < EXACT_TOTAL:
+            strictly = min(cutoff((query.limit - 1) / unit, base), up_to)
+            last_row = selector.best.rows[selector.k - 1]
         for hit in range(hits.count):
             values, lanes = hits.values + hit * STRIP, 0
+            if strictly < up_to and rows[hits.strips[hit] * STRIP] > last_row:  # rows ascend
+                up_to = strictly
             for v in range(TILE_VECTORS):
                 vector = f32_load(values + v * WORD_LANES)
                 lanes |= <uint64_t>(

@@ -14,6 +14,7 @@ cdef enum:
 STRIP_ROWS = STRIP
 CELL = np.dtype(
     [("first_row", "i8"), ("step", "f8"), ("worst_error", "f8"), ("worst_length", "f8")]
+    + [("is_whole", "i8")]
 )
 
 
@@ -79,12 +80,14 @@ cdef class CellTree(BoxTree):
         cdef Cell* cell = &self.cells[number]
         self.choose_centre(rows, count, &self.frames[number, 0, 0], panel, lows)
         cell.step = self.choose_step(rows, count, &self.frames[number, 0, 0], panel)
+        cell.is_whole = True
         for axis in range(n_axes * LANES):
             lows[axis], highs[axis] = INFINITY, -INFINITY
         for first in range(0, round_up(count, STRIP), 8):
             at = min(first, count - 1)  # padding repeats the last row
             load_points(self.rows, self.distance, rows + at, count - at, panel)
             widen_box(panel, n_axes, lows, highs)
+            cell.is_whole = cell.is_whole and are_whole(panel, n_axes)
             self.pack_panel(number, panel, first, count - first)
             task.spend(self.distance.cycles + 16 * n_axes)
         for axis in range(n_axes):
@@ -174,6 +177,15 @@ cdef inline void widen_box(
         value = f64_load(panel + at)
         f64_store(lows + at, f64_min(f64_max(value, f64_splat(-INFINITY)), f64_load(lows + at)))
         f64_store(highs + at, f64_max(f64_min(value, f64_splat(INFINITY)), f64_load(highs + at)))
+
+
+cdef inline bint are_whole(const double* panel, Py_ssize_t n_axes) noexcept nogil:
+    cdef f64v zero = f64_splat(0), fraction = zero, value
+    cdef Py_ssize_t axis
+    for axis in range(n_axes):
+        value = f64_abs(f64_load(panel + axis * LANES))  # ROUNDER fails on large negative values
+        fraction = fold(LMAX, fraction, f64_sub(value, nearest_integer(value)))
+    return f64_at_most(fraction, zero) == first_bits(LANES)
 
 
 cdef inline double mean_of_lanes(const double* values) noexcept nogil:

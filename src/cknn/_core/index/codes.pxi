@@ -37,6 +37,7 @@ cdef struct Cell:
     int64_t first_row  # among the padded rows of all cells
     double step
     double worst_error, worst_length  # the largest |e| and |c|
+    int64_t is_whole  # whether every value is a whole number
 
 cdef struct Coded:
     # What coding a panel found out about each of its points.
@@ -161,6 +162,7 @@ cdef struct QueryCodes:
     uint32_t start[LANES]  # of the sum
     float factor[LANES]
     double base[LANES]
+    bint is_whole  # whether all their totals to the cell's rows are whole numbers
     float cutoff[LANES]  # a row passes if its offset + factor * scale * sum is at most this
 
 
