@@ -4,6 +4,7 @@ import os
 import threading
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cknn._search.assembly import empty_neighbors, join, place
 from cknn._search.choice import build_cycles, build_index, wants_index
@@ -112,12 +113,12 @@ class Index:
         self._cycles_spent += n_queries * direct.cycles(0, n_queries or 1)
         return self._cycles_spent > build_cycles(rows)
 
-    def _mask_pays(self, queries: Rows, request: Request) -> bool:
+    def _mask_pays(self, queries: Rows, mask: NDArray[np.bool_], k: int | None) -> bool:
         """Whether the masked rows should get an index of their own. Without one, a query passes
         over about k / share rows, or far more where the mask leaves out a whole region. The tree
         suffers most from that, and its narrow rows are cheap to copy."""
-        n_rows, n_kept = self.rows.shape[0], int(np.count_nonzero(request.mask))
-        n_passed = (request.k or TYPICAL_COUNT) * n_rows / max(n_kept, 1)
+        n_rows, n_kept = len(mask), int(np.count_nonzero(mask))
+        n_passed = (k or TYPICAL_COUNT) * n_rows / max(n_kept, 1)
         most = SPARSE_MASK * n_rows
         if self.engine == "tree":
             n_passed, most = max(n_passed, REGION_SHARE * (n_rows - n_kept)), n_rows
@@ -137,8 +138,9 @@ class Index:
 
         If `queries` is None the rows are their own queries, and each skips itself or its group.
         """
-        if queries is not None and request.mask is not None and self._mask_pays(queries, request):
-            kept = np.flatnonzero(request.mask)  # ascending, so that ties fall the same way
+        mask = request.mask
+        if queries is not None and mask is not None and self._mask_pays(queries, mask, request.k):
+            kept = np.flatnonzero(mask)  # ascending, so that ties fall the same way
             part = Index(self.rows[kept], self.metric, copy=False, n_threads=n_threads, lazy=True)
             return part.search(
                 queries,

@@ -14,9 +14,9 @@ SPARSE_WAVE = 1 << 15  # queries whose entries are converted at a time
 
 def view_of(matrix: Rows) -> "kernels.SparseMatrix":
     return kernels.SparseMatrix(
-        np.require(matrix.indptr, np.int64, "CA"),
-        np.require(matrix.indices, np.int64, "CA"),
-        np.require(matrix.data, np.float64, "CA"),
+        np.require(matrix.indptr, np.int64, ["C", "A"]),
+        np.require(matrix.indices, np.int64, ["C", "A"]),
+        np.require(matrix.data, np.float64, ["C", "A"]),
     )
 
 

@@ -32,7 +32,7 @@ def entries_of(table: Rows) -> tuple[Integers, Floats, Integers | None]:
     """Where each row starts, the distances, and their columns if not all are stored."""
     if isinstance(table, np.ndarray):
         starts = np.arange(len(table) + 1, dtype=np.int64) * table.shape[1]
-        return starts, np.require(table, np.float64, "CA").ravel(), None
+        return starts, np.require(table, np.float64, ["C", "A"]).ravel(), None
     return (
         table.indptr.astype(np.int64),
         table.data.astype(np.float64),
