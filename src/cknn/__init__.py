@@ -6,11 +6,18 @@ from types import ModuleType as _ModuleType
 from cknn import oracle
 from cknn._checks.errors import VerificationError
 from cknn._checks.metrics import euclid_dist
-from cknn._estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
+from cknn._estimators.classifiers import (
+    KNeighborsClassifier,
+    KNeighborsClassifierCV,
+    RadiusNeighborsClassifier,
+)
 from cknn._estimators.graphs import kneighbors_graph, radius_neighbors_graph
 from cknn._estimators.knn import knn
-from cknn._estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
-from cknn._estimators.tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
+from cknn._estimators.regressors import (
+    KNeighborsRegressor,
+    KNeighborsRegressorCV,
+    RadiusNeighborsRegressor,
+)
 from cknn._estimators.unsupervised import (
     KNeighborsTransformer,
     NearestNeighbors,

@@ -23,9 +23,9 @@ except ImportError as error:
 
 from cknn._checks.parameters import check_count
 from cknn._checks.rows import is_pandas, is_sparse
-from cknn._estimators.classifiers import KNeighborsClassifier
+from cknn._estimators.classifiers import KNeighborsClassifier, KNeighborsClassifierCV
 from cknn._estimators.predictors import Classifier, KPredictor
-from cknn._estimators.tuning import ChoosesK, KNeighborsClassifierCV
+from cknn._estimators.tuning import ChoosesK
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._search import Floats
 

@@ -72,10 +72,10 @@ def check_same_names(name: str, given: Sequence[str], fitted: Sequence[str]) -> 
 def as_rows(data: Any, name: str, is_graph: bool = False) -> tuple[Rows, bool]:
     """The rows, and whether they are a copy that nobody else holds."""
     if is_sparse(data):
-        _check_shape(data.shape, name)
+        check_shape(data.shape, name)
         return _canonical_csr(data, name, is_graph)
     if (headers := _headers(data)) is not None:
-        _check_shape(data.shape, name)
+        check_shape(data.shape, name)
         return _from_table(data, headers, name)
     try:
         array = np.asarray(data)
@@ -83,7 +83,7 @@ def as_rows(data: Any, name: str, is_graph: bool = False) -> tuple[Rows, bool]:
         raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
-    _check_shape(array.shape, name)
+    check_shape(array.shape, name)
     is_list = isinstance(data, list | tuple)
     if array.dtype.kind in "fiub":  # the search narrows long doubles a block at a time
         if hasattr(data, "filled") and np.ma.is_masked(data):
@@ -95,7 +95,7 @@ def as_rows(data: Any, name: str, is_graph: bool = False) -> tuple[Rows, bool]:
     return _interleave(columns), True
 
 
-def _check_shape(shape: tuple[int, ...], name: str) -> None:
+def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) == 1:
         raise ValueError(
             f"{name} must be a table of rows, but has shape {shape}. Reshape your data: "

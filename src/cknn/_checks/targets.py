@@ -117,40 +117,49 @@ def check_labels(
 ) -> list[Labels]:
     """The labels of each output."""
     columns, ndim = as_columns(y, n_rows)
-    if ndim == 2 and len(columns) == 1:
-        warn(
-            "A column-vector y was passed when a 1d array was expected: it counts as one output.",
-            scikit_learn_class(DataConversionWarning),
-        )
+    warn_of_column_vector(ndim, len(columns))
     row_weight = check_row_weights("row_weight", row_weight, n_rows)
-    if class_weight is None or isinstance(class_weight, str):
-        class_weight = [class_weight] * len(columns)
-    elif isinstance(class_weight, Mapping):
-        class_weight = [class_weight]
-    if not isinstance(class_weight, Sequence) or len(class_weight) != len(columns):
-        wanted = f"None, 'balanced', or a dict for each of the {len(columns)} outputs"
-        refuse("class_weight", wanted, class_weight)
-
+    class_weight = class_weight_by_output(class_weight, len(columns))
     outputs = []
     for column, weight_of_class in zip(columns, class_weight, strict=True):
         labels = encode(column)
         _check_discrete(labels)
         weight = row_weight
         if weight_of_class is not None:
-            weight = class_weights(weight_of_class, labels)[labels.codes]
+            weight = class_weights(weight_of_class, labels.classes, np.bincount(labels.codes))
+            weight = weight[labels.codes]
             weight = weight if row_weight is None else weight * row_weight
         outputs.append(Labels(labels.classes, labels.codes, weight))
     return outputs
 
 
-def class_weights(class_weight: Any, labels: Labels) -> Floats:
-    classes = list(labels.classes)
+def warn_of_column_vector(ndim: int, n_outputs: int) -> None:
+    if ndim == 2 and n_outputs == 1:
+        warn(
+            "A column-vector y was passed when a 1d array was expected: it counts as one output.",
+            scikit_learn_class(DataConversionWarning),
+        )
+
+
+def class_weight_by_output(class_weight: Any, n_outputs: int) -> Sequence[Any]:
+    if class_weight is None or isinstance(class_weight, str):
+        return [class_weight] * n_outputs
+    chosen = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+    if not isinstance(chosen, Sequence) or len(chosen) != n_outputs:
+        wanted = f"None, 'balanced', or a dict for each of the {n_outputs} outputs"
+        refuse("class_weight", wanted, class_weight)
+    return chosen
+
+
+def class_weights(class_weight: Any, classes: NDArray[Any], counts: NDArray[Any]) -> Floats:
+    """The weight of each class, given how many rows it has."""
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return len(labels.codes) / (len(classes) * np.bincount(labels.codes).astype(np.float64))
+        balanced: Floats = counts.sum() / (len(classes) * counts.astype(np.float64))
+        return balanced
     if not isinstance(class_weight, Mapping):
         refuse("class_weight", "None, 'balanced' or a dict from label to weight", class_weight)
     # A fold may lack a class, so a spare key is suspect only while some class has no weight.
-    unknown = class_weight.keys() - classes
+    unknown = class_weight.keys() - list(classes)
     if unknown and len(class_weight) - len(unknown) < len(classes):
         raise ParameterError(f"class_weight names {unknown.pop()!r}, which is not a class in y.")
     weights = [class_weight.get(label, 1.0) for label in classes]

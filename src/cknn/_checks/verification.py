@@ -75,13 +75,13 @@ class Audit:
     def __call__(self, where: Where, found: Neighbors) -> None:
         if self._chosen is not None:
             for position in np.flatnonzero(self._chosen[where]).tolist():
-                query, answer = query_number(where, position), _answer(found, position)
+                query, answer = query_number(where, position), listed(found, position)
                 self._check_order(query, answer)
                 self._answers.append((query, answer))
         elif perf_counter() >= self._next_check and self._lock.acquire(blocking=False):
             start = perf_counter()
             position = self._scattered(len(found.offsets) - 1)
-            answer = _answer(found, position, LONGEST_ANSWER + 1)
+            answer = listed(found, position, LONGEST_ANSWER + 1)
             self._spot_check(query_number(where, position), answer)
             self._next_check = start + (perf_counter() - start) / TIME_SHARE
             self._lock.release()  # not after a failure, which ends the search
@@ -165,7 +165,7 @@ def query_number(where: Where, position: int) -> int:
     return int(where.start + position if isinstance(where, slice) else where[position])
 
 
-def _answer(found: Neighbors, position: int, most: int | None = None) -> list[oracle.Neighbor]:
+def listed(found: Neighbors, position: int, most: int | None = None) -> list[oracle.Neighbor]:
     span = slice(*found.offsets[position : position + 2].tolist())
     distances, indices = found.distances[span][:most], found.indices[span][:most]
     return list(zip(distances.tolist(), indices.tolist(), strict=True))

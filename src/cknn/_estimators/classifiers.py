@@ -1,5 +1,6 @@
 """Classification by the K nearest rows, or by those within a radius."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cknn._checks.metrics import MetricLike
@@ -7,6 +8,8 @@ from cknn._checks.parameters import Verify, Weights
 from cknn._checks.targets import Labels, check_outlier_label
 from cknn._estimators.docstrings import documented
 from cknn._estimators.predictors import Classifier, KPredictor, RadiusPredictor
+from cknn._estimators.sweeps import CLASSIFIER_SWEEPS
+from cknn._estimators.tuning import ChoosesK, Scoring
 from cknn._search import Progress
 
 
@@ -102,3 +105,62 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
 
     def _learn(self, targets: list[Labels]) -> dict[str, Any]:
         return {"outlier_label_": check_outlier_label(self.outlier_label, targets)}
+
+
+@documented
+class KNeighborsClassifierCV(ChoosesK, Classifier):
+    """A `KNeighborsClassifier` that chooses K by cross-validation.
+
+    One search of each fold scores every K, and every entry of `weights` if that is a list.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The K with the best score. Of equal scores, the smaller K wins.
+    weights_ : str or callable
+        The weights that go with it.
+    best_score_ : float
+        Their mean score.
+    cv_results_ : dict of arrays
+        `n_neighbors`, `mean_test_score` and `std_test_score` of each candidate, and `weights` if
+        that is a list.
+    classes_ : ndarray, or a list of one for each output
+        The labels, sorted.
+    {attributes}
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [10], [11], [12]], [0, 0, 1, 0, 0, 1, 1, 1]
+    >>> model = cknn.KNeighborsClassifierCV(ks=[1, 3, 5]).fit(X, y)
+    >>> model.n_neighbors_, model.best_score_
+    (3, 0.875)
+    """
+
+    _plain = KNeighborsClassifier
+    _sweeps = CLASSIFIER_SWEEPS
+
+    def __init__(
+        self,
+        ks: Iterable[int] | None = None,
+        *,
+        cv: Any = None,
+        scoring: Scoring = None,
+        weights: Weights | Sequence[Weights] = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        distance_ties: str = "first",
+        vote_ties: str = "smallest",
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())

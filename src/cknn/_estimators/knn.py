@@ -8,7 +8,7 @@ from cknn._checks.metrics import MetricLike, effective_metric, euclid_dist
 from cknn._checks.parameters import Verify, check_count, check_enough_rows, refuse
 from cknn._checks.rows import column_names
 from cknn._checks.targets import check_labels, check_paired
-from cknn._estimators.rules import Mode
+from cknn._estimators.elections import Mode
 from cknn._estimators.searcher import Searcher, Settings, training_rows
 from cknn._search import Progress, Request
 

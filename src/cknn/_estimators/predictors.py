@@ -9,8 +9,10 @@ from cknn._checks.parameters import Weights, check_choice, check_weights, refuse
 from cknn._checks.targets import Labels, Values, check_labels, check_values
 from cknn._estimators import scores
 from cknn._estimators.base import NeighborsBase, Plan
+from cknn._estimators.elections import Election, Mode, Posterior
+from cknn._estimators.means import Mean
 from cknn._estimators.queries import KSearch, RadiusSearch
-from cknn._estimators.rules import Election, Mean, Mode, Posterior, Rule
+from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Searcher
 from cknn._search import Floats, Request, Rows
 

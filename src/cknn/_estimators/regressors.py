@@ -1,11 +1,14 @@
 """Regression by the K nearest rows, or by those within a radius."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cknn._checks.metrics import MetricLike
 from cknn._checks.parameters import Verify, Weights
 from cknn._estimators.docstrings import documented
 from cknn._estimators.predictors import KPredictor, RadiusPredictor, Regressor
+from cknn._estimators.sweeps import REGRESSOR_SWEEPS
+from cknn._estimators.tuning import ChoosesK, Scoring
 from cknn._search import Progress
 
 
@@ -77,6 +80,60 @@ class RadiusNeighborsRegressor(RadiusPredictor, Regressor):
         metric: MetricLike = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
+
+
+@documented
+class KNeighborsRegressorCV(ChoosesK, Regressor):
+    """A `KNeighborsRegressor` that chooses K by cross-validation.
+
+    One search of each fold scores every K, and every entry of `weights` if that is a list.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The K with the best score. Of equal scores, the smaller K wins.
+    weights_ : str or callable
+        The weights that go with it.
+    best_score_ : float
+        Their mean score.
+    cv_results_ : dict of arrays
+        `n_neighbors`, `mean_test_score` and `std_test_score` of each candidate, and `weights` if
+        that is a list.
+    {attributes}
+
+    Examples
+    --------
+    >>> X = [[x] for x in range(10)]
+    >>> cknn.KNeighborsRegressorCV(ks=[1, 2, 3]).fit(X, range(10)).n_neighbors_
+    2
+    """
+
+    _plain = KNeighborsRegressor
+    _sweeps = REGRESSOR_SWEEPS
+
+    def __init__(
+        self,
+        ks: Iterable[int] | None = None,
+        *,
+        cv: Any = None,
+        scoring: Scoring = None,
+        weights: Weights | Sequence[Weights] = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        distance_ties: str = "first",
         copy_X: bool = True,
         verify: Verify = "auto",
         progress: bool | Progress = False,

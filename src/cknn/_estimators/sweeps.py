@@ -17,7 +17,9 @@ from cknn import oracle
 from cknn._checks.targets import Labels, Values
 from cknn._core import vote
 from cknn._estimators import scores
-from cknn._estimators.rules import Mean, Mode, Rule
+from cknn._estimators.elections import Mode
+from cknn._estimators.means import Mean
+from cknn._estimators.rules import Rule
 from cknn._search import Floats, Integers, Neighbors, Where
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._checks.verification import Passed, mismatch
+from cknn._checks.verification import Passed, listed, mismatch
 from cknn._search import Neighbors, Request, merge
 from cknn.dask._numbering import Origin, counted_from
 
@@ -30,7 +30,7 @@ class Answer(NamedTuple):
 
     def passed(self) -> Passed:
         found = self.by_position()
-        return [(query, _listed(found, query)) for query in self.checked]
+        return [(query, listed(found, query)) for query in self.checked]
 
 
 def _unpickle(checked: list[int], *arrays: NDArray[Any]) -> Answer:
@@ -59,13 +59,8 @@ def combine(request: Request, origin: Origin, *answers: Answer) -> Answer:
 
 
 def _verify(query: int, merged: Neighbors, parts: Sequence[Neighbors], request: Request) -> None:
-    expected = sorted(neighbor for part in parts for neighbor in _listed(part, query))
+    expected = sorted(neighbor for part in parts for neighbor in listed(part, query))
     if request.k is not None and len(expected) > request.k:
         expected = oracle.nearest(expected, request.k, request.keep_ties)
-    if _listed(merged, query) != expected:
-        mismatch(query, "merged neighbours", _listed(merged, query), expected)
-
-
-def _listed(found: Neighbors, query: int) -> list[oracle.Neighbor]:
-    span = slice(*found.offsets[query : query + 2])
-    return list(zip(found.distances[span].tolist(), found.indices[span].tolist(), strict=True))
+    if listed(merged, query) != expected:
+        mismatch(query, "merged neighbours", listed(merged, query), expected)

@@ -12,7 +12,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from cknn._checks.rows import _check_shape, as_rows
+from cknn._checks.rows import as_rows, check_shape
 from cknn._search import Rows
 
 
@@ -41,7 +41,7 @@ def row_blocks(data: Any) -> da.Array:
     array = as_array(data)
     if not isinstance(array, da.Array):
         return views_of(as_rows(array, "X")[0], sys.maxsize)
-    _check_shape(array.shape, "X")
+    check_shape(array.shape, "X")
     if math.isnan(array.shape[1]):
         array = with_sizes(array)
     return array.rechunk({1: -1}) if array.numblocks[1] > 1 else array

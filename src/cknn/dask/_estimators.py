@@ -15,10 +15,12 @@ from cknn._checks.parameters import check_count, check_flag
 from cknn._checks.rows import column_names, is_sparse
 from cknn._estimators import scores
 from cknn._estimators.base import Plan
+from cknn._estimators.elections import Election
+from cknn._estimators.means import Mean
 from cknn._estimators.predictors import Predictor
 from cknn._estimators.queries import KSearch, check_mode
 from cknn._estimators.ragged import as_graph, split
-from cknn._estimators.rules import Election, Mean, Rule
+from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Settings, training_rows
 from cknn._search import Neighbors, Request
 from cknn._search.assembly import empty_neighbors

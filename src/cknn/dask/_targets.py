@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._checks.parameters import check_non_negative
-from cknn._checks.targets import Labels, Values, are_comparable, check_labels, check_values, encode
+from cknn._checks.targets import (
+    Labels,
+    Values,
+    are_comparable,
+    check_labels,
+    check_values,
+    class_weight_by_output,
+    class_weights,
+    encode,
+    warn_of_column_vector,
+)
 from cknn._estimators.rules import Rule
 from cknn._search import Floats
 from cknn.dask._answers import Answer
@@ -34,11 +44,12 @@ def spread_labels(y: Any, row_weight: Any, class_weight: Any, sizes: Sequence[in
     tallies = dask.compute(*map(dask.delayed(_tally), blocks))
     totals = [_add_tallies(output) for output in zip(*tallies, strict=True)]
     classes = [distinct for distinct, _ in totals]
-    weights = _class_weights(class_weight, totals, len(np.shape(y)))
-    outline = [
-        Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight)
-        for distinct, weight in zip(classes, weights, strict=True)
-    ]
+    warn_of_column_vector(len(np.shape(y)), len(totals))
+    choices = class_weight_by_output(class_weight, len(totals))
+    outline = []
+    for (distinct, counts), choice in zip(totals, choices, strict=True):
+        weight = None if choice is None else class_weights(choice, distinct, counts)
+        outline.append(Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight))
     codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]
     return Spread(outline, _with_weights(codes, row_weight, sizes))
 
@@ -114,24 +125,6 @@ def _add_tallies(tallies: Sequence[Any]) -> tuple[NDArray[Any], Floats]:
     is_mixed = not all(are_comparable(part[0], classes[0][0]) for part in classes)
     distinct, codes, _ = encode(np.concatenate(classes, dtype=object if is_mixed else None))
     return distinct, np.bincount(codes, np.concatenate(counts)).astype(np.float64)
-
-
-def _class_weights(
-    class_weight: Any, totals: list[tuple[NDArray[Any], Floats]], ndim: int
-) -> list[Floats | None]:
-    """Each output's weights by class, from the plain checks run on a y of only the classes."""
-    chosen = [class_weight] * len(totals) if isinstance(class_weight, str) else class_weight
-    if isinstance(chosen, Sequence) and len(chosen) == len(totals):
-        chosen = [
-            dict(zip(classes, counts.sum() / (len(classes) * counts), strict=True))
-            if isinstance(choice, str) and choice == "balanced"
-            else choice
-            for choice, (classes, counts) in zip(chosen, totals, strict=True)
-        ]
-    length = max(len(classes) for classes, _ in totals)
-    columns = [np.resize(np.fromiter(classes, object), length) for classes, _ in totals]
-    y = np.column_stack(columns) if ndim == 2 else columns[0]
-    return [labels.row_weight for labels in check_labels(y, length, None, chosen)]
 
 
 def _codes_among(all_classes: list[NDArray[Any]], outputs: list[Labels]) -> NDArray[np.int32]:

@@ -1,0 +1,59 @@
+"""The rule of regressors."""
+
+from typing import Any
+
+import numpy as np
+
+from cknn import oracle
+from cknn._checks.errors import warn
+from cknn._checks.parameters import Weights
+from cknn._checks.targets import Values
+from cknn._checks.verification import query_number
+from cknn._core import vote
+from cknn._estimators.rules import Rule, Tables, list_queries, oracle_votes, refuse_votes
+from cknn._search import Floats, Integers, Neighbors, Where
+
+
+class Mean(Rule):
+    """The weighted mean of the targets."""
+
+    def __init__(self, values: Values, weights: Weights, is_ragged: bool) -> None:
+        super().__init__(weights, is_ragged)
+        self.values = values
+        self.targets = values.targets.reshape(len(values.targets), -1)
+
+    def means(
+        self,
+        where: Where,
+        found: Neighbors,
+        given: Floats | None = None,
+        stops: Integers | None = None,
+    ) -> Floats:
+        """Indexed by query, K in `stops` (one, without them) and output."""
+        offsets, distances, indices = found
+        n_stops = 1 if stops is None else len(stops)
+        means = np.empty((len(offsets) - 1, n_stops, self.targets.shape[1]))
+        votes = self._votes(found, given, self.values.row_weight)
+        tied = distances if self.is_ragged else None
+        failed = vote.average(offsets, indices, votes, self.targets, means, stops, tied)
+        if failed >= 0:
+            refuse_votes(query_number(where, failed))
+        return means
+
+    def _tables(self, n_queries: int) -> Tables:
+        return [np.empty((n_queries, self.targets.shape[1]))]
+
+    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> None:
+        tables[0][where] = self.means(where, found, given)[:, 0]
+
+    def _answer_outliers(self, tables: Tables, outliers: Integers) -> None:
+        warn(f"No neighbors found within the radius of {list_queries(outliers)}: predicting NaN.")
+
+    def _result(self, tables: Tables) -> Any:
+        return tables[0][:, 0] if self.values.targets.ndim == 1 else tables[0]
+
+    def _beside_oracle(
+        self, output: int, entry: Any, rows: list[int], weights: list[float]
+    ) -> tuple[object, object]:
+        votes = oracle_votes(weights, self.values.row_weight, rows)
+        return entry.tolist(), [oracle.mean(y, votes) for y in self.targets[rows].T.tolist()]
