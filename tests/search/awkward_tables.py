@@ -17,6 +17,15 @@ def nearly_binary(rng, n, d):
     return np.where(is_stray, 5 * normal(rng, n, d), rng.integers(0, 2, (n, d)))
 
 
+def mostly_whole(rng, n, d):
+    """Some cells hold only whole numbers, but the K-th distance may come from another."""
+    values = rng.integers(0, 2, (n, d)).astype(float)
+    values[:, 0] = rng.integers(0, 8, n)
+    rows = values[:-13]  # the queries are among the others
+    rows[rows[:, 0] < 4, -1] += rng.choice([0.3, 1e-13])
+    return values
+
+
 def copies(rng, n, d):
     return normal(rng, 4, d)[rng.choice(4, n, p=[0.7, 0.2, 0.07, 0.03])]
 
@@ -111,5 +120,5 @@ def far_strays(rng, n, d):
 SHAPES = [
     *[normal, ties, copies, offset, outliers, constant_columns, mixed_magnitudes, far_clusters],
     *[ulps_apart, shell, half_steps, range_ends, mostly_zero, heavy_tails, line, spikes, corners],
-    *[nearly_parallel, underflowing, denormal_in_float32, far_strays, nearly_binary],
+    *[nearly_parallel, underflowing, denormal_in_float32, far_strays, nearly_binary, mostly_whole],
 ]
