@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from awkward_tables import copies, far_clusters, heavy_tails, line, normal, outliers, ties
 from cases import METRICS, pick, random_metric, random_values, ranking
-from engines import engines_for, index_on
+from engines import engines_for, in_miniature, index_on
 from numpy.testing import assert_array_equal
 
 from cknn import oracle
@@ -60,6 +60,14 @@ def test_rows_as_their_own_queries_in_several_waves(shape, rng, monkeypatch):
     rows = shape(rng, 1000, 5).astype(">f8")
     requests = [Request(9), Request(9, keep_ties=True), Request(radius=rng.random(1000))]
     assert_exact(rows, None, EUCLIDEAN, requests, [0, 300, 999])
+
+
+@pytest.mark.parametrize("name", ["sqeuclidean", "euclidean", "manhattan"])
+def test_whole_and_fractional_cells_side_by_side(name, rng):
+    rows, queries = (rng.integers(0, [12, 4, 4, 4, 4], (n, 5)).astype(float) for n in (1000, 400))
+    rows[rows[:, 0] < 6, 1] += 0.3
+    with in_miniature(16):
+        assert_exact(rows, queries, Metric(name, {}), [Request(1), Request(5)], [0])
 
 
 def test_queries_in_several_waves(rng):

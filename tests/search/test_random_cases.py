@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from awkward_tables import mostly_whole, normal, ties
+from awkward_tables import normal, ties
 from cases import DTYPES, METRICS, Problem, pick, random_metric, random_problem, random_values
 
 CODED_METRICS = ["euclidean", "manhattan", "chebyshev", "nan_euclidean", "hamming"]
@@ -33,14 +33,6 @@ def test_latitudes_mirrored_in_the_pole(rng):
     beyond = 4e-8 * rng.random(60)
     rows = np.column_stack([np.pi / 2 + beyond, np.zeros(60)])
     assert not faults(Problem(rows, np.pi - rows, random_metric(rng, "haversine", 2)), rng)
-
-
-@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
-def test_whole_and_fractional_cells_side_by_side(name, rng):
-    for _ in range(6):
-        values = mostly_whole(rng, 313, 5)
-        problem = Problem(values[:300], values[300:], random_metric(rng, name, 5), cell_rows=16)
-        assert not faults(problem, rng)
 
 
 def test_a_wrong_answer_is_noticed(rng):
