@@ -166,6 +166,7 @@ cdef class Splitter(Task):
         cdef int64_t unused[RANK_LIMIT]
         cdef Py_ssize_t panel, column, other, count = n_panels * LANES
         cdef f64v total, gap
+        cdef double ratio, looseness
         memset(squares, 0, sizeof(squares))
         memset(unused, 0, sizeof(unused))
         for panel in range(n_panels):
@@ -176,7 +177,9 @@ cdef class Splitter(Task):
                 total = f64_mul_add(f64_mul(gap, gap), f64_splat(self.importance[column]), total)
             f64_store(squares + panel * LANES, f64_min(total, f64_splat(INFINITY)))
         sort_by_rank(squares, unused, count)
-        return LEAF_AT_RATIO_0 * pow(2, LEAF_DOUBLINGS * squares[count // 10] / squares[count // 2])
+        ratio = squares[count // 10] / squares[count // 2]
+        looseness = sqrt(max(self.rows.n_columns / 64.0, 1.0))  # of boxes, in many columns
+        return LEAF_AT_RATIO_0 * pow(2, LEAF_DOUBLINGS * ratio) * looseness
 
     cdef Py_ssize_t widest_column(self, Py_ssize_t n_panels) noexcept nogil:
         cdef Py_ssize_t panel, column, widest = 0
