@@ -17,11 +17,26 @@ include "voting/exact_sums.pxi"
 
 cdef struct Candidate:
     double tally
-    int64_t precedence  # the smaller wins a draw
+    uint64_t precedence  # the smaller wins a draw
 
 
-cdef inline bint is_ahead(Candidate a, Candidate b) noexcept nogil:
-    return (a.tally > b.tally) | ((a.tally >= b.tally) & (a.precedence < b.precedence))
+cdef inline Candidate challenge(
+    Candidate leader, const Candidate* candidates, const int32_t* ballots, Py_ssize_t count
+) noexcept nogil:
+    """The leader after these ballots. Tallies only grow, so only a class on one can take the lead.
+
+    Who wins is unpredictable, so this uses masks for branches: all ones is the worst precedence.
+    """
+    cdef double most = leader.tally
+    cdef uint64_t first
+    cdef Py_ssize_t i
+    for i in range(count):
+        most = max(most, candidates[ballots[i]].tally)
+    first = leader.precedence | (0 - <uint64_t>(leader.tally < most))
+    for i in range(count):
+        leader = candidates[ballots[i]]
+        first = min(first, leader.precedence | (0 - <uint64_t>(leader.tally != most)))
+    return Candidate(most, first)
 
 
 cdef const double* address(const double[::1] values) noexcept:
@@ -95,50 +110,53 @@ def elect(
     cdef const double* ties = address(tied)
     cdef const double* vote_of = address(votes)
     cdef Py_ssize_t query, s, failed = -1
-    cdef int64_t j, start, end, stop, reached, code, leader, dissent
+    cdef int64_t j, start, end, stop, reached, dissent
     cdef bint needs_only_winner = votes is None and stops is None and shares is None
     cdef double vote, total
+    cdef Candidate leader
     # Left uninitialised: a query resets only the classes that it meets, however many there are.
-    cdef Candidate* candidates = <Candidate*> malloc(n_classes * sizeof(Candidate))
+    cdef Candidate* candidates = <Candidate*> malloc(
+        n_classes * sizeof(Candidate) + indices.shape[0] * sizeof(int32_t)
+    )
     if candidates == NULL:
         raise MemoryError
+    cdef int32_t* ballots = <int32_t*> (candidates + n_classes)
     with nogil:
+        for j in range(indices.shape[0]):  # in a loop of their own, these scattered reads overlap
+            ballots[j] = codes[indices[j]]
         for query in range(offsets.shape[0] - 1):
             start, end = offsets[query], offsets[query + 1]
-            leader = codes[indices[start]] if start < end else 0
+            if start == end:
+                winners[query * n_stops:(query + 1) * n_stops] = 0
+                continue
             if needs_only_winner:  # most votes are unanimous, and then there is nothing to count
                 dissent = 0
                 for j in range(start + 1, end):
-                    dissent |= codes[indices[j]] ^ leader
+                    dissent |= ballots[j] ^ ballots[start]
                 if dissent == 0:
-                    winners[query] = leader
+                    winners[query] = ballots[start]
                     continue
 
             for j in range(end - 1, start - 1, -1):
-                code = codes[indices[j]]
-                candidates[code].tally = 0.0
-                candidates[code].precedence = j if nearest_wins else code
-            reached, total = start, 0.0
+                candidates[ballots[j]] = Candidate(0.0, j if nearest_wins else ballots[j])
+            reached, total, leader = start, 0.0, candidates[ballots[start]]
             for s in range(n_stops):
                 stop = end if stops is None else end_of_stop(start, end, stops[s], reached, ties)
                 for j in range(reached, stop):
                     vote = 1.0 if vote_of == NULL else vote_of[j]
                     total += vote
-                    candidates[codes[indices[j]]].tally += vote
-                # Tallies only grow, so only a class just voted for can take the lead.
-                for j in range(reached, stop):
-                    code = codes[indices[j]]
-                    if is_ahead(candidates[code], candidates[leader]):
-                        leader = code
+                    candidates[ballots[j]].tally += vote
+                leader = challenge(leader, candidates, ballots + reached, stop - reached)
                 reached = stop
-                winners[query * n_stops + s] = leader
-                if not 0 < total < INFINITY and start < end and failed < 0:
+                winners[query * n_stops + s] = (
+                    ballots[leader.precedence] if nearest_wins else <int64_t>leader.precedence
+                )
+                if not 0 < total < INFINITY and failed < 0:
                     failed = query
 
             if shares is not None:
                 for j in range(start, reached):
-                    code = codes[indices[j]]
-                    shares[places[query], code] = candidates[code].tally / total
+                    shares[places[query], ballots[j]] = candidates[ballots[j]].tally / total
     free(candidates)
     return failed
 
