@@ -34,6 +34,8 @@ def assert_exact(rows, queries, metric, requests, sample):
             left_out = {i} if queries is None else set()
             if request.mask is not None:
                 left_out.update(np.flatnonzero(~request.mask).tolist())
+            if request.groups is not None:
+                left_out.update(np.flatnonzero(request.groups == request.groups[i]).tolist())
             admitted = oracle.without(ranked[i], left_out)
             if request.k is None:
                 expected = oracle.within(admitted, request.radius[i])
@@ -68,6 +70,28 @@ def test_whole_and_fractional_cells_side_by_side(name, rng):
     rows[rows[:, 0] < 6, 1] += 0.3
     with in_miniature(16):
         assert_exact(rows, queries, Metric(name, {}), [Request(1), Request(5)], [0])
+
+
+@pytest.mark.parametrize("shape", [normal, copies, far_clusters])
+def test_masks_and_groups_that_cover_whole_regions(shape, rng):
+    rows = shape(rng, 4000, 3)
+    east, north = (rows[:, :2] > np.median(rows[:, :2], axis=0) + rng.normal(0, 0.01, (4000, 2))).T
+    groups, mask = east + 2 * north.astype(np.int64), east | (rng.random(4000) < 0.002)
+    requests = [
+        Request(4, groups=groups),
+        Request(4, mask=mask),
+        Request(4, None, True, mask, groups),
+    ]
+    assert_exact(rows, None, EUCLIDEAN, requests, [0, 3999])
+    assert_exact(rows, rows[:200], EUCLIDEAN, [Request(4, mask=mask)], [0, 199])
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev", "hamming"])
+def test_one_hot_rows_that_all_tie(name, rng):
+    levels = np.eye(40, dtype=np.float32)
+    rows, queries = levels[rng.integers(40, size=8000)], np.vstack([0 * levels, levels, levels / 2])
+    requests = [Request(3), Request(300), Request(3, keep_ties=True)]
+    assert_exact(rows, queries, Metric(name, {}), requests, [0, 40, 80])
 
 
 def test_queries_in_several_waves(rng):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cknn._core import Formula, Norm, kernels
 from cknn._search.engine import WAVE_QUERIES, Engine, Wave
 from cknn._search.recipes import Recipe
-from cknn._search.terms import Floats, Rows
+from cknn._search.terms import Floats, Request, Rows
 from cknn._search.threads import Check, run_range
 from cknn._search.values import unusable_row
 
@@ -112,7 +112,7 @@ class DirectEngine(DenseEngine):
     def cycles(self, k: int, n_queries: int) -> float:
         return self.reading_cycles / n_queries + self.sweep_cycles + 100 * k
 
-    def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
+    def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         rows, matrix = self.rows, as_matrix(queries)
         return Wave(
             lambda first, last, check: kernels.DirectSearch(

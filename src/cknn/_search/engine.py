@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cknn._core import kernels
 from cknn._search.recipes import Recipe
-from cknn._search.terms import Rows
+from cknn._search.terms import Request, Rows
 from cknn._search.threads import Check
 
 WAVE_QUERIES = 1 << 18  # queries that are put in order together
@@ -34,7 +34,7 @@ class Engine(ABC):
         """A rough cost of one query among so many."""
 
     @abstractmethod
-    def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
+    def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         """`first_query` is the number of the first of these, for messages."""
 
     def wave_size(self, queries: Rows) -> int:

@@ -27,8 +27,7 @@ from cknn._search.terms import (
 from cknn._search.values import check_size
 
 SMALL_VALUES = 1 << 13  # so few are indexed only once searches have repaid it
-SPARSE_MASK = 1 / 8  # wide rows are copied for a mask only if it keeps less than this share
-REGION_SHARE = 0.01  # of the rows left out, which a query among them is taken to pass over
+SPARSE_MASK = 1 / 8  # rows are copied for a mask only if it keeps less than this share of them
 
 
 class Index:
@@ -115,14 +114,10 @@ class Index:
 
     def _mask_pays(self, queries: Rows, mask: NDArray[np.bool_], k: int | None) -> bool:
         """Whether the masked rows should get an index of their own. Without one, a query passes
-        over about k / share rows, or far more where the mask leaves out a whole region. The tree
-        suffers most from that, and its narrow rows are cheap to copy."""
-        n_rows, n_kept = len(mask), int(np.count_nonzero(mask))
-        n_passed = (k or TYPICAL_COUNT) * n_rows / max(n_kept, 1)
-        most = SPARSE_MASK * n_rows
-        if self.engine == "tree":
-            n_passed, most = max(n_passed, REGION_SHARE * (n_rows - n_kept)), n_rows
-        is_worth_it = 0 < n_kept < min(most, queries.shape[0] * n_passed)
+        over about k / share rows, each at about the cost of indexing one."""
+        n_kept = int(np.count_nonzero(mask))
+        n_passed = queries.shape[0] * (k or TYPICAL_COUNT) * len(mask) / max(n_kept, 1)
+        is_worth_it = 0 < n_kept < min(SPARSE_MASK * len(mask), n_passed)
         return is_worth_it and self.metric.name != "precomputed"
 
     def search(

@@ -55,7 +55,7 @@ class Job:
         size = engine.wave_size(self.queries)
         try:
             if n_queries == 1 and n_threads == 1:  # nothing to plan, and every microsecond shows
-                self.answer(engine.prepare(self.queries, 0, 1), 0, 1, check_signals)
+                self.answer(engine.prepare(self.queries, 0, self.request, 1), 0, 1, check_signals)
             elif (
                 isinstance(engine, DirectEngine)
                 and n_threads > 1
@@ -77,7 +77,7 @@ class Job:
             max(int(BLOCK_CYCLES / cycles), 8 * engine.smallest_block),
             engine.largest_block,
         )
-        wave = engine.prepare(queries, self.base, n_threads)
+        wave = engine.prepare(queries, self.base, self.request, n_threads)
         blocks = cut(queries.shape[0], n_threads, smallest, largest)
         run_spans(partial(self.answer, wave), blocks, n_threads, self.report)
 
@@ -91,7 +91,9 @@ class Job:
         doubts: list[bool] = []
 
         def answer(first_row: int, last_row: int, check: Check) -> None:
-            wave = DirectEngine(engine.rows, first_row, last_row).prepare(self.queries, 0, 1)
+            wave = DirectEngine(engine.rows, first_row, last_row).prepare(
+                self.queries, 0, self.request, 1
+            )
             blocks = []
             for where, found, is_extreme in self.instalments(wave, 0, self.n_queries, check):
                 blocks.append((where, found))

@@ -5,18 +5,19 @@ import numpy as np
 from cknn._core import Formula, Norm, kernels
 from cknn._search.engine import Engine, Wave
 from cknn._search.recipes import Recipe
-from cknn._search.terms import Rows
+from cknn._search.terms import Request, Rows
 from cknn._search.threads import check_signals
 from cknn._search.values import CHECKED_VALUES, check_finite, unusable_row
 
 SPARSE_WAVE = 1 << 15  # queries whose entries are converted at a time
 
 
-def view_of(matrix: Rows) -> "kernels.SparseMatrix":
+def view_of(matrix: Rows, recipe: Recipe) -> "kernels.SparseMatrix":
+    values = matrix.data != 0 if recipe.formula == Formula.JACCARD else matrix.data
     return kernels.SparseMatrix(
         np.require(matrix.indptr, np.int64, ["C", "A"]),
         np.require(matrix.indices, np.int64, ["C", "A"]),
-        np.require(matrix.data, np.float64, ["C", "A"]),
+        np.require(values, np.float64, ["C", "A"]),
     )
 
 
@@ -46,7 +47,11 @@ class SparseEngine(Engine):
     recipe: Recipe
 
     def __init__(self, rows: Rows, recipe: Recipe) -> None:
-        self.rows, self.longest, self.matrix_type = view_of(rows), longest_row(rows), type(rows)
+        self.rows, self.longest, self.matrix_type = (
+            view_of(rows, recipe),
+            longest_row(rows),
+            type(rows),
+        )
         self.has_tiny = survey(rows, self.rows, recipe, "X", 0)
         self.recipe, self.distance = recipe, kernels.Distance(recipe)
         self.sizes = self.rows.sizes(recipe.norm)
@@ -58,10 +63,10 @@ class SparseEngine(Engine):
     def wave_size(self, queries: Rows) -> int:
         return super().wave_size(queries) if isinstance(queries, np.ndarray) else SPARSE_WAVE
 
-    def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
+    def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         if isinstance(queries, np.ndarray):
             queries = self.matrix_type(queries.astype(np.float64))
-        view, longest_pair = view_of(queries), self.longest + longest_row(queries)
+        view, longest_pair = view_of(queries, self.recipe), self.longest + longest_row(queries)
         has_tiny = survey(queries, view, self.recipe, "the queries", first_query) or self.has_tiny
         return Wave(
             lambda first, last, check: kernels.SparseSearch(

@@ -7,7 +7,7 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._search.engine import WAVE_QUERIES, Engine, Wave
-from cknn._search.terms import Floats, Integers, Rows
+from cknn._search.terms import Floats, Integers, Request, Rows
 from cknn._search.threads import Check
 from cknn._search.values import check_finite
 
@@ -54,7 +54,7 @@ class TableEngine(Engine):
     def table(self, queries: Rows, check: Check) -> Rows:
         return queries
 
-    def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
+    def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         def start(first: int, last: int, check: Check) -> kernels.Search:
             starts, distances, columns = entries_of(self.table(queries[first:last], check))
             check_distances(distances, starts, self.source, first_query + first)
@@ -110,6 +110,6 @@ class ExternalEngine(TableEngine):
             top = band.stop
         return table
 
-    def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
+    def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         check_finite(queries, "the queries", first_query)
-        return super().prepare(queries, first_query, n_threads)
+        return super().prepare(queries, first_query, request, n_threads)

@@ -10,11 +10,11 @@ from cknn._core import Formula, kernels
 from cknn._search.dense import DenseEngine, DenseRows, as_matrix
 from cknn._search.engine import Wave
 from cknn._search.recipes import Recipe, for_points_in
-from cknn._search.terms import Floats, Rows
+from cknn._search.terms import Floats, Request, Rows
 from cknn._search.threads import Check, run_range
 
 SPLIT_CYCLES = 16  # for a row's passage through one node
-FEWEST_TO_ORDER = 64  # queries, below which putting them in order is not worth its calls
+FEWEST_TO_ORDER = 64  # queries, below which planning their search is not worth it
 CACHE_LINE = 64
 
 
@@ -69,9 +69,9 @@ class IndexEngine(DenseEngine):
         run_range(self.tree.pack, 8 * len(nodes), cycles / (8 * len(nodes)), n_threads)
         self.tree.enclose_branches()
 
-    def prepare(self, queries: Rows, first_query: int, n_threads: int) -> Wave:
+    def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         matrix, count = as_matrix(queries), queries.shape[0]
-        homes = order = None
+        homes = order = sole_groups = None
         if count >= FEWEST_TO_ORDER:
             homes = np.empty(count, np.int32)
             run_range(
@@ -81,7 +81,12 @@ class IndexEngine(DenseEngine):
                 n_threads,
             )
             order = self.tree.order_by_home(homes)
-        return Wave(lambda first, last, check: self.search_type(self.tree, matrix, homes), order)
+            if request.mask is not None or request.groups is not None:
+                sole_groups = self.tree.sole_groups(request.mask, request.groups)
+        return Wave(
+            lambda first, last, check: self.search_type(self.tree, matrix, homes, sole_groups),
+            order,
+        )
 
 
 def point_type(rows: DenseRows) -> "np.dtype[Any]":

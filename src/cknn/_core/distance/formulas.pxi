@@ -150,22 +150,23 @@ cdef inline f64v quadratic_form(const Pairs* pairs) noexcept nogil:
 
 
 cdef inline f64v angle_distances(Distance distance, const Pairs* pairs) noexcept nogil:
-    cdef f64v dot = f64_splat(0), aa = dot, bb = dot, a, b, either
+    cdef f64v dot = f64_splat(0), aa = dot, bb = dot, a, b
     cdef Py_ssize_t column
     for column in range(pairs.n_columns):
         a, b = f64_load(pairs.panel + column * LANES), f64_splat(pairs.point[column])
         dot = f64_add_product(dot, a, b)
         aa = f64_add_product(aa, a, a)
         bb = f64_add_product(bb, b, b)
-    if distance.formula != JACCARD:
-        return cosine_distances(dot, aa, bb)
-    either = f64_sub(f64_add(aa, bb), dot)
-    return f64_div(f64_sub(either, dot), f64_max(either, f64_splat(1)))
+    return from_products(distance, dot, aa, bb)
 
 
-cdef inline f64v cosine_distances(f64v dot, f64v aa, f64v bb) noexcept nogil:
+cdef inline f64v from_products(Distance distance, f64v dot, f64v aa, f64v bb) noexcept nogil:
+    cdef f64v either, lengths
+    if distance.formula == JACCARD:
+        either = f64_sub(f64_add(aa, bb), dot)
+        return f64_div(f64_sub(either, dot), f64_max(either, f64_splat(1)))
     # Only a zero vector falls below the floor (see `survey`), and its dot product is 0.
-    cdef f64v lengths = f64_max(f64_sqrt(f64_mul(aa, bb)), f64_splat(2.0**-600))
+    lengths = f64_max(f64_sqrt(f64_mul(aa, bb)), f64_splat(2.0**-600))
     return f64_clamp(f64_sub(f64_splat(1), f64_div(dot, lengths)), 0, 2)
 
 

@@ -6,9 +6,11 @@ cdef class IndexSearch(DenseSearch):
 
     cdef BoxTree tree
     cdef const int32_t[::1] known_homes  # from `locate`, or None
+    cdef const int64_t[::1] sole_groups  # from the tree's method, or None
     cdef int32_t* homes
 
-    cdef int bind(self, BoxTree tree, Matrix queries, homes) except -1:
+    cdef int bind(self, BoxTree tree, Matrix queries, homes, sole_groups) except -1:
+        self.sole_groups = sole_groups
         self.tree, self.rows, self.distance = tree, tree.rows, tree.distance
         self.has_tiny, self.queries, self.known_homes = tree.has_tiny, queries, homes
         return 0
@@ -30,6 +32,12 @@ cdef class IndexSearch(DenseSearch):
             if self.distance.by_angle and self.distance.formula != JACCARD:
                 self.answer_if_zero(&self.batch[i])
         return 0
+
+    @cython.final
+    cdef inline bint skips(self, const Query* query, Py_ssize_t slot) noexcept nogil:
+        if self.sole_groups is None:
+            return False
+        return self.sole_groups[slot] == NO_ROWS or self.sole_groups[slot] == query.group
 
     @cython.final
     cdef int answer_if_zero(self, Query* query) except -1 nogil:

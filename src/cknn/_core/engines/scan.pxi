@@ -23,8 +23,8 @@ cdef class ScanSearch(IndexSearch):
     cdef int64_t* members  # for each depth, a list of queries by their places in the batch
     cdef double* bounds  # for each depth, eight for each query on its list
 
-    def __init__(self, CellTree tree, Matrix queries, homes):
-        self.bind(tree, queries, homes)
+    def __init__(self, CellTree tree, Matrix queries, homes, sole_groups):
+        self.bind(tree, queries, homes, sole_groups)
         self.cells, self.batch_answers = tree, SCAN_ANSWERS
         self.batch_size = min(max(SCAN_BATCH_VALUES // self.distance.n_axes, LANES), SCAN_BATCH)
         self.run_strips = max(min(RUN_BYTES // (4 * tree.n_words), RUN_ROWS) // STRIP, 1)
@@ -55,12 +55,14 @@ cdef class ScanSearch(IndexSearch):
         cdef Py_ssize_t i, first = 0, n_members = 0
         for i in range(count):
             self.members[n_members] = i
-            n_members += self.batch[i].limit >= 0
+            n_members += self.batch[i].limit >= 0 and not self.skips(&self.batch[i], self.homes[i])
         for i in range(1, n_members + 1):  # neighbours in the batch mostly share a home
             if i == n_members or self.homes[self.members[i]] != self.homes[self.members[first]]:
                 self.enter(self.homes[self.members[first]], self.members + first, i - first, 0)
                 first = i
-        return self.visit(0, self.members, n_members, 0)
+        for i in range(count):
+            self.members[i] = i
+        return self.visit(0, self.members, count, 0)
 
     cdef int visit(
         self, Py_ssize_t node, const int64_t* members, Py_ssize_t count, Py_ssize_t depth
@@ -72,6 +74,7 @@ cdef class ScanSearch(IndexSearch):
         cdef Py_ssize_t i, n_chosen, slot
         cdef f64v total = f64_splat(0), bound
         cdef double totals[LANES]
+        cdef Query* query
         cdef int lane
         for i in range(count):
             bound = self.tree.bounds(node, self.batch[members[i]].point)
@@ -85,8 +88,11 @@ cdef class ScanSearch(IndexSearch):
             n_chosen, slot = 0, node * LANES + lane
             for i in range(count):
                 chosen[n_chosen] = members[i]
-                n_chosen += (bounds[i * LANES + lane] <= self.batch[members[i]].limit) & (
-                    self.homes[members[i]] != slot
+                query = &self.batch[members[i]]
+                n_chosen += (
+                    (bounds[i * LANES + lane] <= query.limit)
+                    & (self.homes[members[i]] != slot)
+                    & (not self.skips(query, slot))
                 )
             if n_chosen:
                 self.enter(slot, chosen, n_chosen, depth + 1)

@@ -6,8 +6,8 @@
 #
 # Both cancel, so they only nominate. Each of the three sums is within a factor of `tolerance` of
 # its true value and the overlap is at most half the sizes, hence the margin in `nominate`. Under
-# cosine the overlap is the contract's dot product itself: the same terms in the same order, less
-# zeros. Other metrics measure every row.
+# cosine and Jaccard the overlap is the contract's dot product itself: the same terms in the same
+# order, less zeros. Other metrics measure every row.
 
 cdef enum:
     SPARSE_REVIEW = 2048  # rows between looks at the nominees: measuring is dear here
@@ -37,18 +37,18 @@ cdef class SparseSearch(Search):
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Query* query = self.batch
-        cdef f64v size = f64_splat(self.queries.size(query.number, self.distance.norm)), distances
+        cdef f64v size = f64_splat(self.queries.size(query.number, self.distance.norm))
+        cdef f64v overlaps, sizes, distances
         cdef bint is_filtered = self.distance.formula == PLAIN and self.distance.norm != LMAX
         cdef Py_ssize_t first
         query.slack = self.distance.floor
         self.update_limit(query)
-        if is_filtered or self.distance.formula == COSINE:
+        if is_filtered or self.distance.by_angle:
             self.add_overlaps(query.number)
         for first in range(0, self.n_rows, 8):
-            if self.distance.formula == COSINE:
-                distances = cosine_distances(
-                    f64_load(self.overlaps + first), f64_load(&self.sizes[first]), size
-                )
+            if self.distance.by_angle:
+                overlaps, sizes = f64_load(self.overlaps + first), f64_load(&self.sizes[first])
+                distances = from_products(self.distance, overlaps, sizes, size)
                 self.offer(query, distances, first, self.n_rows - first)
                 continue
             self.nominate(query, first, size, is_filtered)
@@ -119,8 +119,6 @@ cdef class SparseSearch(Search):
             query_column = self.queries.indices[j] if j < j_end else self.distance.n_columns
             x = self.rows.values[i] if row_column <= query_column else 0
             q = self.queries.values[j] if query_column <= row_column else 0
-            if self.distance.formula == JACCARD:
-                x, q = x != 0, q != 0
             f64_store(self.panel + count * LANES, f64_splat(x))
             self.point[count] = q
             if self.distance.weights:

@@ -10,8 +10,8 @@ cdef enum:
 cdef class TreeSearch(IndexSearch):
     cdef KdTree leaves
 
-    def __init__(self, KdTree tree, Matrix queries, homes):
-        self.bind(tree, queries, homes)
+    def __init__(self, KdTree tree, Matrix queries, homes, sole_groups):
+        self.bind(tree, queries, homes, sole_groups)
         self.leaves, self.batch_size, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
@@ -21,7 +21,7 @@ cdef class TreeSearch(IndexSearch):
         for i in range(count):
             query, slot = &self.batch[i], self.homes[i]
             if query.limit >= 0:
-                self.enter(query, &self.tree.nodes[slot // LANES], slot % LANES)
+                self.enter(query, slot // LANES, slot % LANES)
         for i in range(count):
             query, slot = &self.batch[i], self.homes[i]
             while slot >= 0:
@@ -43,9 +43,12 @@ cdef class TreeSearch(IndexSearch):
                 return 0
             lane = least_lane(keys, lanes)
             lanes ^= 1 << lane
-            self.enter(query, node, lane)
+            self.enter(query, number, lane)
 
-    cdef inline int enter(self, Query* query, Node* node, int lane) except -1 nogil:
+    cdef inline int enter(self, Query* query, Py_ssize_t number, int lane) except -1 nogil:
+        cdef Node* node = &self.tree.nodes[number]
+        if self.skips(query, number * LANES + lane):
+            return 0
         if node.kind[lane] == LEAF:
             return self.search_leaf(query, node.start[lane], node.count[lane])
         if node.kind[lane] == BRANCH:

@@ -2,6 +2,10 @@
 #
 #     boxes[node]    axis 0: eight lows, eight highs | axis 1: eight lows, eight highs | ...
 
+cdef enum:  # below every group's number, and the -1 of a query that has none
+    MIXED = -2
+    NO_ROWS = -3
+
 
 cdef class BoxTree:
     """A view of the arrays that an index owns. Subclasses say what a leaf holds."""
@@ -104,6 +108,28 @@ cdef class BoxTree:
                 task.spend(self.distance.cycles + 64 * n_axes)
                 first += count
 
+    def sole_groups(self, const uint8_t[::1] mask, const int64_t[::1] groups):
+        """For each slot, the one group that its unmasked rows belong to, or NO_ROWS or MIXED.
+        Searches skip by these, or a region that is left out would cost them every row in it."""
+        cdef int64_t[::1] sole = np.full(self.n_nodes * LANES, NO_ROWS, np.int64)
+        cdef Py_ssize_t slot, i, row
+        cdef int64_t group
+        cdef Node* node
+        with nogil:
+            for slot in range(self.n_nodes * LANES - 1, -1, -1):
+                node = &self.nodes[slot // LANES]
+                if node.kind[slot % LANES] != BRANCH:
+                    for i in range(node.count[slot % LANES]):
+                        row = self.order[node.start[slot % LANES] + i]
+                        if mask is None or mask[row]:
+                            group = <int64_t>MIXED if groups is None else groups[row]
+                            sole[slot] = united(sole[slot], group)
+                        if sole[slot] == MIXED:
+                            break
+                if node.parent >= 0:
+                    sole[node.parent] = united(sole[node.parent], sole[slot])
+        return sole.base
+
     def order_by_home(self, const int32_t[::1] homes):
         """An order in which consecutive queries meet the same rows: a counting sort, by where the
         home leaf starts, to the nearest of about as many buckets as there are queries."""
@@ -122,6 +148,12 @@ cdef class BoxTree:
                 order[places[buckets[i]]] = i
                 places[buckets[i]] += 1
         return order.base
+
+
+cdef inline int64_t united(int64_t group, int64_t other) noexcept nogil:
+    if group == NO_ROWS or other == NO_ROWS or group == other:
+        return max(group, other)
+    return MIXED
 
 
 cdef inline void write_value(
