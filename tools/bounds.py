@@ -83,7 +83,10 @@ BOUNDS = {
     ],
     "_core/engines/scan.pxi": [
         Bound(
-            "ties among whole numbers", "euclidean manhattan hamming", "scan", "(query.limit - 1)"
+            "ties among whole numbers",
+            "euclidean manhattan hamming",
+            "scan",
+            "(floor(query.limit) - 1)",
         ),
         Bound("cutoff: rounding", "euclidean chebyshev", "scan", "FLOAT_MARGIN * fabs(room)"),
         Bound(

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport INFINITY, NAN, asin, cos, fabs, isnan, pow, sin, sqrt
+from libc.math cimport INFINITY, NAN, asin, cos, fabs, floor, isnan, pow, sin, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )

@@ -222,17 +222,21 @@ cdef class ScanSearch(IndexSearch):
         partial_sort(self, piles, 0, wanted - 1, wanted)
         return <float>piles.keys[wanted - 1]
 
+    cdef inline bint ties_at_whole_total(self, const Query* query) noexcept nogil:
+        """Whether the last whole total within the limit is no nearer than the K-th row, which may
+        itself lie in a cell whose totals are not whole."""
+        cdef double total = floor(query.limit)
+        if query.selector.k == NO_K or query.selector.keep_ties or total > EXACT_TOTAL:
+            return False
+        if self.distance.formula == HAMMING:
+            return total / self.distance.n_columns >= query.selector.farthest
+        return (sqrt(total) if self.distance.rooted else total) >= query.selector.farthest
+
     cdef int nominate(
         self, Query* query, const Hits* hits, const int32_t* rows, double unit,
         const QueryCodes* codes, Py_ssize_t which, float above, float up_to,
     ) except -1 nogil:
-        """Nominate the hits with values in a range. `above` is NaN if it has no lower end.
-
-        A row after the K-th in number must be strictly nearer. Where totals are whole numbers that
-        means by 1 or more, which rules out any number of ties unmeasured.
-        """
-        cdef Selector* selector = &query.selector
-        cdef bint drops_ties = selector.k < NO_K and not selector.keep_ties
+        """Nominate the hits with values in a range. `above` is NaN if it has no lower end."""
         cdef double base = codes.base[which]
         cdef float strictly = up_to
         cdef int64_t last_row = 0
@@ -241,9 +245,11 @@ cdef class ScanSearch(IndexSearch):
         cdef uint64_t lanes
         cdef f32v vector
         cdef int v, lane
-        if codes.is_whole and drops_ties and query.limit < EXACT_TOTAL:
-            strictly = min(cutoff((query.limit - 1) / unit, base), up_to)
-            last_row = selector.best.rows[selector.k - 1]
+        if codes.is_whole and self.ties_at_whole_total(query):
+            # A row after the K-th in number must be strictly nearer, and here that means by a whole
+            # unit, which rules out any number of ties unmeasured.
+            strictly = min(cutoff((floor(query.limit) - 1) / unit, base), up_to)
+            last_row = query.selector.best.rows[query.selector.k - 1]
         for hit in range(hits.count):
             values, lanes = hits.values + hit * STRIP, 0
             if strictly < up_to and rows[hits.strips[hit] * STRIP] > last_row:  # rows ascend
