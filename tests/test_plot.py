@@ -207,3 +207,18 @@ def test_k_curve_needs_a_fitted_model_that_chose_k():
         cknn.plot.k_curve(fitted())
     with pytest.raises(ValueError, match="not fitted"):
         cknn.plot.k_curve(cknn.KNeighborsClassifierCV())
+
+
+def test_every_tied_voter_is_in_the_tally():
+    model = cknn.KNeighborsClassifier(1, distance_ties="all")
+    model.fit([[1, 0], [0, 1], [-1, 0], [5, 5]], ["a", "b", "b", "a"])
+    ax = cknn.plot.neighbors(model, [0, 0])
+    assert legend(ax) == ["a: 1 of 3", "b: 2 of 3", "query"]
+    assert ax.get_title() == "K = 1: class b"
+
+
+def test_margins_stop_at_the_poles():
+    model = cknn.KNeighborsClassifier(1, metric="haversine").fit([[-1.57, 0], [1.57, 1]], [0, 1])
+    assert cknn.plot.neighbors(model, [1, 1]).get_title() == "K = 1: class 1"
+    image = cknn.plot.decision_regions(model).images[0]
+    assert list(image.get_extent()[:2]) == [-np.pi / 2, np.pi / 2]

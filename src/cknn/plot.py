@@ -24,7 +24,7 @@ except ImportError as error:
 from cknn._checks.parameters import check_count
 from cknn._checks.rows import is_pandas, is_sparse
 from cknn._estimators.classifiers import KNeighborsClassifier, KNeighborsClassifierCV
-from cknn._estimators.predictors import Classifier, KPredictor
+from cknn._estimators.predictors import Classifier, KPredictor, Predictor
 from cknn._estimators.tuning import ChoosesK
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._search import Floats
@@ -64,8 +64,9 @@ def neighbors(
         raise TypeError(f"model must be a cknn.KNeighborsClassifier, not {type(model).__name__}.")
     points = _training_points(model)
     query = _one_row(model, query)
-    [distances], [nearest] = _quietly(model.kneighbors, query)
+    searcher, settings, request, _ = model._plan()
     [shares], [label] = _quietly(model.predict_proba, query), _quietly(model.predict, query)
+    (_, distances, nearest), _ = searcher.collect(query, request, settings)  # tied voters too
 
     ax = ax or plt.subplots()[1]
     handles = _scatter(ax, model, points)
@@ -74,17 +75,17 @@ def neighbors(
     star = _star(ax, *query[0])
     _enclose(ax, model, query, distances[-1])
 
-    k = len(nearest)
+    n_voters = len(nearest)
     votes = np.bincount(points.codes[nearest], minlength=len(points.classes))
     listed = np.flatnonzero((shares > 0) | (votes > 0) | (len(votes) <= _MOST_CLASSES_LISTED))
-    is_plain_count = np.allclose(shares, votes / k)
+    is_plain_count = np.allclose(shares, votes / n_voters)
     tally = [
-        f"{points.classes[code]}: {votes[code]} of {k}"
+        f"{points.classes[code]}: {votes[code]} of {n_voters}"
         + ("" if is_plain_count else f", {shares[code]:.0%} of the vote")
         for code in listed
     ]
     _legend(ax, [*(handles[code] for code in listed), star], [*tally, "query"])
-    _as_typed(ax.set_title(f"K = {k}: class {label}"))
+    _as_typed(ax.set_title(f"K = {request.k}: class {label}"))
     return ax
 
 
@@ -107,6 +108,7 @@ def decision_regions(
     low, high = np.nanmin(points.rows, axis=0), np.nanmax(points.rows, axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 0.5)
     (left, bottom), (right, top) = low - margin, high + margin
+    left, right = _valid_span(model, left, right)
     cells = _cell_centres((left, right), (bottom, top), resolution)
     predicted = _quietly(model.predict, cells.reshape(-1, 2)).reshape(resolution, resolution)
 
@@ -209,6 +211,13 @@ def _quietly(method: Callable[[Any], Any], rows: Floats) -> Any:
         return method(rows)
 
 
+def _valid_span(model: Predictor, left: float, right: float) -> tuple[float, float]:
+    """Under haversine the first column is a latitude, so a margin must stop at the poles."""
+    if model.effective_metric_ == "haversine":
+        return max(left, -np.pi / 2), min(right, np.pi / 2)
+    return left, right
+
+
 def _cell_centres(xlim: tuple[float, float], ylim: tuple[float, float], count: int) -> Floats:
     """Points of shape (count, count, 2), line by line from the bottom."""
     sides = (np.linspace(low, high, 2 * count + 1)[1::2] for low, high in (xlim, ylim))
@@ -245,7 +254,7 @@ def _enclose(ax: Axes, model: KPredictor, query: Floats, radius: float) -> None:
         if 1 / _MOST_ELONGATED < ax.get_data_ratio() < _MOST_ELONGATED:
             ax.set_aspect("equal")
         return
-    cells = _cell_centres(ax.get_xlim(), ax.get_ylim(), _RESOLUTION)
+    cells = _cell_centres(_valid_span(model, *ax.get_xlim()), ax.get_ylim(), _RESOLUTION)
     ruler = NearestNeighbors(n_neighbors=1, metric=metric, metric_params=params, p=None).fit(query)
     distances, _ = ruler.kneighbors(cells.reshape(-1, 2))
     heights = distances.reshape(_RESOLUTION, _RESOLUTION)

@@ -172,3 +172,15 @@ def test_no_table_of_rows_by_k(rng, estimator):
 def test_bad_requests(data, params, groups, message):
     with pytest.raises(ValueError, match=message):
         KNeighborsClassifierCV(**params).fit(*data, groups)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_a_scorer_cannot_let_rows_vote_for_themselves(data, container):
+    X, y = container(data[0]), data[1]
+    expected = KNeighborsClassifierCV(KS).fit(X, y).cv_results_["mean_test_score"]
+    copying = KNeighborsClassifierCV(KS, scoring=lambda model, X, y: model.score(X.copy(), y))
+    assert_array_equal(copying.fit(X, y).cv_results_["mean_test_score"], expected)
+    for part in (slice(10), slice(None, None, -1)):
+        copying.scoring = lambda model, X, y, part=part: model.score(X[part], y[part])
+        with pytest.raises(ValueError, match="would vote for itself"):
+            copying.fit(X, y)

@@ -217,3 +217,54 @@ def test_feature_names():
         model.kneighbors(np.eye(3))
     assert caught[0].filename == __file__
     assert not hasattr(model.fit(np.eye(3)), "feature_names_in_")
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ({"a": [1, 2]}, "not dict"),
+        (None, "not NoneType"),
+        (["some words", "more words"], "holds text"),
+        ([{"a": 1}, {"a": 2}], "holds records"),
+        (frame(np.eye(2, 3)).to_records(), "holds records"),
+        (pd.Series(list(np.eye(2))), "numpy.stack"),
+    ],
+)
+def test_what_is_not_a_table_is_named(rows, cause):
+    with pytest.raises(ValueError, match=cause):
+        NearestNeighbors().fit(rows)
+
+
+def test_a_lazy_frame_is_named():
+    with pytest.raises(ValueError, match="in memory, not LazyFrame"):
+        NearestNeighbors().fit(pytest.importorskip("polars").LazyFrame({"a": [1, 2]}))
+
+
+@pytest.mark.parametrize("shape", [(3, 30_000), (30_000, 3)])
+@pytest.mark.parametrize("first_type", [bool, np.float32])
+def test_frames_with_boolean_columns(rng, shape, first_type):
+    rows = rng.random(shape) < 0.5
+    table = pd.DataFrame(rows)
+    table[0] = table[0].astype(first_type)
+    found = NearestNeighbors(n_neighbors=3).fit(table).kneighbors(table[:2])
+    assert_array_equal(found, NearestNeighbors(n_neighbors=3).fit(rows).kneighbors(rows[:2]))
+
+
+def test_the_order_of_columns_is_checked_if_only_some_names_are_text():
+    table = pd.DataFrame(np.eye(3), columns=["age", 0, 1])
+    model = NearestNeighbors(n_neighbors=1).fit(table)
+    assert model.kneighbors(table)[1].tolist() == [[0], [1], [2]]
+    with pytest.raises(ValueError, match="same order"):
+        model.kneighbors(table[[0, 1, "age"]])
+
+
+def test_outputs_of_different_kinds_keep_them():
+    X, y = [[0], [1]], pd.DataFrame({"size": [7, 8], "day": np.array([0, 1], "M8[s]")})
+    model = KNeighborsClassifier(1).fit(X, y)
+    assert model.predict([[1]]).tolist() == [[8, np.datetime64(1, "s")]]
+    assert model.score(X, y) == 1
+
+
+def test_a_classifier_is_not_scored_against_fractions():
+    with pytest.raises(ValueError, match="looks continuous"):
+        KNeighborsClassifier(1).fit([[0], [1]], [0, 1]).score([[0], [1]], [0.1, 0.9])

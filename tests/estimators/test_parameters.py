@@ -181,3 +181,19 @@ def test_a_score_refuses_labels_of_another_kind():
 
 def test_repr_shows_what_was_changed():
     assert repr(cknn.KNeighborsRegressor(3, p=2)) == "KNeighborsRegressor(n_neighbors=3)"
+
+
+@pytest.mark.parametrize("name", ["braycurtis", "dice", "sokalsneath"])
+def test_rows_of_zeros_are_at_distance_zero_from_each_other(name):
+    model = NearestNeighbors(n_neighbors=2, metric=name, verify=True).fit([[1, 1], [0, 0]])
+    assert_array_equal(model.kneighbors([[0, 0]]), [[[0, 1]], [[1, 0]]])
+    model.set_params(metric_params={"w": [1, 0]}).fit([[1, 1], [0, 1]])
+    assert_array_equal(model.kneighbors([[0, 1]]), [[[0, 1]], [[1, 0]]])
+
+
+def test_a_graph_compares_an_estimators_metric_params_by_value():
+    model = NearestNeighbors(metric_params={"w": np.array([1, 4])}).fit([[0, 0], [0, 1]])
+    graph = cknn.kneighbors_graph(model, 1, mode="distance", metric_params={"w": np.array([1, 4])})
+    assert graph.data.tolist() == [2, 2]
+    with pytest.raises(ValueError, match="the estimator's is"):
+        cknn.kneighbors_graph(model, 1, metric_params={"w": np.array([1, 5])})

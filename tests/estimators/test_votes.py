@@ -212,3 +212,13 @@ def test_masks_and_a_radius_for_each_query(rng, share, skips_self):
     assert pairs(model.radius_neighbors(queries, radii, mask=mask)) == within
     with pytest.raises(ValueError, match=f"more than the {mask.sum() - skips_self} rows"):
         model.kneighbors(queries, mask.sum() - skips_self + 1, mask=mask)
+
+
+def test_a_weights_function_is_told_that_it_gets_an_array_for_each_query():
+    model = cknn.KNeighborsRegressor(1, distance_ties="all").fit([[0], [2]], [10, 20])
+    with pytest.raises(TypeError, match="an array for each query"):
+        model.set_params(weights=lambda distances: np.exp(-distances)).predict([[1]])
+    with pytest.raises(ValueError, match="one weight for each distance"):
+        model.set_params(weights=lambda distances: 1.0).predict([[1]])
+    model.set_params(weights=lambda distances: [np.exp(-d) for d in distances])
+    assert model.predict([[1]]) == pytest.approx([15])

@@ -26,6 +26,8 @@ ALIASES = {
 POWERS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": math.inf}
 SCIPY_BOOLEAN = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
 SCIPY_METRICS = SCIPY_BOOLEAN | {"braycurtis", "canberra", "jensenshannon"}
+# SciPy divides 0 by 0 between two rows of zeros under these. As under jaccard, they are at 0.
+SCIPY_RATIOS = {"braycurtis", "dice", "sokalsneath"}
 # The core has these without column weights, and SciPy has them with.
 SCIPY_IF_WEIGHTED = {"sqeuclidean", "cosine", "correlation", "hamming", "jaccard"}
 NAMES = CORE_METRICS | SCIPY_METRICS | {"precomputed"}
@@ -222,4 +224,7 @@ def _call_scipy(name: str, options: dict[str, Any], queries: Rows, rows: Rows) -
         for block in (queries, rows)
     )
     table: Floats = cdist(a, b, name, **options)
+    if name in SCIPY_RATIOS:
+        counted = options["w"] > 0 if "w" in options else slice(None)
+        table[np.ix_(~a[:, counted].any(axis=1), ~b[:, counted].any(axis=1))] = 0
     return table

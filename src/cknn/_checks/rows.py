@@ -4,11 +4,11 @@ Only shapes and types are checked here. The search checks values in the pass tha
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from cknn._search import Rows
 
@@ -16,6 +16,8 @@ from cknn._search import Rows
 ROWS_PER_STRIPE = 4096
 # Up to this many values, copying a data frame twice is faster than taking it apart.
 SMALL_FRAME = 1 << 16
+# So it is up to this many rows, where pandas takes longer to hand out a column than to copy it.
+SHORT_FRAME = 1 << 10
 NAMES_SHOWN = 10
 
 
@@ -43,14 +45,16 @@ def _headers(data: Any) -> list[Any] | None:
     """The column labels of an Arrow, pandas or Polars table."""
     if hasattr(data, "column_names"):
         return list(data.column_names)
-    return list(data.columns) if hasattr(data, "columns") else None
+    if is_pandas(data) and data.ndim == 2:
+        return list(data.columns.tolist())  # many times faster than iterating
+    return list(data.columns) if hasattr(data, "shape") and hasattr(data, "columns") else None
 
 
 def column_names(data: Any) -> NDArray[np.object_] | None:
-    """As in scikit-learn, columns have names only if every one of them is a string."""
+    """Columns have names if any is a string. Numbers alone may be mere positions."""
     headers = _headers(data)
-    if headers and all(isinstance(header, str) for header in headers):
-        return np.array(headers, dtype=object)
+    if headers and any(isinstance(header, str) for header in headers):
+        return np.array([*map(str, headers)], dtype=object)
     return None
 
 
@@ -83,6 +87,7 @@ def as_rows(data: Any, name: str, is_graph: bool = False) -> tuple[Rows, bool]:
         raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    _check_holds_rows(data, array, name)
     check_shape(array.shape, name)
     is_list = isinstance(data, list | tuple)
     if array.dtype.kind in "fiub":  # the search narrows long doubles a block at a time
@@ -92,7 +97,24 @@ def as_rows(data: Any, name: str, is_graph: bool = False) -> tuple[Rows, bool]:
     if is_list:  # a single string has turned every number into text
         array = np.array(data, dtype=object)
     columns = [as_numbers(column, f"Column {j} of {name}") for j, column in enumerate(array.T)]
-    return _interleave(columns), True
+    return interleave(columns), True
+
+
+def _check_holds_rows(data: Any, array: NDArray[Any], name: str) -> None:
+    """Name the cause where NumPy finds too few dimensions, and reshaping would not help."""
+    if array.ndim == 0:
+        raise ValueError(
+            f"{name} must be a table of rows, such as an array, nested lists or a data frame "
+            f"in memory, not {type(data).__name__}."
+        )
+    if array.ndim == 1 and array.size and array.dtype.kind in "OUSV":
+        first = array[0]
+        if isinstance(first, str | bytes):
+            raise ValueError(f"{name} holds text, such as {first!r}: convert it to numbers.")
+        if isinstance(first, Mapping | np.void):
+            raise ValueError(f"{name} holds records. Pass pandas.DataFrame({name}) instead.")
+        if np.ndim(first) == 1:
+            raise ValueError(f"{name} is one column that holds rows. Pass numpy.stack({name}).")
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -137,9 +159,11 @@ def as_numbers(column: NDArray[Any], name: str) -> NDArray[Any]:
 
 def _from_table(table: Any, headers: list[Any], name: str) -> tuple[Rows, bool]:
     if is_pandas(table):
-        is_plain = all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(table.dtypes))
-        if is_plain and (table.size <= SMALL_FRAME or _is_one_array(table)):
-            return as_rows(table.to_numpy(), name)
+        dtypes = set(table.dtypes.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+            is_small = table.size <= SMALL_FRAME or len(table) <= SHORT_FRAME
+            if is_small or (len(dtypes) == 1 and _is_one_array(table)):
+                return as_rows(table.to_numpy(np.result_type(*dtypes)), name)
         columns = [column for _, column in table.items()]
     else:
         columns = [table[header] for header in headers]
@@ -147,7 +171,7 @@ def _from_table(table: Any, headers: list[Any], name: str) -> tuple[Rows, bool]:
         as_numbers(np.asarray(column), f"Column {header!r} of {name}")
         for header, column in zip(headers, columns, strict=True)
     ]
-    return _interleave(numbers), True
+    return interleave(numbers), True
 
 
 def _is_one_array(frame: Any) -> bool:
@@ -156,8 +180,8 @@ def _is_one_array(frame: Any) -> bool:
     return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
-def _interleave(columns: list[NDArray[Any]]) -> NDArray[Any]:
-    dtype = np.result_type(*{column.dtype for column in columns})
+def interleave(columns: list[NDArray[Any]], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    dtype = dtype or np.result_type(*{column.dtype for column in columns})
     rows = np.empty((len(columns[0]), len(columns)), dtype)
     for start in range(0, len(rows), ROWS_PER_STRIPE):
         stripe = slice(start, start + ROWS_PER_STRIPE)

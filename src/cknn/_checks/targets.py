@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from cknn._checks.errors import DataConversionWarning, ParameterError, scikit_learn_class, warn
 from cknn._checks.parameters import check_non_negative, check_row_weights, refuse
-from cknn._checks.rows import as_numbers, is_missing, is_pandas, is_sparse
+from cknn._checks.rows import (
+    as_numbers,
+    interleave,
+    is_missing,
+    is_pandas,
+    is_searchable,
+    is_sparse,
+)
 from cknn._core import vote
 from cknn._search import Floats
 
@@ -96,7 +103,7 @@ def encode(column: Any, name: str = "y") -> Labels:
     return Labels(classes, codes)
 
 
-def _check_discrete(labels: Labels) -> None:
+def check_discrete(labels: Labels) -> None:
     classes = labels.classes
     if classes.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must hold class labels.")
@@ -123,7 +130,7 @@ def check_labels(
     outputs = []
     for column, weight_of_class in zip(columns, class_weight, strict=True):
         labels = encode(column)
-        _check_discrete(labels)
+        check_discrete(labels)
         weight = row_weight
         if weight_of_class is not None:
             weight = class_weights(weight_of_class, labels.classes, np.bincount(labels.codes))
@@ -169,9 +176,10 @@ def class_weights(class_weight: Any, classes: NDArray[Any], counts: NDArray[Any]
 def check_values(y: Any, n_rows: int, row_weight: Any = None) -> Values:
     """A private copy of a regressor's targets."""
     columns, ndim = as_columns(y, n_rows)
-    targets = np.empty((n_rows, len(columns)))
-    for j, column in enumerate(columns):
-        targets[:, j] = as_numbers(np.asarray(column), "y")
+    if isinstance(y, np.ndarray) and is_searchable(y.dtype):  # in one pass, not one for each output
+        targets = np.array(y, np.float64, order="C").reshape(n_rows, -1)
+    else:
+        targets = interleave([as_numbers(np.asarray(c), "y") for c in columns], np.float64)
     if not np.isfinite(targets).all():
         row = np.isfinite(targets).all(axis=1).argmin()
         raise ValueError(f"y contains NaN or infinity in row {row}.")
@@ -200,6 +208,16 @@ def check_outlier_label(outlier_label: Any, outputs: list[Labels]) -> list[Any] 
 def are_comparable(a: Any, b: Any) -> bool:
     """False for a number beside text, which NumPy would silently turn into text too."""
     return all(isinstance(a, kind) == isinstance(b, kind) for kind in (str, Number | np.bool_))
+
+
+def side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    """Labels as `y` is shaped. Outputs of different kinds each keep their own, as objects."""
+    if len(columns) == 1:
+        return columns[0]
+    kinds = {column.dtype.kind for column in columns}
+    if len(kinds) > 1 and not kinds <= set("fiub"):
+        columns = [np.fromiter(column, object, len(column)) for column in columns]
+    return np.stack(columns, axis=1)
 
 
 def check_paired(X: Any, y: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from cknn import oracle
 from cknn._checks.errors import warn
 from cknn._checks.parameters import Weights
-from cknn._checks.targets import Labels
+from cknn._checks.targets import Labels, side_by_side
 from cknn._checks.verification import query_number
 from cknn._core import vote
 from cknn._estimators.rules import (
@@ -104,7 +104,7 @@ class Mode(Election):
             table[outliers] = label
 
     def _result(self, tables: Tables) -> Any:
-        return tables[0] if len(tables) == 1 else np.stack(tables, axis=1)
+        return side_by_side(tables)
 
     def _beside_oracle(
         self, output: int, entry: Any, rows: list[int], weights: list[float]

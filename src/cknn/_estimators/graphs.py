@@ -1,6 +1,9 @@
 """The graph of a set of rows, in one call."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from cknn._checks.metrics import MetricLike
 from cknn._checks.parameters import Verify, check_count, check_flag, check_radii
@@ -91,9 +94,15 @@ def _fitted(X: Any, n_jobs: int | None, **metric: Any) -> NeighborsBase:
     if not isinstance(X, NeighborsBase):
         return NearestNeighbors(n_jobs=n_jobs, copy_X=False, **metric).fit(X)
     for name, value in metric.items():
-        if getattr(X, name) is not value and getattr(X, name) != value:
+        if not _are_same(getattr(X, name), value):
             raise ValueError(f"{name} is {value!r}, but the estimator's is {getattr(X, name)!r}.")
     return X
+
+
+def _are_same(a: Any, b: Any) -> bool:
+    if isinstance(a, Mapping) and isinstance(b, Mapping):  # whose values may be arrays
+        return a.keys() == b.keys() and all(_are_same(a[key], b[key]) for key in a)
+    return a is b or np.array_equal(a, b)
 
 
 def _graph(

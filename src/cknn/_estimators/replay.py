@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cknn._checks.rows import is_sparse
 from cknn._checks.verification import Passed
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Searcher, Settings
@@ -24,20 +25,42 @@ def prefix(found: Neighbors, k: int, keep_ties: bool) -> Neighbors:
     )
 
 
+def _are_equal(a: Rows, b: Rows) -> bool:
+    if is_sparse(a) or is_sparse(b):
+        return bool(a.shape == b.shape and not (a != b).sum())
+    return np.array_equal(a, b, equal_nan=True)
+
+
 class Replay(Searcher):
     """Lets a scorer call `predict` on the held-out rows for each K without a search for each.
 
-    It knows those rows by identity. Anything else that a scorer asks is searched for as usual.
+    It knows those rows by identity. Anything else that a scorer asks is searched for as usual,
+    unless the held-out rows are the training rows, which would then find themselves.
     """
 
     def __init__(
-        self, searcher: Searcher, held_out: Any, request: Request, found: Neighbors
+        self,
+        searcher: Searcher,
+        held_out: Any,
+        are_training_rows: bool,
+        request: Request,
+        found: Neighbors,
     ) -> None:
         vars(self).update(vars(searcher))
         self._held_out, self._request, self._found = held_out, request, found
+        self._are_training_rows = are_training_rows
 
     def queries(self, X: Any, owner: str, name: str = "X", warns: bool = True) -> Rows | None:
-        return None if X is self._held_out else super().queries(X, owner, name, warns=False)
+        queries = None if X is self._held_out else super().queries(X, owner, name, warns=False)
+        if queries is None or not self._are_training_rows:
+            return queries
+        if not _are_equal(queries, self.index.rows):
+            raise ValueError(
+                "With cv=None, a scorer must ask about all of the X that it is given, in order, "
+                "since any other copy of a row would vote for itself. Select from the "
+                "predictions instead, or set cv to a number of folds."
+            )
+        return None
 
     def answer(self, queries: Rows | None, request: Request, rule: Rule, settings: Settings) -> Any:
         return rule(*self.collect(queries, request, settings))

@@ -92,8 +92,16 @@ class Rule(ABC):
         assert callable(self.weights)
         distances = found.distances.copy()  # the function may write to them
         if self.is_ragged:
-            parts = self.weights(split(distances, found.offsets))
-            fits = [np.shape(part) for part in parts] == [(n,) for n in np.diff(found.offsets)]
+            try:
+                parts = self.weights(split(distances, found.offsets))
+            except TypeError as error:
+                raise TypeError(
+                    f"The weights function failed: {error}. Under a radius or distance_ties='all' "
+                    "it gets an array for each query, so write it like "
+                    "lambda distances: [np.exp(-d) for d in distances]."
+                ) from error
+            shapes = [(n,) for n in np.diff(found.offsets)]
+            fits = np.iterable(parts) and [np.shape(part) for part in parts] == shapes
         else:
             distances = distances.reshape(len(found.offsets) - 1, -1)
             parts = self.weights(distances)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cknn._checks.errors import warn
 from cknn._checks.parameters import check_row_weights
-from cknn._checks.targets import are_comparable, as_columns, check_values, encode
+from cknn._checks.targets import are_comparable, as_columns, check_discrete, check_values, encode
 from cknn._search import Floats
 
 
@@ -17,7 +17,8 @@ def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
     columns, _ = as_columns(y, len(predicted))
     right = np.ones(len(predicted), dtype=bool)
     for guesses, column in zip(_outputs(predicted, len(columns)).T, columns, strict=True):
-        classes, codes, _ = encode(column)
+        classes, codes, _ = labels = encode(column)
+        check_discrete(labels)
         if not are_comparable(classes[0], guesses[0]):
             raise ValueError(
                 f"y holds labels such as {classes[0]!r}, but the classes are like {guesses[0]!r}."

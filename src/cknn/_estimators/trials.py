@@ -79,7 +79,8 @@ def score_by_function(
     ks, weightings, request = candidates
     fitted = fold.model._state()
     found, _ = fitted.searcher.collect(fold.queries, request, settings)
-    fold.model._fitted = Fitted(Replay(fitted.searcher, fold.X, request, found), fitted.targets)
+    replay = Replay(fitted.searcher, fold.X, fold.queries is None, request, found)
+    fold.model._fitted = Fitted(replay, fitted.targets)
     return np.array(
         [
             [

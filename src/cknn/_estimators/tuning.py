@@ -15,7 +15,7 @@ from cknn._checks.parameters import (
     refuse,
 )
 from cknn._checks.rows import is_pandas
-from cknn._checks.targets import Labels, Values
+from cknn._checks.targets import Labels, Values, side_by_side
 from cknn._estimators.folds import group_codes, split_rows
 from cknn._estimators.predictors import KPredictor
 from cknn._estimators.progress import reporter
@@ -177,8 +177,7 @@ def _report_fold(report: Progress, before: int, total: int, done: int, _: int) -
 def _decode(targets: list[Labels] | Values) -> Any:
     if isinstance(targets, Values):
         return targets.targets
-    columns = [classes[codes] for classes, codes, _ in targets]
-    return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+    return side_by_side([classes[codes] for classes, codes, _ in targets])
 
 
 def _take(targets: list[Labels] | Values, rows: Integers) -> list[Labels] | Values:
