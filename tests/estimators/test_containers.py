@@ -268,3 +268,11 @@ def test_outputs_of_different_kinds_keep_them():
 def test_a_classifier_is_not_scored_against_fractions():
     with pytest.raises(ValueError, match="looks continuous"):
         KNeighborsClassifier(1).fit([[0], [1]], [0, 1]).score([[0], [1]], [0.1, 0.9])
+
+
+@pytest.mark.parametrize("dtype", ["UInt8", "Int64", "Float32"])
+def test_a_polars_null_is_missing_in_any_type(dtype):
+    polars = pytest.importorskip("polars")
+    table = polars.DataFrame({"a": [1, 4], "b": [None, 4]}).cast(getattr(polars, dtype))
+    model = NearestNeighbors(n_neighbors=2, metric="nan_euclidean").fit(table)
+    assert_array_equal(model.kneighbors(table[1:]), [[[0, np.sqrt(18)]], [[1, 0]]])

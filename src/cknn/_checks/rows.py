@@ -16,7 +16,7 @@ from cknn._search import Rows
 ROWS_PER_STRIPE = 4096
 # Up to this many values, copying a data frame twice is faster than taking it apart.
 SMALL_FRAME = 1 << 16
-# So it is up to this many rows, where pandas takes longer to hand out a column than to copy it.
+# So it is up to this many rows, where a frame takes longer to hand out a column than to copy it.
 SHORT_FRAME = 1 << 10
 NAMES_SHOWN = 10
 
@@ -165,6 +165,8 @@ def _from_table(table: Any, headers: list[Any], name: str) -> tuple[Rows, bool]:
             if is_small or (len(dtypes) == 1 and _is_one_array(table)):
                 return as_rows(table.to_numpy(np.result_type(*dtypes)), name)
         columns = [column for _, column in table.items()]
+    elif _is_short_polars_of_one_type(table):
+        return as_rows(table.to_numpy(), name)
     else:
         columns = [table[header] for header in headers]
     numbers = [
@@ -172,6 +174,14 @@ def _from_table(table: Any, headers: list[Any], name: str) -> tuple[Rows, bool]:
         for header, column in zip(headers, columns, strict=True)
     ]
     return interleave(numbers), True
+
+
+def _is_short_polars_of_one_type(table: Any) -> bool:
+    polars = sys.modules.get("polars")
+    if polars is None or not isinstance(table, polars.DataFrame) or len(table) > SHORT_FRAME:
+        return False
+    dtype, *others = set(table.dtypes)
+    return not others and (dtype.is_float() or dtype.is_integer())
 
 
 def _is_one_array(frame: Any) -> bool:
