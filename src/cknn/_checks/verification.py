@@ -28,7 +28,7 @@ WATCHED_PAIRS = 1 << 20
 # A spot check recomputes at most this many of the neighbours' distances, fewer if they would take
 # more than this many values, and those of a few other rows.
 SAMPLED_NEIGHBORS = 16
-SAMPLED_VALUES = 1 << 13
+SAMPLED_VALUES = 1 << 10
 SAMPLED_OTHERS = 4
 # Of a longer answer, a spot check reads only this many neighbours, and not their vote.
 LONGEST_ANSWER = 4096

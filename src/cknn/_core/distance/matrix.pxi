@@ -12,7 +12,7 @@ cdef enum Element:
     FLOAT64, FLOAT32, UINT8, INT16, INT64, INT32, INT8, UINT16, UINT32, UINT64, FLOAT16
 
 cdef enum:
-    FETCH_BYTES = 1024
+    FETCH_BYTES = 4096
 
 cdef dict ELEMENTS = {
     np.dtype(name): element

@@ -6,7 +6,7 @@ cdef enum:
     SCAN_BATCH = 512  # queries that share each trip to memory for a cell's codes
     SCAN_BATCH_VALUES = 1 << 18  # fewer, if their points would exceed this
     SCAN_ANSWERS = 1 << 15  # or if their nominees would crowd the codes out of the cache
-    RUN_BYTES = 1 << 18  # of codes that every query scans before any moves on: they stay in L2
+    RUN_BYTES = 1 << 19  # of codes that every query scans before any moves on: they stay in L2
     RUN_ROWS = 4096
     EXACT_TOTAL = 1 << 30  # sums of whole numbers are exact far beyond this
 
@@ -30,7 +30,7 @@ cdef class ScanSearch(IndexSearch):
         self.run_strips = max(min(RUN_BYTES // (4 * tree.n_words), RUN_ROWS) // STRIP, 1)
 
     def __dealloc__(self):
-        free(self.piles.keys)
+        free(self.piles.block)
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t i, n_panels = round_up(self.batch_size, LANES) // LANES

@@ -40,8 +40,8 @@ cdef class Search(Task):
     def __dealloc__(self):
         cdef Py_ssize_t i
         for i in range(self.batch_size if self.batch else 0):
-            free(self.batch[i].selector.best.keys)
-            free(self.batch[i].waiting.keys)
+            free(self.batch[i].selector.best.block)
+            free(self.batch[i].waiting.block)
 
     cdef int set_up(self) except -1:
         """Allocate what the engine needs for a batch."""
@@ -85,8 +85,7 @@ cdef class Search(Task):
         if row_groups is not None and self.skips_itself:
             self.row_groups = &row_groups[0]
         self.batch_size = max(min(self.batch_size, total, self.batch_answers // (k or 1)), 1)
-        self.batch = <Query*>self.allocate(self.batch_size * sizeof(Query))
-        memset(self.batch, 0, self.batch_size * sizeof(Query))
+        self.allocate_batch()
         self.set_up()
         offsets = np.empty(total + 1, np.int64)
         cdef int64_t[::1] ends = offsets
@@ -124,6 +123,17 @@ cdef class Search(Task):
         if self.n_found < len(distances) or done < total:
             return offsets[:done + 1], distances[:self.n_found], indices[:self.n_found], is_extreme
         return offsets, distances, indices, is_extreme
+
+    @cython.final
+    cdef int allocate_batch(self) except -1:
+        cdef Py_ssize_t i, each = 2 * FIRST_CAPACITY
+        cdef double* pools = <double*>self.allocate(2 * self.batch_size * each * sizeof(double))
+        self.batch = <Query*>self.allocate(self.batch_size * sizeof(Query))
+        memset(self.batch, 0, self.batch_size * sizeof(Query))
+        for i in range(self.batch_size):
+            self.batch[i].selector.best = pool_in(pools + 2 * i * each)
+            self.batch[i].waiting = pool_in(pools + (2 * i + 1) * each)
+        return 0
 
     @cython.final
     cdef int conclude(self, Query* query) except -1 nogil:

@@ -22,7 +22,7 @@ cdef inline int partial_sort(
         sort_by_rank(pool.keys + start, pool.rows + start, count)
         return 0
     reserve(pool, count)
-    spare = Pool(pool.keys + pool.size, pool.rows + pool.size, 0, 0)
+    spare = pool_over(pool.keys + pool.size, pool.rows + pool.size, 0)
     first, last = first - start, last - start
     return quicksort(task, pool.keys + start, pool.rows + start, count, first, last, spare)
 
@@ -55,7 +55,7 @@ cdef Py_ssize_t partition_entries(
     double* keys, int64_t* rows, Py_ssize_t count, Pool after
 ) noexcept nogil:
     """Put first the entries below the median of three scattered ones, and return their number."""
-    cdef Pool before = Pool(keys, rows, 0, 0)
+    cdef Pool before = pool_over(keys, rows, 0)
     cdef Py_ssize_t third = count // 3, i
     cdef Py_ssize_t a = (<uint32_t>rows[0] * 0x9E3779B9u) * <uint64_t>third >> 32
     cdef Py_ssize_t b = a + third, c = b + third

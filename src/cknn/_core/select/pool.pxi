@@ -2,12 +2,14 @@
 
 cdef enum:
     POOL_SLACK = 16  # places past the last entry, which whole vectors may read or scribble on
+    FIRST_CAPACITY = 40
 
 
 cdef struct Pool:
     double* keys
     int64_t* rows
     Py_ssize_t size, capacity
+    void* block  # its own allocation, if it has outgrown the memory that it started in
 
 
 cdef inline int reserve(Pool* pool, Py_ssize_t extra) except -1 nogil:
@@ -23,9 +25,19 @@ cdef int grow(Pool* pool, Py_ssize_t capacity) except -1 nogil:
     if pool.size:
         memcpy(keys, pool.keys, pool.size * sizeof(double))
         memcpy(keys + capacity, pool.rows, pool.size * sizeof(int64_t))
-    free(pool.keys)
-    pool.keys, pool.rows, pool.capacity = keys, <int64_t*>(keys + capacity), capacity
+    free(pool.block)
+    pool[0] = Pool(keys, <int64_t*>(keys + capacity), pool.size, capacity, keys)
     return 0
+
+
+cdef inline Pool pool_over(double* keys, int64_t* rows, Py_ssize_t size) noexcept nogil:
+    """A list in memory that is known to have room."""
+    return Pool(keys, rows, size, 0, NULL)
+
+
+cdef inline Pool pool_in(double* memory) noexcept nogil:
+    """An empty list that starts in 2 * FIRST_CAPACITY doubles, which saves most from allocating."""
+    return Pool(memory, <int64_t*>(memory + FIRST_CAPACITY), 0, FIRST_CAPACITY, NULL)
 
 
 cdef inline void append(Pool* pool, double key, int64_t row) noexcept nogil:
@@ -48,7 +60,7 @@ cdef inline void keep_within(
     Pool* pool, Py_ssize_t first, Py_ssize_t to, double limit
 ) noexcept nogil:
     """Of the entries from `first` on, keep those with keys up to `limit`, moving them to `to`."""
-    cdef Pool kept = Pool(pool.keys, pool.rows, to, 0)
+    cdef Pool kept = pool_over(pool.keys, pool.rows, to)
     cdef Py_ssize_t i, size = pool.size
     cdef unsigned lanes
     for i in range(first, size, 8):
