@@ -129,7 +129,7 @@ def test_container_quota(tmp_path, groups, files, quota):
     for name, text in (files | {"proc/self/cgroup": groups} if groups else {}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert cpus.container_quota(tmp_path) == quota
+    assert cpus.container_quota(str(tmp_path)) == quota
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from cknn._search.trees import IndexEngine, ScanEngine, TreeEngine
 
 # With more axes the scan is as fast even on rows that fill few dimensions, since its cells shrink
 # to suit them, and on rows that fill many it is tens of times faster.
-TREE_AXES = 5
+TREE_AXES = 3
 LOOSE_AXES = 6  # with more, L1 lies too far below a distance with p < 1 to rule rows out
 SMALL_CELL = 256  # in rows; below it, coding each query for each cell outweighs the scan
 SMALL_BYTE_CELL = 1024  # beside wide rows of bytes, the boxes of smaller cells take too much memory

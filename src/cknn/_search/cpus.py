@@ -3,30 +3,29 @@
 import math
 import os
 import sys
-from pathlib import Path
 
 
-def read(path: Path) -> str:
+def read(path: str) -> str:  # without pathlib, which would be a fifth of cknn's import time
     try:
-        return os.fsdecode(path.read_bytes())
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
     except OSError:
         return ""
 
 
-def container_quota(root: Path = Path("/")) -> float:
+def container_quota(root: str = "") -> float:
     """The tightest CPU quota, in cores, on this process's control group or one above it."""
-    mount = root / "sys/fs/cgroup"
+    mount = f"{root}/sys/fs/cgroup"
     quota = math.inf
-    for line in read(root / "proc/self/cgroup").splitlines():
+    for line in read(f"{root}/proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):  # only version 1 names them
             continue
-        group = Path(path.lstrip("/"))
-        for level in (group, *group.parents):
-            version_1 = mount / "cpu" / level
-            words = read(mount / level / "cpu.max").split() or [
-                *read(version_1 / "cpu.cfs_quota_us").split(),
-                *read(version_1 / "cpu.cfs_period_us").split(),
+        names = path.split("/")
+        for level in ("/".join(names[: depth + 1]) for depth in range(len(names))):
+            words = read(f"{mount}{level}/cpu.max").split() or [
+                *read(f"{mount}/cpu{level}/cpu.cfs_quota_us").split(),
+                *read(f"{mount}/cpu{level}/cpu.cfs_period_us").split(),
             ]
             if len(words) == 2 and words[0].isdigit():  # "max" and "-1" mean no quota
                 quota = min(quota, int(words[0]) / int(words[1]))
