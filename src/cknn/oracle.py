@@ -131,7 +131,7 @@ def rank(query: Row, rows: Iterable[Row], distance: Distance = euclidean) -> lis
 
 def nearest(ranked: Sequence[Neighbor], k: int, keep_ties: bool = False) -> list[Neighbor]:
     """The first k; with ``keep_ties``, also every row that is as near as the k-th."""
-    return within(ranked, ranked[k - 1][0]) if keep_ties else list(ranked[:k])
+    return within(ranked, ranked[k - 1][0]) if keep_ties and k < len(ranked) else list(ranked[:k])
 
 
 def within(ranked: Sequence[Neighbor], radius: float) -> list[Neighbor]:
@@ -149,6 +149,11 @@ def graph_row(neighbors: Sequence[Neighbor], mode: str = "connectivity") -> dict
 
 
 # Votes. Labels, targets and weights are those of a query's neighbours, nearest first.
+
+
+def voters(neighbors: Sequence[Neighbor]) -> list[Neighbor]:
+    """A row at infinity cannot be compared with the query, and has no vote."""
+    return [(distance, number) for distance, number in neighbors if distance < math.inf]
 
 
 def inverse(distance: float) -> float:
@@ -198,5 +203,5 @@ def knn(
     distance: Distance = euclidean,
 ) -> list[Any]:
     """The textbook classifier: the mode of the labels of each query's first k rows."""
-    found = (nearest(rank(query, rows, distance), k) for query in queries)
-    return [mode([labels[number] for _, number in neighbors], [1.0] * k) for neighbors in found]
+    found = (voters(nearest(rank(query, rows, distance), k)) for query in queries)
+    return [mode([labels[number] for _, number in each], [1.0] * len(each)) for each in found]
