@@ -3,11 +3,29 @@
 from contextlib import contextmanager
 from unittest import mock
 
+import numpy as np
 import scipy.sparse
 
-from cknn._search import SPARSE_METRICS, TREE_METRICS, Index, choice, job, threads
+from cknn._search import SPARSE_METRICS, TREE_METRICS, Index, choice, engine, job, threads
 
 ENGINES = ["direct", "tree", "scan", "sparse"]
+
+
+def work_of(index, queries, request):
+    """Nodes visited, rows filtered and exact distances, for each query."""
+    searches = []
+    prepare = index._engine.prepare if index._engine else None
+
+    def noting(*arguments):
+        wave = prepare(*arguments)
+        return engine.Wave(
+            lambda *span: searches.append(wave.start(*span)) or searches[-1], wave.order
+        )
+
+    with mock.patch.object(index._engine, "prepare", noting):
+        index.collect(queries, request, n_threads=1)
+    counts = [(s.nodes_visited, s.rows_filtered, s.exact_distances) for s in searches]
+    return np.sum(counts, axis=0) / queries.shape[0]
 
 
 def engines_for(metric):

@@ -55,6 +55,7 @@ cdef class DirectSearch(DenseSearch):
             while i < count:
                 if not is_euclidean or count - i == 1:
                     self.offer(&self.batch[i], self.measure_panel(&self.batch[i]), first, n_rows)
+                    self.exact_distances += min(n_rows, LANES)
                     i += 1
                 elif count - i > 2 * SHORT_TILE:
                     i += self.screen(LONG_TILE, i, count, first)
@@ -93,6 +94,8 @@ cdef class DirectSearch(DenseSearch):
             limit = f64_splat(queries[min(i, n_queries - 1)].limit)
             near |= <uint64_t>(f64_at_most(totals[i], limit) != 0) << i
         near &= first_bits(n_queries)
+        self.rows_filtered += n_queries * LANES
+        self.exact_distances += count_bits(near) * LANES
         while near:
             i = lowest_bit(near)
             near &= near - 1

@@ -58,6 +58,7 @@ cdef class IndexSearch(DenseSearch):
         cdef Py_ssize_t i = 0, wanted = count if selector.keep_ties else min(selector.k, count)
         cdef int64_t row = rows[0] if rows else 0
         cdef double distance = f64_least(self.measure_rows(query, &row, 1))
+        self.exact_distances += 1
         if distance > selector.farthest:
             return 0
         reserve(&selector.best, wanted)

@@ -81,6 +81,7 @@ cdef class ScanSearch(IndexSearch):
             f64_store(bounds + i * LANES, bound)
             total = f64_add(total, bound)
         f64_store(totals, total)
+        self.nodes_visited += count
         self.spend(2 * count * self.distance.n_axes)
         while lanes:
             lane = least_lane(totals, lanes)
@@ -122,6 +123,7 @@ cdef class ScanSearch(IndexSearch):
         cdef Strips strips
         for first in range(0, count, 8):
             self.code_queries(number, members + first, count - first, &self.codes[first // LANES])
+        self.rows_filtered += count * n_rows
         strips.n_words = self.cells.n_words
         while done < n_rows:
             row = cell.first_row + done

@@ -33,6 +33,7 @@ cdef class Search(Task):
     cdef const uint8_t* mask  # marks the rows that take part; NULL if all do
     cdef const int64_t* row_groups  # NULL if each row is a group of its own
     cdef bint skips_itself, has_tiny
+    cdef readonly int64_t nodes_visited, rows_filtered, exact_distances
     cdef Py_ssize_t n_found
     cdef double[::1] distances
     cdef int64_t[::1] indices
@@ -247,6 +248,7 @@ cdef class Search(Task):
             return 0
         if count < waiting.size:
             partial_sort(self, waiting, 0, count - 1, count)
+        self.exact_distances += count
         reserve(&selector.best, count)
         self.fetch_rows(waiting.rows, min(count, FETCH_AHEAD))
         for first in range(0, count, 8):

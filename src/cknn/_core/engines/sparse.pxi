@@ -54,6 +54,7 @@ cdef class SparseSearch(Search):
             self.nominate(query, first, size, is_filtered)
             if (first + LANES) % SPARSE_REVIEW == 0:
                 self.review(query)
+        self.rows_filtered += self.n_rows
         return self.spend(self.n_rows)
 
     cdef int add_overlaps(self, Py_ssize_t query) except -1 nogil:

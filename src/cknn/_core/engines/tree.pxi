@@ -36,6 +36,7 @@ cdef class TreeSearch(IndexSearch):
         cdef uint64_t lanes = first_bits(node.n_children) & ~done
         cdef double keys[LANES]
         cdef int lane
+        self.nodes_visited += 1
         f64_store(keys, bounds)
         while True:
             lanes &= f64_at_most(f64_load(keys), f64_splat(query.limit))
@@ -64,6 +65,7 @@ cdef class TreeSearch(IndexSearch):
         cdef uint64_t lanes = 0
         cdef Py_ssize_t i, size
         self.spend(64 + 4 * self.distance.n_axes)
+        self.rows_filtered += count
         self.leaves.leaf_totals(start, count, query.point, totals)
         for i in range(LEAF_VECTORS):
             lanes |= <uint64_t>f64_at_most(totals[i], f64_splat(query.limit)) << i * LANES

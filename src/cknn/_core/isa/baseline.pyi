@@ -60,6 +60,9 @@ def survey(
 ) -> bool: ...
 
 class Search:
+    nodes_visited: int
+    rows_filtered: int
+    exact_distances: int
     def run(
         self,
         first: int,
