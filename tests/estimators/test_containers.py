@@ -227,7 +227,6 @@ def test_feature_names():
         (["some words", "more words"], "holds text"),
         ([{"a": 1}, {"a": 2}], "holds records"),
         (frame(np.eye(2, 3)).to_records(), "holds records"),
-        (pd.Series(list(np.eye(2))), "numpy.stack"),
     ],
 )
 def test_what_is_not_a_table_is_named(rows, cause):

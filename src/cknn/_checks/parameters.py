@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._checks.errors import ParameterError
+from cknn._checks.rows import plain_booleans, unmasked
 from cknn._search import Floats, Progress, thread_count
 
 Weights: TypeAlias = str | Callable[[Any], Any] | None
@@ -89,7 +90,7 @@ def check_radius(radius: Any) -> float:
 def check_radii(radius: Any, n_queries: int) -> Floats:
     """A radius for each query, from one for all or one for each."""
     if np.ndim(radius) == 0:
-        return np.full(n_queries, check_radius(np.asarray(radius).item()))
+        return np.full(n_queries, check_radius(np.asarray(unmasked(radius)).item()))
     return check_non_negative("radius", radius, n_queries, "query", allow_infinity=True)
 
 
@@ -98,7 +99,7 @@ def check_non_negative(
 ) -> Floats:
     """A private copy of one non-negative number for each `unit`."""
     try:
-        array = np.array(values, dtype=np.float64)
+        array = np.array(unmasked(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ParameterError(f"{name} must hold numbers: {error}") from None
     if array.shape != (length,):
@@ -126,13 +127,13 @@ def check_row_weights(name: str, values: Any, n_rows: int) -> Floats | None:
 def check_mask(mask: Any, n_rows: int) -> NDArray[np.bool_] | None:
     if mask is None:
         return None
-    array = np.asarray(mask)
+    array = np.asarray(unmasked(mask))
     if array.dtype != np.bool_ or array.shape != (n_rows,):
         raise ParameterError(
             f"mask must hold True or False for each of the {n_rows} training rows, "
             f"but holds {array.dtype} in shape {array.shape}."
         )
-    return np.ascontiguousarray(array)
+    return plain_booleans(np.ascontiguousarray(array))
 
 
 def check_enough_rows(name: str, k: int, available: int, n_rows: int) -> None:

@@ -8,17 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._checks.errors import DataConversionWarning, ParameterError, scikit_learn_class, warn
+from cknn._checks.integers import has_large
 from cknn._checks.parameters import check_non_negative, check_row_weights, refuse
 from cknn._checks.rows import (
     as_numbers,
+    columns_of,
+    headers_of,
     interleave,
     is_missing,
     is_pandas,
     is_searchable,
     is_sparse,
+    plain_booleans,
+    unmasked,
 )
 from cknn._core import vote
 from cknn._search import Floats
+
+# As in scikit-learn, up to this many rows may well each have a class of their own.
+FEW_LABELS = 20
 
 
 class Labels(NamedTuple):
@@ -46,21 +54,29 @@ def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
         raise ValueError(f"{name} is masked in row {np.argwhere(y.mask)[0, 0]}.")
     if isinstance(y, list | tuple) and len(y) == n_rows and isinstance(y[0], str):
         return [y], 1  # hashing these is faster than making an array of them
-    table: Any = y if is_pandas(y) else np.asarray(y)
+    y, headers = unmasked(y), headers_of(y)
+    # The columns of a table each keep their type.
+    is_table = is_pandas(y) or headers is not None
+    table: Any = y if is_table else np.asarray(y)
+    if isinstance(y, list | tuple) and table.dtype.kind == "f" and table.size and has_large(table):
+        objects = np.array(y, dtype=object)  # NumPy may have rounded integers onto one float
+        table = objects if (objects != table.astype(object)).any() else table
     if isinstance(y, list | tuple) and table.dtype.kind in "US":
         # NumPy would turn a stray number or NaN into text.
         objects = np.array(y, dtype=object)
         if not all(issubclass(kind, str | bytes) for kind in set(map(type, objects.flat))):
             table = objects
-    if table.ndim not in (1, 2) or 0 in table.shape[1:]:
+    if len(table.shape) not in (1, 2) or 0 in table.shape[1:]:
         raise ValueError(f"{name} must be one column or a table, but has shape {table.shape}.")
     if len(table) != n_rows:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(table)} rows."
         )
-    if table.ndim == 1:
+    if len(table.shape) == 1:
         return [table], 1
-    return [column for _, column in table.items()] if is_pandas(table) else list(table.T), 2
+    if not is_table:
+        return list(table.T), 2
+    return [c if is_pandas(c) else np.asarray(c) for c in columns_of(table, headers or [])], 2
 
 
 def encode(column: Any, name: str = "y") -> Labels:
@@ -75,7 +91,7 @@ def encode(column: Any, name: str = "y") -> Labels:
         classes, ranks, _ = encode(np.asarray(distinct), name)
         return Labels(classes, ranks[numbers])
 
-    values = np.ascontiguousarray(column)
+    values = plain_booleans(np.ascontiguousarray(column))
     codes, firsts = np.empty(len(values), np.int32), np.empty(len(values), np.int64)
     try:
         if values.dtype.hasobject or values.dtype.kind == "T":
@@ -86,10 +102,10 @@ def encode(column: Any, name: str = "y") -> Labels:
         codes, firsts = np.arange(len(values), dtype=np.int32), np.arange(len(values))
         count = len(values)
     distinct = values[firsts[:count]]
-    if distinct.dtype.kind in "fmMO":
+    if distinct.dtype.kind in "fmMOT":
         missing = (
             np.array([*map(is_missing, distinct)])
-            if distinct.dtype == object
+            if distinct.dtype.kind in "OT"
             else (distinct != distinct)
         )
         if missing.any():
@@ -145,6 +161,16 @@ def warn_of_column_vector(ndim: int, n_outputs: int) -> None:
         warn(
             "A column-vector y was passed when a 1d array was expected: it counts as one output.",
             scikit_learn_class(DataConversionWarning),
+        )
+
+
+def warn_of_many_classes(classes: NDArray[Any], n_rows: int) -> None:
+    """Prices and counts are often whole numbers, which `check_discrete` lets pass."""
+    are_floats = isinstance(classes[0], float | np.floating)
+    if are_floats and n_rows > FEW_LABELS and 2 * len(classes) > n_rows:
+        warn(
+            f"y holds {len(classes)} different floats in {n_rows} rows, so it could represent a "
+            "regression problem. Use a regressor, or give the classes as integers or strings."
         )
 
 
@@ -215,7 +241,7 @@ def side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
     if len(columns) == 1:
         return columns[0]
     kinds = {column.dtype.kind for column in columns}
-    if len(kinds) > 1 and not kinds <= set("fiub"):
+    if len(kinds) > 1 and (not kinds <= set("fiub") or any(map(has_large, columns))):
         columns = [np.fromiter(column, object, len(column)) for column in columns]
     return np.stack(columns, axis=1)
 

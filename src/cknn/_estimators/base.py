@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._checks.alignment import by_column_name
+from cknn._checks.changes import are_same, changed, read_by_fit
 from cknn._checks.errors import NotFittedError, scikit_learn_class
 from cknn._checks.metrics import MetricLike, effective_metric
 from cknn._checks.parameters import Verify, check_count, check_flag
-from cknn._checks.rows import column_names
 from cknn._estimators import storage
 from cknn._estimators.protocol import Estimator, parameter_defaults
 from cknn._estimators.rules import Rule
-from cknn._estimators.searcher import Searcher, Settings, training_rows
+from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
 from cknn._estimators.storage import Targets
 from cknn._search import Progress, Request, Rows
 
@@ -41,9 +42,18 @@ class Plan(NamedTuple):
 class Fitted:
     """The result of `fit`, and the plan, which is dropped whenever a parameter changes."""
 
-    def __init__(self, searcher: Searcher, targets: Targets) -> None:
+    def __init__(
+        self, searcher: Searcher, targets: Targets, params: dict[str, Any] | None = None
+    ) -> None:
         self.searcher, self.targets = searcher, targets
+        self.params = params or {}  # those that `fit` read, as they were then
+        self.reassigned: dict[str, Any] = {}  # those of them that have been set since
         self.plan: Plan | None = None
+
+    def replaced(self) -> dict[str, Any]:
+        """The values that `fit` read, of the parameters that now have others."""
+        before, after = self.params, self.reassigned
+        return {name: before[name] for name in after if not are_same(before[name], after[name])}
 
 
 class NeighborsBase(Estimator):
@@ -68,33 +78,47 @@ class NeighborsBase(Estimator):
         super().__setattr__(name, value)
         if self._fitted is not None:
             self._fitted.plan = None
+            if name in self._fitted.params:
+                self._fitted.reassigned[name] = value
 
     # Fitting. Nothing is assigned until all has succeeded, so a failure leaves the earlier model.
 
-    def _rows_of(self, X: Any) -> tuple[Rows, NDArray[np.object_] | None, bool]:
-        """The rows, their columns' names, and whether they are ours alone."""
+    def _rows_of(self, X: Any) -> tuple[Rows, Source, bool]:
+        """The rows, what else their table says of them, and whether they are ours alone."""
         if isinstance(X, NeighborsBase):
-            searcher = X._plan().searcher
-            return searcher.index.rows, searcher.names, False
-        rows, is_private = training_rows(X, self.metric)
-        return rows, column_names(X), is_private
+            searcher = X._state().searcher
+            source = Source(searcher.names, searcher.order, searcher.large)
+            return searcher.index.rows, source, False
+        keeps_sparse = takes_sparse_rows(self.metric, self.metric_params, self.algorithm)
+        rows, is_private = training_rows(X, self.metric, keeps_sparse)
+        return rows, Source.of(X, rows, self.metric), is_private
 
-    def _index(self, rows: Rows, names: NDArray[np.object_] | None, is_private: bool) -> Searcher:
+    def _index(self, rows: Rows, source: Source, is_private: bool) -> Searcher:
         check_count("leaf_size", self.leaf_size)
-        metric, params = effective_metric(self.metric, self.p, self.metric_params, rows)
+        given = by_column_name(self.metric_params, source.names)
+        metric, params = effective_metric(self.metric, self.p, given, rows)
         copy = check_flag("copy_X", self.copy_X) and not is_private
         n_threads = self._settings().n_threads
         return Searcher(
-            rows, names, metric, params, self.algorithm, copy=copy, lazy=False, n_threads=n_threads
+            rows,
+            source.names,
+            metric,
+            params,
+            self.algorithm,
+            copy=copy,
+            lazy=False,
+            n_threads=n_threads,
+            order=source.order,
+            large=source.large,
         )
 
     def _adopt(self, searcher: Searcher, targets: Targets) -> None:
         attributes = vars(self)
         attributes.pop("feature_names_in_", None)
-        if searcher.names is not None:
-            attributes["feature_names_in_"] = searcher.names
+        if searcher.feature_names is not None:
+            attributes["feature_names_in_"] = searcher.feature_names
         attributes.update(
-            _fitted=Fitted(searcher, targets),
+            _fitted=Fitted(searcher, targets, read_by_fit(attributes)),
             effective_metric_=searcher.metric,
             effective_metric_params_=searcher.metric_params,
             n_features_in_=searcher.n_columns,
@@ -125,6 +149,11 @@ class NeighborsBase(Estimator):
         fitted = self._fitted or self._state()
         plan = fitted.plan
         if plan is None:
+            if names := changed(fitted.params, fitted.params | fitted.reassigned):
+                raise scikit_learn_class(NotFittedError)(
+                    f"This {type(self).__name__} was fitted before {' and '.join(names)} changed, "
+                    "so it would answer with the old value: call fit again."
+                )
             plan = Plan(
                 fitted.searcher, self._settings(), self._request(), self._rule(fitted.targets)
             )
@@ -151,7 +180,7 @@ class NeighborsBase(Estimator):
             "format": storage.FORMAT,
             "params": {name: value for name, value in kept.items() if name in names},
             "attributes": {name: value for name, value in kept.items() if name not in names},
-            "model": fitted and storage.pack(fitted.searcher, fitted.targets),
+            "model": fitted and storage.pack(fitted.searcher, fitted.targets, fitted.replaced()),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -159,4 +188,8 @@ class NeighborsBase(Estimator):
         # A parameter that is newer than the stored model gets its default.
         vars(self).update(parameter_defaults(type(self)) | params | attributes)
         if model is not None:
-            self._adopt(*model)
+            searcher, targets, replaced = model
+            self._adopt(searcher, targets)
+            fitted = self._state()
+            fitted.params |= replaced
+            fitted.reassigned = {name: getattr(self, name) for name in replaced}

@@ -1,10 +1,9 @@
 """The graph of a set of rows, in one call."""
 
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from cknn._checks.alignment import check_same_order
+from cknn._checks.changes import are_same
 from cknn._checks.metrics import MetricLike
 from cknn._checks.parameters import Verify, check_count, check_flag, check_radii
 from cknn._estimators.base import NeighborsBase
@@ -86,7 +85,9 @@ def radius_neighbors_graph(
     """
     settings = Settings.checked(n_jobs, verify, progress)
     model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    request = Request(radius=check_radii(radius, model._state().searcher.n_rows))
+    searcher = model._plan().searcher
+    check_same_order(searcher.order, radius=radius)
+    request = Request(radius=check_radii(radius, searcher.n_rows))
     return _graph(model, request, settings, mode, include_self)
 
 
@@ -94,15 +95,9 @@ def _fitted(X: Any, n_jobs: int | None, **metric: Any) -> NeighborsBase:
     if not isinstance(X, NeighborsBase):
         return NearestNeighbors(n_jobs=n_jobs, copy_X=False, **metric).fit(X)
     for name, value in metric.items():
-        if not _are_same(getattr(X, name), value):
+        if not are_same(getattr(X, name), value):
             raise ValueError(f"{name} is {value!r}, but the estimator's is {getattr(X, name)!r}.")
     return X
-
-
-def _are_same(a: Any, b: Any) -> bool:
-    if isinstance(a, Mapping) and isinstance(b, Mapping):  # whose values may be arrays
-        return a.keys() == b.keys() and all(_are_same(a[key], b[key]) for key in a)
-    return a is b or np.array_equal(a, b)
 
 
 def _graph(
@@ -112,6 +107,6 @@ def _graph(
     includes = (
         is_connectivity if include_self == "auto" else check_flag("include_self", include_self)
     )
-    searcher = model._state().searcher
+    searcher = model._plan().searcher
     found, _ = searcher.collect(searcher.index.rows if includes else None, request, settings)
     return as_graph(found, searcher.n_rows, mode)

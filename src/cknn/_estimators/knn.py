@@ -1,16 +1,19 @@
 """Classification in one call."""
 
-from typing import Any
+from itertools import permutations
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from cknn._checks.errors import ParameterError
 from cknn._checks.metrics import MetricLike, effective_metric, euclid_dist
 from cknn._checks.parameters import Verify, check_count, check_enough_rows, refuse
-from cknn._checks.rows import column_names
-from cknn._checks.targets import check_labels, check_paired
+from cknn._checks.targets import check_labels, check_paired, warn_of_many_classes
 from cknn._estimators.elections import Mode
-from cknn._estimators.searcher import Searcher, Settings, training_rows
+from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
 from cknn._search import Progress, Request
+
+Shape: TypeAlias = tuple[int, ...]
 
 
 def knn(
@@ -56,24 +59,54 @@ def knn(
     """
     if test_data is None:
         refuse("test_data", "a table of rows", test_data)
-    k = check_count("k", k)
     settings = Settings.checked(n_jobs, verify, progress)
-    check_paired(X, y)
-    rows, _ = training_rows(X, dist)
-    n_rows = rows.shape[0]
+    try:
+        k = check_count("k", k)
+        check_paired(X, y)
+        rows, _ = training_rows(X, dist, takes_sparse_rows(dist))
+        n_rows = rows.shape[0]
+        outputs = check_labels(y, n_rows)
+    except ValueError as error:
+        if not _seem_out_of_order(test_data, X, y, k):
+            raise
+        raise ParameterError(
+            "The arguments seem to be out of order. The order is knn(test_data, X, y, k): "
+            "the rows to label, the training rows, their labels, and K."
+        ) from error
     check_enough_rows("k", k, n_rows, n_rows)
-    rule = Mode(check_labels(y, n_rows))
+    for output in outputs:
+        warn_of_many_classes(output.classes, n_rows)
+    rule = Mode(outputs)
     metric, params = effective_metric(dist, 2, None, rows, "dist")
+    source = Source.of(X, rows, dist)
     searcher = Searcher(
         rows,
-        column_names(X),
+        source.names,
         metric,
         params,
         "auto",
         copy=False,
         lazy=True,
         n_threads=settings.n_threads,
+        order=source.order,
+        large=source.large,
     )
     queries = searcher.queries(test_data, "knn", "test_data", warns=False)
     labels: NDArray[Any] = searcher.answer(queries, Request(k), rule, settings)
     return labels
+
+
+def _seem_out_of_order(*arguments: Any) -> bool:
+    """Whether the arguments have the wrong shapes for `knn`, and would not in another order."""
+
+    def fit(queries: Shape, X: Shape, y: Shape, k: Shape) -> bool:
+        return len(queries) == len(X) == 2 and queries[1] == X[1] and y[:1] == X[:1] and not k
+
+    shapes = [*map(_shape, arguments)]
+    return not fit(*shapes) and any(fit(*order) for order in permutations(shapes))
+
+
+def _shape(data: Any) -> Shape:
+    if isinstance(data, list | tuple):
+        return (len(data), *_shape(data[0])) if data else (0,)
+    return tuple(getattr(data, "shape", ()))

@@ -1,12 +1,15 @@
 """What makes a search into a classifier or a regressor."""
 
 from abc import ABC, abstractmethod
-from typing import Any, TypeVar
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from numpy.typing import NDArray
 
+from cknn._checks.alignment import check_same_order
 from cknn._checks.parameters import Weights, check_choice, check_weights, refuse
-from cknn._checks.targets import Labels, Values, check_labels, check_values
+from cknn._checks.targets import Labels, Values, check_labels, check_values, warn_of_many_classes
 from cknn._estimators import scores
 from cknn._estimators.base import NeighborsBase, Plan
 from cknn._estimators.elections import Election, Mode, Posterior
@@ -17,11 +20,28 @@ from cknn._estimators.searcher import Searcher
 from cknn._search import Floats, Request, Rows
 
 Self = TypeVar("Self", bound="Predictor")
+Arguments = ParamSpec("Arguments")
+
+
+def explains_sample_weight(fit: Callable[Arguments, Self]) -> Callable[Arguments, Self]:
+    """Point to `row_weight`. The signature stays, since scikit-learn looks there for the name."""
+
+    @wraps(fit)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Self:
+        if "sample_weight" in kwargs:
+            raise TypeError(
+                "fit() got an unexpected keyword argument 'sample_weight'. Pass row_weight to "
+                "scale each row's vote. Unlike repeating a row, it does not change the neighbours."
+            )
+        return fit(*args, **kwargs)
+
+    return checked
 
 
 class Predictor(NeighborsBase, ABC):
     weights: Weights
 
+    @explains_sample_weight
     def fit(self: Self, X: Any, y: Any, *, row_weight: Any = None) -> Self:
         """Index the training rows, and return the estimator.
 
@@ -34,12 +54,13 @@ class Predictor(NeighborsBase, ABC):
         row_weight : array of shape (n_rows,), optional
             Scales each row's vote. It has no effect on which rows are neighbours.
         """
-        rows, names, is_private = self._rows_of(X)
+        rows, source, is_private = self._rows_of(X)
+        check_same_order(source.order, y=y, row_weight=row_weight)
         targets = self._targets(y, rows.shape[0], row_weight)
         self._request()
         self._rule(targets)
         learned = self._learn(targets)
-        self._adopt(self._index(rows, names, is_private), targets)
+        self._adopt(self._index(rows, source, is_private), targets)
         vars(self).update(learned)
         return self
 
@@ -106,7 +127,10 @@ class Classifier(Predictor):
     outputs_2d_: bool
 
     def _targets(self, y: Any, n_rows: int, row_weight: Any) -> list[Labels]:
-        return check_labels(y, n_rows, row_weight, self.class_weight)
+        outputs = check_labels(y, n_rows, row_weight, self.class_weight)
+        for labels in outputs:
+            warn_of_many_classes(labels.classes, n_rows)
+        return outputs
 
     def _adopt(self, searcher: Searcher, targets: Any) -> None:
         super()._adopt(searcher, targets)
@@ -154,6 +178,7 @@ class Classifier(Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of ``predict(X)``. With several outputs, a row counts if all are right."""
+        check_same_order(self._state().searcher.order_of(X), y=y, sample_weight=sample_weight)
         return scores.accuracy(self.predict(X), y, sample_weight)
 
 
@@ -184,4 +209,5 @@ class Regressor(Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of ``predict(X)``, averaged over the outputs."""
+        check_same_order(self._state().searcher.order_of(X), y=y, sample_weight=sample_weight)
         return scores.r_squared(self.predict(X), y, sample_weight)

@@ -40,8 +40,9 @@ class Estimator:
     def set_params(self: Self, **params: Any) -> Self:
         """Change parameters, and return the estimator.
 
-        Those of the index (the metric's, `algorithm`, `copy_X`), `class_weight` and
-        `outlier_label` take effect at the next `fit`, and the others at once.
+        After a change to the metric, `class_weight`, `outlier_label` or how K is chosen, a fitted
+        model must be fitted again. `algorithm` and `copy_X` wait for the next `fit`, and the others
+        take effect at once.
         """
         known = parameter_defaults(type(self))
         for key in params:
@@ -53,8 +54,8 @@ class Estimator:
             name, _, inner = key.partition("__")
             if inner:
                 getattr(self, name).set_params(**{inner: params[key]})
-            else:
-                setattr(self, name, params[key])
+            # A parameter that was changed within is set again, so that a fitted model notices.
+            setattr(self, name, getattr(self, name) if inner else params[key])
         return self
 
     def __repr__(self) -> str:
@@ -97,6 +98,7 @@ class Estimator:
 
     def _request_metadata(self: Self, method: str, aliases: dict[str, bool | str | None]) -> Self:
         from sklearn import get_config
+        from sklearn.utils.metadata_routing import UNCHANGED
 
         if not get_config()["enable_metadata_routing"]:
             raise RuntimeError("First call sklearn.set_config(enable_metadata_routing=True).")
@@ -104,6 +106,7 @@ class Estimator:
         for name, alias in aliases.items():
             if name not in self._metadata_of(method):
                 raise TypeError(f"{method} takes {self._metadata_of(method)}, but not {name!r}.")
-            getattr(request, method).add_request(param=name, alias=alias)
+            if alias != UNCHANGED:
+                getattr(request, method).add_request(param=name, alias=alias)
         self._metadata_request: Any = request
         return self

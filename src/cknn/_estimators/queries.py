@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cknn._checks.alignment import check_same_order
 from cknn._checks.parameters import check_choice, check_count, check_mask, check_radii, check_radius
 from cknn._estimators.base import NeighborsBase, Plan
 from cknn._estimators.ragged import as_graph, split
@@ -27,6 +28,7 @@ class KSearch(NeighborsBase):
             else check_count("n_neighbors", n_neighbors)
         )
         if k != request.k or request.keep_ties or mask is not None:
+            check_same_order(searcher.order, mask=mask)
             request = Request(k, mask=check_mask(mask, searcher.n_rows))
         return searcher.collect(searcher.queries(X, type(self).__name__), request, settings)[0], k
 
@@ -101,7 +103,11 @@ class RadiusSearch(NeighborsBase):
     def _within(self, X: Any, radius: Any, mask: Any) -> Neighbors:
         searcher, settings, _, _ = plan = self._plan()
         queries = searcher.queries(X, type(self).__name__)
+        if radius is not None:
+            check_same_order(searcher.order_of(X), radius=radius)
         request = self._radius_request(plan, queries, radius)
+        if mask is not None:
+            check_same_order(searcher.order, mask=mask)
         request = request._replace(mask=check_mask(mask, searcher.n_rows))
         return searcher.collect(queries, request, settings)[0]
 

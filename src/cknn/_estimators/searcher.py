@@ -1,13 +1,27 @@
 """A fitted set of rows, searched with the checks, verification and progress that users get."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cknn._checks.alignment import (
+    RowOrder,
+    check_distance_columns,
+    check_same_names,
+    feature_names,
+    row_order,
+)
 from cknn._checks.errors import warn
-from cknn._checks.metrics import MetricLike, check_algorithm, check_metric
+from cknn._checks.integers import LargeIntegers, check_large_integers, check_large_queries
+from cknn._checks.metrics import (
+    ALIASES,
+    SCIPY_IF_WEIGHTED,
+    MetricLike,
+    check_algorithm,
+    check_metric,
+)
 from cknn._checks.parameters import (
     Verify,
     check_enough_rows,
@@ -15,11 +29,21 @@ from cknn._checks.parameters import (
     check_progress,
     check_verify,
 )
-from cknn._checks.rows import as_rows, check_same_names, column_names, is_searchable
+from cknn._checks.rows import Names, as_rows, column_names, is_searchable
 from cknn._checks.verification import Audit, Passed, is_watched
 from cknn._estimators.progress import reporter
 from cknn._estimators.rules import Rule
-from cknn._search import Consumer, Index, Neighbors, Progress, Request, Rows, Where, check_size
+from cknn._search import (
+    SPARSE_METRICS,
+    Consumer,
+    Index,
+    Neighbors,
+    Progress,
+    Request,
+    Rows,
+    Where,
+    check_size,
+)
 
 
 class Settings(NamedTuple):
@@ -34,13 +58,27 @@ class Settings(NamedTuple):
         return cls(check_n_jobs(n_jobs), check_verify(verify), check_progress(progress))
 
 
+class Source(NamedTuple):
+    """What the user's table says about the training rows, and their array does not."""
+
+    names: Names | None
+    order: RowOrder
+    large: LargeIntegers
+
+    @classmethod
+    def of(cls, X: Any, rows: Rows, metric: object) -> "Source":
+        if is_precomputed(metric):
+            check_distance_columns(row_order(X), X)
+        return cls(column_names(X), row_order(X), check_large_integers(X, rows))
+
+
 class Searcher:
     """Takes rows from `training_rows`, and a metric and parameters from `effective_metric`."""
 
     def __init__(
         self,
         rows: Rows,
-        names: NDArray[np.object_] | None,
+        names: Names | None,
         metric: MetricLike,
         metric_params: dict[str, Any],
         algorithm: str,
@@ -48,40 +86,62 @@ class Searcher:
         copy: bool,
         lazy: bool,
         n_threads: int,
+        order: RowOrder = None,
+        large: LargeIntegers | None = None,
     ) -> None:
+        self.large = check_large_integers(rows, rows) if large is None else large
         checked = check_metric(metric, metric_params, rows)
         self.algorithm = check_algorithm(algorithm, checked, rows)
         self.index = Index(rows, checked, self.algorithm, copy=copy, n_threads=n_threads, lazy=lazy)
-        self.names, self.metric = names, metric
+        self.names, self.order, self.metric = names, order, metric
         self.metric_params = metric_params | {  # the checked arrays are copies
             key: value for key, value in checked.options.items() if np.ndim(value)
         }
         self.n_rows, self.n_columns = rows.shape
+        self.feature_names = feature_names(names, self.n_columns)
         self.is_precomputed = checked.name == "precomputed"
         self._is_unverified = True
+
+    def order_of(self, X: Any) -> RowOrder:
+        """The index of these queries. None stands for the training rows."""
+        return self.order if X is None else row_order(X)
 
     def queries(self, X: Any, owner: str, name: str = "X", warns: bool = True) -> Rows | None:
         """`X` as rows that match the training rows. None stands for those themselves."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.n_columns
-        if X is None or (is_plain and self.names is None and is_searchable(X.dtype)):
+        needs_no_check = self.feature_names is None and not self.large
+        if X is None or (is_plain and needs_no_check and is_searchable(X.dtype)):
             return X
         if isinstance(X, list | tuple) and not X:
             return np.empty((0, self.n_columns))
-        names = column_names(X)
-        if not self.is_precomputed:
-            if names is not None and self.names is not None:
-                check_same_names(name, names.tolist(), self.names.tolist())
-            elif warns and self.names is not None:
-                warn(f"X does not have valid feature names, but {owner} was fitted with them.")
-            elif warns and names is not None:
-                warn(f"X has feature names, but {owner} was fitted without them.")
-        rows, _ = as_rows(X, name, self.is_precomputed)
+        names = None if is_plain else column_names(X)
+        if self.is_precomputed:
+            check_distance_columns(self.order, X)
+        elif names is not None or self.names is not None:
+            self._check_names(names, owner, name, warns)
+        keeps_sparse = isinstance(self.metric, str) and not self.is_precomputed
+        rows = X
+        if not (is_plain and is_searchable(X.dtype)):
+            rows, _ = as_rows(X, name, self.is_precomputed, keeps_sparse)
         if rows.shape[1] != self.n_columns:
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but {owner} is expecting "
                 f"{self.n_columns} features as input."
             )
+        if self.large:
+            check_large_queries(X, rows, self.large, name)
         return rows
+
+    def _check_names(self, names: Names | None, owner: str, name: str, warns: bool) -> None:
+        if names is not None and self.names is not None:
+            check_same_names(name, names, self.names)
+        is_named = feature_names(names, self.n_columns) is not None
+        if warns and is_named != (self.feature_names is not None):
+            warn(
+                f"X has feature names, but {owner} was fitted without them."
+                if is_named
+                else f"X does not have valid feature names, but {owner} was fitted with them."
+            )
 
     def count(self, queries: Rows | None) -> int:
         return self.n_rows if queries is None else int(queries.shape[0])
@@ -153,9 +213,24 @@ def _audit_and_consume(audit: Audit, consume: Consumer, where: Where, found: Nei
     consume(where, found)
 
 
-def training_rows(X: Any, metric: object) -> tuple[Rows, bool]:
+def is_precomputed(metric: object) -> bool:
+    return isinstance(metric, str) and metric == "precomputed"
+
+
+def takes_sparse_rows(metric: object, metric_params: Any = None, algorithm: Any = "auto") -> bool:
+    """Whether sparse rows serve wherever dense ones would. A function would notice the change."""
+    if not isinstance(metric, str) or algorithm == "kd_tree":
+        return False
+    name = ALIASES.get(metric, metric)
+    params = metric_params if isinstance(metric_params, Mapping) else {}
+    if name == "seuclidean":
+        return params.get("V") is not None
+    return name in SPARSE_METRICS and (name not in SCIPY_IF_WEIGHTED or params.get("w") is None)
+
+
+def training_rows(X: Any, metric: object, keeps_sparse: bool = False) -> tuple[Rows, bool]:
     """The rows, and whether they are a copy that nobody else holds."""
-    rows, is_private = as_rows(X, "X", isinstance(metric, str) and metric == "precomputed")
+    rows, is_private = as_rows(X, "X", is_precomputed(metric), keeps_sparse)
     if rows.shape[0] == 0:
         raise ValueError(f"X has no rows. Found array with 0 sample(s) (shape={rows.shape}).")
     check_size(rows)

@@ -1,6 +1,7 @@
 """The stored form of a model: plain values and arrays, which every later release can open.
 
-docs/reference.md describes the format. A change to it needs a new number, and a reader for the old.
+docs/reference.md describes the format. A change that an earlier release would misread needs a new
+number, and a reader for the old.
 """
 
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._checks.alignment import fingerprint
 from cknn._checks.parameters import check_row_weights
 from cknn._checks.rows import is_searchable, is_sparse
 from cknn._checks.targets import Labels, Values
@@ -16,11 +18,13 @@ from cknn._search import Rows
 
 FORMAT = 1
 Targets: TypeAlias = list[Labels] | Values | None
+# The searcher, its targets, and the values that `fit` read of parameters that were then changed.
+Model: TypeAlias = tuple[Searcher, Targets, dict[str, Any]]
 CSR_ARRAYS = ("data", "indices", "indptr")
 
 
-def pack(searcher: Searcher, targets: Targets) -> dict[str, Any]:
-    rows = searcher.index.rows
+def pack(searcher: Searcher, targets: Targets, replaced: dict[str, Any]) -> dict[str, Any]:
+    rows, features = searcher.index.rows, searcher.feature_names
     if is_sparse(rows):
         from scipy.sparse import csr_array
 
@@ -29,11 +33,19 @@ def pack(searcher: Searcher, targets: Targets) -> dict[str, Any]:
     model = {
         "rows": rows if isinstance(rows, dict) else np.asarray(rows),
         "n_columns": searcher.n_columns,
-        "feature_names": None if searcher.names is None else searcher.names.tolist(),
+        "feature_names": None if features is None else features.tolist(),
         "metric": searcher.metric,
         "metric_params": searcher.metric_params,
         "algorithm": searcher.algorithm,
     }
+    if features is None and searcher.names is not None:
+        model["column_labels"] = searcher.names.tolist()
+    if searcher.order is not None:
+        model["index_hashes"] = fingerprint(searcher.order)
+    if searcher.large:
+        model["large_integers"] = searcher.large
+    if replaced:
+        model["fitted_with"] = replaced
     if isinstance(targets, Values):
         model |= {"targets": targets.targets, "row_weight": targets.row_weight}
     elif targets is not None:
@@ -44,9 +56,7 @@ def pack(searcher: Searcher, targets: Targets) -> dict[str, Any]:
     return model
 
 
-def unpack(
-    state: Any, kind: str | None
-) -> tuple[dict[str, Any], dict[str, Any], tuple[Searcher, Targets] | None]:
+def unpack(state: Any, kind: str | None) -> tuple[dict[str, Any], dict[str, Any], Model | None]:
     """The parameters, the other attributes, and the model, of which no row has been read yet."""
     version = state.get("format") if isinstance(state, dict) else None
     if isinstance(version, int) and version > FORMAT:
@@ -69,7 +79,7 @@ def _require(condition: object, fault: str) -> None:
         raise ValueError(f"{fault}.")
 
 
-def _unpack_model(model: dict[str, Any], kind: str | None) -> tuple[Searcher, Targets]:
+def _unpack_model(model: dict[str, Any], kind: str | None) -> Model:
     rows, _ = training_rows(_unpack_rows(model["rows"]), model["metric"])
     n_rows, n_columns = rows.shape
     _require(n_columns == model["n_columns"], "its rows have the wrong number of columns")
@@ -77,6 +87,9 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> tuple[Searcher, Ta
     if names is not None:
         names = np.array(names, dtype=object)
         _require(names.shape == (n_columns,), "its feature names do not match its columns")
+    elif "column_labels" in model:
+        names = np.array(model["column_labels"])
+    order, large = model.get("index_hashes"), dict(model.get("large_integers", {}))
 
     targets: Targets = None
     if kind == "classifier":
@@ -89,8 +102,19 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> tuple[Searcher, Ta
         targets = Values(values, check_row_weights("row_weight", model["row_weight"], n_rows))
 
     metric, params, algorithm = model["metric"], dict(model["metric_params"]), model["algorithm"]
-    searcher = Searcher(rows, names, metric, params, algorithm, copy=False, lazy=True, n_threads=1)
-    return searcher, targets
+    searcher = Searcher(
+        rows,
+        names,
+        metric,
+        params,
+        algorithm,
+        copy=False,
+        lazy=True,
+        n_threads=1,
+        order=order,
+        large=large,
+    )
+    return searcher, targets, dict(model.get("fitted_with", {}))
 
 
 def _unpack_rows(rows: Any) -> Rows:

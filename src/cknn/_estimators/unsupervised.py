@@ -87,7 +87,8 @@ class Transformer(Unsupervised, ABC):
         """A name for each column of the graph, that is, for each training row."""
         searcher = self._state().searcher
         if input_features is not None:
-            if searcher.names is not None and list(input_features) != list(searcher.names):
+            names = searcher.feature_names
+            if names is not None and list(input_features) != list(names):
                 raise ValueError("input_features is not equal to feature_names_in_.")
             if len(input_features) != searcher.n_columns:
                 raise ValueError(
