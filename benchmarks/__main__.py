@@ -5,8 +5,8 @@ from pathlib import Path
 
 from . import machine
 
-SUITES = ("workloads", "shapes", "features", "overheads")
-PEERS = ("scikit-learn", "oneDAL", "Faiss", "SciPy", "pykdtree", "pynanoflann")
+SUITES = ("workloads", "cliffs", "shapes", "features", "overheads")
+PEERS = tuple(machine.LIBRARIES)
 
 
 def parse():
@@ -35,7 +35,7 @@ def main():
     machine.configure(arguments.avx2)
     from . import suites  # only now: the libraries read their settings as they load
 
-    print(machine.describe(), end="\n\n")
+    print(machine.describe(arguments.peers), end="\n\n")
     getattr(suites, arguments.suite)(arguments)
 
 

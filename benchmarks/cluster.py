@@ -15,7 +15,8 @@ import numpy as np
 from dask.distributed import Client
 
 import cknn
-from cknn._search import thread_count
+
+from .machine import CORES
 
 GOAL = 1.3
 LEAST_SECONDS = 20
@@ -63,12 +64,11 @@ def timed(job, *arguments):
 
 
 def main():
-    cores = thread_count(None)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--queries", type=int, default=100_000 * cores)
+    parser.add_argument("--queries", type=int, default=100_000 * CORES)
     parser.add_argument("--block", type=int, default=10_000, help="queries in a block")
-    parser.add_argument("--shards", type=int, nargs="+", default=[cores, 1])
+    parser.add_argument("--shards", type=int, nargs="+", default=[CORES, 1])
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as name:
@@ -76,12 +76,12 @@ def main():
         generate(folder, options.rows, options.queries)
         print(f"{options.queries:,} queries, {options.rows:,} x {N_COLUMNS} float32, K = {K}")
         expected, alone = timed(in_one_process, folder)
-        print(f"one process, {cores} threads: {alone:.1f} s", flush=True)
+        print(f"one process, {CORES} threads: {alone:.1f} s", flush=True)
         if alone < LEAST_SECONDS:
             print(f"The goal is for jobs of {LEAST_SECONDS} s or more: raise --queries.")
         for n_shards in options.shards:
             with Client(
-                n_workers=cores,
+                n_workers=CORES,
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,
@@ -92,7 +92,7 @@ def main():
             if not np.array_equal(labels, expected):
                 raise SystemExit("The cluster's labels differ from the single process's.")
             print(
-                f"{cores} workers, {n_shards} shards: {seconds:.1f} s, "
+                f"{CORES} workers, {n_shards} shards: {seconds:.1f} s, "
                 f"{seconds / alone:.2f}x (goal: at most {GOAL}x)",
                 flush=True,
             )

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .jobs import Job, archive, blobs, drawn, real
-from .shapes import bits, sweep
+from .jobs import Job, archive, blobs, drawn, real, self_join, sweep
+from .shapes import bits
 
 SIZES = {"narrow": (200_000, 3, 50_000), "wide": (50_000, 64, 5_000)}
 
@@ -17,11 +17,6 @@ def regression(job):
 
 def string_labels(job):
     return replace(job, y=np.char.add("class ", job.y.astype(str)))
-
-
-def all_rows(rows, columns):
-    job = blobs(rows, columns, 0, k=10, task="graph")
-    return replace(job, queries=job.X)
 
 
 def under(metric, **options):
@@ -67,8 +62,8 @@ FEATURES = {
     **narrow_and_wide("string-labels", string_labels),
     "radius-narrow": lambda _: blobs(*SIZES["narrow"], task="radius", radius=0.15),
     "radius-wide": lambda _: blobs(*SIZES["wide"], task="radius", radius=8.75),
-    "graph-narrow": lambda _: all_rows(200_000, 3),
-    "graph-wide": lambda _: all_rows(20_000, 64),
+    "graph-narrow": lambda _: self_join(blobs(200_000, 3, 0), k=10),
+    "graph-wide": lambda _: self_join(blobs(20_000, 64, 0), k=10),
     **sweep("metric", PLAIN_METRICS, under),
     "metric-minkowski-3": lambda _: under("minkowski", p=3),
     "metric-minkowski-0.5": lambda _: under("minkowski", p=0.5),

@@ -6,26 +6,21 @@ import sys
 import tracemalloc
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import faiss
 import numpy as np
-import sklearn.model_selection
-import sklearn.neighbors
-from scipy.spatial import cKDTree
 
 import cknn
 
-from . import reference
-from .jobs import Job, blobs
-from .ours import Ours, finished
+from . import races
+from .jobs import blobs, letter
+from .reference import Truth, WrongAnswerError
 from .report import duration
-from .timing import Contender
+from .tasks import perform
+from .timing import Contender, finished
 from .workloads import WORKLOADS
 
-LETTER = Path(__file__).parents[1] / "data" / "letter.csv"
 LARGE_WORKLOADS = ("sift", "fashion", "blobs2", "blobs8", "blobs16", "blobs128", "blobs64-k100")
 CALLS = 200  # a call of microseconds is timed in a loop of so many
 
@@ -43,24 +38,21 @@ def compared(what, ours, other_name, other, goal):
 
 
 def seconds_of(prepare, job, is_right=lambda result: True):
-    timing = finished(Contender("a trial", prepare, lambda _, result: is_right(result)), job)
-    if not timing.findings:
-        raise AssertionError(f"cknn gave a wrong answer on {job}")
-    return timing.seconds
+    def examine(_, result):
+        if not is_right(result):
+            raise WrongAnswerError("wrong answer")
+
+    return finished(Contender("a trial", prepare, examine), job).seconds
 
 
-def labels_are_right(job, labels):
-    pairs = zip(reference.true_neighbors(job), labels[reference.sampled(job)], strict=True)
-    return all(reference.prediction_is_right(job, rows, label) for (_, rows), label in pairs)
-
-
-def letter():
-    table = np.loadtxt(LETTER, str, delimiter=",", skiprows=1)
-    X, (_, y) = table[:, :-1].astype("uint8"), np.unique(table[:, -1], return_inverse=True)
-    return Job(X[:16_000], y[:16_000], X[16_000:])
+def own_seconds(job, **settings):
+    return finished(races.ours(Truth(job), **settings), job).seconds
 
 
 def grid_search(job):
+    import sklearn.model_selection
+    import sklearn.neighbors
+
     ks = range(1, 51)
 
     def search(library, job, **settings):
@@ -94,21 +86,26 @@ def leave_one_out(job):
         job,
         agrees_with_predicting,
     )
-    searching = Ours(replace(job, queries=job.X, k=100, task="search")).time().seconds
+    searching = own_seconds(replace(job, queries=job.X, k=100, task="search"))
     yield compared("K = 1..100", choosing, "one search at K = 100", searching, 1.5)
 
 
 def few_queries(job):
+    import faiss
+
     ours = seconds_of(
         lambda job: partial(cknn.knn, job.queries, job.X, job.y, job.k),
         job,
-        partial(labels_are_right, job),
+        Truth(job).predictions_are_right,
     )
     theirs = seconds_of(lambda job: partial(faiss.knn, job.queries, job.X, job.k), job)
     yield compared(f"knn(), {job}", ours, "faiss.knn", theirs, 1)
 
 
 def one_row(job):
+    import sklearn.neighbors
+    from scipy.spatial import cKDTree
+
     def per_call(method_of, is_right=lambda result: True):
         def prepare(job):
             call = partial(method_of(), job.queries)
@@ -119,11 +116,11 @@ def one_row(job):
     def fitted(library):
         return library.KNeighborsClassifier(job.k).fit(job.X, job.y)
 
-    ours = per_call(lambda: fitted(cknn).predict, partial(labels_are_right, job))
+    ours = per_call(lambda: fitted(cknn).predict, Truth(job).predictions_are_right)
     theirs = per_call(lambda: fitted(sklearn.neighbors).predict)
     yield compared("predict, fitted on 150 x 4", ours, "scikit-learn", theirs, 1 / 40)
 
-    [truth] = reference.true_neighbors(job)
+    [truth] = Truth(job).neighbors
     ours = per_call(
         lambda: fitted(cknn).kneighbors, lambda found: np.array_equal(np.vstack(found), truth)
     )
@@ -145,8 +142,7 @@ def import_time(_):
 
 
 def threads(job):
-    ours = Ours(job)
-    one, two = (ours.time(n_jobs=count).seconds for count in (1, 2))
+    one, two = (own_seconds(job, n_jobs=count) for count in (1, 2))
     serial = 2 * two / one - 1  # Amdahl's law
     what = f"two threads ({one / two:.2f}x, serial share {serial:.1%})"
     yield compared(what, two, "one", one, 1 / 1.8)
@@ -154,6 +150,7 @@ def threads(job):
 
 def memory(job):
     def traced():
+        perform(cknn, job.head())  # so that no import is counted
         tracemalloc.start()
         model = cknn.KNeighborsClassifier(job.k, **job.parameters).fit(job.X, job.y)
         model.predict(job.queries)  # so that what is built on first use counts too
@@ -181,12 +178,12 @@ def memory(job):
 def growth(job):
     rows, queries = len(job.X) // 10, len(job.queries) // 10
     base = replace(job, X=job.X[:rows], y=job.y[:rows], queries=job.queries[:queries])
-    seconds = Ours(base).time().seconds
+    seconds = own_seconds(base)
     for what, larger, goal in [
         ("queries", replace(base, queries=job.queries), 11),
         ("rows", replace(job, queries=base.queries), 20),
     ]:
-        yield compared(f"10x the {what}", Ours(larger).time().seconds, str(base), seconds, goal)
+        yield compared(f"10x the {what}", own_seconds(larger), str(base), seconds, goal)
 
 
 def on(make, measure):

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+
+LETTER = Path(__file__).parents[1] / "data" / "letter.csv"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Job:
             "metric_params": others or None,
         }
 
+    @property
+    def by_radius(self):
+        return self.task in ("radius", "within")
+
     def map(self, change):
         """The same job, with `change` applied to the rows and to the queries."""
         return replace(self, X=change(self.X), queries=change(self.queries))
@@ -44,7 +51,7 @@ class Job:
 
     def __str__(self):
         rows, columns = self.X.shape
-        wanted = f"r={self.radius}" if self.task == "radius" else f"K={self.k}"
+        wanted = f"r={self.radius}" if self.by_radius else f"K={self.k}"
         return f"{rows:,} x {columns:,} {self.X.dtype}, {self.queries.shape[0]:,} q, {wanted}"
 
 
@@ -65,6 +72,17 @@ def blobs(rows, columns, queries, dtype="float32", spread=1.0, **question):
     return Job(points[:rows], labels[:rows], points[rows:], **question)
 
 
+def letter():
+    table = np.loadtxt(LETTER, str, delimiter=",", skiprows=1)
+    X, (_, y) = table[:, :-1].astype("uint8"), np.unique(table[:, -1], return_inverse=True)
+    return Job(X[:16_000], y[:16_000], X[16_000:])
+
+
+def self_join(job, k):
+    """The kNN graph of the job's rows."""
+    return replace(job, queries=job.X, k=k, task="graph")
+
+
 class NoDataError(Exception):
     """A job needs a real data set, and no folder was given."""
 
@@ -81,8 +99,13 @@ def real(folder, name, queries=None, **question):
         return Job(arrays["X_train"], arrays["y_train"], arrays["X_test"][:queries], **question)
 
 
+def sweep(name, values, make):
+    """A catalogue's entry for each value, named after it."""
+    return {f"{name}-{value}": partial(lambda value, _: make(value), value) for value in values}
+
+
 def chosen(catalogue, patterns, folder):
-    """The (name, job) pairs whose names match a pattern, less those that have no data."""
+    """The (name, entry) pairs whose names match a pattern, less those that have no data."""
     for name, make in catalogue.items():
         if any(fnmatch(name, pattern) for pattern in patterns):
             with suppress(NoDataError):

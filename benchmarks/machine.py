@@ -4,8 +4,10 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 CORES = len(os.sched_getaffinity(0))
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -14,17 +16,27 @@ AVX2_SETTINGS = {
     "OPENBLAS_CORETYPE": "Haswell",
     "FAISS_SIMD_LEVEL": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",  # the BLAS inside oneDAL
+    "ATEN_CPU_CAPABILITY": "avx2",  # torch's own kernels
+    "ONEDNN_MAX_CPU_ISA": "AVX2",  # torch's int8 product
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
-PACKAGES = (
-    "numpy",
-    "scikit-learn",
-    "scikit-learn-intelex",
-    "faiss-cpu",
-    "scipy",
-    "pykdtree",
-    "pynanoflann",
-)
+
+
+class Library(NamedTuple):
+    package: str
+    module: str
+
+
+LIBRARIES = {
+    "scikit-learn": Library("scikit-learn", "sklearn.neighbors"),
+    "oneDAL": Library("scikit-learn-intelex", "sklearnex.neighbors"),
+    "Faiss": Library("faiss-cpu", "faiss"),
+    "torch": Library("torch", "torch"),
+    "SciPy": Library("scipy", "scipy.spatial"),
+    "pykdtree": Library("pykdtree", "pykdtree.kdtree"),
+    "quitefastmst": Library("quitefastmst", "quitefastmst"),
+    "sparse_dot_topn": Library("sparse-dot-topn", "sparse_dot_topn"),
+}
 
 
 def cpu(field):
@@ -55,19 +67,28 @@ def configure(avx2):
         os.environ.update(AVX2_SETTINGS)
 
 
-def describe():
-    """What the loaded libraries say of themselves. Stops if one of them is held back."""
-    import faiss
+def describe(peers):
+    """Loads the peers, for every fork to inherit, and returns what they say of themselves.
+
+    Stops if one of them is held back.
+    """
     from threadpoolctl import threadpool_info
 
     import cknn._core
 
+    loaded = {name: import_module(LIBRARIES[name].module) for name in peers}
+    packages = ["numpy", *(LIBRARIES[name].package for name in peers)]
     lines = [
         f"{cpu('model name')}, {CORES} cores",
-        ", ".join(f"{name} {version(name)}" for name in PACKAGES),
-        f"cknn {cknn.__version__} runs {cknn._core.ISA}, Faiss {faiss.SIMDConfig.get_level_name()}",
-        f"oneDAL runs {onedal_instruction_set()}, its own choice for this CPU",
+        ", ".join(f"{name} {version(name)}" for name in packages),
+        f"cknn {cknn.__version__} runs {cknn._core.ISA}",
     ]
+    if faiss := loaded.get("Faiss"):
+        lines.append(f"Faiss runs {faiss.SIMDConfig.get_level_name()}")
+    if torch := loaded.get("torch"):
+        lines.append(f"torch runs {torch.backends.cpu.get_cpu_capability()}")
+    if "oneDAL" in loaded:
+        lines.append(f"oneDAL runs {onedal_instruction_set()}, its own choice for this CPU")
     wanted = os.environ["OPENBLAS_CORETYPE"]
     for pool in threadpool_info():
         owner = Path(pool["filepath"]).parent.name.removesuffix(".libs")

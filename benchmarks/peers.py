@@ -1,21 +1,18 @@
-"""The other libraries, in every configuration that might be their best.
+"""The other libraries' searches, in every configuration that might be their best.
 
 Each gets all cores and rows that are already of its own type. Those with no vote only search.
+A function here takes a job and returns the call to time. It imports its own library, so that a run
+loads only the peers that it races.
 """
 
 import warnings
 from functools import partial
+from importlib import import_module
 
-import faiss
 import numpy as np
-import pykdtree.kdtree
-import pynanoflann
-import sklearn.neighbors
-import sklearnex.neighbors
 from scipy.sparse import issparse
-from scipy.spatial import cKDTree
 
-from .machine import CORES
+from .machine import CORES, LIBRARIES
 from .tasks import perform
 from .timing import Contender
 
@@ -23,19 +20,30 @@ from .timing import Contender
 EUCLIDEAN = {"euclidean", "sqeuclidean", "cosine"}
 POWERS = {**dict.fromkeys(EUCLIDEAN, 2), "manhattan": 1, "chebyshev": np.inf, "minkowski": None}
 FAISS_METRICS = {
-    "euclidean": faiss.METRIC_L2,
-    "sqeuclidean": faiss.METRIC_L2,
-    "cosine": faiss.METRIC_INNER_PRODUCT,
-    "manhattan": faiss.METRIC_L1,
-    "chebyshev": faiss.METRIC_Linf,
-    "minkowski": faiss.METRIC_Lp,
-    "jaccard": faiss.METRIC_Jaccard,
-    "nan_euclidean": faiss.METRIC_NaNEuclidean,
+    "euclidean": "METRIC_L2",
+    "sqeuclidean": "METRIC_L2",
+    "cosine": "METRIC_INNER_PRODUCT",
+    "manhattan": "METRIC_L1",
+    "chebyshev": "METRIC_Linf",
+    "minkowski": "METRIC_Lp",
+    "jaccard": "METRIC_Jaccard",
+    "nan_euclidean": "METRIC_NaNEuclidean",
 }
+KD_TREE_METRICS = {"euclidean", "manhattan", "chebyshev", "minkowski"}  # scikit-learn's
+BALL_TREE_METRICS = KD_TREE_METRICS | {
+    "seuclidean",
+    "mahalanobis",
+    "hamming",
+    "jaccard",
+    "haversine",
+}
+FAISS_BLAS_VALUES = 128_000  # from so many values in the queries, Faiss uses BLAS unasked
 PYKDTREE_MOST_COLUMNS = 127  # it refuses more
+QUITEFASTMST_COLUMNS = range(2, 21)  # where it has a tree
+TORCH_BATCH, TORCH_GROUP = 256, 64
 TREES_FIRST_COLUMNS = 10  # only sets the order of the trials
 
-warnings.filterwarnings("ignore", module="pynanoflann|sklearn")  # advice on their own speed
+warnings.filterwarnings("ignore", module="sklearn")  # advice on its own speed
 
 
 def floats(job):
@@ -57,52 +65,106 @@ def wanted(job):
 
 
 def estimator(library, algorithm, job):
-    only_float64 = library is sklearn.neighbors and algorithm != "brute"
+    only_float64 = library == "scikit-learn" and algorithm != "brute"
     job = job.astype("float64") if only_float64 else floats(job)
     if job.metric == "jaccard" and algorithm == "brute":
         job = job.astype(bool)
-    return partial(perform, library, job, algorithm=algorithm, n_jobs=-1)
+    module = import_module(LIBRARIES[library].module)
+    return lambda: (job, *perform(module, job, algorithm=algorithm, n_jobs=-1))
 
 
 def faiss_knn(always_blas, job):
+    import faiss
+
     if always_blas:
         faiss.cvar.distance_compute_blas_threshold = 0
     job = job.astype("float32")
+    metric = getattr(faiss, FAISS_METRICS[job.metric])
 
     def run():
         X, queries = job.X, job.queries
         if job.metric == "cosine":  # a query's length does not change its neighbours
             X = X.copy()
             faiss.normalize_L2(X)
-        if job.task == "radius":
+        if job.by_radius:
             index = faiss.IndexFlatL2(X.shape[1])
             index.add(X)
             return index.range_search(queries, job.radius**2)
-        return faiss.knn(queries, X, wanted(job), FAISS_METRICS[job.metric], job.parameters["p"])
+        return faiss.knn(queries, X, wanted(job), metric, job.parameters["p"])
 
     return run
 
 
 def faiss_bits(job):
+    import faiss
+
     job = job.map(partial(np.packbits, axis=1))
     return partial(faiss.knn_hamming, job.queries, job.X, job.k)
 
 
+def torch_bytes(job):
+    """Ranks rows by |x|² - 2 q·x, with the products in int8.
+
+    The K least of a line of that table lie in the K groups whose minima are least, and opening
+    only those groups is quicker than ``topk`` on the whole line.
+    """
+    import torch
+
+    n_rows, k = len(job.X), wanted(job)
+    n_groups = -(-n_rows // TORCH_GROUP)
+    if job.X.dtype == np.uint8:
+        job = job.map(lambda rows: (rows ^ 128).view("int8"))  # each value less 128
+    X = torch.from_numpy(np.pad(job.X, [(0, -n_rows % TORCH_GROUP), (0, 0)]))
+    queries = torch.from_numpy(job.queries)
+
+    def run():
+        blocks = (block.int() for block in X.split(1024))
+        norms = torch.cat([block.mul_(block).sum(1, dtype=torch.int32) for block in blocks])
+        norms[n_rows:] = torch.iinfo(torch.int32).max  # the padding is never near
+        table = torch.empty((TORCH_BATCH, len(X)), dtype=torch.int32)
+        scores, rows = [], []
+        for batch in queries.split(TORCH_BATCH):
+            lines = torch._int_mm(batch, X.T, out=table[: len(batch)])
+            groups = torch.add(norms, lines, alpha=-2, out=lines).view(-1, n_groups, TORCH_GROUP)
+            best = groups.amin(2).topk(min(k, n_groups), largest=False, sorted=False).indices
+            opened = groups.gather(1, best[:, :, None].expand(-1, -1, TORCH_GROUP))
+            least, places = opened.flatten(1).topk(k, largest=False)
+            scores.append(least)
+            rows.append(best.gather(1, places // TORCH_GROUP) * TORCH_GROUP + places % TORCH_GROUP)
+        return torch.cat(scores).numpy(), torch.cat(rows).numpy()
+
+    return run
+
+
+def sparse_product(job):
+    from sklearn.preprocessing import normalize
+    from sparse_dot_topn import sp_matmul_topn
+
+    job = floats(job)
+    return lambda: sp_matmul_topn(
+        normalize(job.queries), normalize(job.X).T.tocsr(), wanted(job), n_threads=CORES
+    )
+
+
 def scipy_tree(balanced, job):
+    from scipy.spatial import cKDTree
+
     job = job.astype("float64")
     p = POWERS[job.metric] or job.options["p"]
 
     def run():
         points = as_euclidean(job)
         tree = cKDTree(points.X, balanced_tree=balanced, compact_nodes=balanced)
-        if job.task == "radius":
-            return tree.query_ball_point(points.queries, job.radius, p, workers=CORES)
+        if job.by_radius:
+            return None, tree.query_ball_point(points.queries, job.radius, p, workers=CORES)
         return tree.query(points.queries, wanted(job), p=p, workers=CORES)
 
     return run
 
 
 def scipy_pairs(job):
+    from scipy.spatial import cKDTree
+
     job = job.astype("float64")
     return lambda: cKDTree(job.queries).sparse_distance_matrix(
         cKDTree(job.X), job.radius, output_type="ndarray"
@@ -110,67 +172,119 @@ def scipy_pairs(job):
 
 
 def pykdtree_tree(job):
+    from pykdtree.kdtree import KDTree
+
     job = floats(job)
 
     def run():
         points = as_euclidean(job)
-        return pykdtree.kdtree.KDTree(points.X).query(points.queries, wanted(job), sqr_dists=True)
+        return KDTree(points.X, leafsize=32).query(points.queries, wanted(job), sqr_dists=True)
 
     return run
 
 
-def nanoflann_tree(job):
-    job = floats(job)
+def quitefastmst_tree(job, threads=CORES):
+    import quitefastmst
+
+    quitefastmst.omp_set_num_threads(threads)
+    job = job.astype("float64")
 
     def run():
         points = as_euclidean(job)
-        tree = pynanoflann.KDTree(wanted(job), metric="l2" if job.metric in EUCLIDEAN else "l1")
-        tree.fit(points.X)
-        if job.task == "radius":
-            return tree.radius_neighbors(points.queries, job.radius, n_jobs=CORES)
-        return tree.kneighbors(points.queries, n_jobs=CORES)
+        queries = None if job.task == "graph" else points.queries
+        return quitefastmst.knn_euclid(points.X, job.k, queries, squared=True)
 
     return run
 
 
-def peers(job, libraries):
-    """Every configuration of the named libraries that can do the job, likely winners first."""
-    metric, dense, by_radius = job.metric, not issparse(job.X), job.task == "radius"
+# The readers below take the row numbers of some queries out of a result. They are not timed.
+
+
+def read_pair(job, result, numbers):
+    """From (distances, row numbers)."""
+    return [np.ravel(result[1][number]) for number in numbers]
+
+
+def read_estimator(_, result, numbers):
+    job, model, answer = result
+    if job.task == "graph":
+        return [answer[number].indices for number in numbers]
+    if job.task == "search" or job.by_radius:
+        return read_pair(job, answer, numbers)
+    return model.kneighbors(job.queries[numbers], return_distance=False)
+
+
+def read_faiss(job, result, numbers):
+    if not job.by_radius:
+        return read_pair(job, result, numbers)
+    starts, _, rows = result
+    return [rows[starts[number] : starts[number + 1]] for number in numbers]
+
+
+def read_scipy_pairs(job, pairs, numbers):
+    return [pairs["j"][pairs["i"] == number] for number in numbers]
+
+
+def read_sparse_product(job, products, numbers):
+    """It leaves out the rows that share no column with a query. They tie, so any of them do."""
+    k = wanted(job)
+    found = (products[number].indices for number in numbers)
+    return [np.append(rows, np.setdiff1d(np.arange(k), rows))[:k] for rows in found]
+
+
+def peer(name, prepare, truth, read=read_pair):
+    """A contender whose row numbers are held against the reference's."""
+    return Contender(
+        name, prepare, lambda job, result: truth.check_rows(read(job, result, truth.numbers))
+    )
+
+
+def peers(job, truth):
+    """Every configuration that can do the job, likely winners first."""
+    metric, dense, columns = job.metric, not issparse(job.X), job.X.shape[1]
     unweighted = dense and "w" not in job.options
     is_norm = job.options.get("p", 2) >= 1
     # These libraries have no targets or labels: they count only where a search is the bulk of it.
-    bare = unweighted and job.task not in ("regress", "predict_proba") and job.y.dtype.kind != "U"
-    onedal = unweighted and is_norm and not by_radius and metric in POWERS.keys() - {"sqeuclidean"}
-    small_batch = np.prod(job.queries.shape) < faiss.cvar.distance_compute_blas_threshold
-    pykdtree_can = bare and not by_radius and job.X.shape[1] <= PYKDTREE_MOST_COLUMNS
+    only_search = job.task not in ("regress", "predict_proba") and job.y.dtype.kind != "U"
+    bare = unweighted and only_search
+    euclidean = bare and metric in EUCLIDEAN
+    nearest = euclidean and not job.by_radius
+    small_batch = job.queries.size < FAISS_BLAS_VALUES
+    faiss = bare and metric in FAISS_METRICS and (small_batch or not euclidean)
+    torch = nearest and metric != "cosine" and job.X.dtype in (np.uint8, np.int8)
+    sparse_cosine = not dense and only_search and not job.by_radius and metric == "cosine"
+    onedal = (
+        unweighted and is_norm and not job.by_radius and metric in POWERS.keys() - {"sqeuclidean"}
+    )
     scipy = bare and is_norm and metric in POWERS
 
-    def scikit_learn(algorithm):
-        able = dense and is_norm and metric in sklearn.neighbors.VALID_METRICS[algorithm]
-        able = algorithm == "brute" or (able and (unweighted or algorithm == "ball_tree"))
-        return f"scikit-learn {algorithm}", partial(estimator, sklearn.neighbors, algorithm), able
+    def entry(name, prepare, able, read=read_pair):
+        return peer(name, prepare, truth, read) if able else None
 
-    intelex = partial(estimator, sklearnex.neighbors)
+    def estimator_entry(library, algorithm, able):
+        prepare = partial(estimator, library, algorithm)
+        return entry(f"{library} {algorithm}", prepare, able, read_estimator)
+
     scans = [
-        ("Faiss BLAS", partial(faiss_knn, True), bare and metric in EUCLIDEAN and small_batch),
-        ("Faiss", partial(faiss_knn, False), bare and metric in FAISS_METRICS),
-        ("Faiss bits", faiss_bits, metric == "hamming" and job.X.dtype == bool),
-        ("oneDAL brute", partial(intelex, "brute"), onedal),
-        scikit_learn("brute"),
+        entry("torch int8", torch_bytes, torch),
+        entry("sparse_dot_topn", sparse_product, sparse_cosine, read_sparse_product),
+        entry("Faiss BLAS", partial(faiss_knn, True), euclidean, read_faiss),
+        entry("Faiss", partial(faiss_knn, False), faiss, read_faiss),
+        entry("Faiss bits", faiss_bits, metric == "hamming" and job.X.dtype == bool),
+        estimator_entry("oneDAL", "brute", onedal),  # its kd_tree misses neighbours
+        estimator_entry("scikit-learn", "brute", True),
     ]
     trees = [
-        ("pykdtree", pykdtree_tree, pykdtree_can and metric in EUCLIDEAN),
-        ("oneDAL kd_tree", partial(intelex, "kd_tree"), onedal and metric == "euclidean"),
-        ("SciPy midpoint", partial(scipy_tree, False), scipy),
-        ("SciPy median", partial(scipy_tree, True), scipy),
-        ("SciPy pairs", scipy_pairs, scipy and by_radius),
-        ("pynanoflann", nanoflann_tree, bare and metric in EUCLIDEAN | {"manhattan"}),
-        scikit_learn("kd_tree"),
-        scikit_learn("ball_tree"),
+        entry("quitefastmst", quitefastmst_tree, nearest and columns in QUITEFASTMST_COLUMNS),
+        entry("pykdtree", pykdtree_tree, nearest and columns <= PYKDTREE_MOST_COLUMNS),
+        entry("SciPy midpoint", partial(scipy_tree, False), scipy),
+        entry("SciPy median", partial(scipy_tree, True), scipy),
+        entry("SciPy pairs", scipy_pairs, scipy and job.by_radius, read_scipy_pairs),
+        estimator_entry(
+            "scikit-learn", "kd_tree", unweighted and is_norm and metric in KD_TREE_METRICS
+        ),
+        estimator_entry(
+            "scikit-learn", "ball_tree", dense and is_norm and metric in BALL_TREE_METRICS
+        ),
     ]
-    entries = trees + scans if job.X.shape[1] <= TREES_FIRST_COLUMNS else scans + trees
-    return [
-        Contender(name, prepare)
-        for name, prepare, able in entries
-        if able and name.split()[0] in libraries
-    ]
+    return list(filter(None, trees + scans if columns <= TREES_FIRST_COLUMNS else scans + trees))

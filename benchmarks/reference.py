@@ -4,13 +4,26 @@ A distance takes `rows`, the transposed training array, and one query. The built
 arrays from left to right, and so in column order.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import issparse
 
-SAMPLE_VALUES = 4e8  # how many values the reference may read for one job
+SAMPLE_VALUES = 2e8  # how many values the reference may read for one job
+COLUMN_COST, SPARSE_COST = (
+    2_000,
+    10,
+)  # a step of the loop over columns, and a sparse entry, in values
 FEWEST_SAMPLED, MOST_SAMPLED = 10, 100
 # NumPy's pow and sin may round otherwise than the C library's. All else must agree bit for bit.
 TOLERANCES = {"minkowski": 1e-13, "haversine": 1e-13}
+PREDICTIONS = ("predict", "predict_proba", "regress")
+PEER_ROUNDING = 16 * float(np.finfo("float32").eps)
+PEER_MOST_ERROR = 0.01  # a row this much too far is a miss, even where rounding explains it
+
+
+class WrongAnswerError(Exception):
+    """A timed answer is not the reference's."""
 
 
 def gaps(rows, query):
@@ -86,49 +99,54 @@ DISTANCES = {
 
 def sampled(job):
     """The numbers of the queries to check."""
-    count = int(np.clip(SAMPLE_VALUES / job.X.size, FEWEST_SAMPLED, MOST_SAMPLED))
+    cost = SPARSE_COST * job.X.nnz if issparse(job.X) else job.X.size + COLUMN_COST * job.X.shape[1]
+    count = int(np.clip(SAMPLE_VALUES / cost, FEWEST_SAMPLED, MOST_SAMPLED))
     return np.random.default_rng(0).permutation(job.queries.shape[0])[:count]
 
 
-def distances_of_counts(job, queries):
-    """Sparse rows hold whole numbers, whose sums are exact in any order."""
-    aa = np.asarray(job.X.multiply(job.X).sum(axis=1)).ravel()
-    for query in queries.toarray():
-        ab, bb = job.X @ query, query @ query
-        yield angular(ab, aa, bb) if job.metric == "cosine" else np.sqrt(aa - 2 * ab + bb)
+def sparse_distances(job, queries):
+    """SciPy's product with a vector adds a row's entries from left to right."""
+    X, queries = (rows.astype("float64").sorted_indices() for rows in (job.X, queries))
+    ones = np.ones(X.shape[1])
+    aa = X.power(2) @ ones
+    for query in queries:
+        if job.metric == "cosine":
+            yield angular(X @ query.toarray()[0], aa, query.power(2) @ ones)
+        else:
+            yield np.sqrt((X - query[np.zeros(X.shape[0], int)]).power(2) @ ones)
 
 
 def distances_to_all_rows(job, queries):
     if issparse(job.X):
-        return distances_of_counts(job, queries)
+        return sparse_distances(job, queries)
     rows = np.ascontiguousarray(job.X.T).astype("float64", copy=False)
     return (DISTANCES[job.metric](rows, q, **job.options) for q in queries.astype("float64"))
 
 
-def true_neighbors(job):
-    """(distances, row numbers) for each sampled query, in order of both."""
-    numbers, found = sampled(job), []
+def true_neighbors(job, numbers):
+    """(distances, row numbers) for each of these queries, in order of both."""
+    found = []
     for number, row in zip(numbers, distances_to_all_rows(job, job.queries[numbers]), strict=True):
         if job.task == "graph":
             row[number] = np.inf
-        count = np.sum(row <= job.radius) if job.task == "radius" else job.k
+        count = np.sum(row <= job.radius) if job.by_radius else job.k
         near = np.flatnonzero(row <= np.partition(row, count - 1)[count - 1])
         near = near[np.argsort(row[near], kind="stable")][:count]
         found.append((row[near], near))
     return found
 
 
-def observed(job, model, answer):
-    """(distances, row numbers, prediction) for each sampled query, as cknn gave them."""
-    numbers = sampled(job)
+def observed(job, numbers, model, answer):
+    """(distances, row numbers) for each of these queries, as cknn gave them."""
     if job.task == "graph":
         lines = [slice(*answer.indptr[number : number + 2]) for number in numbers]
-        return [(answer.data[line], answer.indices[line], None) for line in lines]
-    if job.task in ("search", "radius"):
-        return [(answer[0][number], answer[1][number], None) for number in numbers]
-    # A label can be right by luck. The whole batch is searched again, to take the timed path.
-    distances, indices = model.kneighbors(job.queries)
-    return list(zip(distances[numbers], indices[numbers], answer[numbers], strict=True))
+        return [(answer.data[line], answer.indices[line]) for line in lines]
+    if job.task == "within":
+        return [(None, answer[1][number]) for number in numbers]
+    if job.task in PREDICTIONS:
+        # A label can be right by luck. The whole batch is searched again, to take the timed path.
+        answer = model.kneighbors(job.queries)
+    return [(answer[0][number], answer[1][number]) for number in numbers]
 
 
 def prediction_is_right(job, indices, prediction):
@@ -141,14 +159,67 @@ def prediction_is_right(job, indices, prediction):
     return prediction == labels[votes.argmax()]
 
 
-def check(job, truth, observations):
-    """Raise unless every sampled answer is the reference's."""
-    tolerance = TOLERANCES.get(job.metric, 0)
-    for number, expected, seen in zip(sampled(job), truth, observations, strict=True):
-        distances, indices, prediction = seen
-        if not (
-            np.array_equal(indices, expected[1])
-            and np.allclose(distances, expected[0], rtol=tolerance, atol=0)
-            and (prediction is None or prediction_is_right(job, indices, prediction))
-        ):
-            raise AssertionError(f"query {number}: cknn gave {seen}, the reference {expected}")
+def peer_slack(job, query, distance):
+    """How far float32 arithmetic may move a distance of this size."""
+    if job.metric in ("euclidean", "sqeuclidean"):
+        # The scans work out |x|² + |q|² - 2 q·x, whose error grows with the lengths.
+        query = query.toarray() if issparse(query) else query
+        square = distance**2 if job.metric == "euclidean" else distance
+        error = PEER_ROUNDING * (np.sum(query.astype("float64") ** 2) + square)
+        slack = np.sqrt(square + error) - distance if job.metric == "euclidean" else error
+    else:
+        slack = PEER_ROUNDING * (1 + distance)
+    return min(slack, PEER_MOST_ERROR * distance)
+
+
+class Truth:
+    """The reference's neighbours for a sample of a job's queries, and the checks against them."""
+
+    def __init__(self, job):
+        self.job = job
+        self.numbers = sampled(job)
+        self.neighbors = true_neighbors(job, self.numbers)
+
+    def predictions_are_right(self, predictions):
+        pairs = zip(self.neighbors, predictions[self.numbers], strict=True)
+        return all(prediction_is_right(self.job, rows, value) for (_, rows), value in pairs)
+
+    def check_exact(self, model, answer):
+        """Raise unless cknn's neighbours, distances and predictions are the reference's."""
+        job, tolerance = self.job, TOLERANCES.get(self.job.metric, 0)
+        observations = observed(job, self.numbers, model, answer)
+        for number, expected, seen in zip(self.numbers, self.neighbors, observations, strict=True):
+            distances, rows = seen
+            if distances is None:
+                right = np.array_equal(np.sort(rows), np.sort(expected[1]))
+            else:
+                right = np.array_equal(rows, expected[1]) and np.allclose(
+                    distances, expected[0], rtol=tolerance, atol=0
+                )
+            if not right:
+                raise WrongAnswerError(f"query {number} gave {seen}, the reference {expected}")
+        if job.task in PREDICTIONS and not self.predictions_are_right(answer):
+            raise WrongAnswerError("the neighbours are right, but a prediction is not")
+
+    def check_rows(self, found):
+        """Raise unless a peer found the right rows, but for ties and rounding."""
+        cases = zip(self.numbers, self.neighbors, found, strict=True)
+        wrong = sum(not self.rows_are_right(number, *true, rows) for number, true, rows in cases)
+        if wrong:
+            raise WrongAnswerError(f"wrong neighbours for {wrong} of {len(self.numbers)} queries")
+
+    def rows_are_right(self, number, true_distances, true_rows, rows):
+        """A row may be missing or extra only if it lies at the edge of the neighbourhood."""
+        job, rows = self.job, np.asarray(rows, "int64")
+        if job.task == "graph":  # most peers find K + 1 rows, of which the query is usually one
+            rows = rows[rows != number][: job.k]
+        valid = np.unique(rows[(rows >= 0) & (rows < job.X.shape[0])])
+        if len(valid) != len(rows) or not (job.by_radius or len(rows) == job.k):
+            return False
+        query = job.queries[[number]]
+        disputed = true_distances[~np.isin(true_rows, rows)]
+        if len(extra := np.setdiff1d(rows, true_rows)):
+            [distances] = distances_to_all_rows(replace(job, X=job.X[extra]), query)
+            disputed = np.append(disputed, distances)
+        edge = job.radius if job.by_radius else true_distances[-1]
+        return np.all(abs(disputed - edge) <= peer_slack(job, query, edge))

@@ -4,8 +4,6 @@ import math
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from matplotlib.figure import Figure
-
 
 class Result(NamedTuple):
     name: str
@@ -46,6 +44,8 @@ def summarise(results):
 
 
 def draw(results, path):
+    from matplotlib.figure import Figure
+
     results = sorted(results, key=lambda result: result.ratio)
     figure = Figure(figsize=(8, 1.2 + 0.28 * len(results)), layout="constrained")
     ax = figure.subplots()

@@ -1,11 +1,10 @@
 """Awkward data, and sweeps of one size at a time. ``SHAPES[name](folder)`` makes a job."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from .jobs import Job, blobs, drawn, real
+from .jobs import Job, blobs, drawn, real, sweep
 
 ROWS, QUERIES = 50_000, 2_000
 
@@ -19,6 +18,17 @@ def dominant_column(columns):
         return points
 
     return drawn(draw, ROWS, QUERIES, "float64")
+
+
+def few_dominate(columns):
+    """A narrow unscaled table: three columns of large, skewed values beside some small ones."""
+
+    def draw(rng, count):
+        points = rng.standard_normal((count, columns))
+        points[:, 1:4] = rng.lognormal(0, 0.5, (count, 3)) * [1_000, 300, 100]
+        return points
+
+    return drawn(draw, 2 * ROWS, 10 * QUERIES, "float64")
 
 
 def one_hot(measured):
@@ -149,13 +159,9 @@ def nearly_all_equal(columns):
     return drawn(draw, 4 * ROWS, QUERIES)
 
 
-def sweep(name, values, make):
-    """A job for each value, named after it."""
-    return {f"{name}-{value}": partial(lambda value, _: make(value), value) for value in values}
-
-
 SHAPES = {
     **sweep("dominant-column", [12, 100], dominant_column),
+    **sweep("few-dominate", [4, 7, 10], few_dominate),
     "one-hot": lambda _: one_hot(measured=0),
     "one-hot-mixed": lambda _: one_hot(measured=4),
     "one-hot-unseen": lambda _: unseen_category(),

@@ -1,73 +1,92 @@
-"""The four suites. Each takes the command line's arguments and prints its tables."""
+"""The suites. Each takes the command line's arguments and prints its tables."""
 
 import math
 
 from . import report
+from .cliffs import CLIFFS
 from .features import FEATURES
 from .goals import CHOOSING_K, OVERHEADS
 from .jobs import chosen
-from .ours import Ours
-from .peers import peers
+from .races import Race, against_peers, ours
+from .reference import Truth
 from .report import duration, times
 from .shapes import SHAPES
-from .timing import fastest, limit_to_beat
+from .timing import fastest, finished, limit_to_beat
 from .workloads import WORKLOADS
 
 ENGINES = ("brute", "kd_tree")
-FIRST_GUESS = 10  # the peers' first allowance, as a multiple of cknn's time
+FIRST_GUESS = 10  # the rivals' first allowance, as a multiple of cknn's time
 
 
-def engine_cells(ours, auto):
+def engine_cells(job, auto):
     """Each engine's time when forced, and what choosing automatically costs over the best."""
-    limit = limit_to_beat(2 * auto.seconds)  # longer than a peer gets, to show the near misses
-    forced = [ours.time(limit, algorithm=engine).seconds for engine in ENGINES]
-    return [*map(duration, forced), times(auto.seconds / min(auto.seconds, *forced))]
+    limit = limit_to_beat(2 * auto)  # longer than a peer gets, to show the near misses
+    truth = Truth(job)
+    forced = [finished(ours(truth, algorithm=engine), job, limit).seconds for engine in ENGINES]
+    return [*map(duration, forced), times(auto / min(auto, *forced))]
 
 
-def race(catalogue, arguments, with_engines=False):
-    """Print cknn against the fastest peer on each job."""
-    engine_headings = [*ENGINES, "auto / best"] if with_engines else []
-    peer_headings = ["fastest peer", "its time", "ratio"] if arguments.peers else []
-    report.heading("job", "data", "cknn", "engine", *engine_headings, *peer_headings)
-    results, crashes = [], []
-    for name, job in chosen(catalogue, arguments.only, arguments.data):
-        ours = Ours(job)
-        auto = ours.time()
-        cells = [name, str(job), duration(auto.seconds), auto.name]
+def verdict(met):
+    return "yes" if met else "**no**"
+
+
+def run_races(catalogue, arguments, with_engines=False, with_goals=False):
+    """Print cknn against its fastest rival on each line. A bare job is raced against all peers."""
+    headings = ["job", "data", "cknn"]
+    if with_engines:
+        headings += [*ENGINES, "auto / best"]
+    if arguments.peers or with_goals:
+        headings += ["fastest rival", "its time", "ratio"]
+    if with_goals:
+        headings += ["goal", "met"]
+    report.heading(*headings)
+    results, failures = [], []
+    for name, entry in chosen(catalogue, arguments.only, arguments.data):
+        race = entry if isinstance(entry, Race) else against_peers(entry)
+        seconds = finished(race.ours, race.job).seconds
+        cells = [name, str(race.job), duration(seconds)]
         if with_engines:
-            cells += engine_cells(ours, auto)
-        best, crashed = fastest(peers(job, arguments.peers), job, FIRST_GUESS * auto.seconds)
-        crashes += [f"{peer} on {name}" for peer in crashed]
+            cells += engine_cells(race.job, seconds)
+        rivals = [rival for rival in race.rivals if rival.library in ("cknn", *arguments.peers)]
+        best, failed = fastest(rivals, race.job, FIRST_GUESS * seconds)
+        failures += [f"- {timing.name} on {name}: {timing.fault}" for timing in failed]
         if math.isfinite(best.seconds):
-            results.append(report.Result(name, best.name, best.seconds / auto.seconds))
-            cells += [best.name, duration(best.seconds), times(results[-1].ratio)]
-        report.line(*cells)
+            ratio = best.seconds / seconds
+            results.append(report.Result(name, best.name, ratio))
+            cells += [best.name, duration(best.seconds), times(ratio)]
+            if with_goals and race.goal:
+                cells += [times(race.goal), verdict(ratio >= race.goal)]
+        report.line(*cells, *[""] * (len(headings) - len(cells)))
     if results:
         report.summarise(results)
         if arguments.chart:
             report.draw(results, arguments.chart)
-    if crashes:
-        print(f"\nFailed: {', '.join(crashes)}.")
+    if failures:
+        print("\nDisqualified:", *failures, sep="\n")
 
 
 def against_goals(catalogue, arguments):
     report.heading("name", "what", "cknn", "against", "cknn / that", "at most", "met")
     for name, figures in chosen(catalogue, arguments.only, arguments.data):
-        for what, ours, other, ratio, goal in figures:
-            met = "yes" if ratio <= goal else "**no**"
-            report.line(name, what, ours, other, f"{ratio:.3g}", f"{goal:.3g}", met)
+        for what, own, other, ratio, goal in figures:
+            cells = f"{ratio:.3g}", f"{goal:.3g}", verdict(ratio <= goal)
+            report.line(name, what, own, other, *cells)
 
 
 def workloads(arguments):
-    race(WORKLOADS, arguments)
+    run_races(WORKLOADS, arguments)
+
+
+def cliffs(arguments):
+    run_races(CLIFFS, arguments, with_goals=True)
 
 
 def shapes(arguments):
-    race(SHAPES, arguments, with_engines=True)
+    run_races(SHAPES, arguments, with_engines=True)
 
 
 def features(arguments):
-    race(FEATURES, arguments)
+    run_races(FEATURES, arguments)
     print()
     against_goals(CHOOSING_K, arguments)
 

@@ -26,12 +26,20 @@ def radius(library, job, **settings):
     return model, model.radius_neighbors(job.queries)
 
 
+def within(library, job, **settings):
+    """A radius search for row numbers alone."""
+    model = library.NearestNeighbors(radius=job.radius, **settings).fit(job.X)
+    return model, (None, model.radius_neighbors(job.queries, return_distance=False))
+
+
 def graph(library, job, **settings):
     model = library.NearestNeighbors(n_neighbors=job.k, **settings).fit(job.X)
     return model, model.kneighbors_graph(mode="distance")
 
 
-TASKS = {task.__name__: task for task in (predict, predict_proba, regress, search, radius, graph)}
+TASKS = {
+    task.__name__: task for task in (predict, predict_proba, regress, search, radius, within, graph)
+}
 
 
 def perform(library, job, **settings):

@@ -6,6 +6,7 @@ stopped in the middle of compiled code. The parent itself never runs a search.
 
 import math
 import multiprocessing
+import re
 import signal
 import sys
 import time
@@ -13,8 +14,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .reference import WrongAnswerError
+
 RUNS = 3
-LEAST_SECONDS = 0.03  # quicker jobs are repeated until they fill this, to steady their best time
+LEAST_SECONDS = 0.1  # quicker jobs are repeated until they fill this, to steady their best time
 MOST_SECONDS = 15  # a run this long is steady, and is not repeated
 PAUSE_SECONDS = 0.02
 WARM_UP_SECONDS = 10
@@ -25,18 +28,26 @@ COLD_SECONDS_PER_VALUE = 1e-8  # the first run gets longer, since it works in fr
 
 
 class Contender(NamedTuple):
-    """``prepare(job)`` does what is not timed, and returns the call that is."""
+    """One library's way of doing a job. The first word of its name is the library's.
+
+    ``prepare(job)`` does what is not timed, and returns the call that is. ``examine(job, result)``
+    raises `WrongAnswerError` if that call's result is wrong, and may return findings to bring back.
+    """
 
     name: str
     prepare: Callable
-    examine: Callable = lambda job, result: None  # what to bring back from the last run
+    examine: Callable
+
+    @property
+    def library(self):
+        return re.split("[ ,]", self.name)[0]
 
 
 class Timing(NamedTuple):
     name: str
-    seconds: float  # infinite if no run finished
+    seconds: float = math.inf  # infinite if no run finished with a right answer
     findings: Any = None
-    crashed: bool = False
+    fault: str = ""
 
 
 def alarm(seconds):
@@ -58,11 +69,16 @@ def measure(contender, job, limit, pipe):
         result = run()
         seconds = time.perf_counter() - start
         alarm(0)
+        if not runs:  # before any time is sent, since a later run may be stopped
+            try:
+                findings = contender.examine(job, result)
+            except WrongAnswerError as error:
+                pipe.send(Timing(contender.name, fault=str(error)))
+                return
         spent, runs = spent + seconds, runs + 1
         if seconds < best:
             best = seconds
-            pipe.send(Timing(contender.name, best))
-    pipe.send(Timing(contender.name, best, contender.examine(job, result)))
+            pipe.send(Timing(contender.name, best, findings))
 
 
 def timed(contender, job, limit=0.0):
@@ -74,12 +90,22 @@ def timed(contender, job, limit=0.0):
     child = context.Process(target=measure, args=(contender, job, limit, writer))
     child.start()
     writer.close()
-    timing = Timing(contender.name, math.inf)
+    timing = Timing(contender.name)
     with reader, suppress(EOFError):
         while True:
             timing = reader.recv()
     child.join()
-    return timing._replace(crashed=child.exitcode not in (0, -signal.SIGALRM))
+    if child.exitcode not in (0, -signal.SIGALRM):
+        return Timing(contender.name, fault=f"crashed with exit code {child.exitcode}")
+    return timing
+
+
+def finished(contender, job, limit=0.0):
+    """Like `timed`, but a crash or a wrong answer stops the benchmark."""
+    timing = timed(contender, job, limit)
+    if timing.fault:
+        raise RuntimeError(f"{contender.name} failed on {job}: {timing.fault}")
+    return timing
 
 
 def limit_to_beat(seconds):
@@ -87,19 +113,19 @@ def limit_to_beat(seconds):
 
 
 def fastest(contenders, job, guess):
-    """The winner's timing, and the names of those that crashed.
+    """The winner's timing, and the timings of those that crashed or gave a wrong answer.
 
     Everyone gets `guess` seconds, and then longer and longer until someone finishes. So neither the
     guess nor the order of the contenders decides who wins, only how long it takes to find out.
     """
-    best, crashed = Timing("none", math.inf), []
-    while math.isinf(best.seconds) and len(crashed) < len(contenders):
+    best, failed = Timing("none"), {}
+    while math.isinf(best.seconds) and len(failed) < len(contenders):
         for contender in contenders:
-            if contender.name not in crashed:
+            if contender.name not in failed:
                 limit = limit_to_beat(guess if math.isinf(best.seconds) else best.seconds)
                 timing = timed(contender, job, limit)
                 best = min(best, timing, key=lambda timing: timing.seconds)
-                if timing.crashed:
-                    crashed.append(contender.name)
+                if timing.fault:
+                    failed[contender.name] = timing
         guess *= 4
-    return best, crashed
+    return best, list(failed.values())

@@ -1,4 +1,4 @@
-"""The sixteen headline workloads. ``WORKLOADS[name](folder)`` makes a job."""
+"""The seventeen headline workloads. ``WORKLOADS[name](folder)`` makes a job."""
 
 from .jobs import blobs, real
 
@@ -12,6 +12,7 @@ WORKLOADS = {
     "sift": lambda folder: real(folder, "sift", 10_000, k=10),
     "zip": lambda folder: real(folder, "zip"),
     "fashion": lambda folder: real(folder, "fashion_mnist", 5_000),
+    "minilm": lambda folder: real(folder, "minilm", 3_000, k=10, metric="cosine").astype("float32"),
     "blobs2": lambda _: blobs(1_000_000, 2, 200_000, "float64", k=11),
     "blobs8": lambda _: blobs(100_000, 8, 20_000, "float64"),
     "blobs16": lambda _: blobs(100_000, 16, 10_000),
