@@ -159,3 +159,26 @@ def test_a_default_index_beside_reordered_numbers_is_ambiguous():
     model = NearestNeighbors(metric_params={"w": pd.Series([1, 0])})
     with pytest.raises(ValueError, match="positions or names"):
         model.fit(pd.DataFrame(np.eye(2), columns=[1, 0]))
+
+
+def test_a_polars_matrix_is_matched_by_name():
+    polars = pytest.importorskip("polars")
+    VI = polars.DataFrame({"b": [4, 0], "a": [0, 1]})
+    model = NearestNeighbors(metric="mahalanobis", metric_params={"VI": VI})
+    model.fit(polars.DataFrame({"a": [0], "b": [0]}))
+    assert model.effective_metric_params_["VI"].tolist() == [[1, 0], [0, 4]]
+
+
+@as_fitted_and_stored
+@pytest.mark.parametrize("model", PREDICTORS, ids=repr)
+def test_outputs_are_scored_in_the_order_of_fit(keep, model):
+    y = pd.DataFrame({"u": Y, "v": 1 - Y})
+    with pytest.raises(ValueError, match="same order"):
+        keep(model.fit(F, y)).score(F, y[["v", "u"]])
+    assert model.fit(F, y[["v", "u"]].to_numpy()).score(F, y[["v", "u"]]) == 1
+
+
+def test_a_row_of_a_frame_keeps_its_names():
+    table = F.assign(b=0)
+    with pytest.raises(ValueError, match="same order"):
+        NearestNeighbors(n_neighbors=1).fit(table).kneighbors([table.iloc[3][["b", "a"]]])

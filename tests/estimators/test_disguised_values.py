@@ -126,6 +126,7 @@ TIMES = {
     ),
     "arrow": lambda times: pa.table(beside_floats(times)),
     "polars": lambda times: polars_frame(beside_floats(times)),
+    "in vectors": lambda times: pd.DataFrame({"v": [[0.5, t] for t in times]}),
     "beside vectors": lambda times: pd.DataFrame({"v": [[0.5, 1]] * len(times), "t": times}),
 }
 

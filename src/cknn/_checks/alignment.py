@@ -130,6 +130,24 @@ def check_same_names(name: str, given: Names, fitted: Names) -> None:
         raise _mismatch(name, cause)
 
 
+def check_labelled_rows(name: str, rows: Any, fitted: Names) -> None:
+    """A row taken from a frame, as in `[frame.iloc[0]]`, has the columns' names as its index."""
+    if isinstance(rows, list | tuple) and is_pandas(rows[0]):
+        for row in filter(is_pandas, rows):
+            check_same_names(name, as_names(row.index.tolist()), fitted)
+
+
+def check_same_outputs(y: Any, fitted: list[Any] | None) -> None:
+    """Refuse a table of targets that has the training targets' columns in another order."""
+    if fitted is not None and (names := column_names(y)) is not None:
+        given = names.tolist()
+        if given != fitted and set(given) == set(fitted):
+            raise ValueError(
+                f"y has the columns {given[:NAMES_SHOWN]}, but the model predicts "
+                f"{fitted[:NAMES_SHOWN]}. Put the columns in the same order."
+            )
+
+
 def by_column_name(metric_params: Any, names: Names | None) -> Any:
     """`metric_params` with any labelled `w`, `V` or `VI` in the order of the columns."""
     if names is None or not isinstance(metric_params, Mapping):

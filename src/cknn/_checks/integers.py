@@ -92,8 +92,7 @@ def _as_given(data: Any, n_columns: int, wanted: list[int]) -> Iterator[tuple[in
     elif (headers := headers_of(data)) is not None:
         columns = columns_of(data, headers)
         if len(columns) != n_columns:  # some hold vectors
-            blocks = [as_block(column, "X") for column in columns]
-            columns = [column for block in blocks for column in np.atleast_2d(block.T)]
+            columns = [part for column in columns for part in _parts(column)]
         yield from ((j, columns[j]) for j in wanted)
     elif isinstance(data, np.ndarray) and data.ndim == 2:
         yield from ((j, data[:, j]) for j in wanted)
@@ -102,6 +101,17 @@ def _as_given(data: Any, n_columns: int, wanted: list[int]) -> Iterator[tuple[in
         yield from ((j, [row[j] for row in listed if row]) for j in wanted)
     else:
         yield from _as_given(np.asarray(data), n_columns, wanted)
+
+
+def _parts(column: Any) -> list[Any]:
+    """A table's column, or if it holds vectors, a column for each of their places."""
+    block = as_block(column, "X")
+    if block.ndim == 1:
+        return [column]
+    if block.dtype.kind in "iu" or not has_large(block):
+        return list(block.T)
+    places = list(range(block.shape[1]))
+    return [part for _, part in _as_given(_listed(column), len(places), places)]
 
 
 def _listed(values: Any) -> list[Any]:

@@ -31,7 +31,7 @@ def is_sparse(data: object) -> bool:
 
 def is_pandas(data: object) -> bool:
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+    return pandas is not None and isinstance(data, (pandas.DataFrame, pandas.Series))
 
 
 def is_missing(value: Any) -> bool:
@@ -57,7 +57,7 @@ def unmasked(data: Any) -> Any:
     Such gaps are in masked arrays, lists of them, and Arrow's dictionaries.
     """
     arrow = sys.modules.get("pyarrow")
-    if arrow is not None and isinstance(data, arrow.ChunkedArray | arrow.Array):
+    if arrow is not None and isinstance(data, (arrow.ChunkedArray, arrow.Array)):
         return data.cast(data.type.value_type) if arrow.types.is_dictionary(data.type) else data
     ma = sys.modules.get("numpy.ma")  # if it was never imported, nothing is masked
     if ma is None:
@@ -73,6 +73,8 @@ def unmasked(data: Any) -> Any:
 
 def headers_of(data: Any) -> list[Any] | None:
     """The column labels of an Arrow, pandas or Polars table."""
+    if type(data) in (list, np.ndarray):
+        return None
     if is_pandas(data):  # first, since pandas offers columns and entries as attributes
         return data.columns.tolist() if data.ndim == 2 else None
     if hasattr(type(data), "column_names"):

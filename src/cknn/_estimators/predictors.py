@@ -7,8 +7,9 @@ from typing import Any, ParamSpec, TypeVar
 
 from numpy.typing import NDArray
 
-from cknn._checks.alignment import check_same_order
+from cknn._checks.alignment import check_same_order, check_same_outputs
 from cknn._checks.parameters import Weights, check_choice, check_weights, refuse
+from cknn._checks.rows import column_names
 from cknn._checks.targets import Labels, Values, check_labels, check_values, warn_of_many_classes
 from cknn._estimators import scores
 from cknn._estimators.base import NeighborsBase, Plan
@@ -40,6 +41,7 @@ def explains_sample_weight(fit: Callable[Arguments, Self]) -> Callable[Arguments
 
 class Predictor(NeighborsBase, ABC):
     weights: Weights
+    _output_names: list[Any] | None = None
 
     @explains_sample_weight
     def fit(self: Self, X: Any, y: Any, *, row_weight: Any = None) -> Self:
@@ -50,7 +52,8 @@ class Predictor(NeighborsBase, ABC):
         X : table of shape (n_rows, n_features)
             An array, nested lists, a data frame or a SciPy sparse matrix.
         y : array of shape (n_rows,) or (n_rows, n_outputs)
-            The labels or targets, paired with the rows by position.
+            The labels or targets, paired with the rows by position. A pandas index that holds
+            the labels of X's in another order is refused.
         row_weight : array of shape (n_rows,), optional
             Scales each row's vote. It has no effect on which rows are neighbours.
         """
@@ -61,6 +64,7 @@ class Predictor(NeighborsBase, ABC):
         self._rule(targets)
         learned = self._learn(targets)
         self._adopt(self._index(rows, source, is_private), targets)
+        self._remember_outputs(y)
         vars(self).update(learned)
         return self
 
@@ -75,6 +79,15 @@ class Predictor(NeighborsBase, ABC):
     def _learn(self, targets: Any) -> dict[str, Any]:
         """Further fitted attributes."""
         return {}
+
+    def _remember_outputs(self, y: Any) -> None:
+        vars(self).pop("_output_names", None)
+        if (names := column_names(y)) is not None:
+            self._output_names = names.tolist()
+
+    def _check_scored(self, X: Any, y: Any, sample_weight: Any) -> None:
+        check_same_order(self._state().searcher.order_of(X), y=y, sample_weight=sample_weight)
+        check_same_outputs(y, self._output_names)
 
     def _weights(self) -> Weights:
         return check_weights(self.weights)
@@ -178,7 +191,7 @@ class Classifier(Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of ``predict(X)``. With several outputs, a row counts if all are right."""
-        check_same_order(self._state().searcher.order_of(X), y=y, sample_weight=sample_weight)
+        self._check_scored(X, y, sample_weight)
         return scores.accuracy(self.predict(X), y, sample_weight)
 
 
@@ -209,5 +222,5 @@ class Regressor(Predictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of ``predict(X)``, averaged over the outputs."""
-        check_same_order(self._state().searcher.order_of(X), y=y, sample_weight=sample_weight)
+        self._check_scored(X, y, sample_weight)
         return scores.r_squared(self.predict(X), y, sample_weight)

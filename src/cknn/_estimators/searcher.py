@@ -9,6 +9,7 @@ import numpy as np
 from cknn._checks.alignment import (
     RowOrder,
     check_distance_columns,
+    check_labelled_rows,
     check_same_names,
     feature_names,
     row_order,
@@ -118,7 +119,7 @@ class Searcher:
         if self.is_precomputed:
             check_distance_columns(self.order, X)
         elif names is not None or self.names is not None:
-            self._check_names(names, owner, name, warns)
+            self._check_names(X, names, owner, name, warns)
         keeps_sparse = isinstance(self.metric, str) and not self.is_precomputed
         rows = X
         if not (is_plain and is_searchable(X.dtype)):
@@ -132,9 +133,11 @@ class Searcher:
             check_large_queries(X, rows, self.large, name)
         return rows
 
-    def _check_names(self, names: Names | None, owner: str, name: str, warns: bool) -> None:
+    def _check_names(self, X: Any, names: Names | None, owner: str, name: str, warns: bool) -> None:
         if names is not None and self.names is not None:
             check_same_names(name, names, self.names)
+        elif self.feature_names is not None:
+            check_labelled_rows(name, X, self.feature_names)
         is_named = feature_names(names, self.n_columns) is not None
         if warns and is_named != (self.feature_names is not None):
             warn(
