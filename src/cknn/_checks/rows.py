@@ -56,6 +56,8 @@ def unmasked(data: Any) -> Any:
 
     Such gaps are in masked arrays, lists of them, and Arrow's dictionaries.
     """
+    if type(data) is list and set(map(type, data)) == {list}:
+        return data  # NumPy itself reads a single masked value as NaN
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, (arrow.ChunkedArray, arrow.Array)):
         return data.cast(data.type.value_type) if arrow.types.is_dictionary(data.type) else data
@@ -310,7 +312,7 @@ def _canonical_csr(matrix: Any, name: str, is_graph: bool) -> tuple[Rows, bool]:
     given = matrix.tocsr()
     # A new matrix over the same arrays: checking caches flags and may trim, and the user's must
     # stay as it is.
-    csr = type(given)((plain_booleans(given.data), given.indices, given.indptr), shape=given.shape)
+    csr = type(given)((given.data, given.indices, given.indptr), shape=given.shape)
     try:
         csr.check_format(full_check=True)
     except ValueError as error:
