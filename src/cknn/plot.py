@@ -67,6 +67,7 @@ def neighbors(
     searcher, settings, request, _ = model._plan()
     [shares], [label] = _quietly(model.predict_proba, query), _quietly(model.predict, query)
     (_, distances, nearest), _ = searcher.collect(query, request, settings)  # tied voters too
+    distances, nearest = distances[distances < np.inf], nearest[distances < np.inf]
 
     ax = ax or plt.subplots()[1]
     handles = _scatter(ax, model, points)
@@ -173,6 +174,7 @@ def _training_points(model: object) -> _Points:
     if not isinstance(model, Classifier):
         raise TypeError(f"model must be one of cknn's classifiers, not {type(model).__name__}.")
     fitted = model._state()
+    rows = fitted.searcher.index.rows
     if fitted.searcher.is_precomputed:
         raise ValueError("A model fitted on precomputed distances has no points to draw.")
     if model.n_features_in_ != 2:
@@ -181,7 +183,7 @@ def _training_points(model: object) -> _Points:
         raise ValueError("model must be fitted on one column of labels, not several.")
     assert isinstance(fitted.targets, list)
     [labels] = fitted.targets
-    return _Points(_dense(fitted.searcher.index.rows), labels.codes, labels.classes)
+    return _Points(_dense(rows), labels.codes, labels.classes)
 
 
 def _one_row(model: KPredictor, query: Any) -> Floats:

@@ -321,3 +321,28 @@ def test_an_unfitted_model_pickles():
 def test_dask_is_imported_on_first_use(python):
     script = "import sys, cknn; print('dask' in sys.modules, cknn.dask.NearestNeighbors())"
     assert python("-c", script) == "False NearestNeighbors()\n"
+
+
+def test_sparse_arrays_are_chosen_at_the_call():
+    sklearn, sparse = pytest.importorskip("sklearn"), pytest.importorskip("scipy.sparse")
+    if "sparse_interface" not in sklearn.get_config():
+        pytest.skip("this scikit-learn has no such setting")
+    sharded, _ = fit_both("NearestNeighbors")
+    with sklearn.config_context(sparse_interface="sparray"):
+        graphs = sharded.kneighbors_graph(), sharded.radius_neighbors_graph(QUERIES)
+    for graph in graphs:
+        assert isinstance(graph.compute(scheduler="threads"), sparse.sparray)
+
+
+def test_what_needs_the_rows_in_memory_refuses_a_fitted_model():
+    pytest.importorskip("matplotlib")
+    sharded, _ = fit_both("KNeighborsClassifier", LABELS, X[:, :2])
+    for call in (
+        lambda: cknn.kneighbors_graph(sharded, 3),
+        lambda: cknn.radius_neighbors_graph(sharded, 3, include_self=True),
+        lambda: cknn.NearestNeighbors().fit(sharded),
+        lambda: cknn.plot.decision_regions(sharded),
+        lambda: cknn.plot.neighbors(sharded, [0, 0]),
+    ):
+        with pytest.raises(TypeError, match="keeps them on the workers"):
+            call()

@@ -157,3 +157,13 @@ def test_a_worker_is_lost_mid_job(client, tmp_path):
     result = model.predict_proba(queries).compute()
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert np.array_equal(result, cknn.KNeighborsClassifier().fit(X, Y).predict_proba(QUERIES))
+
+
+def test_a_frame_shuffled_between_workers(client):
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    table = pd.DataFrame({"a": np.arange(len(Y)), "key": X[:, 0], "y": Y})
+    frame = dd.from_pandas(table, 6).set_index("key")
+    model = cknn.dask.KNeighborsClassifier(1).fit(frame[["a"]], frame["y"])
+    assert model.score(frame[["a"]], frame["y"]) == 1
+    with pytest.raises(ValueError, match="cannot be paired"):
+        model.fit(frame[["a"]].values, frame["y"].values)

@@ -1,19 +1,23 @@
 import math
+import pickle
 import tracemalloc
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import metrics
-from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, ShuffleSplit
+from sklearn.pipeline import make_pipeline
 
 from cknn import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
     KNeighborsRegressorCV,
+    kneighbors_graph,
 )
 
 KS = [1, 2, 5, 8]
@@ -184,3 +188,75 @@ def test_a_scorer_cannot_let_rows_vote_for_themselves(data, container):
         copying.scoring = lambda model, X, y, part=part: model.score(X[part], y[part])
         with pytest.raises(ValueError, match="would vote for itself"):
             copying.fit(X, y)
+
+
+@pytest.mark.parametrize("cv", [None, GroupKFold(3)])
+@pytest.mark.parametrize("estimator", PLAIN)
+def test_groups_are_left_out_after_fit_too(rng, estimator, cv):
+    groups = np.arange(90) // 3
+    X, y = rng.random((30, 2))[groups], rng.integers(0, 2, 30)[groups]
+    fitted = estimator([1], cv=cv, verify=True).fit(X, y, groups)
+    for model in (fitted, pickle.loads(pickle.dumps(fitted))):
+        assert model.score(None, y) == pytest.approx(estimator([1]).fit(X, y, groups).best_score_)
+        for rows in (
+            model.kneighbors(n_neighbors=4)[1],
+            model.kneighbors(mask=groups < 2)[1],
+            model.kneighbors_graph().indices[:, None],
+            kneighbors_graph(model, 1).indices[:, None],
+        ):
+            assert (groups[rows] != groups[:, None]).all()
+        with pytest.raises(ValueError, match="more than the 3 rows"):
+            model.kneighbors(n_neighbors=4, mask=groups < 2)
+        assert model.score(X, y) == 1
+    with pytest.warns(UserWarning, match="exact copy"):
+        assert fitted.set_params(cv=None).fit(X, y).score(None, y) == 1
+
+
+def test_a_splitter_asks_for_groups_under_metadata_routing(data):
+    groups = np.arange(90) % 7
+    expected = KNeighborsClassifierCV(KS, cv=GroupKFold(3)).fit(*data, groups).best_score_
+    with sklearn.config_context(enable_metadata_routing=True):
+        renamed = GroupKFold(3).set_split_request(groups="patients")
+        for cv, name in [(GroupKFold(3), "groups"), (renamed, "patients")]:
+            pipeline = make_pipeline(KNeighborsClassifierCV(KS, cv=cv))
+            assert pipeline.fit(*data, **{name: groups})[-1].best_score_ == expected
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("estimator", "scoring", "params"),
+    [
+        (KNeighborsClassifierCV, None, {}),
+        (KNeighborsClassifierCV, "balanced_accuracy", {}),
+        (KNeighborsClassifierCV, None, {"class_weight": "balanced"}),
+        (KNeighborsRegressorCV, "neg_mean_squared_error", {}),
+        (KNeighborsRegressorCV, "neg_mean_squared_error", {"metric": "seuclidean"}),
+    ],
+)
+def test_the_splitter_that_leaves_one_out(data, estimator, scoring, params):
+    X, y = data[0][:24], data[1][:24]
+    y = np.c_[y, X] if estimator is KNeighborsRegressorCV else y
+    ours = estimator(KS, cv=LeaveOneOut(), scoring=scoring, **params).fit(X, y)
+    plain = PLAIN[estimator](**params)
+    theirs = GridSearchCV(plain, {"n_neighbors": KS}, cv=LeaveOneOut(), scoring=scoring).fit(X, y)
+    for key in ("mean_test_score", "std_test_score"):
+        assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], rtol=1e-12)
+
+
+def peak_memory(function, *arguments):
+    tracemalloc.start()
+    function(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def test_many_outputs_take_a_few_times_y(rng):
+    X, y = rng.random((3000, 2)), rng.random((3000, 200))
+    assert peak_memory(KNeighborsRegressorCV(n_jobs=1).fit, X, y) < 6 * y.nbytes
+
+
+@pytest.mark.parametrize(("cv", "n_rows"), [(LeaveOneOut(), 20_000), (500, 2000)])
+def test_many_folds_take_memory_in_proportion_to_the_rows(rng, cv, n_rows):
+    X, y = rng.random((n_rows, 2)), rng.integers(0, 2, n_rows)
+    assert peak_memory(KNeighborsClassifierCV(KS, cv=cv).fit, X, y) < 1000 * n_rows

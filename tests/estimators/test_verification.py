@@ -128,11 +128,11 @@ def test_a_wrong_vote_is_caught(data, monkeypatch, verify):
     X, y, queries = data
     elect, average = vote.elect, vote.average
 
-    def shift_classes(offsets, indices, votes, codes, *rest):
-        return elect(offsets, indices, votes, np.zeros_like(codes), *rest)
+    def shift_classes(offsets, distances, indices, votes, codes, *rest):
+        return elect(offsets, distances, indices, votes, np.zeros_like(codes), *rest)
 
-    def shift_targets(offsets, indices, votes, targets, *rest):
-        return average(offsets, indices, votes, targets + 1, *rest)
+    def shift_targets(offsets, distances, indices, votes, targets, *rest):
+        return average(offsets, distances, indices, votes, targets + 1, *rest)
 
     monkeypatch.setattr(vote, "elect", shift_classes)
     monkeypatch.setattr(vote, "average", shift_targets)

@@ -15,6 +15,7 @@ def weigh(
 ) -> None: ...
 def elect(
     offsets: NDArray[np.int64],
+    distances: NDArray[np.float64],
     indices: NDArray[np.int64],
     votes: NDArray[np.float64] | None,
     codes: NDArray[np.int32],
@@ -22,19 +23,20 @@ def elect(
     nearest_wins: bool,
     winners: NDArray[np.int64],
     stops: NDArray[np.int64] | None = None,
-    tied: NDArray[np.float64] | None = None,
+    keep_ties: bool = False,
     shares: NDArray[np.float64] | None = None,
     places: NDArray[np.int64] | None = None,
-) -> int: ...
+) -> tuple[int, int]: ...
 def average(
     offsets: NDArray[np.int64],
+    distances: NDArray[np.float64],
     indices: NDArray[np.int64],
     votes: NDArray[np.float64] | None,
     targets: NDArray[np.float64],
     means: NDArray[np.float64],
     stops: NDArray[np.int64] | None = None,
-    tied: NDArray[np.float64] | None = None,
-) -> int: ...
+    keep_ties: bool = False,
+) -> tuple[int, int]: ...
 def number_items(
     items: NDArray[np.uint8], codes: NDArray[np.int32], firsts: NDArray[np.int64]
 ) -> int: ...

@@ -1,8 +1,8 @@
 """From neighbours to predictions: the weight of each vote, the mode, and the mean.
 
-Query i's neighbours are at offsets[i]:offsets[i + 1], nearest first. A query without neighbours
-is skipped. `elect` and `average` can read off their running result at several `stops`, which are
-rising values of K, so that one pass answers them all.
+Query i's neighbours are at offsets[i]:offsets[i + 1], nearest first. Those at infinity have no
+vote, and a query without voters is skipped. `elect` and `average` can read off their running result
+at several `stops`, which are rising values of K, so that one pass answers them all.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -43,6 +43,15 @@ cdef const double* address(const double[::1] values) noexcept:
     if values is None:
         return NULL
     return &values[0]
+
+
+cdef inline int64_t end_of_voters(
+    int64_t start, int64_t end, const double* distances
+) noexcept nogil:
+    """Rows at infinity come last, and have no vote."""
+    while end > start and distances[end - 1] == INFINITY:
+        end -= 1
+    return end
 
 
 cdef inline int64_t end_of_stop(
@@ -91,6 +100,7 @@ def weigh(
 
 def elect(
     const int64_t[::1] offsets,
+    const double[::1] distances,
     const int64_t[::1] indices,
     const double[::1] votes,
     const int32_t[::1] codes,
@@ -98,18 +108,19 @@ def elect(
     bint nearest_wins,
     int64_t[::1] winners,
     const int64_t[::1] stops=None,
-    const double[::1] tied=None,
+    bint keep_ties=False,
     double[:, ::1] shares=None,
     const int64_t[::1] places=None,
 ):
     """Write each query's winning code at each stop, and its classes' shares to row places[query].
 
-    Return the first query whose votes add up to 0 or overflow, or else -1.
+    Return the first query whose votes add up to 0 or overflow, or else -1, and the number of
+    queries without voters.
     """
     cdef Py_ssize_t n_stops = 1 if stops is None else stops.shape[0]
-    cdef const double* ties = address(tied)
+    cdef const double* ties = &distances[0] if keep_ties else NULL
     cdef const double* vote_of = address(votes)
-    cdef Py_ssize_t query, s, failed = -1
+    cdef Py_ssize_t query, s, failed = -1, n_without_voters = 0
     cdef int64_t j, start, end, stop, reached, dissent
     cdef bint needs_only_winner = votes is None and stops is None and shares is None
     cdef double vote, total
@@ -125,7 +136,9 @@ def elect(
         for j in range(indices.shape[0]):  # in a loop of their own, these scattered reads overlap
             ballots[j] = codes[indices[j]]
         for query in range(offsets.shape[0] - 1):
-            start, end = offsets[query], offsets[query + 1]
+            start = offsets[query]
+            end = end_of_voters(start, offsets[query + 1], &distances[0])
+            n_without_voters += start == end
             if start == end:
                 winners[query * n_stops:(query + 1) * n_stops] = 0
                 continue
@@ -158,30 +171,34 @@ def elect(
                 for j in range(start, reached):
                     shares[places[query], ballots[j]] = candidates[ballots[j]].tally / total
     free(candidates)
-    return failed
+    return failed, n_without_voters
 
 
 def average(
     const int64_t[::1] offsets,
+    const double[::1] distances,
     const int64_t[::1] indices,
     const double[::1] votes,
-    const double[:, ::1] targets,
+    const double[:, :] targets,
     double[:, :, ::1] means,
     const int64_t[::1] stops=None,
-    const double[::1] tied=None,
+    bint keep_ties=False,
 ):
     """Write the weighted mean of the targets to means[query, stop, output].
 
-    Return the first query whose votes add up to 0 or whose sums overflow, or else -1.
+    Return the first query whose votes add up to 0 or whose sums overflow, or else -1, and the
+    number of queries without voters.
     """
-    cdef const double* ties = address(tied)
+    cdef const double* ties = &distances[0] if keep_ties else NULL
     cdef const double* vote_of = address(votes)
-    cdef Py_ssize_t query, output, s, failed = -1
+    cdef Py_ssize_t query, output, s, failed = -1, n_without_voters = 0
     cdef int64_t j, start, end, stop, reached
     cdef double vote, total, weighted, mean
     with nogil:
         for query in range(offsets.shape[0] - 1):
-            start, end = offsets[query], offsets[query + 1]
+            start = offsets[query]
+            end = end_of_voters(start, offsets[query + 1], &distances[0])
+            n_without_voters += start == end
             for output in range(targets.shape[1]):
                 reached, total, weighted = start, 0.0, 0.0
                 for s in range(means.shape[1]):
@@ -193,8 +210,8 @@ def average(
                         total += vote
                         weighted += vote * targets[indices[j], output]
                     reached = stop
-                    mean = weighted / total  # NaN without neighbours
+                    mean = weighted / total  # NaN without voters
                     means[query, s, output] = mean
                     if not (isfinite(mean) and isfinite(total)) and start < end and failed < 0:
                         failed = query
-    return failed
+    return failed, n_without_voters

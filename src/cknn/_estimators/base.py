@@ -15,7 +15,7 @@ from cknn._estimators.protocol import Estimator, parameter_defaults
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
 from cknn._estimators.storage import Targets
-from cknn._search import Progress, Request, Rows
+from cknn._search import Integers, Progress, Request, Rows
 
 # Attributes that `_adopt` derives from the rest, and that are therefore not stored.
 DERIVED = {
@@ -49,6 +49,7 @@ class Fitted:
         self.params = params or {}  # those that `fit` read, as they were then
         self.reassigned: dict[str, Any] = {}  # those of them that have been set since
         self.plan: Plan | None = None
+        self.pitfalls_tested: set[str] = set()
 
     def replaced(self) -> dict[str, Any]:
         """The values that `fit` read, of the parameters that now have others."""
@@ -73,6 +74,7 @@ class NeighborsBase(Estimator):
     n_features_in_: int
     n_samples_fit_: int
     _fitted: Fitted | None = None
+    _groups: Integers | None = None  # if `fit` was given groups, each row's
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)

@@ -17,6 +17,7 @@ from cknn._estimators.rules import (
     oracle_votes,
     query_numbers,
     refuse_votes,
+    why_no_voters,
 )
 from cknn._search import Floats, Integers, Neighbors, Where
 
@@ -43,13 +44,15 @@ class Election(Rule):
         given: Floats | None = None,
         stops: Integers | None = None,
         shares: Floats | None = None,
-    ) -> Integers:
-        """The winning code of each query in turn; with `stops`, one for each of those K."""
+    ) -> tuple[Integers, int]:
+        """The winning code of each query in turn (with `stops`, one for each of those K), and the
+        number of queries without voters."""
         offsets, distances, indices = found
         classes, codes, row_weight = labels
         winners = np.empty((len(offsets) - 1) * (1 if stops is None else len(stops)), np.int64)
-        failed = vote.elect(
+        failed, n_without_voters = vote.elect(
             offsets,
+            distances,
             indices,
             self._votes(found, given, row_weight),
             codes,
@@ -57,20 +60,22 @@ class Election(Rule):
             self.nearest_wins,
             winners,
             stops,
-            distances if self.is_ragged else None,
+            self.is_ragged,
             shares,
             None if shares is None else query_numbers(where),
         )
         if failed >= 0:
             refuse_votes(query_number(where, failed))
-        return winners
+        return winners, n_without_voters
 
-    def _labels_for(self, outliers: Integers) -> list[Any]:
+    def _labels_for(self, outliers: Integers, distant: Integers) -> list[Any]:
         if self.outlier_labels is None:
-            raise ValueError(
-                f"No neighbors found within the radius of {list_queries(outliers)}. "
+            cure = (
                 "Use a larger radius, or set outlier_label."
+                if len(distant) < len(outliers)
+                else "Fill in their values, or leave them out."
             )
+            raise ValueError(f"{why_no_voters(outliers, distant)}. {cure}")
         for label, labels in zip(self.outlier_labels, self.outputs, strict=True):
             if label not in labels.classes:
                 warn(
@@ -92,12 +97,14 @@ class Mode(Election):
     def _tables(self, n_queries: int) -> Tables:
         return [np.empty(n_queries, labels.classes.dtype) for labels in self.outputs]
 
-    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> None:
+    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> int:
         for output, labels in enumerate(self.outputs):
-            tables[output][where] = labels.classes[self.winners(labels, where, found, given)]
+            winners, n_without_voters = self.winners(labels, where, found, given)
+            tables[output][where] = labels.classes[winners]
+        return n_without_voters
 
-    def _answer_outliers(self, tables: Tables, outliers: Integers) -> None:
-        for output, label in enumerate(self._labels_for(outliers)):
+    def _answer_outliers(self, tables: Tables, outliers: Integers, distant: Integers) -> None:
+        for output, label in enumerate(self._labels_for(outliers, distant)):
             table = tables[output]
             if label not in self.outputs[output].classes:  # it may need a wider type
                 table = tables[output] = table.astype(_type_for_both(table.dtype, label))
@@ -119,12 +126,13 @@ class Posterior(Election):
     def _tables(self, n_queries: int) -> Tables:
         return [np.zeros((n_queries, len(labels.classes))) for labels in self.outputs]
 
-    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> None:
+    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> int:
         for output, labels in enumerate(self.outputs):
-            self.winners(labels, where, found, given, shares=tables[output])
+            _, n_without_voters = self.winners(labels, where, found, given, shares=tables[output])
+        return n_without_voters
 
-    def _answer_outliers(self, tables: Tables, outliers: Integers) -> None:
-        for output, label in enumerate(self._labels_for(outliers)):
+    def _answer_outliers(self, tables: Tables, outliers: Integers, distant: Integers) -> None:
+        for output, label in enumerate(self._labels_for(outliers, distant)):
             tables[output][outliers] = self.outputs[output].classes == label
 
     def _result(self, tables: Tables) -> Any:

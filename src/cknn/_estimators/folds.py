@@ -1,5 +1,6 @@
 """Which rows are held out together."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,25 +19,49 @@ def group_codes(groups: Any, n_rows: int) -> Integers:
     return encode(columns[0], "groups").codes.astype(np.int64)
 
 
-def split_rows(
-    cv: Any, X: Any, y: Any, groups: Any, strata: NDArray[np.int32]
-) -> list[tuple[Integers, Integers]]:
-    """The (training, held-out) row numbers of each fold. An integer `cv` keeps `strata` even."""
+class Split:
+    """The training and held-out row numbers of one fold.
+
+    Most splitters train on all the rows that they do not hold out. Those are then not stored, so
+    that any number of folds takes memory in proportion to the rows.
+    """
+
+    def __init__(self, train: Integers, test: Integers, n_rows: int) -> None:
+        self.test, self.n_train, self._n_rows = test, len(train), n_rows
+        self._train: Integers | None = None
+        if not np.array_equal(train, self.train):
+            self._train = train
+
+    @property
+    def train(self) -> Integers:
+        return np.delete(np.arange(self._n_rows), self.test) if self._train is None else self._train
+
+
+def is_leave_one_out(cv: Any) -> bool:
+    splitters = sys.modules.get("sklearn.model_selection")
+    return splitters is not None and type(cv) is splitters.LeaveOneOut
+
+
+def split_rows(cv: Any, X: Any, y: Any, groups: Any, strata: NDArray[np.int32]) -> list[Split]:
+    """The folds. An integer `cv` keeps `strata` even."""
     if hasattr(cv, "split") and not isinstance(cv, str):
         folds = cv.split(X, y, groups)
     elif groups is not None:
         refuse("With groups, cv", "None or a splitter that reads them, such as GroupKFold", cv)
     elif is_integer(cv) and 2 <= cv <= len(strata):
         fold_of = _deal(strata, int(cv))
-        folds = [(fold_of != fold, fold_of == fold) for fold in range(cv)]
+        folds = ((fold_of != fold, fold_of == fold) for fold in range(cv))
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         folds = cv
     else:
         wanted = f"None, a splitter, or a number of folds from 2 to n_samples = {len(strata)}"
         refuse("cv", wanted, cv)
     numbers = np.arange(len(strata))
-    chosen = [(numbers[np.asarray(train)], numbers[np.asarray(test)]) for train, test in folds]
-    if not chosen or not all(len(train) and len(test) for train, test in chosen):
+    chosen = [
+        Split(numbers[np.asarray(train)], numbers[np.asarray(test)], len(numbers))
+        for train, test in folds
+    ]
+    if not chosen or not all(split.n_train and len(split.test) for split in chosen):
         raise ValueError("cv must give at least one fold, each with training and held-out rows.")
     return chosen
 

@@ -108,5 +108,6 @@ def _graph(
         is_connectivity if include_self == "auto" else check_flag("include_self", include_self)
     )
     searcher = model._plan().searcher
+    request = request if includes else request._replace(groups=model._groups)
     found, _ = searcher.collect(searcher.index.rows if includes else None, request, settings)
     return as_graph(found, searcher.n_rows, mode)

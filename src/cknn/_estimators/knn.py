@@ -10,6 +10,7 @@ from cknn._checks.metrics import MetricLike, effective_metric, euclid_dist
 from cknn._checks.parameters import Verify, check_count, check_enough_rows, refuse
 from cknn._checks.targets import check_labels, check_paired, warn_of_many_classes
 from cknn._estimators.elections import Mode
+from cknn._estimators.pitfalls import warn_if_row_order_decides
 from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
 from cknn._search import Progress, Request
 
@@ -93,6 +94,7 @@ def knn(
     )
     queries = searcher.queries(test_data, "knn", "test_data", warns=False)
     labels: NDArray[Any] = searcher.answer(queries, Request(k), rule, settings)
+    warn_if_row_order_decides(searcher, outputs, queries, k)
     return labels
 
 

@@ -10,7 +10,7 @@ from cknn._checks.parameters import Weights
 from cknn._checks.targets import Values
 from cknn._checks.verification import query_number
 from cknn._core import vote
-from cknn._estimators.rules import Rule, Tables, list_queries, oracle_votes, refuse_votes
+from cknn._estimators.rules import Rule, Tables, oracle_votes, refuse_votes, why_no_voters
 from cknn._search import Floats, Integers, Neighbors, Where
 
 
@@ -28,26 +28,31 @@ class Mean(Rule):
         found: Neighbors,
         given: Floats | None = None,
         stops: Integers | None = None,
-    ) -> Floats:
-        """Indexed by query, K in `stops` (one, without them) and output."""
-        offsets, distances, indices = found
+        outputs: slice = slice(None),
+    ) -> tuple[Floats, int]:
+        """The means by query, K in `stops` (one, without them) and output, and the number of
+        queries without voters."""
+        targets = self.targets[:, outputs]
         n_stops = 1 if stops is None else len(stops)
-        means = np.empty((len(offsets) - 1, n_stops, self.targets.shape[1]))
+        means = np.empty((len(found.offsets) - 1, n_stops, targets.shape[1]))
         votes = self._votes(found, given, self.values.row_weight)
-        tied = distances if self.is_ragged else None
-        failed = vote.average(offsets, indices, votes, self.targets, means, stops, tied)
+        failed, n_without_voters = vote.average(
+            *found, votes, targets, means, stops, self.is_ragged
+        )
         if failed >= 0:
             refuse_votes(query_number(where, failed))
-        return means
+        return means, n_without_voters
 
     def _tables(self, n_queries: int) -> Tables:
         return [np.empty((n_queries, self.targets.shape[1]))]
 
-    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> None:
-        tables[0][where] = self.means(where, found, given)[:, 0]
+    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> int:
+        means, n_without_voters = self.means(where, found, given)
+        tables[0][where] = means[:, 0]
+        return n_without_voters
 
-    def _answer_outliers(self, tables: Tables, outliers: Integers) -> None:
-        warn(f"No neighbors found within the radius of {list_queries(outliers)}: predicting NaN.")
+    def _answer_outliers(self, tables: Tables, outliers: Integers, distant: Integers) -> None:
+        warn(f"{why_no_voters(outliers, distant)}: predicting NaN.")
 
     def _result(self, tables: Tables) -> Any:
         return tables[0][:, 0] if self.values.targets.ndim == 1 else tables[0]

@@ -11,7 +11,7 @@ from cknn._checks.alignment import check_same_order, check_same_outputs
 from cknn._checks.parameters import Weights, check_choice, check_weights, refuse
 from cknn._checks.rows import column_names
 from cknn._checks.targets import Labels, Values, check_labels, check_values, warn_of_many_classes
-from cknn._estimators import scores
+from cknn._estimators import pitfalls, scores
 from cknn._estimators.base import NeighborsBase, Plan
 from cknn._estimators.elections import Election, Mode, Posterior
 from cknn._estimators.means import Mean
@@ -21,14 +21,15 @@ from cknn._estimators.searcher import Searcher
 from cknn._search import Floats, Request, Rows
 
 Self = TypeVar("Self", bound="Predictor")
+Model = TypeVar("Model")
 Arguments = ParamSpec("Arguments")
 
 
-def explains_sample_weight(fit: Callable[Arguments, Self]) -> Callable[Arguments, Self]:
+def explains_sample_weight(fit: Callable[Arguments, Model]) -> Callable[Arguments, Model]:
     """Point to `row_weight`. The signature stays, since scikit-learn looks there for the name."""
 
     @wraps(fit)
-    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Self:
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Model:
         if "sample_weight" in kwargs:
             raise TypeError(
                 "fit() got an unexpected keyword argument 'sample_weight'. Pass row_weight to "
@@ -95,7 +96,21 @@ class Predictor(NeighborsBase, ABC):
     def _answer(self, X: Any, plan: Plan, rule: Rule | None) -> Any:
         assert rule is not None
         queries = plan.searcher.queries(X, type(self).__name__)
-        return plan.searcher.answer(queries, self._voters(plan, queries), rule, plan.settings)
+        request = self._voters(plan, queries)
+        answer = plan.searcher.answer(queries, request, rule, plan.settings)
+        if queries is None or queries.shape[0] >= pitfalls.SAMPLED_QUERIES:
+            self._warn_of_pitfalls(queries, request)
+        return answer
+
+    def _warn_of_pitfalls(self, queries: Rows | None, request: Request) -> None:
+        fitted: Any = self._state()
+        tested = fitted.pitfalls_tested
+        if request.k and not request.keep_ties and "order" not in tested:
+            tested.add("order")
+            pitfalls.warn_if_row_order_decides(fitted.searcher, fitted.targets, queries, request.k)
+        if queries is None and request.groups is None and "copies" not in tested:
+            tested.add("copies")
+            pitfalls.warn_if_rows_have_copies(fitted.searcher)
 
     @abstractmethod
     def _targets(self, y: Any, n_rows: int, row_weight: Any) -> Any: ...

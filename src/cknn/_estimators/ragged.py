@@ -16,12 +16,17 @@ def split(values: NDArray[Any], offsets: Integers) -> NDArray[np.object_]:
     return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
 
 
-def as_graph(found: Neighbors, n_rows: int, mode: str) -> Any:
+def wants_sparse_arrays() -> bool:
+    """scikit-learn's setting, which holds only for the thread that made it."""
+    sklearn = sys.modules.get("sklearn")
+    return sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
+
+
+def as_graph(found: Neighbors, n_rows: int, mode: str, as_array: bool | None = None) -> Any:
     """A CSR matrix whose rows keep the neighbours' order, and store distances of 0 too."""
     from scipy import sparse
 
-    sklearn = sys.modules.get("sklearn")
-    wants_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
+    wants_array = wants_sparse_arrays() if as_array is None else as_array
     values = found.distances if mode == "distance" else np.ones(len(found.indices))
     shape = (len(found.offsets) - 1, n_rows)
     graph = sparse.csr_matrix((values, found.indices, found.offsets), shape=shape)

@@ -14,8 +14,9 @@ from cknn._estimators.ragged import split
 from cknn._search import Floats, Integers, Neighbors, Where
 
 Tables: TypeAlias = list[NDArray[Any]]
-# What a rule fills in, block by block: its tables, and the queries that had no neighbours.
-Sheet: TypeAlias = tuple[Tables, list[Integers]]
+# What a rule fills in, block by block: its tables, the queries that had no voters, and those among
+# them that did have neighbours, all at infinity.
+Sheet: TypeAlias = tuple[Tables, list[Integers], list[Integers]]
 QUERIES_SHOWN = 10
 
 
@@ -41,21 +42,20 @@ class Rule(ABC):
         return self.finish(sheet)
 
     def allocate(self, n_queries: int) -> Sheet:
-        return self._tables(n_queries), []
+        return self._tables(n_queries), [], []
 
     def fill(
         self, sheet: Sheet, where: Where, found: Neighbors, given: Floats | None = None
     ) -> None:
-        self._write(sheet[0], where, found, given)
-        if self.is_ragged:
-            empty = found.offsets[1:] == found.offsets[:-1]
-            if empty.any():
-                sheet[1].append(query_numbers(where)[empty])
+        if self._write(sheet[0], where, found, given):
+            numbers, is_outlier = query_numbers(where), lacks_voters(found)
+            sheet[1].append(numbers[is_outlier])
+            sheet[2].append(numbers[is_outlier & (np.diff(found.offsets) > 0)])
 
     def finish(self, sheet: Sheet) -> Any:
-        tables, outliers = sheet
-        if outliers:
-            self._answer_outliers(tables, np.sort(np.concatenate(outliers)))
+        tables, *parts = sheet
+        if parts[0]:
+            self._answer_outliers(tables, *(np.sort(np.concatenate(part)) for part in parts))
         return self._result(tables)
 
     def verify(
@@ -66,13 +66,13 @@ class Rule(ABC):
         given: list[float] | None = None,
     ) -> None:
         """Hold one query's entry in each table against the oracle's for these neighbours."""
-        if neighbors:
+        if neighbors := oracle.voters(neighbors):
             if given is None:
                 inverts = self.weights == "distance"
                 given = [oracle.inverse(d) if inverts else 1.0 for d, _ in neighbors]
             rows = [number for _, number in neighbors]
             for output, entry in enumerate(entries):
-                answer, expected = self._beside_oracle(output, entry, rows, given)
+                answer, expected = self._beside_oracle(output, entry, rows, given[: len(rows)])
                 if answer != expected:
                     mismatch(query, "vote", answer, expected)
 
@@ -109,7 +109,7 @@ class Rule(ABC):
         if not fits:
             raise ValueError("The weights function must return one weight for each distance.")
         flat = np.concatenate(list(parts)) if self.is_ragged else np.ravel(parts)
-        weights = np.ascontiguousarray(flat, dtype=np.float64)
+        weights = np.where(found.distances < np.inf, np.asarray(flat, dtype=np.float64), 0.0)
         if not (weights >= 0).all():
             at = (weights >= 0).argmin()
             query = np.searchsorted(found.offsets, at, side="right") - 1
@@ -123,12 +123,11 @@ class Rule(ABC):
     def _tables(self, n_queries: int) -> Tables: ...
 
     @abstractmethod
-    def _write(
-        self, tables: Tables, where: Where, found: Neighbors, given: Floats | None
-    ) -> None: ...
+    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> int:
+        """Return the number of queries without voters."""
 
     @abstractmethod
-    def _answer_outliers(self, tables: Tables, outliers: Integers) -> None: ...
+    def _answer_outliers(self, tables: Tables, outliers: Integers, distant: Integers) -> None: ...
 
     @abstractmethod
     def _result(self, tables: Tables) -> Any: ...
@@ -144,6 +143,26 @@ def query_numbers(where: Where) -> Integers:
     if isinstance(where, slice):
         return np.arange(where.start, where.stop, dtype=np.int64)
     return np.ascontiguousarray(where, dtype=np.int64)
+
+
+def lacks_voters(found: Neighbors) -> NDArray[np.bool_]:
+    """Which queries have no neighbours, or none at a finite distance."""
+    nearest = np.append(found.distances, np.inf)[found.offsets[:-1]]
+    return np.asarray((nearest == np.inf) | (np.diff(found.offsets) == 0))
+
+
+def why_no_voters(outliers: Integers, distant: Integers) -> str:
+    """`distant` are those of the outliers whose neighbours are all at infinity."""
+    causes = []
+    if len(distant) < len(outliers):
+        empty = np.setdiff1d(outliers, distant)
+        causes.append(f"No neighbors found within the radius of {list_queries(empty)}")
+    if len(distant):
+        causes.append(
+            f"No neighbors found at a finite distance from {list_queries(distant)}, as when "
+            "missing values (NaN) leave a query no column in common with any row"
+        )
+    return ". ".join(causes)
 
 
 def oracle_votes(weights: list[float], row_weight: Floats | None, rows: list[int]) -> list[float]:

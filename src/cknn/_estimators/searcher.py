@@ -152,7 +152,8 @@ class Searcher:
     def available(self, skips_self: bool, request: Request) -> int:
         """The fewest rows that any query can have as neighbours."""
         if request.groups is not None:
-            return int(self.n_rows - np.bincount(request.groups).max())
+            sizes = np.bincount(request.groups, request.mask)
+            return int(sizes.sum() - sizes.max())
         rows = self.n_rows if request.mask is None else np.count_nonzero(request.mask)
         return max(int(rows) - skips_self, 0)
 

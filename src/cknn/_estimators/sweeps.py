@@ -8,7 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,12 @@ from cknn._core import vote
 from cknn._estimators import scores
 from cknn._estimators.elections import Mode
 from cknn._estimators.means import Mean
-from cknn._estimators.rules import Rule
+from cknn._estimators.rules import Rule, lacks_voters, query_numbers
 from cknn._search import Floats, Integers, Neighbors, Where
+
+# Means are computed for this many outputs at a time, so that their memory is fixed. Together they
+# fill a cache line.
+OUTPUTS_PER_PASS = 8
 
 
 class Sweep(ABC):
@@ -29,6 +33,7 @@ class Sweep(ABC):
     def __init__(self, rule: Rule, ks: Integers) -> None:
         self._rule, self._ks = rule, ks
         self._lock = threading.Lock()
+        self.needs_deviations = False
 
     def verify(self, query: int, neighbors: list[oracle.Neighbor]) -> None:
         """Hold one query's vote at one K, which differs from query to query, against the oracle."""
@@ -46,6 +51,10 @@ class Sweep(ABC):
     @abstractmethod
     def scores(self) -> Floats:
         """One for each K."""
+
+    @abstractmethod
+    def deviations(self) -> Floats:
+        """For each K, the standard deviation of the scores of single rows."""
 
     @abstractmethod
     def _entries(self, where: Where, found: Neighbors, stop: int) -> list[Any]:
@@ -73,7 +82,9 @@ class Accuracy(Sweep):
     def add(self, where: Where, found: Neighbors, given: Floats | None = None) -> None:
         right: Any = True
         for labels, truth in zip(self._rule.outputs, self._truth, strict=True):
-            winners = self._rule.winners(labels, where, found, given, self._ks)
+            winners, n_without_voters = self._rule.winners(labels, where, found, given, self._ks)
+            if n_without_voters:
+                _refuse_no_voters(where, found)
             right &= winners.reshape(-1, len(self._ks)) == truth[where, None]
         if self._strata is None:
             present, hits = np.array([0]), right.sum(axis=0, dtype=np.uint32)
@@ -90,9 +101,13 @@ class Accuracy(Sweep):
         recalls = self._hits[present] / self._sizes[present, None]
         return np.array([recall.mean() for recall in recalls.T])
 
+    def deviations(self) -> Floats:
+        accuracy = self.scores()
+        return np.sqrt(accuracy * (1 - accuracy))
+
     def _entries(self, where: Where, found: Neighbors, stop: int) -> list[Any]:
         return [
-            labels.classes[self._rule.winners(labels, where, found, stops=self._ks)[stop]]
+            labels.classes[self._rule.winners(labels, where, found, stops=self._ks)[0][stop]]
             for labels in self._rule.outputs
         ]
 
@@ -107,16 +122,36 @@ class SquaredError(Sweep):
         self._truth = truth.targets.reshape(len(truth.targets), -1)
         self._is_relative = is_relative
         self._sums = np.zeros((len(ks), self._truth.shape[1], vote.SUM_DIGITS), np.int64)
+        self._sums_of_squares = np.zeros((len(ks), 1, vote.SUM_DIGITS), np.int64)
 
     def add(self, where: Where, found: Neighbors, given: Floats | None = None) -> None:
-        sums = np.zeros_like(self._sums)
-        means = self._rule.means(where, found, given, self._ks)
-        vote.add_squared_errors(means, self._truth[where], sums)
+        n_queries, n_outputs = len(found.offsets) - 1, self._truth.shape[1]
+        by_row = np.zeros((n_queries, len(self._ks), 1)) if self.needs_deviations else None
+        for first in range(0, n_outputs, OUTPUTS_PER_PASS):
+            outputs = slice(first, first + OUTPUTS_PER_PASS)
+            means, n_without_voters = self._rule.means(where, found, given, self._ks, outputs)
+            if n_without_voters:
+                _refuse_no_voters(where, found)
+            truth = self._truth[where, outputs]
+            self._add_squares(self._sums[:, outputs], means, truth)
+            if by_row is not None:
+                by_row += np.square(means - truth[:, None]).sum(axis=2, keepdims=True) / n_outputs
+        if by_row is not None:
+            self._add_squares(self._sums_of_squares, by_row, np.zeros((n_queries, 1)))
+
+    def _add_squares(self, total: Integers, means: Floats, truth: Floats) -> None:
+        sums = np.zeros(total.shape, np.int64)
+        vote.add_squared_errors(means, truth, sums)
         with self._lock:
-            self._sums += sums
+            total += sums
+
+    def deviations(self) -> Floats:
+        squares = np.array([self._mean(digits) for [digits] in self._sums_of_squares.tolist()])
+        variances: Floats = np.maximum(squares - self.scores() ** 2, 0)
+        return np.sqrt(variances)
 
     def scores(self) -> Floats:
-        errors = np.array([[self._mean(digits) for digits in k] for k in self._sums.tolist()])
+        errors = np.array([[self._mean(digits) for digits in k.tolist()] for k in self._sums])
         return scores.explained(errors, self._truth) if self._is_relative else -errors.mean(axis=1)
 
     def _mean(self, digits: list[int]) -> float:
@@ -125,7 +160,15 @@ class SquaredError(Sweep):
         return units / (len(self._truth) << 1074) if units >> 1074 < 2**1024 - 2**970 else math.inf
 
     def _entries(self, where: Where, found: Neighbors, stop: int) -> list[Any]:
-        return [self._rule.means(where, found, stops=self._ks)[0, stop]]
+        return [self._rule.means(where, found, stops=self._ks)[0][0, stop]]
+
+
+def _refuse_no_voters(where: Where, found: Neighbors) -> NoReturn:
+    raise ValueError(
+        f"Held-out row {query_numbers(where)[lacks_voters(found)].min()} cannot be scored: it has "
+        "no neighbour at a finite distance, as when missing values (NaN) leave it no column in "
+        "common with any other row. Fill in its values, or leave it out."
+    )
 
 
 def _codes_in(fold: Labels, truth: Labels) -> NDArray[np.int64]:

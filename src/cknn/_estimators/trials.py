@@ -35,14 +35,20 @@ class Candidates(NamedTuple):
 
 
 def score_by_sweep(
-    kind: Callable[..., Sweep], fold: Fold, candidates: Candidates, settings: Settings
+    kind: Callable[..., Sweep],
+    fold: Fold,
+    candidates: Candidates,
+    settings: Settings,
+    deviations: Floats | None = None,
 ) -> Floats:
-    """A built-in score, by K and weights."""
+    """A built-in score, by K and weights. `deviations` receives its spread over single rows."""
     ks, weightings, request = candidates
     searcher = fold.model._state().searcher
     rules = [fold.model.set_params(weights=weights)._plan().rule for weights in weightings]
     new_sweep = partial(kind, truth=fold.truth)
     sweeps = {j: new_sweep(rules[j], ks) for j, w in enumerate(weightings) if not callable(w)}
+    for sweep in sweeps.values():
+        sweep.needs_deviations = deviations is not None
 
     def consume(where: Where, found: Neighbors) -> None:
         for sweep in sweeps.values():
@@ -61,6 +67,8 @@ def score_by_sweep(
         for query, neighbors in passed:
             sweep.verify(query, neighbors)
         scores[:, j] = sweep.scores()
+        if deviations is not None:
+            deviations[:, j] = sweep.deviations()
     return scores
 
 
@@ -81,6 +89,7 @@ def score_by_function(
     found, _ = fitted.searcher.collect(fold.queries, request, settings)
     replay = Replay(fitted.searcher, fold.X, fold.queries is None, request, found)
     fold.model._fitted = Fitted(replay, fitted.targets)
+    fold.model._fitted.pitfalls_tested = {"order", "copies"}  # `fit` tests all the rows, once
     return np.array(
         [
             [

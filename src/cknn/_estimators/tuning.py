@@ -7,23 +7,27 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
+from cknn._checks.alignment import by_column_name, check_same_order
 from cknn._checks.parameters import (
     Weights,
     check_count,
     check_enough_rows,
+    check_mask,
     check_weights,
     refuse,
 )
 from cknn._checks.rows import is_pandas
 from cknn._checks.targets import Labels, Values, side_by_side
-from cknn._estimators.folds import group_codes, split_rows
-from cknn._estimators.predictors import KPredictor
+from cknn._estimators.base import Plan
+from cknn._estimators.folds import Split, group_codes, is_leave_one_out, split_rows
+from cknn._estimators.pitfalls import warn_if_row_order_decides, warn_if_rows_have_copies
+from cknn._estimators.predictors import KPredictor, explains_sample_weight
 from cknn._estimators.progress import reporter
 from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.searcher import Searcher, Settings
 from cknn._estimators.sweeps import Sweep
 from cknn._estimators.trials import Candidates, Fold, Scorer, score_by_function, score_by_sweep
-from cknn._search import Floats, Integers, Progress, Request
+from cknn._search import Floats, Integers, Neighbors, Progress, Request, Rows
 
 Self = TypeVar("Self", bound="ChoosesK")
 Scoring: TypeAlias = str | Scorer | None
@@ -46,6 +50,7 @@ class ChoosesK(KPredictor):
     best_score_: float
     cv_results_: dict[str, Any]
 
+    @explains_sample_weight
     def fit(self: Self, X: Any, y: Any, groups: Any = None, *, row_weight: Any = None) -> Self:
         """Score each candidate, keep the best, index all the rows, and return the estimator.
 
@@ -57,6 +62,7 @@ class ChoosesK(KPredictor):
             The labels or targets, paired with the rows by position.
         groups : array of shape (n_rows,), optional
             With ``cv=None``, no row gets a vote from its own group. A splitter is passed them.
+            Afterwards, a search with ``X=None`` leaves out each row's whole group.
         row_weight : array of shape (n_rows,), optional
             Scales each row's vote, but not its part in the score.
         """
@@ -66,28 +72,37 @@ class ChoosesK(KPredictor):
             refuse("weights", "a list of at least one entry", listed)
         weightings = [check_weights(weights) for weights in listed]
         score, settings = self._fold_scorer(), self._settings()
-        rows, names, is_private = self._rows_of(X)
+        rows, source, is_private = self._rows_of(X)
+        check_same_order(source.order, y=y, groups=groups, row_weight=row_weight)
         n_rows = rows.shape[0]
         targets = self._targets(y, n_rows, row_weight)
-        searcher = self._index(rows, names, is_private)
+        searcher = self._index(rows, source, is_private)
         request = Request(keep_ties=self._is_ragged())
 
         folds: Iterable[Fold]
-        if self.cv is None:
-            if groups is not None:
-                request = request._replace(groups=group_codes(groups, n_rows))
+        codes = None if groups is None else group_codes(groups, n_rows)
+        leaves_one_out = is_leave_one_out(self.cv)
+        is_one_search = leaves_one_out and self._folds_are_alike(searcher, weightings)
+        if self.cv is None or is_one_search:
+            request = request._replace(groups=None if leaves_one_out else codes)
             available, n_held_out = searcher.available(True, request), n_rows
-            model = self._plain_estimator()
+            model = self._plain_estimator(searcher)
             model._adopt(searcher, targets)
             folds = [Fold(model, None, targets, X, _decode(targets))]
         else:
             splits = split_rows(self.cv, X, y, groups, _strata(targets, n_rows))
-            available = min(len(train) for train, _ in splits)
-            n_held_out = sum(len(test) for _, test in splits)
+            available = min(split.n_train for split in splits)
+            n_held_out = sum(len(split.test) for split in splits)
             folds = self._fit_folds(X, searcher, targets, row_weight, splits)
         ks = self._ks_to_try(n_rows, available)
         candidates = Candidates(ks, weightings, request._replace(k=int(ks[-1])))
 
+        deviations = None
+        # One row has no R², so that is pooled, as under cv=None.
+        if is_one_search and (isinstance(targets, list) or self.scoring not in (None, "r2")):
+            deviations = np.empty((len(ks), len(weightings)))
+            kind = self._sweeps[None if isinstance(targets, list) else "neg_mean_squared_error"]
+            score = partial(score_by_sweep, kind, deviations=deviations)
         by_fold, done = [], 0
         with reporter(settings.progress, n_held_out, "Choosing K") as report:
             for fold in folds:
@@ -104,8 +119,14 @@ class ChoosesK(KPredictor):
         results: dict[str, Any] = {"n_neighbors": np.repeat(ks, len(weightings))}
         if compares_weights:
             results["weights"] = np.tile(np.fromiter(weightings, object), len(ks))
+        if leaves_one_out or (self.cv is None and groups is None):
+            warn_if_rows_have_copies(searcher)
+        if not request.keep_ties:
+            warn_if_row_order_decides(searcher, targets, None, int(results["n_neighbors"][best]))
+        spread = table.std(axis=1) if deviations is None else deviations.ravel()
         self._adopt(searcher, targets)
-        self.cv_results_ = results | {"mean_test_score": means, "std_test_score": table.std(axis=1)}
+        self._groups = codes
+        self.cv_results_ = results | {"mean_test_score": means, "std_test_score": spread}
         self.n_neighbors_ = int(results["n_neighbors"][best])
         self.weights_ = weightings[best % len(weightings)]
         self.best_score_ = float(means[best])
@@ -113,6 +134,38 @@ class ChoosesK(KPredictor):
 
     def _request(self) -> Request:
         return Request(check_count("n_neighbors_", self.n_neighbors_), keep_ties=self._is_ragged())
+
+    def _voters(self, plan: Plan, queries: Rows | None) -> Request:
+        return plan.request._replace(groups=self._groups) if queries is None else plan.request
+
+    def _nearest(self, X: Any, n_neighbors: int | None, mask: Any) -> tuple[Neighbors, int]:
+        if X is not None or self._groups is None:
+            return super()._nearest(X, n_neighbors, mask)
+        searcher, settings, _, _ = self._plan()
+        k = check_count("n_neighbors", self.n_neighbors_ if n_neighbors is None else n_neighbors)
+        check_same_order(searcher.order, mask=mask)
+        request = Request(k, mask=check_mask(mask, searcher.n_rows), groups=self._groups)
+        return searcher.collect(None, request, settings)[0], k
+
+    def get_metadata_routing(self) -> Any:
+        """As for any estimator, but `fit` also asks for `groups` if the splitter does."""
+        request = super().get_metadata_routing()
+        if request.fit.requests["groups"] is None and hasattr(self.cv, "get_metadata_routing"):
+            alias = self.cv.get_metadata_routing().split.requests.get("groups")
+            request.fit.add_request(param="groups", alias=alias)
+        return request
+
+    def _folds_are_alike(self, searcher: Searcher, weightings: list[Weights]) -> bool:
+        """Whether one search, in which each row skips itself, scores as a fit per row would."""
+        learns = searcher.metric in ("seuclidean", "mahalanobis") and all(
+            value is None for value in (self.metric_params or {}).values()
+        )
+        class_weight = getattr(self, "class_weight", None)
+        listed = class_weight if isinstance(class_weight, list | tuple) else [class_weight]
+        is_built_in = not callable(self.scoring) and self.scoring in self._sweeps
+        return is_built_in and not (
+            learns or "balanced" in listed or any(map(callable, weightings))
+        )
 
     def _weights(self) -> Weights:
         return check_weights(self.weights_)
@@ -145,9 +198,10 @@ class ChoosesK(KPredictor):
         check_enough_rows("max(ks)", ks[-1], available, n_rows)
         return np.array(ks, dtype=np.int64)
 
-    def _plain_estimator(self) -> KPredictor:
+    def _plain_estimator(self, searcher: Searcher) -> KPredictor:
         shared = parameter_defaults(self._plain).keys() - {"n_neighbors", "weights"}
         params = {name: getattr(self, name) for name in shared}
+        params["metric_params"] = by_column_name(self.metric_params, searcher.names)
         return self._plain(**params | {"copy_X": False, "progress": False})
 
     def _fit_folds(
@@ -156,15 +210,16 @@ class ChoosesK(KPredictor):
         searcher: Searcher,
         targets: Any,
         row_weight: Any,
-        splits: list[tuple[Integers, Integers]],
+        splits: list[Split],
     ) -> Iterator[Fold]:
         rows, y = searcher.index.rows, _decode(targets)
-        for train, test in splits:
+        for split in splits:
+            train, test = split.train, split.test
             training, queries = rows[train], rows[test]
             if searcher.is_precomputed:
                 training, queries = training[:, train], queries[:, train]
             weight = None if row_weight is None else np.asarray(row_weight)[train]
-            model = self._plain_estimator().fit(training, y[train], row_weight=weight)
+            model = self._plain_estimator(searcher).fit(training, y[train], row_weight=weight)
             queries = model._state().searcher.queries(queries, type(self).__name__)
             shown = X.iloc[test] if is_pandas(X) and not searcher.is_precomputed else queries
             yield Fold(model, queries, _take(targets, test), shown, y[test])

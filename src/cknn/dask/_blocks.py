@@ -14,11 +14,7 @@ import numpy as np
 
 from cknn._checks.rows import as_rows, check_shape
 from cknn._search import Rows
-
-
-def as_array(data: Any) -> Any:
-    """A Dask frame or series as a Dask array, and anything else as it is."""
-    return data.to_dask_array() if hasattr(data, "to_dask_array") else data
+from cknn.dask._pairing import as_array
 
 
 def with_sizes(array: Any) -> Any:

@@ -9,6 +9,7 @@ import dask
 import numpy as np
 
 import cknn
+from cknn._checks.alignment import by_column_name
 from cknn._checks.errors import ParameterError
 from cknn._checks.metrics import effective_metric
 from cknn._checks.parameters import check_count, check_flag
@@ -17,17 +18,18 @@ from cknn._estimators import scores
 from cknn._estimators.base import Plan
 from cknn._estimators.elections import Election
 from cknn._estimators.means import Mean
-from cknn._estimators.predictors import Predictor
+from cknn._estimators.predictors import Predictor, explains_sample_weight
 from cknn._estimators.queries import KSearch, check_mode
-from cknn._estimators.ragged import as_graph, split
+from cknn._estimators.ragged import as_graph, split, wants_sparse_arrays
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Settings, training_rows
 from cknn._search import Neighbors, Request
 from cknn._search.assembly import empty_neighbors
 from cknn.dask._answers import Answer
-from cknn.dask._blocks import Stream, as_array, row_blocks, with_sizes
+from cknn.dask._blocks import Stream, row_blocks, with_sizes
 from cknn.dask._graph import Finish, Shards, one_row_like
 from cknn.dask._numbering import Origin
+from cknn.dask._pairing import Pairing, as_array, warn_if_shuffled
 from cknn.dask._shard import Indexing, Question
 from cknn.dask._targets import Spread, as_list, decide, spread_labels, spread_values
 
@@ -45,6 +47,8 @@ class Sharded(KSearch):
                 "cknn.dask cannot shard metric='precomputed'. Pass the rows themselves, or map a "
                 "plain estimator over the blocks of distances."
             )
+        pairing, names = Pairing(X), column_names(X)
+        pairing.check(y=y, row_weight=row_weight)
         array = row_blocks(X)
         if check_flag("copy_X", self.copy_X):
             array = array.map_blocks(methodcaller("copy"), meta=array._meta)
@@ -57,9 +61,11 @@ class Sharded(KSearch):
         outline, targets = self._spread(y, row_weight, [size for size in array.chunks[0] if size])
         self._rule(outline)
         rows = one_row_like(array) if is_sparse(array._meta) else Stream(array)
-        metric, params = effective_metric(self.metric, self.p, self.metric_params, rows)
+        metric, params = effective_metric(
+            self.metric, self.p, by_column_name(self.metric_params, names), rows
+        )
         indexing = Indexing(metric, params, self.algorithm, self.n_jobs)
-        self._adopt(Shards(array, column_names(X), indexing, targets), outline)
+        self._adopt(Shards(array, names, pairing, indexing, targets), outline)
         return self
 
     def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> Spread:
@@ -92,14 +98,23 @@ class Sharded(KSearch):
         wants_targets: bool = False,
         mask: Any = None,
         radius: Any = None,
+        is_scoring: bool = False,
     ) -> list[Any]:
         shards, settings, _, _ = self._plan()
         assert isinstance(shards, Shards)
         question = Question(
             request, Origin(), X is None, wants_targets, self.n_jobs, settings.verify
         )
+        if not is_scoring:
+            warn_if_shuffled(X)
         queries = shards.query_blocks(X, type(self).__name__)
         return shards.ask(queries, question, finish, metas, mask, radius)
+
+    def _check_pairing(self, X: Any, **arguments: Any) -> None:
+        shards = self._plan().searcher
+        assert isinstance(shards, Shards)
+        pairing = shards.pairing if X is None else Pairing(X)
+        pairing.check(computed_together=X is not None, **arguments)
 
     def _find(self, X: Any, request: Request, present: Present, **limits: Any) -> list[Any]:
         metas = present(empty_neighbors(np.zeros(0, np.int64)))
@@ -110,7 +125,9 @@ class Sharded(KSearch):
         return Request(check_count("n_neighbors", k))
 
     def _present_graph(self, mode: str) -> Present:
-        return partial(_as_graph, self._plan().searcher.n_rows, check_mode(mode))
+        return partial(
+            _as_graph, self._plan().searcher.n_rows, check_mode(mode), wants_sparse_arrays()
+        )
 
     def kneighbors(
         self,
@@ -138,6 +155,7 @@ class Sharded(KSearch):
 
 
 class ShardedPredictor(Sharded, Predictor):
+    @explains_sample_weight
     def fit(self: Self, X: Any, y: Any, *, row_weight: Any = None) -> Self:
         """Index each block of rows on a worker, wait until all are ready, and return the estimator.
 
@@ -152,21 +170,24 @@ class ShardedPredictor(Sharded, Predictor):
         """
         return self._fit(X, y, row_weight)
 
-    def _answer(self, X: Any, plan: Plan, rule: Rule | None) -> Any:
+    def _answer(self, X: Any, plan: Plan, rule: Rule | None, is_scoring: bool = False) -> Any:
         assert rule is not None
         make_rule = partial(type(rule), weights=rule.weights, is_ragged=rule.is_ragged)
         if isinstance(rule, Election):
             make_rule = partial(make_rule, nearest_wins=rule.nearest_wins)
         finish = partial(decide, make_rule, self._state().targets)
         metas = as_list(rule.finish(rule.allocate(0)))
-        results = self._ask(X, plan.request, finish, metas, wants_targets=True)
+        results = self._ask(
+            X, plan.request, finish, metas, wants_targets=True, is_scoring=is_scoring
+        )
         return results[0] if len(results) == 1 else results
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """As the plain estimator's. It computes at once, and brings the predictions and y here."""
         plan = self._plan()
         measure = scores.r_squared if isinstance(plan.rule, Mean) else scores.accuracy
-        predicted = self._answer(X, plan, plan.rule)
+        self._check_pairing(X, y=y, sample_weight=sample_weight)
+        predicted = self._answer(X, plan, plan.rule, is_scoring=True)
         arrays = predicted, as_array(y), as_array(sample_weight)
         return measure(*dask.compute(*arrays, traverse=False))
 
@@ -214,6 +235,8 @@ class NearestNeighbors(Sharded, cknn.NearestNeighbors):
 
     def _find_within(self, X: Any, radius: Any, present: Present, mask: Any) -> list[Any]:
         radius = self.radius if radius is None else radius
+        if np.ndim(radius):
+            self._check_pairing(X, radius=radius)
         return self._find(X, Request(), present, mask=mask, radius=radius)
 
     def radius_neighbors(
@@ -254,5 +277,5 @@ def _as_lists(found: Neighbors) -> list[Any]:
     return [split(found.distances, found.offsets), split(found.indices, found.offsets)]
 
 
-def _as_graph(n_rows: int, mode: str, found: Neighbors) -> list[Any]:
-    return [as_graph(found, n_rows, mode)]
+def _as_graph(n_rows: int, mode: str, as_array: bool, found: Neighbors) -> list[Any]:
+    return [as_graph(found, n_rows, mode, as_array)]

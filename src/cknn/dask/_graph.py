@@ -11,16 +11,16 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from numpy.typing import NDArray
 
 from cknn._checks.parameters import Verify, check_enough_rows, check_mask, check_radius
-from cknn._checks.rows import is_sparse
+from cknn._checks.rows import Names, is_sparse
 from cknn._estimators.searcher import Searcher
 from cknn._search import Rows
 from cknn._search.dense import is_mapped
 from cknn.dask._answers import Answer, combine
-from cknn.dask._blocks import as_array, cut_like, row_blocks, spans_of, views_of, with_sizes
+from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
 from cknn.dask._numbering import Origin
+from cknn.dask._pairing import Pairing, as_array
 from cknn.dask._shard import Indexing, Question, Shard, search
 
 QUERIES_PER_BLOCK = 1 << 13  # where we cut them: enough to outweigh the cost of a task
@@ -41,7 +41,8 @@ class Shards(Searcher):
     def __init__(
         self,
         array: da.Array,
-        names: NDArray[np.object_] | None,
+        names: Names | None,
+        pairing: Pairing,
         indexing: Indexing,
         targets: Sequence[Any],
     ) -> None:
@@ -50,6 +51,7 @@ class Shards(Searcher):
         super().__init__(row, names, metric, params, algorithm, copy=False, lazy=True, n_threads=1)
         del self.index  # of the stand-in, which must never be taken for the rows
         self.n_rows, self.sizes = len(array), [size for size in array.chunks[0] if size]
+        self.pairing = pairing
         self.meta = array._meta.copy()  # a view would keep its whole array alive
         indexing = Indexing(metric, self.metric_params, self.algorithm, n_jobs)
         blocks = array.to_delayed().ravel()[np.flatnonzero(array.chunks[0])]
@@ -62,6 +64,14 @@ class Shards(Searcher):
         ]
         self.handles = dask.persist(*shards)
         dask.compute(*(handle.first_row for handle in self.handles))  # waits, and raises
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "index":
+            raise AttributeError(name)
+        raise TypeError(
+            "This needs the training rows in memory, but a cknn.dask model keeps them on the "
+            "workers. Call the model's own methods, or fit a plain cknn estimator."
+        )
 
     def query_blocks(self, X: Any, owner: str) -> da.Array:
         if X is None:
@@ -93,6 +103,7 @@ class Shards(Searcher):
         """Each shard's part of the mask, and the number of rows that it keeps."""
         if mask is None:
             return [None] * len(self.sizes), self.n_rows
+        self.pairing.check(computed_together=False, mask=mask)
         mask = with_sizes(as_array(mask))
         if isinstance(mask, da.Array):
             check_mask(np.broadcast_to(np.zeros((), mask.dtype), mask.shape), self.n_rows)

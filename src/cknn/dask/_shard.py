@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._checks.metrics import MetricLike
-from cknn._checks.parameters import Verify, check_n_jobs, check_radii
+from cknn._checks.parameters import Verify, check_mask, check_n_jobs, check_radii
 from cknn._checks.rows import as_rows, is_sparse
 from cknn._estimators.searcher import Searcher, Settings
 from cknn._search import Neighbors, Request, Rows
@@ -82,7 +82,7 @@ def search(question: Question, shard: Shard, block: Any, mask: Any, radius: Any)
         queries = as_rows(block, "X")[0]
     n_queries = queries.shape[0]
     with counted_from(shard.first_row, origin):
-        request = request._replace(mask=None if mask is None else np.ascontiguousarray(mask))
+        request = request._replace(mask=check_mask(mask, searcher.n_rows))
         if request.k is None:
             request = request._replace(radius=check_radii(radius, n_queries))
         else:  # a shard may have fewer than K rows, and a query may find itself among them

@@ -18,6 +18,7 @@ from cknn._checks.targets import (
     class_weights,
     encode,
     warn_of_column_vector,
+    warn_of_many_classes,
 )
 from cknn._estimators.rules import Rule
 from cknn._search import Floats
@@ -48,6 +49,7 @@ def spread_labels(y: Any, row_weight: Any, class_weight: Any, sizes: Sequence[in
     choices = class_weight_by_output(class_weight, len(totals))
     outline = []
     for (distinct, counts), choice in zip(totals, choices, strict=True):
+        warn_of_many_classes(distinct, sum(sizes))
         weight = None if choice is None else class_weights(choice, distinct, counts)
         outline.append(Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight))
     codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]

@@ -7,7 +7,7 @@ SUM_DIGITS = 66  # the 2,098 bits that doubles span
 cdef uint64_t DIGIT = 0xFFFFFFFFULL
 
 
-def add_squared_errors(const double[:, :, ::1] means, const double[:, ::1] truth,
+def add_squared_errors(const double[:, :, ::1] means, const double[:, :] truth,
                        int64_t[:, :, ::1] sums):
     """Add the square of means[query, stop, output] - truth[query, output] to sums[stop, output]."""
     cdef Py_ssize_t query, stop, output
