@@ -125,6 +125,7 @@ class ChoosesK(KPredictor):
             warn_if_row_order_decides(searcher, targets, None, int(results["n_neighbors"][best]))
         spread = table.std(axis=1) if deviations is None else deviations.ravel()
         self._adopt(searcher, targets)
+        self._remember_outputs(y)
         self._groups = codes
         self.cv_results_ = results | {"mean_test_score": means, "std_test_score": spread}
         self.n_neighbors_ = int(results["n_neighbors"][best])

@@ -34,6 +34,7 @@ from cknn.dask._shard import Indexing, Question
 from cknn.dask._targets import Spread, as_list, decide, spread_labels, spread_values
 
 Self = TypeVar("Self", bound="Sharded")
+Model = TypeVar("Model", bound="ShardedPredictor")
 Present = Callable[[Neighbors], list[Any]]
 
 
@@ -156,7 +157,7 @@ class Sharded(KSearch):
 
 class ShardedPredictor(Sharded, Predictor):
     @explains_sample_weight
-    def fit(self: Self, X: Any, y: Any, *, row_weight: Any = None) -> Self:
+    def fit(self: Model, X: Any, y: Any, *, row_weight: Any = None) -> Model:
         """Index each block of rows on a worker, wait until all are ready, and return the estimator.
 
         Parameters
@@ -168,7 +169,8 @@ class ShardedPredictor(Sharded, Predictor):
         row_weight : array of shape (n_rows,), optional
             Scales each row's vote.
         """
-        return self._fit(X, y, row_weight)
+        self._fit(X, y, row_weight)._remember_outputs(y)
+        return self
 
     def _answer(self, X: Any, plan: Plan, rule: Rule | None, is_scoring: bool = False) -> Any:
         assert rule is not None
@@ -186,6 +188,7 @@ class ShardedPredictor(Sharded, Predictor):
         """As the plain estimator's. It computes at once, and brings the predictions and y here."""
         plan = self._plan()
         measure = scores.r_squared if isinstance(plan.rule, Mean) else scores.accuracy
+        self._check_scored(X, y, sample_weight)
         self._check_pairing(X, y=y, sample_weight=sample_weight)
         predicted = self._answer(X, plan, plan.rule, is_scoring=True)
         arrays = predicted, as_array(y), as_array(sample_weight)
