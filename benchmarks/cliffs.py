@@ -22,17 +22,18 @@ WORDS = 50_000
 MISSING_CODE = -9999
 
 
-def word_counts(rng, count, fewest=6, most=10):
+def word_counts(rng, count, fewest=6, most=10, stop_words=100):
     """Short texts. A word's frequency falls with its rank, and the commonest are left out."""
-    frequencies = 1 / np.arange(100, 100 + WORDS)
+    frequencies = 1 / np.arange(stop_words, stop_words + WORDS)
     texts = np.repeat(np.arange(count), rng.integers(fewest, most + 1, count))
     words = rng.choice(WORDS, len(texts), p=frequencies / frequencies.sum())
     return csr_matrix((np.ones(len(texts)), (texts, words)), shape=(count, WORDS))
 
 
-def tfidf(rng, count, **lengths):
-    """Rows of unit length. Those with no word in common are √2 apart, but for rounding."""
-    weighted = word_counts(rng, count, **lengths) @ diags(np.log(np.arange(100, 100 + WORDS)))
+def tfidf(rng, count, fewest=2, most=4):
+    """Unit rows of a few rare words. Those with none in common are √2 apart, but for rounding."""
+    counts = word_counts(rng, count, fewest, most, stop_words=WORDS)
+    weighted = counts @ diags(np.linspace(5, 10, WORDS))
     weighted.data /= np.repeat(np.sqrt(weighted.power(2) @ np.ones(WORDS)), weighted.getnnz(axis=1))
     return weighted.sorted_indices()
 
