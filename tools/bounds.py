@@ -15,14 +15,14 @@ class Bound(NamedTuple):
 TOWARDS_ONE = "(1 + (({text}) - 1) * {kept})"
 
 BOUNDS = {
-    "_core/index/codes.pxi": [
+    "_core/index/quantizers.pxi": [
         Bound("products: rows' rounding", "euclidean", "scan", "cell.worst_error"),
         Bound(
             "products: query's rounding",
             "euclidean",
             "scan",
-            "coded.error, f64_splat(cell.worst_length)",
-            "coded.error, f64_splat(cell.worst_length * {kept})",
+            "quantized.error, f64_splat(cell.worst_length)",
+            "quantized.error, f64_splat(cell.worst_length * {kept})",
         ),
         Bound(
             "products: rounding the start up",
@@ -42,22 +42,22 @@ BOUNDS = {
             "products: points too far to code",
             "euclidean",
             "scan",
-            "f64_at_most(peak, f64_splat(WILD))",
-            "f64_at_most(peak, f64_splat(WILD / {kept}))",
+            "f64_at_most(peak, f64_splat(MAX_STEPS))",
+            "f64_at_most(peak, f64_splat(MAX_STEPS / {kept}))",
         ),
         Bound(
             "minima: rounding",
             "manhattan",
             "scan",
-            "FLOAT_MARGIN)), coded.error)",
-            "FLOAT_MARGIN)), f64_mul(coded.error, f64_splat({kept})))",
+            "FLOAT_MARGIN)), quantized.error)",
+            "FLOAT_MARGIN)), f64_mul(quantized.error, f64_splat({kept})))",
         ),
         Bound(
             "minima: the way into the box",
             "manhattan",
             "scan",
-            "way_in, f64_splat(1 - FLOAT_MARGIN)",
-            "way_in, f64_splat((1 - FLOAT_MARGIN) * (2 - {kept}))",
+            "distance_to_box, f64_splat(1 - FLOAT_MARGIN)",
+            "distance_to_box, f64_splat((1 - FLOAT_MARGIN) * (2 - {kept}))",
         ),
         Bound(
             "widest gap: rounding",
@@ -81,12 +81,12 @@ BOUNDS = {
             "({text} * {kept})",
         ),
     ],
-    "_core/engines/scan.pxi": [
+    "_core/engines/quantized_scan.pxi": [
         Bound(
             "ties among whole numbers",
             "euclidean manhattan hamming",
             "scan",
-            "(floor(query.limit) - 1)",
+            "(floor(query.threshold) - 1)",
         ),
         Bound("cutoff: rounding", "euclidean chebyshev", "scan", "FLOAT_MARGIN * fabs(room)"),
         Bound(
@@ -97,7 +97,7 @@ BOUNDS = {
             covered_by="products: rounding the start up",
         ),
     ],
-    "_core/engines/sparse.pxi": [
+    "_core/engines/inverted.pxi": [
         Bound(
             "sparse: cancellation",
             "euclidean manhattan",
@@ -105,14 +105,14 @@ BOUNDS = {
             "2 * (self.distance.tolerance - 1)",
         ),
     ],
-    "_core/distance/proxy.pxi": [
+    "_core/metrics/proxy.pxi": [
         Bound("proxy: the whole radius", "euclidean", "tree", "radius * distance.gain"),
-        Bound("Jaccard: radius", "jaccard", "tree", "2 * farthest / (2 - min(farthest, 1.0))"),
-        Bound("cosine: radius", "cosine", "tree", "2 * (farthest + (distance.tolerance - 1))"),
+        Bound("Jaccard: radius", "jaccard", "tree", "2 * worst_distance / (2 - min(worst_distance, 1.0))"),
+        Bound("cosine: radius", "cosine", "tree", "2 * (worst_distance + (distance.tolerance - 1))"),
         Bound("cosine: cancellation", "cosine correlation", "tree", "(distance.tolerance - 1)"),
-        Bound("haversine: chord", "haversine", "tree", "2 * sin(0.5 * farthest)"),
+        Bound("haversine: chord", "haversine", "tree", "2 * sin(0.5 * worst_distance)"),
     ],
-    "_core/distance/formulas.pxi": [
+    "_core/metrics/formulas.pxi": [
         Bound(
             "Minkowski: floors of powers",
             "minkowski",

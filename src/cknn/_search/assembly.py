@@ -46,7 +46,7 @@ def merge(parts: Sequence[Neighbors], k: int | None, keep_ties: bool = False) ->
     blocks: list[tuple[Where, Neighbors]] = []
     done = 0
     while done < len(starts):
-        search = kernels.TableSearch(table.offsets, table.distances, table.indices, 0)
+        search = kernels.PrecomputedSearch(table.offsets, table.distances, table.indices, 0)
         offsets, distances, indices, _ = search.run(
             done, len(starts), None, k, keep_ties, None, None, None, None, check_signals
         )

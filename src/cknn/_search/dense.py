@@ -115,7 +115,7 @@ class DirectEngine(DenseEngine):
     def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         rows, matrix = self.rows, as_matrix(queries)
         return Wave(
-            lambda first, last, check: kernels.DirectSearch(
+            lambda first, last, check: kernels.BruteSearch(
                 rows.matrix, rows.distance, rows.has_tiny, matrix, self.first_row, self.last_row
             )
         )

@@ -2,10 +2,10 @@
 
 The core embeds rows as points, and rules a row out when its point is further from the query's than
 
-    radius = g(farthest) * gain + floor + precision * |query's point|_1
+    radius = g(worst_distance) * gain + floor + precision * |query's point|_1
 
 in the proxy's norm. With d columns, that loses no row whose *computed* distance is at most
-`farthest`, because in exact arithmetic
+`worst_distance`, because in exact arithmetic
 
     norms        g is the identity (for sqeuclidean, the root); columns are stretched by w**(1/p)
     Minkowski    |t|_r <= d**max(1/r - 1/p, 0) * |t|_p, by Hölder's inequality

@@ -55,10 +55,10 @@ class SparseEngine(Engine):
         self.has_tiny = survey(rows, self.rows, recipe, "X", 0)
         self.recipe, self.distance = recipe, kernels.Distance(recipe)
         self.sizes = self.rows.sizes(recipe.norm)
-        self.postings = kernels.Postings(self.rows, rows.shape[1], check_signals)
+        self.postings = kernels.InvertedIndex(self.rows, rows.shape[1], check_signals)
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return 2 * (len(self.sizes) + self.postings.meetings) + 1000 * k
+        return 2 * (len(self.sizes) + self.postings.postings_per_query) + 1000 * k
 
     def wave_size(self, queries: Rows) -> int:
         return super().wave_size(queries) if isinstance(queries, np.ndarray) else SPARSE_WAVE
@@ -69,7 +69,7 @@ class SparseEngine(Engine):
         view, longest_pair = view_of(queries, self.recipe), self.longest + longest_row(queries)
         has_tiny = survey(queries, view, self.recipe, "the queries", first_query) or self.has_tiny
         return Wave(
-            lambda first, last, check: kernels.SparseSearch(
+            lambda first, last, check: kernels.InvertedSearch(
                 self.rows, self.postings, self.sizes, longest_pair, self.distance, has_tiny, view
             )
         )

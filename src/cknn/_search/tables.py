@@ -58,7 +58,7 @@ class TableEngine(Engine):
         def start(first: int, last: int, check: Check) -> kernels.Search:
             starts, distances, columns = entries_of(self.table(queries[first:last], check))
             check_distances(distances, starts, self.source, first_query + first)
-            return kernels.TableSearch(starts, distances, columns, first)
+            return kernels.PrecomputedSearch(starts, distances, columns, first)
 
         return Wave(start)
 

@@ -46,7 +46,7 @@ def partition(
     while len(level):
         run_range(split, len(level), SPLIT_CYCLES * level["count"].sum() / len(level), n_threads)
         levels.append(level)
-        level = kernels.sprout(level, n_nodes)
+        level = kernels.next_level(level, n_nodes)
         n_nodes += len(levels[-1])
     nodes = np.concatenate([level.view(np.int32) for level in levels]).view(kernels.NODE)
     return nodes, order, len(levels)
@@ -62,7 +62,7 @@ def aligned_empty(count: int, dtype: Any) -> NDArray[Any]:
 
 class IndexEngine(DenseEngine):
     tree: "kernels.BoxTree"
-    search_type: "type[kernels.IndexSearch]"
+    search_type: "type[kernels.IndexedSearch]"
     locate_cycles: int
 
     def pack(self, nodes: NDArray[np.void], cycles: float, n_threads: int) -> None:
@@ -71,7 +71,7 @@ class IndexEngine(DenseEngine):
 
     def prepare(self, queries: Rows, first_query: int, request: Request, n_threads: int) -> Wave:
         matrix, count = as_matrix(queries), queries.shape[0]
-        homes = order = sole_groups = None
+        homes = order = subtree_groups = None
         if count >= FEWEST_TO_ORDER:
             homes = np.empty(count, np.int32)
             run_range(
@@ -82,9 +82,9 @@ class IndexEngine(DenseEngine):
             )
             order = self.tree.order_by_home(homes)
             if request.mask is not None or request.groups is not None:
-                sole_groups = self.tree.sole_groups(request.mask, request.groups)
+                subtree_groups = self.tree.subtree_groups(request.mask, request.groups)
         return Wave(
-            lambda first, last, check: self.search_type(self.tree, matrix, homes, sole_groups),
+            lambda first, last, check: self.search_type(self.tree, matrix, homes, subtree_groups),
             order,
         )
 
@@ -98,7 +98,7 @@ def point_type(rows: DenseRows) -> "np.dtype[Any]":
 
 class TreeEngine(IndexEngine):
     name = "tree"
-    search_type = kernels.TreeSearch
+    search_type = kernels.KdTreeSearch
 
     def __init__(self, rows: DenseRows, n_threads: int) -> None:
         dtype, n_rows = point_type(rows), len(rows.array)
@@ -128,7 +128,7 @@ class ScanEngine(IndexEngine):
         n_rows, n_words = len(rows.array), -(-recipe.n_axes // 4)
         nodes, order, depth = partition(rows, cell_rows, n_threads)
         kinds = nodes["kind"]
-        is_cell = (kinds == kernels.Child.LEAF) | (kinds == kernels.Child.COPIES)
+        is_cell = (kinds == kernels.Child.LEAF) | (kinds == kernels.Child.DUPLICATES)
         counts = np.where(kinds == kernels.Child.LEAF, nodes["count"], 1)[is_cell]
         padded = -(-counts // kernels.STRIP_ROWS) * kernels.STRIP_ROWS
         nodes["link"][is_cell] = np.arange(len(counts))

@@ -6,21 +6,21 @@
 
 cdef enum:
     ANSWERS_PER_CALL = 1 << 21  # a search of unknown size returns early once it has this many
-    WAITING_LIMIT = 1024  # nominees that may stay unmeasured, beyond twice k
+    MAX_CANDIDATES = 1024  # nominees that may stay unmeasured, beyond twice k
     FETCH_AHEAD = 16  # rows asked for from memory before their turn to be measured
     NO_K = 1 << 30
 
 
 cdef struct Query:
-    Selector selector
-    Pool waiting  # nominees, keyed by lower bound
-    Py_ssize_t review_at  # the number of nominees at which measuring some is worth its cost
+    ResultSet results
+    PairList candidates  # nominees, keyed by lower bound
+    Py_ssize_t refine_at  # the number of nominees at which measuring some is worth its cost
     Py_ssize_t number  # its row in the queries
     int64_t group
     double* values  # prepared for the formula
     double* point  # embedded in the proxy
     double slack
-    double limit  # no row whose total in the proxy exceeds it can be in the answer
+    double threshold  # no row whose total in the proxy exceeds it can be in the answer
 
 
 cdef class Search(Task):
@@ -41,8 +41,8 @@ cdef class Search(Task):
     def __dealloc__(self):
         cdef Py_ssize_t i
         for i in range(self.batch_size if self.batch else 0):
-            free(self.batch[i].selector.best.block)
-            free(self.batch[i].waiting.block)
+            free(self.batch[i].results.best.block)
+            free(self.batch[i].candidates.block)
 
     cdef int set_up(self) except -1:
         """Allocate what the engine needs for a batch."""
@@ -53,10 +53,10 @@ cdef class Search(Task):
         return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
-        """Offer or nominate, once, every row that may be in the answer to each query."""
+        """Offer or add_candidates, once, every row that may be in the answer to each query."""
         return 0
 
-    cdef f64v measure_rows(
+    cdef f64v exact_distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
         """The distances to the first eight of these rows, if the engine nominates."""
@@ -104,20 +104,20 @@ cdef class Search(Task):
                     query.group = own_row + query.number if self.skips_itself else -1
                     if self.row_groups:
                         query.group = self.row_groups[query.group]
-                    query.review_at = min(wanted, WAITING_LIMIT)
+                    query.refine_at = min(wanted, MAX_CANDIDATES)
                     begin(
-                        &query.selector, wanted, keep_ties,
+                        &query.results, wanted, keep_ties,
                         INFINITY if radii is None else radii[query.number],
                     )
                 self.load(count)
                 self.explore(count)
                 for i in range(count):
                     query = &self.batch[min(i + 1, count - 1)]
-                    if query.waiting.size:
+                    if query.candidates.size:
                         self.fetch_rows(
-                            query.waiting.rows, min(query.waiting.size, FETCH_AHEAD)
+                            query.candidates.rows, min(query.candidates.size, FETCH_AHEAD)
                         )
-                    is_extreme |= self.conclude(&self.batch[i])
+                    is_extreme |= self.finish_query(&self.batch[i])
                     done += 1
                     ends[done] = self.n_found
         distances, indices = self.distances.base, self.indices.base
@@ -128,22 +128,22 @@ cdef class Search(Task):
     @cython.final
     cdef int allocate_batch(self) except -1:
         cdef Py_ssize_t i, each = 2 * FIRST_CAPACITY
-        cdef double* pools = <double*>self.allocate(2 * self.batch_size * each * sizeof(double))
+        cdef double* lists = <double*>self.allocate(2 * self.batch_size * each * sizeof(double))
         self.batch = <Query*>self.allocate(self.batch_size * sizeof(Query))
         memset(self.batch, 0, self.batch_size * sizeof(Query))
         for i in range(self.batch_size):
-            self.batch[i].selector.best = pool_in(pools + 2 * i * each)
-            self.batch[i].waiting = pool_in(pools + (2 * i + 1) * each)
+            self.batch[i].results.best = list_in(lists + 2 * i * each)
+            self.batch[i].candidates = list_in(lists + (2 * i + 1) * each)
         return 0
 
     @cython.final
-    cdef int conclude(self, Query* query) except -1 nogil:
+    cdef int finish_query(self, Query* query) except -1 nogil:
         """Append the answer to the output, and say whether it has a distance to doubt."""
-        cdef Pool* best = &query.selector.best
-        if query.waiting.size:
-            self.measure_nominees(query, query.selector.k)
-            self.measure_nominees(query, query.waiting.size)
-        trim(self, &query.selector, True)
+        cdef PairList* best = &query.results.best
+        if query.candidates.size:
+            self.refine(query, query.results.k)
+            self.refine(query, query.candidates.size)
+        trim(self, &query.results, True)
         if best.size == 0:
             return False
         if self.n_found + best.size > self.distances.shape[0]:
@@ -170,7 +170,7 @@ cdef class Search(Task):
 
     @cython.final
     cdef inline int collect(
-        self, Query* query, Pool* pool, int n_vectors, const double* keys, const int64_t* rows,
+        self, Query* query, PairList* pairs, int n_vectors, const double* keys, const int64_t* rows,
         uint64_t lanes,
     ) except -1 nogil:
         """Append the marked entries, less those that the query may not have."""
@@ -180,16 +180,16 @@ cdef class Search(Task):
             i = lowest_bit(unchecked)
             unchecked &= unchecked - 1
             lanes ^= <uint64_t>(not self.admits(query, rows[i])) << i
-        reserve(pool, n_vectors * LANES)
+        list_reserve(pairs, n_vectors * LANES)
         for i in range(n_vectors):
-            append_marked(pool, keys + i * LANES, rows + i * LANES, lanes >> i * LANES & 255)
+            list_append_marked(pairs, keys + i * LANES, rows + i * LANES, lanes >> i * LANES & 255)
         return 0
 
     @cython.final
     cdef inline int collect_run(
-        self, Query* query, Pool* pool, f64v keys, double limit, int64_t first_row, Py_ssize_t count
+        self, Query* query, PairList* pairs, f64v keys, double limit, int64_t first_row, Py_ssize_t count
     ) except -1 nogil:
-        """Of up to eight consecutive rows, append those whose keys are within the limit."""
+        """Of up to eight consecutive rows, list_append those whose keys are within the limit."""
         cdef unsigned lanes = f64_at_most(keys, f64_splat(limit))
         cdef double stored_keys[LANES]
         cdef int64_t rows[LANES]
@@ -198,68 +198,68 @@ cdef class Search(Task):
             f64_store(stored_keys, keys)
             for lane in range(LANES):
                 rows[lane] = first_row + lane
-            self.collect(query, pool, 1, stored_keys, rows, lanes & first_lanes(count))
+            self.collect(query, pairs, 1, stored_keys, rows, lanes & first_lanes(count))
         return 0
 
     @cython.final
     cdef inline int offer(
         self, Query* query, f64v distances, int64_t first_row, Py_ssize_t count
     ) except -1 nogil:
-        cdef Selector* selector = &query.selector
-        self.collect_run(query, &selector.best, distances, selector.farthest, first_row, count)
-        if selector.best.size >= selector.trim_at + 2 * LANES:
-            trim(self, selector, False)
+        cdef ResultSet* results = &query.results
+        self.collect_run(query, &results.best, distances, results.worst_distance, first_row, count)
+        if results.best.size >= results.trim_at + 2 * LANES:
+            trim(self, results, False)
         return 0
 
     @cython.final
-    cdef inline void update_limit(self, Query* query) noexcept nogil:
-        query.limit = proxy_limit(self.distance, query.selector.farthest, query.slack)
+    cdef inline void update_threshold(self, Query* query) noexcept nogil:
+        query.threshold = proxy_limit(self.distance, query.results.worst_distance, query.slack)
 
     @cython.final
     cdef int tighten(self, Query* query) except -1 nogil:
-        trim(self, &query.selector, False)
-        self.update_limit(query)
+        trim(self, &query.results, False)
+        self.update_threshold(query)
         return 0
 
     @cython.final
-    cdef inline int review(self, Query* query) except -1 nogil:
+    cdef inline int refine_if_due(self, Query* query) except -1 nogil:
         """Measure the best nominees, if enough new ones have come."""
-        cdef Py_ssize_t k = query.selector.k
-        if query.waiting.size >= query.review_at:
-            self.measure_nominees(query, k)
-            if query.waiting.size > WAITING_LIMIT + 2 * k:
-                self.measure_nominees(query, query.waiting.size)
-            query.review_at = 2 * query.waiting.size + (
-                WAITING_LIMIT if k == NO_K else 2 * round_up(k, LANES)
+        cdef Py_ssize_t k = query.results.k
+        if query.candidates.size >= query.refine_at:
+            self.refine(query, k)
+            if query.candidates.size > MAX_CANDIDATES + 2 * k:
+                self.refine(query, query.candidates.size)
+            query.refine_at = 2 * query.candidates.size + (
+                MAX_CANDIDATES if k == NO_K else 2 * round_up(k, LANES)
             )
         return 0
 
     @cython.final
-    cdef int measure_nominees(self, Query* query, Py_ssize_t count) except -1 nogil:
+    cdef int refine(self, Query* query, Py_ssize_t count) except -1 nogil:
         """Measure the `count` with the least bounds, then drop those that the limit rules out."""
-        cdef Pool* waiting = &query.waiting
-        cdef Selector* selector = &query.selector
+        cdef PairList* candidates = &query.candidates
+        cdef ResultSet* results = &query.results
         cdef double distances[LANES]
         cdef Py_ssize_t first
         cdef f64v measured
         cdef unsigned lanes
-        count = min(round_up(count, LANES), waiting.size)
+        count = min(round_up(count, LANES), candidates.size)
         if count == 0:
             return 0
-        if count < waiting.size:
-            partial_sort(self, waiting, 0, count - 1, count)
+        if count < candidates.size:
+            partial_sort(self, candidates, 0, count - 1, count)
         self.exact_distances += count
-        reserve(&selector.best, count)
-        self.fetch_rows(waiting.rows, min(count, FETCH_AHEAD))
+        list_reserve(&results.best, count)
+        self.fetch_rows(candidates.rows, min(count, FETCH_AHEAD))
         for first in range(0, count, 8):
             self.fetch_rows(
-                waiting.rows + first + FETCH_AHEAD, min(count - first - FETCH_AHEAD, LANES)
+                candidates.rows + first + FETCH_AHEAD, min(count - first - FETCH_AHEAD, LANES)
             )
-            measured = self.measure_rows(query, waiting.rows + first, count - first)
-            lanes = f64_at_most(measured, f64_splat(selector.farthest)) & first_lanes(count - first)
+            measured = self.exact_distances_to(query, candidates.rows + first, count - first)
+            lanes = f64_at_most(measured, f64_splat(results.worst_distance)) & first_lanes(count - first)
             f64_store(distances, measured)
-            append_marked(&selector.best, distances, waiting.rows + first, lanes)
+            list_append_marked(&results.best, distances, candidates.rows + first, lanes)
             self.spend(self.distance.cycles)
         self.tighten(query)
-        keep_within(waiting, count, 0, query.limit)
+        list_keep_within(candidates, count, 0, query.threshold)
         return 0

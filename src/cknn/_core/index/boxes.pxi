@@ -34,12 +34,12 @@ cdef class BoxTree:
         if self.distance.formula == HAMMING and norm == L1:  # a gap is no count of mismatches
             return f64_splat(0)
         if self.element == FLOAT64:
-            return fold_boxes(norm, <const double*>self.boxes + start, n_axes, point)
+            return min_rdist_to_boxes(norm, <const double*>self.boxes + start, n_axes, point)
         if self.element == FLOAT32:
-            return fold_boxes(norm, <const float*>self.boxes + start, n_axes, point)
+            return min_rdist_to_boxes(norm, <const float*>self.boxes + start, n_axes, point)
         if self.element == UINT8:
-            return fold_boxes(norm, <const uint8_t*>self.boxes + start, n_axes, point)
-        return fold_boxes(norm, <const int16_t*>self.boxes + start, n_axes, point)
+            return min_rdist_to_boxes(norm, <const uint8_t*>self.boxes + start, n_axes, point)
+        return min_rdist_to_boxes(norm, <const int16_t*>self.boxes + start, n_axes, point)
 
     cdef inline void set_box(
         self, Py_ssize_t slot, Py_ssize_t axis, double low, double high
@@ -108,7 +108,7 @@ cdef class BoxTree:
                 task.spend(self.distance.cycles + 64 * n_axes)
                 first += count
 
-    def sole_groups(self, const uint8_t[::1] mask, const int64_t[::1] groups):
+    def subtree_groups(self, const uint8_t[::1] mask, const int64_t[::1] groups):
         """For each slot, the one group that its unmasked rows belong to, or NO_ROWS or MIXED.
         Searches skip by these, or a region that is left out would cost them every row in it."""
         cdef int64_t[::1] sole = np.full(self.n_nodes * LANES, NO_ROWS, np.int64)

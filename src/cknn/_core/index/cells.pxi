@@ -14,13 +14,13 @@ cdef enum:
 STRIP_ROWS = STRIP
 CELL = np.dtype(
     [("first_row", "i8"), ("step", "f8"), ("worst_error", "f8"), ("worst_length", "f8")]
-    + [("is_whole", "i8")]
+    + [("is_integer_valued", "i8")]
 )
 
 
 @cython.final
 cdef class CellTree(BoxTree):
-    cdef Scheme scheme
+    cdef Quantizer quantizer
     cdef int limit
     cdef Py_ssize_t n_words, depth
     cdef object cells_array
@@ -35,8 +35,8 @@ cdef class CellTree(BoxTree):
     ):
         cdef uint8_t[::1] raw = cells.view(np.uint8)
         super().__init__(rows, distance, has_tiny, nodes, order, boxes)
-        self.scheme, self.depth, self.n_words = scheme_of(distance), depth, frames.shape[2] // 4
-        self.limit = code_limit(self.scheme, 4 * self.n_words)
+        self.quantizer, self.depth, self.n_words = scheme_of(distance), depth, frames.shape[2] // 4
+        self.limit = max_code_for(self.quantizer, 4 * self.n_words)
         self.cells_array, self.cells, self.frames = cells, <Cell*>&raw[0], frames
         self.words, self.offsets, self.scales = words, offsets, scales
 
@@ -45,18 +45,18 @@ cdef class CellTree(BoxTree):
         return <double*>memset(panels, 0, count * 4 * self.n_words * LANES * sizeof(double))
 
     cdef inline void code(
-        self, Py_ssize_t cell, double* panel, bint is_query, uint32_t* words, Coded* coded
+        self, Py_ssize_t cell, double* panel, bint is_query, uint32_t* words, QuantizedPanel* quantized
     ) noexcept nogil:
         cdef const double* centre = &self.frames[cell, 0, 0]
         cdef double step = self.cells[cell].step
         cdef Py_ssize_t stride = <int>LANES if is_query else <int>STRIP
         cdef int limit = min(self.limit, <int>QUERY_CODE_LIMIT) if is_query else self.limit
         cdef bint is_signed = is_query or ROW_CODE_BIAS == 0
-        if self.scheme == PRODUCTS:
-            code_scaled(panel, self.n_words, centre, step, limit, is_signed, words, stride, coded)
+        if self.quantizer == L2_CODES:
+            quantize_scaled(panel, self.n_words, centre, step, limit, is_signed, words, stride, quantized)
         else:
-            code_on_grid(
-                self.scheme, panel, self.n_words, centre, step, self.limit, words, stride, coded
+            quantize_on_grid(
+                self.quantizer, panel, self.n_words, centre, step, self.limit, words, stride, quantized
             )
 
     def pack(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
@@ -67,7 +67,7 @@ cdef class CellTree(BoxTree):
         task.check = check
         with nogil:
             for slot in range(first_slot, last_slot):
-                if self.nodes[slot // LANES].kind[slot % LANES] in (LEAF, COPIES):
+                if self.nodes[slot // LANES].kind[slot % LANES] in (LEAF, DUPLICATES):
                     self.pack_cell(task, slot, panels)
 
     cdef int pack_cell(self, Task task, Py_ssize_t slot, double* panel) except -1 nogil:
@@ -80,14 +80,14 @@ cdef class CellTree(BoxTree):
         cdef Cell* cell = &self.cells[number]
         self.choose_centre(rows, count, &self.frames[number, 0, 0], panel, lows)
         cell.step = self.choose_step(rows, count, &self.frames[number, 0, 0], panel)
-        cell.is_whole = True
+        cell.is_integer_valued = True
         for axis in range(n_axes * LANES):
             lows[axis], highs[axis] = INFINITY, -INFINITY
         for first in range(0, round_up(count, STRIP), 8):
             at = min(first, count - 1)  # padding repeats the last row
             load_points(self.rows, self.distance, rows + at, count - at, panel)
             widen_box(panel, n_axes, lows, highs)
-            cell.is_whole = cell.is_whole and are_whole(panel, n_axes)
+            cell.is_integer_valued = cell.is_integer_valued and are_integers(panel, n_axes)
             self.pack_panel(number, panel, first, count - first)
             task.spend(self.distance.cycles + 16 * n_axes)
         for axis in range(n_axes):
@@ -104,14 +104,14 @@ cdef class CellTree(BoxTree):
         cdef double offsets[LANES]
         cdef double scales[LANES]
         cdef uint32_t* words = &self.words[(row - in_strip) * self.n_words + in_strip]
-        cdef Coded coded
-        self.code(number, panel, False, words, &coded)
-        cell.worst_error = max(cell.worst_error, f64_greatest(coded.error))
-        cell.worst_length = max(cell.worst_length, f64_greatest(coded.length))
-        f64_store(offsets, row_offsets(self.scheme, &coded))
-        f64_store(scales, coded.scale)
+        cdef QuantizedPanel quantized
+        self.code(number, panel, False, words, &quantized)
+        cell.worst_error = max(cell.worst_error, f64_greatest(quantized.error))
+        cell.worst_length = max(cell.worst_length, f64_greatest(quantized.length))
+        f64_store(offsets, row_offsets(self.quantizer, &quantized))
+        f64_store(scales, quantized.scale)
         for lane in range(LANES):
-            if coded.wild >> lane & 1:
+            if quantized.out_of_range >> lane & 1:
                 offsets[lane] = -INFINITY
             self.offsets[row + lane] = <float>offsets[lane] if lane < count else INFINITY
             self.scales[row + lane] = <float>scales[lane]
@@ -157,11 +157,11 @@ cdef class CellTree(BoxTree):
         memset(unused, 0, sizeof(unused))
         for which in range(n_peaks // LANES):
             self.load_sample(rows, count, which, panel)
-            fold_rows(LMAX, 1, panel, LANES, self.distance.n_axes, centre, &peak)
+            rdist_to_rows(LMAX, 1, panel, LANES, self.distance.n_axes, centre, &peak)
             f64_store(peaks + which * LANES, peak)
         sort_by_rank(peaks, unused, n_peaks)
         span, most = peaks[n_peaks - 1], peaks[n_peaks * 9 // 10]
-        if self.scheme == MISMATCHES or span == 0:
+        if self.quantizer == HAMMING_CODES or span == 0:
             return 1
         span = min(span, 2 * most) if most else span
         return min(max(span / self.limit, 1e-150), 1e150)  # so that its square is in range
@@ -179,12 +179,12 @@ cdef inline void widen_box(
         f64_store(highs + at, f64_max(f64_min(value, f64_splat(INFINITY)), f64_load(highs + at)))
 
 
-cdef inline bint are_whole(const double* panel, Py_ssize_t n_axes) noexcept nogil:
+cdef inline bint are_integers(const double* panel, Py_ssize_t n_axes) noexcept nogil:
     cdef f64v zero = f64_splat(0), fraction = zero, value
     cdef Py_ssize_t axis
     for axis in range(n_axes):
         value = f64_abs(f64_load(panel + axis * LANES))  # ROUNDER fails on large negative values
-        fraction = fold(LMAX, fraction, f64_sub(value, nearest_integer(value)))
+        fraction = accumulate(LMAX, fraction, f64_sub(value, nearest_integer(value)))
     return f64_at_most(fraction, zero) == first_bits(LANES)
 
 

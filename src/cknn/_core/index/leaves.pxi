@@ -30,7 +30,7 @@ cdef class KdTree(BoxTree):
         task.check = check
         with nogil:
             for slot in range(first_slot, last_slot):
-                if self.nodes[slot // LANES].kind[slot % LANES] in (LEAF, COPIES):
+                if self.nodes[slot // LANES].kind[slot % LANES] in (LEAF, DUPLICATES):
                     self.pack_leaf(slot, panels)
                     task.spend(LEAF_VECTORS * self.distance.cycles)
 
@@ -55,16 +55,16 @@ cdef class KdTree(BoxTree):
                 write_value(self.element, self.columns, at + i, column[i])
             at += count
 
-    cdef inline void leaf_totals(
+    cdef inline void leaf_rdists(
         self, Py_ssize_t start, Py_ssize_t count, const double* point, f64v* totals
     ) noexcept nogil:
         cdef Norm norm = self.distance.norm
         cdef Py_ssize_t n_axes = self.distance.n_axes, at = start * n_axes
         if self.element == FLOAT64:
-            fold_rows(norm, LEAF_VECTORS, <double*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <double*>self.columns + at, count, n_axes, point, totals)
         elif self.element == FLOAT32:
-            fold_rows(norm, LEAF_VECTORS, <float*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <float*>self.columns + at, count, n_axes, point, totals)
         elif self.element == UINT8:
-            fold_rows(norm, LEAF_VECTORS, <uint8_t*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <uint8_t*>self.columns + at, count, n_axes, point, totals)
         else:
-            fold_rows(norm, LEAF_VECTORS, <int16_t*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <int16_t*>self.columns + at, count, n_axes, point, totals)

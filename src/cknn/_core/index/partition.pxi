@@ -9,7 +9,7 @@
 cpdef enum Child:
     UNUSED
     LEAF
-    COPIES  # any number of equal rows, which cost one measurement between them
+    DUPLICATES  # any number of equal rows, which cost one measurement between them
     BRANCH
 
 cdef struct Node:
@@ -42,19 +42,19 @@ cdef Node* nodes_of(array):
     return <Node*>&raw[0]
 
 
-def sprout(level, Py_ssize_t first_number):
+def next_level(level, Py_ssize_t first_number):
     """The next level: a node, yet to be split, for each branch of this one."""
     cdef Node* nodes = nodes_of(level)
     cdef Py_ssize_t i, lane, n_nodes = len(level), count = 0
     array = np.zeros(np.count_nonzero(level["kind"] == <int>BRANCH), NODE)
-    cdef Node* sprouts = nodes_of(array)
+    cdef Node* children = nodes_of(array)
     for i in range(n_nodes):
         for lane in range(LANES):
             if nodes[i].kind[lane] == BRANCH:
                 nodes[i].link[lane] = first_number + n_nodes + count
-                sprouts[count].parent = (first_number + i) * LANES + lane
-                sprouts[count].start[0] = nodes[i].start[lane]
-                sprouts[count].count[0] = nodes[i].count[lane]
+                children[count].parent = (first_number + i) * LANES + lane
+                children[count].start[0] = nodes[i].start[lane]
+                children[count].count[0] = nodes[i].count[lane]
                 count += 1
     return array
 
@@ -121,15 +121,15 @@ cdef class Splitter(Task):
         """Partition these rows in two, and give the size and kind of the first part."""
         cdef int64_t samples[MOST_PANELS * LANES]
         cdef Py_ssize_t n_panels = max(min(1 + count // ROWS_PER_PANEL, self.most_panels), 1)
-        cdef Py_ssize_t i, column, n_first = 0, n_copies = 1, stride = count // (n_panels * LANES)
+        cdef Py_ssize_t i, column, n_first = 0, n_duplicates = 1, stride = count // (n_panels * LANES)
         cdef uint32_t jitter = order[0]
         for i in range(n_panels * LANES):
             jitter = jitter * 1664525u + 1013904223u  # even strides would fall in step with a grid
             samples[i] = order[i * stride + (<uint64_t>jitter * stride >> 32)]
         for i in range(1, n_panels * LANES):
-            n_copies += self.rows.are_copies(samples[0], samples[i])
-        if 2 * n_copies > n_panels * LANES:
-            kind[0] = COPIES
+            n_duplicates += self.rows.are_duplicates(samples[0], samples[i])
+        if 2 * n_duplicates > n_panels * LANES:
+            kind[0] = DUPLICATES
             return self.partition(order, count, 0, 0, samples[0])
         self.load_sample(samples, n_panels)
         if count <= self.large_leaf and n_panels > 1 and count <= self.worthwhile_leaf(n_panels):
@@ -190,7 +190,7 @@ cdef class Splitter(Task):
             sums = squares = f64_splat(0)
             for panel in range(n_panels):
                 offset = f64_sub(f64_load(self.sampled(panel, column)), origin)
-                sums, squares = f64_add(sums, offset), fold(L2, squares, offset)
+                sums, squares = f64_add(sums, offset), accumulate(L2, squares, offset)
             spread = f64_total(squares) * n_panels * LANES - f64_total(sums) ** 2
             spread *= self.importance[column]
             widest = column if spread > greatest else widest
@@ -236,7 +236,7 @@ cdef class Splitter(Task):
             # Testing apart from moving lets the reads of many scattered rows overlap.
             if original >= 0:
                 for i in range(size):
-                    goes_first[i] = self.rows.are_copies(order[done + i], original)
+                    goes_first[i] = self.rows.are_duplicates(order[done + i], original)
             else:
                 for i in range(size):
                     goes_first[i] = self.coordinate(order[done + i], column) <= pivot

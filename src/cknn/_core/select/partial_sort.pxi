@@ -2,7 +2,7 @@
 # branch costs as much as some hundreds of comparisons in vectors.
 
 cdef enum:
-    RANK_BLOCK = POOL_SLACK  # entries whose ranks are counted at once
+    RANK_BLOCK = LIST_SLACK  # entries whose ranks are counted at once
     RANK_VECTORS = RANK_BLOCK // WORD_LANES
     RANK_LIMIT = 64  # beyond it, counting's n * n comparisons lose to partitioning; a power of 2
 
@@ -12,24 +12,24 @@ cdef inline bint precedes(double key, int64_t row, double other, int64_t other_r
 
 
 cdef inline int partial_sort(
-    Task task, Pool* pool, Py_ssize_t start, Py_ssize_t first, Py_ssize_t last
+    Task task, PairList* pairs, Py_ssize_t start, Py_ssize_t first, Py_ssize_t last
 ) except -1 nogil:
     """Permute the entries from `start` on, so that those from `first` up to `last` are where a sort
     would put them, with all smaller ones before them."""
-    cdef Py_ssize_t count = pool.size - start
-    cdef Pool spare
+    cdef Py_ssize_t count = pairs.size - start
+    cdef PairList spare
     if count <= RANK_LIMIT:
-        sort_by_rank(pool.keys + start, pool.rows + start, count)
+        sort_by_rank(pairs.keys + start, pairs.rows + start, count)
         return 0
-    reserve(pool, count)
-    spare = pool_over(pool.keys + pool.size, pool.rows + pool.size, 0)
+    list_reserve(pairs, count)
+    spare = list_over(pairs.keys + pairs.size, pairs.rows + pairs.size, 0)
     first, last = first - start, last - start
-    return quicksort(task, pool.keys + start, pool.rows + start, count, first, last, spare)
+    return quicksort(task, pairs.keys + start, pairs.rows + start, count, first, last, spare)
 
 
 cdef int quicksort(
     Task task, double* keys, int64_t* rows, Py_ssize_t count, Py_ssize_t first, Py_ssize_t last,
-    Pool spare,
+    PairList spare,
 ) except -1 nogil:
     """Sorts only the parts that reach between `first` and `last`."""
     cdef Py_ssize_t middle
@@ -52,10 +52,10 @@ cdef int quicksort(
 
 
 cdef Py_ssize_t partition_entries(
-    double* keys, int64_t* rows, Py_ssize_t count, Pool after
+    double* keys, int64_t* rows, Py_ssize_t count, PairList after
 ) noexcept nogil:
     """Put first the entries below the median of three scattered ones, and return their number."""
-    cdef Pool before = pool_over(keys, rows, 0)
+    cdef PairList before = list_over(keys, rows, 0)
     cdef Py_ssize_t third = count // 3, i
     cdef Py_ssize_t a = (<uint32_t>rows[0] * 0x9E3779B9u) * <uint64_t>third >> 32
     cdef Py_ssize_t b = a + third, c = b + third
@@ -73,12 +73,12 @@ cdef Py_ssize_t partition_entries(
         while tied:
             below ^= <unsigned>(rows[i + lowest_bit(tied)] >= row) << lowest_bit(tied)
             tied &= tied - 1
-        append_marked(&after, keys + i, rows + i, below ^ 255)
-        append_marked(&before, keys + i, rows + i, below)
+        list_append_marked(&after, keys + i, rows + i, below ^ 255)
+        list_append_marked(&before, keys + i, rows + i, below)
     for i in range(count - count % LANES, count):  # a vector here would overwrite what follows
         below = precedes(keys[i], rows[i], key, row)
-        append(&after, keys[i], rows[i])
-        append(&before, keys[i], rows[i])
+        list_append(&after, keys[i], rows[i])
+        list_append(&before, keys[i], rows[i])
         before.size, after.size = before.size - (1 - below), after.size - below
     memcpy(keys + before.size, after.keys, after.size * sizeof(double))
     memcpy(rows + before.size, after.rows, after.size * sizeof(int64_t))

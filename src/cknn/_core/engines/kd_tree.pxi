@@ -1,17 +1,17 @@
 # The k-d tree engine, for few columns. For a plain norm a leaf's totals are the contract's own
-# sums, and nothing is measured twice; under other metrics they nominate.
+# sums, and nothing is measured twice; under other metrics they add_candidates.
 
 cdef enum:
     TREE_BATCH = 16  # queries whose waits for memory overlap
-    TREE_ANSWERS = 1 << 10  # fewer, if their pools would not stay in the L1 cache
+    TREE_ANSWERS = 1 << 10  # fewer, if their lists would not stay in the L1 cache
 
 
 @cython.final
-cdef class TreeSearch(IndexSearch):
+cdef class KdTreeSearch(IndexedSearch):
     cdef KdTree leaves
 
-    def __init__(self, KdTree tree, Matrix queries, homes, sole_groups):
-        self.bind(tree, queries, homes, sole_groups)
+    def __init__(self, KdTree tree, Matrix queries, homes, subtree_groups):
+        self.bind(tree, queries, homes, subtree_groups)
         self.leaves, self.batch_size, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
@@ -20,7 +20,7 @@ cdef class TreeSearch(IndexSearch):
         cdef Query* query
         for i in range(count):
             query, slot = &self.batch[i], self.homes[i]
-            if query.limit >= 0:
+            if query.threshold >= 0:
                 self.enter(query, slot // LANES, slot % LANES)
         for i in range(count):
             query, slot = &self.batch[i], self.homes[i]
@@ -39,7 +39,7 @@ cdef class TreeSearch(IndexSearch):
         self.nodes_visited += 1
         f64_store(keys, bounds)
         while True:
-            lanes &= f64_at_most(f64_load(keys), f64_splat(query.limit))
+            lanes &= f64_at_most(f64_load(keys), f64_splat(query.threshold))
             if not lanes:
                 return 0
             lane = least_lane(keys, lanes)
@@ -60,15 +60,15 @@ cdef class TreeSearch(IndexSearch):
         cdef f64v totals[LEAF_VECTORS]
         cdef double keys[LEAF_ROWS]
         cdef int64_t rows[LEAF_ROWS]
-        cdef Pool* pool
+        cdef PairList* pairs
         cdef bint is_exact = self.distance.formula == PLAIN
         cdef uint64_t lanes = 0
         cdef Py_ssize_t i, size
         self.spend(64 + 4 * self.distance.n_axes)
         self.rows_filtered += count
-        self.leaves.leaf_totals(start, count, query.point, totals)
+        self.leaves.leaf_rdists(start, count, query.point, totals)
         for i in range(LEAF_VECTORS):
-            lanes |= <uint64_t>f64_at_most(totals[i], f64_splat(query.limit)) << i * LANES
+            lanes |= <uint64_t>f64_at_most(totals[i], f64_splat(query.threshold)) << i * LANES
         lanes &= first_bits(count)
         if not lanes:
             return 0
@@ -79,14 +79,14 @@ cdef class TreeSearch(IndexSearch):
             )
         for i in range(LEAF_ROWS):
             rows[i] = self.tree.order[start + i]
-        size = query.selector.best.size
-        pool = &query.selector.best if is_exact else &query.waiting
-        self.collect(query, pool, LEAF_VECTORS, keys, rows, lanes)
+        size = query.results.best.size
+        pairs = &query.results.best if is_exact else &query.candidates
+        self.collect(query, pairs, LEAF_VECTORS, keys, rows, lanes)
         if not is_exact:
-            return self.review(query)
-        if query.selector.k == NO_K:  # the limit is a little generous, and no trim will follow
-            keep_within(&query.selector.best, size, size, query.selector.farthest)
-        elif query.selector.best.size >= query.selector.trim_at:
+            return self.refine_if_due(query)
+        if query.results.k == NO_K:  # the limit is a little generous, and no trim will follow
+            list_keep_within(&query.results.best, size, size, query.results.worst_distance)
+        elif query.results.best.size >= query.results.trim_at:
             self.tighten(query)
         return 0
 

@@ -1,5 +1,5 @@
 # The scan engine, for many columns. A batch of queries walks the cell tree together. In each cell,
-# those that its box does not rule out are coded and run through the tile kernel, and the rows that
+# those that its box does not rule out are quantized and run through the tile kernel, and the rows that
 # pass are nominated.
 
 cdef enum:
@@ -12,19 +12,19 @@ cdef enum:
 
 
 @cython.final
-cdef class ScanSearch(IndexSearch):
+cdef class ScanSearch(IndexedSearch):
     cdef CellTree cells
     cdef Matrix point_matrix
     cdef Py_ssize_t run_strips
     cdef double* query_panel
     cdef QueryCodes* codes  # one for each eight queries
     cdef Hits hits[LANES]
-    cdef Pool piles
+    cdef PairList piles
     cdef int64_t* members  # for each depth, a list of queries by their places in the batch
     cdef double* bounds  # for each depth, eight for each query on its list
 
-    def __init__(self, CellTree tree, Matrix queries, homes, sole_groups):
-        self.bind(tree, queries, homes, sole_groups)
+    def __init__(self, CellTree tree, Matrix queries, homes, subtree_groups):
+        self.bind(tree, queries, homes, subtree_groups)
         self.cells, self.batch_answers = tree, SCAN_ANSWERS
         self.batch_size = min(max(SCAN_BATCH_VALUES // self.distance.n_axes, LANES), SCAN_BATCH)
         self.run_strips = max(min(RUN_BYTES // (4 * tree.n_words), RUN_ROWS) // STRIP, 1)
@@ -39,7 +39,7 @@ cdef class ScanSearch(IndexSearch):
         cdef uint32_t* words = <uint32_t*>self.allocate(n_panels * n_words * sizeof(uint32_t))
         cdef float* values = <float*>self.allocate(LANES * n_values * sizeof(float))
         cdef int32_t* strips = <int32_t*>self.allocate(LANES * self.run_strips * sizeof(int32_t))
-        IndexSearch.set_up(self)
+        IndexedSearch.set_up(self)
         self.point_matrix = view_of_doubles(self.points, self.batch_size, self.distance.n_axes)
         self.query_panel = self.cells.allocate_padded_panels(self, 1)
         self.codes = <QueryCodes*>self.allocate(n_panels * sizeof(QueryCodes))
@@ -55,7 +55,7 @@ cdef class ScanSearch(IndexSearch):
         cdef Py_ssize_t i, first = 0, n_members = 0
         for i in range(count):
             self.members[n_members] = i
-            n_members += self.batch[i].limit >= 0 and not self.skips(&self.batch[i], self.homes[i])
+            n_members += self.batch[i].threshold >= 0 and not self.skips(&self.batch[i], self.homes[i])
         for i in range(1, n_members + 1):  # neighbours in the batch mostly share a home
             if i == n_members or self.homes[self.members[i]] != self.homes[self.members[first]]:
                 self.enter(self.homes[self.members[first]], self.members + first, i - first, 0)
@@ -91,7 +91,7 @@ cdef class ScanSearch(IndexSearch):
                 chosen[n_chosen] = members[i]
                 query = &self.batch[members[i]]
                 n_chosen += (
-                    (bounds[i * LANES + lane] <= query.limit)
+                    (bounds[i * LANES + lane] <= query.threshold)
                     & (self.homes[members[i]] != slot)
                     & (not self.skips(query, slot))
                 )
@@ -122,7 +122,7 @@ cdef class ScanSearch(IndexSearch):
         cdef double unit = cell.step * cell.step if self.distance.norm == L2 else cell.step
         cdef Strips strips
         for first in range(0, count, 8):
-            self.code_queries(number, members + first, count - first, &self.codes[first // LANES])
+            self.quantize_queries(number, members + first, count - first, &self.codes[first // LANES])
         self.rows_filtered += count * n_rows
         strips.n_words = self.cells.n_words
         while done < n_rows:
@@ -138,38 +138,38 @@ cdef class ScanSearch(IndexSearch):
             done += strips.count * STRIP
         return 0
 
-    cdef void code_queries(
+    cdef void quantize_queries(
         self, Py_ssize_t number, const int64_t* members, Py_ssize_t count, QueryCodes* codes
     ) noexcept nogil:
         cdef Cell* cell = &self.cells.cells[number]
         cdef double* panel = self.query_panel
-        cdef f64v way_in = f64_splat(0), outside, inside
+        cdef f64v distance_to_box = f64_splat(0), outside, inside
         cdef Py_ssize_t axis
-        cdef Coded coded
+        cdef QuantizedPanel quantized
         self.point_matrix.gather(members, count, panel)
-        codes.is_whole = self.distance.formula == HAMMING or (
+        codes.is_integer_valued = self.distance.formula == HAMMING or (
             self.distance.formula == PLAIN
-            and cell.is_whole
-            and are_whole(panel, self.distance.n_axes)
+            and cell.is_integer_valued
+            and are_integers(panel, self.distance.n_axes)
         )
-        if self.cells.scheme == MINIMA:
+        if self.cells.quantizer == L1_CODES:
             for axis in range(self.distance.n_axes):
                 outside = f64_load(panel + axis * LANES)
                 inside = f64_clamp(
                     outside, self.cells.frames[number, 1, axis], self.cells.frames[number, 2, axis]
                 )
-                way_in = fold(L1, way_in, f64_sub(outside, inside))
+                distance_to_box = accumulate(L1, distance_to_box, f64_sub(outside, inside))
                 f64_store(panel + axis * LANES, inside)
-            way_in = f64_min(f64_div(way_in, f64_splat(cell.step)), f64_splat(DBL_MAX))
-        self.cells.code(number, panel, True, codes.words, &coded)
-        set_query_terms(self.cells.scheme, &coded, cell, self.distance.n_axes, way_in, codes)
+            distance_to_box = f64_min(f64_div(distance_to_box, f64_splat(cell.step)), f64_splat(DBL_MAX))
+        self.cells.code(number, panel, True, codes.words, &quantized)
+        set_query_terms(self.cells.quantizer, &quantized, cell, self.distance.n_axes, distance_to_box, codes)
 
     cdef int scan_run(
         self, const Strips* strips, const int32_t* rows, double unit, QueryCodes* codes,
         const int64_t* members, Py_ssize_t count,
     ) except -1 nogil:
         """Each step is taken for all eight queries before the next, which gives the rows that
-        they nominate time to arrive from memory."""
+        they add_candidates time to arrive from memory."""
         cdef Py_ssize_t lane
         cdef Query* query
         cdef Hits* hits
@@ -179,38 +179,38 @@ cdef class ScanSearch(IndexSearch):
             self.hits[lane].count, codes.cutoff[lane], seeded[lane] = 0, -FLT_MAX, NAN
             if lane < count:
                 query = &self.batch[members[lane]]
-                codes.cutoff[lane] = cutoff(query.limit * per_unit, codes.base[lane])
-        scan_strips(self.cells.scheme, count, strips, codes, self.hits)
+                codes.cutoff[lane] = cutoff(query.threshold * per_unit, codes.base[lane])
+        scan_strips(self.cells.quantizer, count, strips, codes, self.hits)
         for lane in range(count):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
-            if query.limit == INFINITY and query.selector.k < hits.count * (STRIP // 8):
+            if query.threshold == INFINITY and query.results.k < hits.count * (STRIP // 8):
                 seeded[lane] = self.seed_cutoff(query, hits)
-                self.nominate(query, hits, rows, unit, codes, lane, NAN, seeded[lane])
+                self.add_candidates(query, hits, rows, unit, codes, lane, NAN, seeded[lane])
         for lane in range(count):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
             if not isnan(seeded[lane]):
-                self.measure_nominees(query, query.selector.k)
-                query.review_at = 2 * round_up(query.selector.k, LANES)
-                codes.cutoff[lane] = cutoff(query.limit * per_unit, codes.base[lane])
+                self.refine(query, query.results.k)
+                query.refine_at = 2 * round_up(query.results.k, LANES)
+                codes.cutoff[lane] = cutoff(query.threshold * per_unit, codes.base[lane])
             if hits.count:
-                self.nominate(
+                self.add_candidates(
                     query, hits, rows, unit, codes, lane, seeded[lane], codes.cutoff[lane]
                 )
         for lane in range(count):
-            self.review(&self.batch[members[lane]])
+            self.refine_if_due(&self.batch[members[lane]])
         return self.spend(count * strips.count * (strips.n_words + 4) * TILE_VECTORS)
 
     cdef float seed_cutoff(self, Query* query, const Hits* hits) except? -1 nogil:
         """A value that a few more than k of the hits reach: nominating only those first gives a
         query with no limit a good one cheaply. Deal the values into piles; if m piles have their
         least below some value, so do at least m rows."""
-        cdef Py_ssize_t wanted = query.selector.k + self.skips_itself, pile, i
+        cdef Py_ssize_t wanted = query.results.k + self.skips_itself, pile, i
         cdef Py_ssize_t n_piles = round_up(wanted + wanted // 2, WORD_LANES)
-        cdef Pool* piles = &self.piles
+        cdef PairList* piles = &self.piles
         cdef float minima[WORD_LANES]
         cdef f32v least
         piles.size = 0
-        reserve(piles, n_piles)
+        list_reserve(piles, n_piles)
         while piles.size < n_piles:
             least, i = f32_splat(FLT_MAX), piles.size
             while i < hits.count * STRIP:
@@ -224,17 +224,17 @@ cdef class ScanSearch(IndexSearch):
         partial_sort(self, piles, 0, wanted - 1, wanted)
         return <float>piles.keys[wanted - 1]
 
-    cdef inline bint ties_at_whole_total(self, const Query* query) noexcept nogil:
+    cdef inline bint can_skip_later_ties(self, const Query* query) noexcept nogil:
         """Whether the last whole total within the limit is no nearer than the K-th row, which may
         itself lie in a cell whose totals are not whole."""
-        cdef double total = floor(query.limit)
-        if query.selector.k == NO_K or query.selector.keep_ties or total > EXACT_TOTAL:
+        cdef double total = floor(query.threshold)
+        if query.results.k == NO_K or query.results.keep_ties or total > EXACT_TOTAL:
             return False
         if self.distance.formula == HAMMING:
-            return total / self.distance.n_columns >= query.selector.farthest
-        return (sqrt(total) if self.distance.rooted else total) >= query.selector.farthest
+            return total / self.distance.n_columns >= query.results.worst_distance
+        return (sqrt(total) if self.distance.rooted else total) >= query.results.worst_distance
 
-    cdef int nominate(
+    cdef int add_candidates(
         self, Query* query, const Hits* hits, const int32_t* rows, double unit,
         const QueryCodes* codes, Py_ssize_t which, float above, float up_to,
     ) except -1 nogil:
@@ -247,11 +247,11 @@ cdef class ScanSearch(IndexSearch):
         cdef uint64_t lanes
         cdef f32v vector
         cdef int v, lane
-        if codes.is_whole and self.ties_at_whole_total(query):
+        if codes.is_integer_valued and self.can_skip_later_ties(query):
             # A row after the K-th in number must be strictly nearer, and here that means by a whole
             # unit, which rules out any number of ties unmeasured.
-            strictly = min(cutoff((floor(query.limit) - 1) / unit, base), up_to)
-            last_row = query.selector.best.rows[query.selector.k - 1]
+            strictly = min(cutoff((floor(query.threshold) - 1) / unit, base), up_to)
+            last_row = query.results.best.rows[query.results.k - 1]
         for hit in range(hits.count):
             values, lanes = hits.values + hit * STRIP, 0
             if strictly < up_to and rows[hits.strips[hit] * STRIP] > last_row:  # rows ascend
@@ -262,13 +262,13 @@ cdef class ScanSearch(IndexSearch):
                     f32_at_most(vector, f32_splat(up_to)) & ~f32_at_most(vector, f32_splat(above))
                 ) << v * WORD_LANES
             if lanes:
-                reserve(&query.waiting, count_bits(lanes))
+                list_reserve(&query.candidates, count_bits(lanes))
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1
                 row = rows[hits.strips[hit] * STRIP + lane]
                 if self.admits(query, row):
-                    append(&query.waiting, (values[lane] + base) * unit, row)
+                    list_append(&query.candidates, (values[lane] + base) * unit, row)
                     prefetch(self.rows.address(row, 0))
         return 0
 

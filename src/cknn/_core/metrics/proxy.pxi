@@ -8,7 +8,7 @@ cdef f64v inverse_lengths(const double* panel, Py_ssize_t n_columns) noexcept no
     cdef f64v total = f64_splat(0)
     cdef Py_ssize_t column
     for column in range(n_columns):
-        total = fold(L2, total, f64_load(panel + column * LANES))
+        total = accumulate(L2, total, f64_load(panel + column * LANES))
     return f64_div(f64_splat(1), f64_sqrt(f64_max(total, f64_splat(2.0**-600))))
 
 
@@ -75,17 +75,17 @@ cdef double proxy_slack(Distance distance, const double* point) noexcept nogil:
     return distance.floor + distance.precision * size if size < distance.ceiling else INFINITY
 
 
-cdef inline double proxy_limit(Distance distance, double farthest, double slack) noexcept nogil:
-    """The greatest total, in the proxy's norm, of any row that is no further than `farthest`."""
-    cdef double radius = farthest
+cdef inline double proxy_limit(Distance distance, double worst_distance, double slack) noexcept nogil:
+    """The greatest total, in the proxy's norm, of any row that is no further than `worst_distance`."""
+    cdef double radius = worst_distance
     if distance.formula == PLAIN or distance.formula == HAMMING:
         if distance.norm == L2 and not distance.rooted:
-            radius = sqrt(farthest)
+            radius = sqrt(worst_distance)
     elif distance.formula == JACCARD:
-        radius = sqrt(2 * farthest / (2 - min(farthest, 1.0)))
+        radius = sqrt(2 * worst_distance / (2 - min(worst_distance, 1.0)))
     elif distance.by_angle:
-        radius = sqrt(2 * (farthest + (distance.tolerance - 1)))
+        radius = sqrt(2 * (worst_distance + (distance.tolerance - 1)))
     elif distance.formula == HAVERSINE:
-        radius = 2 * sin(0.5 * farthest) if farthest < 3 else farthest
+        radius = 2 * sin(0.5 * worst_distance) if worst_distance < 3 else worst_distance
     radius = radius * distance.gain + slack
     return radius * radius if distance.norm == L2 else radius

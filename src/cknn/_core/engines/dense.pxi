@@ -41,7 +41,7 @@ cdef class DenseSearch(Search):
             for lane in range(n_lanes):
                 copy_lane(self.panel + lane, self.distance.n_axes, queries[lane].point)
                 queries[lane].slack = proxy_slack(self.distance, queries[lane].point)
-                self.update_limit(&queries[lane])
+                self.update_threshold(&queries[lane])
             self.spend(self.distance.cycles)
         return 0
 
@@ -56,14 +56,14 @@ cdef class DenseSearch(Search):
         cdef Pairs pairs = Pairs(
             self.panel, query.values, self.distance.weights, self.distance.n_columns
         )
-        return measure(self.distance, &pairs, query.selector.farthest)
+        return measure(self.distance, &pairs, query.results.worst_distance)
 
     cdef void fetch_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(count):
             self.rows.fetch(rows[i])
 
-    cdef f64v measure_rows(
+    cdef f64v exact_distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
         self.load_rows(rows, count)

@@ -3,7 +3,7 @@
 
 
 @cython.final
-cdef class TableSearch(Search):
+cdef class PrecomputedSearch(Search):
     """Query `first + i` chooses among `keys[starts[i]:starts[i + 1]]`, whose rows are listed beside
     them or, if there is no such list, count from 0."""
 
@@ -17,18 +17,18 @@ cdef class TableSearch(Search):
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Query* query = self.batch
-        cdef Selector* selector = &query.selector
+        cdef ResultSet* results = &query.results
         cdef Py_ssize_t i, start = self.starts[query.number - self.first]
         cdef Py_ssize_t end = self.starts[query.number - self.first + 1]
         cdef int64_t row
         for i in range(start, end):
-            if self.keys[i] <= selector.farthest:
+            if self.keys[i] <= results.worst_distance:
                 row = i - start if self.rows is None else self.rows[i]
                 if self.admits(query, row):
-                    reserve(&selector.best, 1)
-                    append(&selector.best, self.keys[i] + 0.0, row)  # adding 0 makes -0 into 0
-                    if selector.best.size >= selector.trim_at + 2 * LANES:
-                        trim(self, selector, False)
+                    list_reserve(&results.best, 1)
+                    list_append(&results.best, self.keys[i] + 0.0, row)  # adding 0 makes -0 into 0
+                    if results.best.size >= results.trim_at + 2 * LANES:
+                        trim(self, results, False)
         return self.spend(end - start)
 
 

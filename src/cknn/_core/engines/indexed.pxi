@@ -1,16 +1,16 @@
 # What the searches of both indexes share: home leaves, and rows that are all equally far.
 
 
-cdef class IndexSearch(DenseSearch):
+cdef class IndexedSearch(DenseSearch):
     """A search that starts each query in its home leaf, where its limit falls fastest."""
 
     cdef BoxTree tree
     cdef const int32_t[::1] known_homes  # from `locate`, or None
-    cdef const int64_t[::1] sole_groups  # from the tree's method, or None
+    cdef const int64_t[::1] subtree_groups  # from the tree's method, or None
     cdef int32_t* homes
 
-    cdef int bind(self, BoxTree tree, Matrix queries, homes, sole_groups) except -1:
-        self.sole_groups = sole_groups
+    cdef int bind(self, BoxTree tree, Matrix queries, homes, subtree_groups) except -1:
+        self.subtree_groups = subtree_groups
         self.tree, self.rows, self.distance = tree, tree.rows, tree.distance
         self.has_tiny, self.queries, self.known_homes = tree.has_tiny, queries, homes
         return 0
@@ -35,9 +35,9 @@ cdef class IndexSearch(DenseSearch):
 
     @cython.final
     cdef inline bint skips(self, const Query* query, Py_ssize_t slot) noexcept nogil:
-        if self.sole_groups is None:
+        if self.subtree_groups is None:
             return False
-        return self.sole_groups[slot] == NO_ROWS or self.sole_groups[slot] == query.group
+        return self.subtree_groups[slot] == NO_ROWS or self.subtree_groups[slot] == query.group
 
     @cython.final
     cdef int answer_if_zero(self, Query* query) except -1 nogil:
@@ -47,25 +47,25 @@ cdef class IndexSearch(DenseSearch):
             if query.values[column]:
                 return 0
         self.offer_tied(query, NULL, self.rows.n_rows)
-        query.limit = -1
+        query.threshold = -1
         return 0
 
     @cython.final
     cdef int offer_tied(self, Query* query, const int32_t* rows, Py_ssize_t count) except -1 nogil:
         """Offer ascending rows (the first `count`, if there is no list) that are all equally far.
         Only the first k of them can be in the answer."""
-        cdef Selector* selector = &query.selector
-        cdef Py_ssize_t i = 0, wanted = count if selector.keep_ties else min(selector.k, count)
+        cdef ResultSet* results = &query.results
+        cdef Py_ssize_t i = 0, wanted = count if results.keep_ties else min(results.k, count)
         cdef int64_t row = rows[0] if rows else 0
-        cdef double distance = f64_least(self.measure_rows(query, &row, 1))
+        cdef double distance = f64_least(self.exact_distances_to(query, &row, 1))
         self.exact_distances += 1
-        if distance > selector.farthest:
+        if distance > results.worst_distance:
             return 0
-        reserve(&selector.best, wanted)
+        list_reserve(&results.best, wanted)
         for i in range(count):
             row = rows[i] if rows else i
             if self.admits(query, row):
-                append(&selector.best, distance, row)
+                list_append(&results.best, distance, row)
                 wanted -= 1
                 if wanted == 0:
                     break

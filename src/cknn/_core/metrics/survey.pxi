@@ -61,7 +61,7 @@ cdef inline unsigned have_sizes_within(
     cdef f64v peak = f64_splat(0)
     cdef Py_ssize_t column
     for column in range(n_columns):
-        peak = fold(LMAX, peak, f64_load(panel + column * LANES))
+        peak = accumulate(LMAX, peak, f64_load(panel + column * LANES))
     return f64_at_most(peak, f64_splat(limit))
 
 
@@ -80,8 +80,8 @@ cdef unsigned have_usable_lengths(const double* panel, Py_ssize_t n_columns) noe
     cdef f64v zero = f64_splat(0), size = zero, squares = zero, length
     cdef Py_ssize_t column
     for column in range(n_columns):
-        size = fold(L1, size, f64_load(panel + column * LANES))
-        squares = fold(L2, squares, f64_load(panel + column * LANES))
+        size = accumulate(L1, size, f64_load(panel + column * LANES))
+        squares = accumulate(L2, squares, f64_load(panel + column * LANES))
     length = f64_sqrt(squares)
     return f64_at_most(size, zero) | (
         f64_at_most(f64_splat(SMALLEST_LENGTH), length)

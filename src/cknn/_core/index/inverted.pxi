@@ -29,7 +29,7 @@ cdef class SparseMatrix:
 
 
 @cython.final
-cdef class Postings:
+cdef class InvertedIndex:
     """The entries of a sparse matrix, listed by column. Where there are far more columns than
     entries, as with hashed features, the lists are places in a hash table."""
 
@@ -37,7 +37,7 @@ cdef class Postings:
     cdef int32_t[::1] rows
     cdef double[::1] values
     cdef int64_t[::1] columns  # the one that has each place, or -1; None if each is in its own
-    cdef readonly double meetings  # the entries in the lists of a typical row's columns
+    cdef readonly double postings_per_query  # the entries in the lists of a typical row's columns
 
     def __init__(self, SparseMatrix matrix, int64_t n_columns, check):
         cdef Task task = Task()
@@ -55,7 +55,7 @@ cdef class Postings:
                 self.starts[place + 2] += 1
                 task.spend(64)
             for place in range(2, n_places + 2):
-                self.meetings += <double>self.starts[place] * self.starts[place] / n_rows
+                self.postings_per_query += <double>self.starts[place] * self.starts[place] / n_rows
                 self.starts[place] += self.starts[place - 1]
             for row in range(n_rows):
                 for entry in range(matrix.starts[row], matrix.starts[row + 1]):

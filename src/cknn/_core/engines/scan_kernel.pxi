@@ -14,27 +14,27 @@ cdef struct Strips:
     Py_ssize_t count, n_words
 
 
-cdef inline i32v combine(Scheme scheme, i32v total, i32v rows, i32v query) noexcept nogil:
+cdef inline i32v combine(Quantizer quantizer, i32v total, i32v rows, i32v query) noexcept nogil:
     """Add four columns to each row's sum."""
     cdef i32v ones = i32_splat(0x01010101), low, gap
-    if scheme == PRODUCTS:
+    if quantizer == L2_CODES:
         return u8_dot(total, rows, query)
     low = u8_min(rows, query)
-    if scheme == MINIMA:
+    if quantizer == L1_CODES:
         return u8_sum(total, low)
     gap = u8_sub_or_zero(u8_max(rows, query), low)
-    if scheme == MISMATCHES:
+    if quantizer == HAMMING_CODES:
         return u8_sum(total, u8_min(gap, ones))
-    if scheme == WIDEST_GAP:
+    if quantizer == LMAX_CODES:
         return u8_max(total, gap)
     gap = u8_min(u8_sub_or_zero(gap, ones), low)  # `low` is 0 for a NaN, and else above any gap
     return u8_dot(total, gap, gap)
 
 
-cdef inline f32v finish(Scheme scheme, i32v total, const float* scales) noexcept nogil:
-    if scheme == PRODUCTS:
+cdef inline f32v finish(Quantizer quantizer, i32v total, const float* scales) noexcept nogil:
+    if quantizer == L2_CODES:
         return f32_mul(f32_from_i32(total), f32_load(scales))
-    if scheme == WIDEST_GAP:  # the greatest of each lane's four bytes, less one
+    if quantizer == LMAX_CODES:  # the greatest of each lane's four bytes, less one
         total = u8_max(total, i32_shift_right(total, 16))
         total = u8_max(total, i32_shift_right(total, 8))
         total = u8_sub_or_zero(total, i32_splat(0xFFFFFF01u))
@@ -42,7 +42,7 @@ cdef inline f32v finish(Scheme scheme, i32v total, const float* scales) noexcept
 
 
 cdef inline void scan_tile(
-    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, int first,
+    Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, int first,
     Hits* hits,
 ) noexcept nogil:
     cdef i32v sums[TILE_QUERIES][TILE_VECTORS]
@@ -66,12 +66,12 @@ cdef inline void scan_tile(
             for q in range(n_queries):
                 query = i32_splat(words[word * LANES + q])
                 for v in range(TILE_VECTORS):
-                    sums[q][v] = combine(scheme, sums[q][v], rows[v], query)
+                    sums[q][v] = combine(quantizer, sums[q][v], rows[v], query)
             row_words += STRIP
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
                 values[v] = f32_mul_add(
-                    finish(scheme, sums[q][v], scales + v * WORD_LANES),
+                    finish(quantizer, sums[q][v], scales + v * WORD_LANES),
                     f32_splat(codes.factor[first + q]),
                     f32_load(offsets + v * WORD_LANES),
                 )
@@ -91,28 +91,28 @@ cdef inline void note_hit(Hits* hits, Py_ssize_t strip, const f32v* values) noex
 
 
 cdef inline void scan_tiles(
-    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
+    Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
 ) noexcept nogil:
     cdef int q = 0
     while 2 * (n_queries - q) > TILE_QUERIES:  # a tile that is over half full beats going singly
-        scan_tile(scheme, TILE_QUERIES, strips, codes, q, hits)
+        scan_tile(quantizer, TILE_QUERIES, strips, codes, q, hits)
         q += TILE_QUERIES
     while q < n_queries:
-        scan_tile(scheme, 1, strips, codes, q, hits)
+        scan_tile(quantizer, 1, strips, codes, q, hits)
         q += 1
 
 
 cdef void scan_strips(
-    Scheme scheme, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
+    Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
 ) noexcept nogil:
     """Find the hits of up to eight queries."""
-    if scheme == PRODUCTS:
-        scan_tiles(PRODUCTS, n_queries, strips, codes, hits)
-    elif scheme == MINIMA:
-        scan_tiles(MINIMA, n_queries, strips, codes, hits)
-    elif scheme == WIDEST_GAP:
-        scan_tiles(WIDEST_GAP, n_queries, strips, codes, hits)
-    elif scheme == SHARED_GAPS:
-        scan_tiles(SHARED_GAPS, n_queries, strips, codes, hits)
+    if quantizer == L2_CODES:
+        scan_tiles(L2_CODES, n_queries, strips, codes, hits)
+    elif quantizer == L1_CODES:
+        scan_tiles(L1_CODES, n_queries, strips, codes, hits)
+    elif quantizer == LMAX_CODES:
+        scan_tiles(LMAX_CODES, n_queries, strips, codes, hits)
+    elif quantizer == NAN_L2_CODES:
+        scan_tiles(NAN_L2_CODES, n_queries, strips, codes, hits)
     else:
-        scan_tiles(MISMATCHES, n_queries, strips, codes, hits)
+        scan_tiles(HAMMING_CODES, n_queries, strips, codes, hits)

@@ -63,7 +63,7 @@ cdef class Matrix:
             at += CACHE_LINE
         prefetch(start + size - 1)
 
-    cdef inline bint are_copies(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef inline bint are_duplicates(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef Py_ssize_t column
         cdef double x, y
         for column in range(self.n_columns):

@@ -93,11 +93,11 @@ cdef struct Pairs:
     Py_ssize_t n_columns
 
 
-cdef f64v measure(Distance distance, const Pairs* pairs, double farthest) noexcept nogil:
-    """The eight distances. One that exceeds `farthest` may come back as infinity."""
+cdef f64v measure(Distance distance, const Pairs* pairs, double worst_distance) noexcept nogil:
+    """The eight distances. One that exceeds `worst_distance` may come back as infinity."""
     cdef f64v total
     if distance.formula == PLAIN:
-        fold_rows(distance.norm, 1, pairs.panel, LANES, pairs.n_columns, pairs.point, &total)
+        rdist_to_rows(distance.norm, 1, pairs.panel, LANES, pairs.n_columns, pairs.point, &total)
     elif distance.formula == WEIGHTED or distance.formula == STANDARDISED:
         total = weighted_total(distance, pairs)
     elif distance.formula == MAHALANOBIS:
@@ -111,7 +111,7 @@ cdef f64v measure(Distance distance, const Pairs* pairs, double farthest) noexce
     elif distance.formula == HAVERSINE:
         return haversine(pairs)
     else:
-        return minkowski(distance, pairs, farthest)
+        return minkowski(distance, pairs, worst_distance)
     return f64_sqrt(total) if distance.rooted else total
 
 
@@ -125,7 +125,7 @@ cdef inline f64v weighted_total(Distance distance, const Pairs* pairs) noexcept 
     for column in range(pairs.n_columns):
         if pairs.weights[column] == 0:
             continue
-        term = fold(distance.norm, f64_splat(0), difference(pairs, column))
+        term = accumulate(distance.norm, f64_splat(0), difference(pairs, column))
         weight = f64_splat(pairs.weights[column])
         if distance.norm == LMAX:
             total = f64_max(total, term)
@@ -170,9 +170,9 @@ cdef inline f64v from_products(Distance distance, f64v dot, f64v aa, f64v bb) no
     return f64_clamp(f64_sub(f64_splat(1), f64_div(dot, lengths)), 0, 2)
 
 
-cdef inline f64v minkowski(Distance distance, const Pairs* pairs, double farthest) noexcept nogil:
+cdef inline f64v minkowski(Distance distance, const Pairs* pairs, double worst_distance) noexcept nogil:
     """`pow` is slow, so a table of its floors first rules out the rows that it can."""
-    cdef double hopeless = pow(farthest * distance.tolerance + distance.floor, distance.p)
+    cdef double hopeless = pow(worst_distance * distance.tolerance + distance.floor, distance.p)
     cdef double gaps[LANES]
     cdef double floors[LANES]
     cdef double results[LANES]
@@ -228,7 +228,7 @@ cdef inline f64v shared_squares(const Pairs* pairs) noexcept nogil:
     cdef Py_ssize_t column
     for column in range(pairs.n_columns):
         gap = f64_abs(difference(pairs, column))
-        total = fold(L2, total, f64_max(gap, zero))
+        total = accumulate(L2, total, f64_max(gap, zero))
         shared = f64_add(shared, f64_min(f64_max(f64_add(gap, one), zero), one))
     total = f64_mul(total, f64_div(f64_splat(pairs.n_columns), shared))
     return f64_min(total, f64_splat(INFINITY))

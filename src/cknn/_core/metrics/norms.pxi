@@ -6,7 +6,7 @@ cpdef enum Norm:
     LMAX
 
 
-cdef inline f64v fold(Norm norm, f64v total, f64v difference) noexcept nogil:
+cdef inline f64v accumulate(Norm norm, f64v total, f64v difference) noexcept nogil:
     if norm == L2:
         return f64_add_product(total, difference, difference)
     if norm == L1:
@@ -14,7 +14,7 @@ cdef inline f64v fold(Norm norm, f64v total, f64v difference) noexcept nogil:
     return f64_max(f64_abs(difference), total)
 
 
-cdef inline void fold_rows_in(
+cdef inline void rdist_to_rows_in(
     Norm norm, int n_vectors, const stored* columns, Py_ssize_t stride, Py_ssize_t n_columns,
     const double* point, f64v* totals,
 ) noexcept nogil:
@@ -27,10 +27,10 @@ cdef inline void fold_rows_in(
         coordinate = f64_splat(point[column])
         for i in range(n_vectors):
             values = f64_widen(columns + column * stride + i * LANES)
-            totals[i] = fold(norm, totals[i], f64_sub(values, coordinate))
+            totals[i] = accumulate(norm, totals[i], f64_sub(values, coordinate))
 
 
-cdef inline void fold_rows(
+cdef inline void rdist_to_rows(
     Norm norm, int n_vectors, const stored* columns, Py_ssize_t stride, Py_ssize_t n_columns,
     const double* point, f64v* totals,
 ) noexcept nogil:
@@ -38,14 +38,14 @@ cdef inline void fold_rows(
     # Passing a constant to an inline function compiles one loop for each. The core does this
     # wherever a choice has to leave an inner loop.
     if norm == L2:
-        fold_rows_in(L2, n_vectors, columns, stride, n_columns, point, totals)
+        rdist_to_rows_in(L2, n_vectors, columns, stride, n_columns, point, totals)
     elif norm == L1:
-        fold_rows_in(L1, n_vectors, columns, stride, n_columns, point, totals)
+        rdist_to_rows_in(L1, n_vectors, columns, stride, n_columns, point, totals)
     else:
-        fold_rows_in(LMAX, n_vectors, columns, stride, n_columns, point, totals)
+        rdist_to_rows_in(LMAX, n_vectors, columns, stride, n_columns, point, totals)
 
 
-cdef inline f64v fold_boxes_in(
+cdef inline f64v min_rdist_to_boxes_in(
     Norm norm, const stored* boxes, Py_ssize_t n_columns, const double* point
 ) noexcept nogil:
     cdef f64v total = f64_splat(0), coordinate, below, above
@@ -54,11 +54,11 @@ cdef inline f64v fold_boxes_in(
         coordinate = f64_splat(point[column])
         below = f64_sub(f64_widen(boxes + 2 * LANES * column), coordinate)
         above = f64_sub(coordinate, f64_widen(boxes + 2 * LANES * column + LANES))
-        total = fold(norm, total, f64_max(f64_max(below, above), f64_splat(0)))  # NaN becomes 0
+        total = accumulate(norm, total, f64_max(f64_max(below, above), f64_splat(0)))  # NaN becomes 0
     return total
 
 
-cdef inline f64v fold_boxes(
+cdef inline f64v min_rdist_to_boxes(
     Norm norm, const stored* boxes, Py_ssize_t n_columns, const double* point
 ) noexcept nogil:
     """The totals from a point to eight boxes, given as eight lows and eight highs a column.
@@ -66,7 +66,7 @@ cdef inline f64v fold_boxes(
     Rounding never reverses an order, so that no row in a box has a smaller total than the box.
     """
     if norm == L2:
-        return fold_boxes_in(L2, boxes, n_columns, point)
+        return min_rdist_to_boxes_in(L2, boxes, n_columns, point)
     if norm == L1:
-        return fold_boxes_in(L1, boxes, n_columns, point)
-    return fold_boxes_in(LMAX, boxes, n_columns, point)
+        return min_rdist_to_boxes_in(L1, boxes, n_columns, point)
+    return min_rdist_to_boxes_in(LMAX, boxes, n_columns, point)

@@ -1,14 +1,14 @@
 # The textbook engine: go through every row. It needs no index, so it serves small and one-off jobs.
 
 cdef enum:
-    DIRECT_BATCH = 48  # queries that share the cost of gathering each panel
-    DIRECT_ANSWERS = 1 << 16
+    BRUTE_BATCH = 48  # queries that share the cost of gathering each panel
+    BRUTE_ANSWERS = 1 << 16
     SHORT_TILE = TILE_QUERIES // 2
     LONG_TILE = 3 * SHORT_TILE  # as many running totals as there are registers for
 
 
 @cython.final
-cdef class DirectSearch(DenseSearch):
+cdef class BruteSearch(DenseSearch):
     """`has_tiny` is None if the rows have not been surveyed: they are checked as they go by."""
 
     cdef Py_ssize_t first_row, last_row
@@ -19,7 +19,7 @@ cdef class DirectSearch(DenseSearch):
         self.rows, self.distance, self.queries = rows, distance, queries
         self.has_tiny, self.is_surveyed = has_tiny, has_tiny is not None
         self.first_row, self.last_row = first_row, last_row
-        self.batch_size, self.batch_answers = DIRECT_BATCH, DIRECT_ANSWERS
+        self.batch_size, self.batch_answers = BRUTE_BATCH, BRUTE_ANSWERS
 
     cdef int set_up(self) except -1:
         self.columns = <double*>self.allocate(
@@ -91,7 +91,7 @@ cdef class DirectSearch(DenseSearch):
                 totals[i] = f64_mul_add(gap, gap, totals[i])
             coordinates += count
         for i in range(size):
-            limit = f64_splat(queries[min(i, n_queries - 1)].limit)
+            limit = f64_splat(queries[min(i, n_queries - 1)].threshold)
             near |= <uint64_t>(f64_at_most(totals[i], limit) != 0) << i
         near &= first_bits(n_queries)
         self.rows_filtered += n_queries * LANES
@@ -101,5 +101,5 @@ cdef class DirectSearch(DenseSearch):
             near &= near - 1
             values = self.measure_panel(&queries[i])
             self.offer(&queries[i], values, first_row, self.last_row - first_row)
-            self.update_limit(&queries[i])
+            self.update_threshold(&queries[i])
         return n_queries

@@ -4,8 +4,8 @@
 #     Euclidean    |x - q|^2 = |x|^2 + |q|^2 - 2 * sum(x * q)
 #     Manhattan    |x - q|_1 = |x|_1 + |q|_1 - 2 * sum(min(|x|, |q|), where the signs agree)
 #
-# Both cancel, so they only nominate. Each of the three sums is within a factor of `tolerance` of
-# its true value and the overlap is at most half the sizes, hence the margin in `nominate`. Under
+# Both cancel, so they only add_candidates. Each of the three sums is within a factor of `tolerance` of
+# its true value and the overlap is at most half the sizes, hence the margin in `add_candidates`. Under
 # cosine and Jaccard the overlap is the contract's dot product itself: the same terms in the same
 # order, less zeros. Other metrics measure every row.
 
@@ -14,11 +14,11 @@ cdef enum:
 
 
 @cython.final
-cdef class SparseSearch(Search):
+cdef class InvertedSearch(Search):
     """`longest_pair` is the most entries that a row and a query can have between them."""
 
     cdef SparseMatrix rows, queries
-    cdef Postings postings
+    cdef InvertedIndex postings
     cdef const double[::1] sizes
     cdef Py_ssize_t n_rows
     cdef double* overlaps
@@ -42,7 +42,7 @@ cdef class SparseSearch(Search):
         cdef bint is_filtered = self.distance.formula == PLAIN and self.distance.norm != LMAX
         cdef Py_ssize_t first
         query.slack = self.distance.floor
-        self.update_limit(query)
+        self.update_threshold(query)
         if is_filtered or self.distance.by_angle:
             self.add_overlaps(query.number)
         for first in range(0, self.n_rows, 8):
@@ -51,9 +51,9 @@ cdef class SparseSearch(Search):
                 distances = from_products(self.distance, overlaps, sizes, size)
                 self.offer(query, distances, first, self.n_rows - first)
                 continue
-            self.nominate(query, first, size, is_filtered)
+            self.add_candidates(query, first, size, is_filtered)
             if (first + LANES) % SPARSE_REVIEW == 0:
-                self.review(query)
+                self.refine_if_due(query)
         self.rows_filtered += self.n_rows
         return self.spend(self.n_rows)
 
@@ -78,7 +78,7 @@ cdef class SparseSearch(Search):
             self.spend(2 * (end - start))
         return 0
 
-    cdef inline int nominate(
+    cdef inline int add_candidates(
         self, Query* query, Py_ssize_t first, f64v size, bint is_filtered
     ) except -1 nogil:
         cdef f64v bounds = f64_splat(0), both, overlap
@@ -89,10 +89,10 @@ cdef class SparseSearch(Search):
             bounds = f64_sub(bounds, f64_add(overlap, overlap))
             # Sizes that overflowed make a NaN, which becomes 0.
             bounds = f64_max(f64_add(bounds, f64_sub(both, both)), f64_splat(0))
-        self.collect_run(query, &query.waiting, bounds, query.limit, first, self.n_rows - first)
+        self.collect_run(query, &query.candidates, bounds, query.threshold, first, self.n_rows - first)
         return 0
 
-    cdef f64v measure_rows(
+    cdef f64v exact_distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
         cdef double distances[LANES]
@@ -103,12 +103,12 @@ cdef class SparseSearch(Search):
         for lane in range(LANES):
             distances[lane] = INFINITY
             if lane < count:
-                pairs.n_columns = self.pair_up(rows[lane], query.number)
-                distances[lane] = f64_least(measure(self.distance, &pairs, query.selector.farthest))
+                pairs.n_columns = self.merge_columns(rows[lane], query.number)
+                distances[lane] = f64_least(measure(self.distance, &pairs, query.results.worst_distance))
                 self.cycles += 16 * pairs.n_columns
         return f64_load(distances)
 
-    cdef Py_ssize_t pair_up(self, Py_ssize_t row, Py_ssize_t query) noexcept nogil:
+    cdef Py_ssize_t merge_columns(self, Py_ssize_t row, Py_ssize_t query) noexcept nogil:
         """Lay out a row (in every lane) and a query over the columns where either has an entry."""
         cdef Py_ssize_t i = self.rows.starts[row], i_end = self.rows.starts[row + 1]
         cdef Py_ssize_t j = self.queries.starts[query], j_end = self.queries.starts[query + 1]

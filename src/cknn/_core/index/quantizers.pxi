@@ -2,11 +2,11 @@
 #
 # Codes are local to a *cell* of nearby rows, which has a centre and a step. Below, x and q are a
 # row and a query, as offsets from the centre in steps. The tile kernel combines their codes into
-# an integer `sum`, and in every scheme
+# an integer `sum`, and in every quantizer
 #
 #     total >= (row.offset + query.factor * row.scale * sum + query.base) * step**(2 if L2 else 1)
 #
-# PRODUCTS, for L2. Each point has its own scale, like a float's exponent, so that neither an
+# L2_CODES, for L2. Each point has its own scale, like a float's exponent, so that neither an
 #   outlier nor a far query blunts the others: x = s (c + e) and q = t (k + f), with integer codes
 #   c, k and rounding errors e, f. By Cauchy-Schwarz,
 #       x.q / (s t) = c.k + e.(k + f) + c.f <= c.k + |e| |q| / t + |c| |f|.
@@ -15,52 +15,52 @@
 #
 # The next three round to one grid, after a clamp that brings no two points further apart.
 #
-# MINIMA, for L1. |x - q| >= |c - k| - |e| - |f| in that norm, and |c - k| = c + k - 2 min(c, k).
+# L1_CODES, for L1. |x - q| >= |c - k| - |e| - |f| in that norm, and |c - k| = c + k - 2 min(c, k).
 #   The query is first moved into the cell's box, and that way is common to all its rows.
-# WIDEST_GAP, for the maximum norm. Codes that differ by g are at least g - 1 steps apart.
-# SHARED_GAPS, for nan_euclidean: the same, squared, where neither code is 0, which marks a NaN.
+# LMAX_CODES, for the maximum norm. Codes that differ by g are at least g - 1 steps apart.
+# NAN_L2_CODES, for nan_euclidean: the same, squared, where neither code is 0, which marks a NaN.
 #   No row shares more columns with the query than the query has.
 #
-# MISMATCHES, for Hamming. Codes are hashes, and values whose hashes differ are unequal.
+# HAMMING_CODES, for Hamming. Codes are hashes, and values whose hashes differ are unequal.
 #
 # The kernel finishes in float32, whose few roundings FLOAT_MARGIN covers several times over.
 
-cdef enum Scheme:
-    PRODUCTS, MINIMA, WIDEST_GAP, SHARED_GAPS, MISMATCHES
+cdef enum Quantizer:
+    L2_CODES, L1_CODES, LMAX_CODES, NAN_L2_CODES, HAMMING_CODES
 
 cdef extern from *:
     const double FLOAT_MARGIN "(1.0 / 1048576)"  # 2**-20
-    const double WILD "1099511627776.0"  # 2**40 steps: squares beyond it could overflow a float32
+    const double MAX_STEPS "1099511627776.0"  # 2**40 steps: squares beyond it could overflow a float32
     const double ROUNDER "6755399441055744.0"  # adding it rounds, into the low bits
 
 cdef struct Cell:
     int64_t first_row  # among the padded rows of all cells
     double step
     double worst_error, worst_length  # the largest |e| and |c|
-    int64_t is_whole  # whether every value is a whole number
+    int64_t is_integer_valued  # whether every value is a whole number
 
-cdef struct Coded:
+cdef struct QuantizedPanel:
     # What coding a panel found out about each of its points.
     f64v scale
-    f64v size  # |x|^2 in PRODUCTS; the number of values present in SHARED_GAPS
+    f64v size  # |x|^2 in L2_CODES; the number of values present in NAN_L2_CODES
     f64v error  # |e|
     f64v length  # |c|
     f64v code_sum
-    unsigned wild  # lanes whose codes mean nothing
+    unsigned out_of_range  # lanes whose codes mean nothing
 
 
-cdef Scheme scheme_of(Distance distance):
+cdef Quantizer scheme_of(Distance distance):
     if distance.formula == HAMMING and distance.norm == L1:
-        return MISMATCHES
+        return HAMMING_CODES
     if distance.formula == NAN_EUCLIDEAN:
-        return SHARED_GAPS
-    return PRODUCTS if distance.norm == L2 else MINIMA if distance.norm == L1 else WIDEST_GAP
+        return NAN_L2_CODES
+    return L2_CODES if distance.norm == L2 else L1_CODES if distance.norm == L1 else LMAX_CODES
 
 
-cdef int code_limit(Scheme scheme, Py_ssize_t n_axes) noexcept:
+cdef int max_code_for(Quantizer quantizer, Py_ssize_t n_axes) noexcept:
     """The largest code, either side of 0, with which no sum can leave an int32."""
     cdef int limit = <int>min(sqrt(2.0**31 / n_axes) - 2, 127.0)
-    return limit // 2 if scheme == SHARED_GAPS else limit
+    return limit // 2 if quantizer == NAN_L2_CODES else limit
 
 
 cdef inline f64v nearest_integer(f64v value) noexcept nogil:
@@ -76,11 +76,11 @@ cdef inline void store_words(uint32_t* words, const f64v* codes) noexcept nogil:
     f64_store_low_words(words, word)
 
 
-cdef void code_scaled(
+cdef void quantize_scaled(
     double* panel, Py_ssize_t n_words, const double* centre, double step, int limit, bint is_signed,
-    uint32_t* words, Py_ssize_t stride, Coded* coded,
+    uint32_t* words, Py_ssize_t stride, QuantizedPanel* quantized,
 ) noexcept nogil:
-    """Code a panel for PRODUCTS, overwriting it. Zeros pad its columns to whole words."""
+    """Code a panel for L2_CODES, overwriting it. Zeros pad its columns to whole words."""
     cdef f64v zero = f64_splat(0), peak = zero, size = zero, errors = zero, squares = zero
     cdef f64v code_sum = zero, per_step = f64_splat(1 / step), per_scale, x, code
     cdef f64v codes[4]
@@ -88,33 +88,33 @@ cdef void code_scaled(
     cdef int i
     for axis in range(4 * n_words):
         x = f64_mul(f64_sub(f64_load(panel + axis * LANES), f64_splat(centre[axis])), per_step)
-        peak, size = fold(LMAX, peak, x), fold(L2, size, x)
+        peak, size = accumulate(LMAX, peak, x), accumulate(L2, size, x)
         f64_store(panel + axis * LANES, x)
-    coded.wild = ~f64_at_most(peak, f64_splat(WILD)) & 255
-    coded.scale = f64_div(f64_clamp(peak, 1 / WILD, WILD), f64_splat(limit))
-    per_scale = f64_div(f64_splat(1), coded.scale)
-    if coded.wild:
+    quantized.out_of_range = ~f64_at_most(peak, f64_splat(MAX_STEPS)) & 255
+    quantized.scale = f64_div(f64_clamp(peak, 1 / MAX_STEPS, MAX_STEPS), f64_splat(limit))
+    per_scale = f64_div(f64_splat(1), quantized.scale)
+    if quantized.out_of_range:
         for axis in range(4 * n_words):
-            f64_store(panel + axis * LANES, f64_clamp(f64_load(panel + axis * LANES), -WILD, WILD))
+            f64_store(panel + axis * LANES, f64_clamp(f64_load(panel + axis * LANES), -MAX_STEPS, MAX_STEPS))
     for word in range(n_words):
         for i in range(4):
             x = f64_mul(f64_load(panel + (4 * word + i) * LANES), per_scale)
             code = nearest_integer(x)
-            errors, squares = fold(L2, errors, f64_sub(x, code)), fold(L2, squares, code)
+            errors, squares = accumulate(L2, errors, f64_sub(x, code)), accumulate(L2, squares, code)
             code_sum, codes[i] = f64_add(code_sum, code), f64_add(code, f64_splat(128))
         store_words(words + word * stride, codes)
         if is_signed:
             for i in range(LANES):
                 words[word * stride + i] ^= 0x80808080u
-    coded.size, coded.code_sum = size, code_sum
-    coded.error, coded.length = f64_sqrt(errors), f64_sqrt(squares)
+    quantized.size, quantized.code_sum = size, code_sum
+    quantized.error, quantized.length = f64_sqrt(errors), f64_sqrt(squares)
 
 
-cdef void code_on_grid(
-    Scheme scheme, const double* panel, Py_ssize_t n_words, const double* centre, double step,
-    int limit, uint32_t* words, Py_ssize_t stride, Coded* coded,
+cdef void quantize_on_grid(
+    Quantizer quantizer, const double* panel, Py_ssize_t n_words, const double* centre, double step,
+    int limit, uint32_t* words, Py_ssize_t stride, QuantizedPanel* quantized,
 ) noexcept nogil:
-    """Code a panel for any other scheme."""
+    """Code a panel for any other quantizer."""
     cdef f64v zero = f64_splat(0), one = f64_splat(1), per_step = f64_splat(1 / step)
     cdef f64v errors = zero, code_sum = zero, n_present = zero, value, x, code, present
     cdef f64v codes[4]
@@ -123,21 +123,21 @@ cdef void code_on_grid(
     for word in range(n_words):
         for i in range(4):
             axis = 4 * word + i
-            if scheme == MISMATCHES:
+            if quantizer == HAMMING_CODES:
                 codes[i] = hashes(panel + axis * LANES)
                 continue
             value = f64_load(panel + axis * LANES)
             x = f64_clamp(f64_mul(f64_sub(value, f64_splat(centre[axis])), per_step), -limit, limit)
             code = nearest_integer(x)
-            errors = fold(L1, errors, f64_sub(x, code))
-            codes[i] = f64_add(code, f64_splat(255 - limit))  # 128 or more in SHARED_GAPS
+            errors = accumulate(L1, errors, f64_sub(x, code))
+            codes[i] = f64_add(code, f64_splat(255 - limit))  # 128 or more in NAN_L2_CODES
             code_sum = f64_add(code_sum, codes[i])
-            if scheme == SHARED_GAPS:
+            if quantizer == NAN_L2_CODES:
                 present = f64_max(f64_add(f64_sub(value, value), one), zero)
                 codes[i], n_present = f64_mul(codes[i], present), f64_add(n_present, present)
         store_words(words + word * stride, codes)
-    coded.scale, coded.size, coded.error, coded.length = one, n_present, errors, zero
-    coded.code_sum, coded.wild = code_sum, 0
+    quantized.scale, quantized.size, quantized.error, quantized.length = one, n_present, errors, zero
+    quantized.code_sum, quantized.out_of_range = code_sum, 0
 
 
 cdef inline f64v hashes(const double* values) noexcept nogil:
@@ -148,51 +148,51 @@ cdef inline f64v hashes(const double* values) noexcept nogil:
     return f64_load(codes)
 
 
-cdef inline f64v row_offsets(Scheme scheme, const Coded* coded) noexcept nogil:
-    if scheme == PRODUCTS:
-        return f64_mul(coded.size, f64_splat(1 - FLOAT_MARGIN))
-    if scheme == MINIMA:
-        return f64_sub(f64_mul(coded.code_sum, f64_splat(1 - FLOAT_MARGIN)), coded.error)
+cdef inline f64v row_offsets(Quantizer quantizer, const QuantizedPanel* quantized) noexcept nogil:
+    if quantizer == L2_CODES:
+        return f64_mul(quantized.size, f64_splat(1 - FLOAT_MARGIN))
+    if quantizer == L1_CODES:
+        return f64_sub(f64_mul(quantized.code_sum, f64_splat(1 - FLOAT_MARGIN)), quantized.error)
     return f64_splat(0)
 
 
 cdef struct QueryCodes:
-    # Eight queries, coded for one cell.
+    # Eight queries, quantized for one cell.
     uint32_t* words  # eight for each four columns
     uint32_t start[LANES]  # of the sum
     float factor[LANES]
     double base[LANES]
-    bint is_whole  # whether all their totals to the cell's rows are whole numbers
+    bint is_integer_valued  # whether all their totals to the cell's rows are whole numbers
     float cutoff[LANES]  # a row passes if its offset + factor * scale * sum is at most this
 
 
 cdef inline void set_query_terms(
-    Scheme scheme, const Coded* coded, const Cell* cell, Py_ssize_t n_axes, f64v way_in,
+    Quantizer quantizer, const QuantizedPanel* quantized, const Cell* cell, Py_ssize_t n_axes, f64v distance_to_box,
     QueryCodes* query,
 ) noexcept nogil:
-    """`way_in` is the L1 distance, in steps, by which MINIMA moved each query."""
+    """`distance_to_box` is the L1 distance, in steps, by which L1_CODES moved each query."""
     cdef f64v start = f64_splat(0), base = start, factor = f64_splat(1 - FLOAT_MARGIN)
     cdef f64v length, n_present
     cdef double factors[LANES]
     cdef int lane
-    if scheme == PRODUCTS:
-        length = f64_div(f64_sqrt(coded.size), coded.scale)
+    if quantizer == L2_CODES:
+        length = f64_div(f64_sqrt(quantized.size), quantized.scale)
         start = f64_mul(length, f64_splat(cell.worst_error + FLOAT_MARGIN * cell.worst_length))
-        start = f64_add_product(start, coded.error, f64_splat(cell.worst_length))
+        start = f64_add_product(start, quantized.error, f64_splat(cell.worst_length))
         start = f64_add_product(f64_splat(1), start, f64_splat(1 + FLOAT_MARGIN))  # 1 rounds it up
-        start = f64_add_product(start, coded.code_sum, f64_splat(-ROW_CODE_BIAS))
-        factor = f64_mul(coded.scale, f64_splat(-2))
-        base = f64_mul(coded.size, f64_splat(1 - (n_axes + 8) * 2.0**-52))
-    elif scheme == MINIMA:
+        start = f64_add_product(start, quantized.code_sum, f64_splat(-ROW_CODE_BIAS))
+        factor = f64_mul(quantized.scale, f64_splat(-2))
+        base = f64_mul(quantized.size, f64_splat(1 - (n_axes + 8) * 2.0**-52))
+    elif quantizer == L1_CODES:
         factor = f64_splat(-2)
-        base = f64_add_product(row_offsets(MINIMA, coded), way_in, f64_splat(1 - FLOAT_MARGIN))
-    elif scheme == SHARED_GAPS:
-        n_present = f64_sub(coded.size, f64_splat(round_up(n_axes, 4) - n_axes))  # less the padding
+        base = f64_add_product(row_offsets(L1_CODES, quantized), distance_to_box, f64_splat(1 - FLOAT_MARGIN))
+    elif quantizer == NAN_L2_CODES:
+        n_present = f64_sub(quantized.size, f64_splat(round_up(n_axes, 4) - n_axes))  # less the padding
         factor = f64_mul(factor, f64_div(f64_splat(n_axes), f64_max(n_present, f64_splat(1))))
     f64_store_low_words(query.start, f64_add(start, f64_splat(ROUNDER)))
     f64_store(factors, factor)
     f64_store(query.base, base)
     for lane in range(LANES):
         query.factor[lane] = <float>factors[lane]
-        if coded.wild >> lane & 1:
+        if quantized.out_of_range >> lane & 1:
             query.base[lane] = -INFINITY
