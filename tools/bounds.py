@@ -101,68 +101,82 @@ BOUNDS = {
         Bound(
             "sparse: cancellation",
             "euclidean manhattan",
-            "sparse",
+            "inverted",
             "2 * (self.distance.tolerance - 1)",
         ),
     ],
     "_core/metrics/proxy.pxi": [
-        Bound("proxy: the whole radius", "euclidean", "tree", "radius * distance.gain"),
-        Bound("Jaccard: radius", "jaccard", "tree", "2 * worst_distance / (2 - min(worst_distance, 1.0))"),
-        Bound("cosine: radius", "cosine", "tree", "2 * (worst_distance + (distance.tolerance - 1))"),
-        Bound("cosine: cancellation", "cosine correlation", "tree", "(distance.tolerance - 1)"),
-        Bound("haversine: chord", "haversine", "tree", "2 * sin(0.5 * worst_distance)"),
+        Bound("proxy: the whole radius", "euclidean", "kd_tree", "radius * distance.gain"),
+        Bound(
+            "Jaccard: radius",
+            "jaccard",
+            "kd_tree",
+            "2 * worst_distance / (2 - min(worst_distance, 1.0))",
+        ),
+        Bound(
+            "cosine: radius", "cosine", "kd_tree", "2 * (worst_distance + (distance.tolerance - 1))"
+        ),
+        Bound("cosine: cancellation", "cosine correlation", "kd_tree", "(distance.tolerance - 1)"),
+        Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * worst_distance)"),
     ],
     "_core/metrics/formulas.pxi": [
         Bound(
             "Minkowski: floors of powers",
             "minkowski",
-            "direct",
+            "brute",
             "floors[lane] > ",
             "floors[lane] * (2 - {kept}) > ",
         ),
         Bound(
             "Minkowski: underflow",
             "minkowski weighted",
-            "direct",
+            "brute",
             "distance.floor",
             covered_by="Minkowski: rounding",
         ),
         Bound(
-            "Minkowski: rounding", "minkowski weighted", "direct", "distance.tolerance", TOWARDS_ONE
+            "Minkowski: rounding", "minkowski weighted", "brute", "distance.tolerance", TOWARDS_ONE
         ),
     ],
     "_search/recipes.py": [
-        Bound("tolerance of sums", "euclidean", "tree", "4 * (n_columns + 1024) * EPSILON"),
+        Bound("tolerance of sums", "euclidean", "kd_tree", "4 * (n_columns + 1024) * EPSILON"),
         Bound(
             "Hölder's factor",
             "minkowski",
-            "tree",
+            "kd_tree",
             "plain.n_columns ** max(1 / proxy - root, 0)",
             TOWARDS_ONE,
         ),
         Bound("Hamming: binary rows", "hamming", "scan", "math.sqrt(n_columns) * tolerance"),
         Bound("Hamming: mismatches", "hamming", "scan", "n_columns * tolerance"),
         Bound(
-            "norms: underflow", "euclidean minkowski weighted", "tree", "max(floor, plain.floor)"
+            "norms: underflow", "euclidean minkowski weighted", "kd_tree", "max(floor, plain.floor)"
         ),
-        Bound("weighted points' rounding", "weighted seuclidean", "tree", "4 * EPSILON"),
-        Bound("float32 points' rounding", "cosine seuclidean haversine", "tree", "2.0**-23"),
-        Bound("float32 points' underflow", "weighted seuclidean", "tree", "1e-36"),
-        Bound("haversine: points' rounding", "haversine", "tree", "2.0**-45"),
+        Bound("weighted points' rounding", "weighted seuclidean", "kd_tree", "4 * EPSILON"),
+        Bound("float32 points' rounding", "cosine seuclidean haversine", "kd_tree", "2.0**-23"),
+        Bound("float32 points' underflow", "weighted seuclidean", "kd_tree", "1e-36"),
+        Bound("haversine: points' rounding", "haversine", "kd_tree", "2.0**-45"),
         Bound(
             "unit points' rounding",
             "cosine jaccard",
-            "tree",
+            "kd_tree",
             "floor=tolerance - 1",
             "floor=(tolerance - 1) * {kept}",
             covered_by="cosine: cancellation",
         ),
-        Bound("Mahalanobis: factorisation", "mahalanobis", "tree", "margin * np.eye(d)"),
+        Bound("Mahalanobis: factorisation", "mahalanobis", "kd_tree", "margin * np.eye(d)"),
         Bound(
-            "Mahalanobis: points' rounding", "mahalanobis", "tree", "8 * (d + 2) ** 1.5 * EPSILON"
+            "Mahalanobis: points' rounding",
+            "mahalanobis",
+            "kd_tree",
+            "8 * (d + 2) ** 1.5 * EPSILON",
         ),
         Bound(
-            "Mahalanobis: underflow", "mahalanobis", "tree", "floor=1e-100", "floor=1e-100 * {kept}"
+            "Mahalanobis: underflow",
+            "mahalanobis",
+            "kd_tree",
+            "floor=1e-100",
+            "floor=1e-100 * {kept}",
         ),
     ],
 }

@@ -4,8 +4,8 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from cknn import oracle
-from cknn._checks.errors import VerificationError
-from cknn._checks.metrics import euclid_dist
+from cknn._errors import VerificationError
+from cknn._metrics.registry import euclid_dist
 from cknn._estimators.classifiers import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,

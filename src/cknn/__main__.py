@@ -4,35 +4,34 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
 
 from cknn import __version__, oracle
 from cknn._core import ISA, USABLE_ISAS
-from cknn._search import SPARSE_METRICS, TREE_METRICS, Index, Metric, Request, Rows, thread_count
+from cknn._cpus import thread_count
+from cknn._index.results import join
+from cknn._index.segment import Segment
+from cknn._metrics.base import CompiledMetric
+from cknn._metrics.registry import make_metric
+from cknn._types import Block, Request, Rows, SearchOptions
 
-# Between them, these reach each kind of byte code, and the maths library.
-METRICS = [
-    *[Metric(name, {}) for name in ("euclidean", "manhattan", "chebyshev", "cosine", "hamming")],
-    Metric("minkowski", {"p": 3.0}),
-    Metric("nan_euclidean", {}),
-]
-N_ROWS, N_COLUMNS, N_QUERIES, K = 300, 7, 9, 5
+# Between them, these reach each quantiser, and the maths library.
+METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "hamming", "minkowski", "nan_euclidean"]
+N_ROWS, N_COLUMNS, N_QUERIES, K, P = 300, 7, 9, 5, 3.0
 
 
-def indexes(rows: Rows, metric: Metric) -> Iterator[Index]:
+def segments(rows: Rows, metric: CompiledMetric) -> Iterator[Segment]:
     """One for each engine that serves the metric."""
-    index = partial(Index, metric=metric, n_threads=thread_count(None))
-    yield index(rows, lazy=True)  # so few queries repay no build
-    yield index(rows, algorithm="brute")
-    if metric.name in TREE_METRICS:
-        yield index(rows, algorithm="kd_tree")
-    if metric.name in SPARSE_METRICS and find_spec("scipy"):
+    yield Segment(rows, metric, lazy=True)  # so few queries repay no index
+    yield Segment(rows, metric, "brute")
+    if metric.supports_tree:
+        yield Segment(rows, metric, "kd_tree")
+    if metric.supports_sparse and find_spec("scipy"):
         from scipy.sparse import csr_matrix
 
-        yield index(csr_matrix(rows))
+        yield Segment(csr_matrix(rows), metric)
 
 
 def check_this_build() -> None:
@@ -42,16 +41,19 @@ def check_this_build() -> None:
     for dtype in ("float64", "float32", "uint8"):
         queries, rows = np.split(values.astype(dtype), [N_QUERIES])
         plain_queries, plain_rows = queries.astype(float).tolist(), rows.astype(float).tolist()
-        for metric in METRICS:
-            distance = partial(getattr(oracle, metric.name), **metric.options)
+        for name in METRICS:
+            metric = make_metric(name, P, None, rows)
+            assert isinstance(metric, CompiledMetric)
+            distance = metric.oracle_distance()
             ranked = (oracle.rank(query, plain_rows, distance) for query in plain_queries)
-            expected = [neighbor for each in ranked for neighbor in oracle.nearest(each, K)]
-            for index in indexes(rows, metric):
-                found = index.collect(queries, Request(K), n_threads=thread_count(None))
-                pairs = list(zip(found.distances.tolist(), found.indices.tolist(), strict=True))
-                if pairs != expected:
-                    sys.exit(f"the {index.engine} engine is wrong for {metric.name} on {dtype}")
-                engines.add(index.engine)
+            expected = [oracle.nearest(each, K) for each in ranked]
+            for segment in segments(rows, metric):
+                blocks: list[Block] = []
+                segment.search(queries, Request(K), blocks.append, SearchOptions())
+                found = join(blocks, N_QUERIES)
+                if [*map(found.listed, range(N_QUERIES))] != expected:
+                    sys.exit(f"the {segment.engine} engine is wrong for {name} on {dtype}")
+                engines.add(segment.engine)
     print(f"equals the oracle ({', '.join(sorted(engines))})")
 
 

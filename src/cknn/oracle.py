@@ -30,12 +30,49 @@ def dot(a: Row, b: Row) -> float:
     return total([x * y for x, y in zip(a, b, strict=True)])
 
 
-def power(base: float, exponent: float) -> float:
+def c_pow(base: float, exponent: float) -> float:
     """``pow`` as in C, where overflow gives infinity."""
     try:
         return math.pow(base, exponent)
     except OverflowError:
         return math.inf
+
+
+def power(base: float, p: float) -> float:
+    return base if p == 1 else base * base if p == 2 else c_pow(base, p)
+
+
+def root(base: float, p: float) -> float:
+    return base if p == 1 else math.sqrt(base) if p == 2 else c_pow(base, 1 / p)
+
+
+# Tiny and huge values. A sum of powers can leave float64's range although its root is well inside.
+# The formulas below then work in a unit near the largest term, as `hypot` does.
+
+
+def is_in_range(plain_sum: float, heaviest: float = 1.0) -> bool:
+    """A weight above 1 magnifies what its term lost by underflow, so it raises the lower limit."""
+    return 2.0**-1022 * max(heaviest, 1.0) <= plain_sum < math.inf
+
+
+def rescaled_norm(gaps: Row, p: float) -> float:
+    largest = max(map(abs, gaps), default=0.0)
+    if largest in (0, math.inf):
+        return largest
+    return largest * root(total([power(abs(t) / largest, p) for t in gaps]), p)
+
+
+def binary_unit(values: Row) -> float:
+    """The largest size, rounded down to a power of two, by which dividing is exact."""
+    return math.ldexp(0.5, math.frexp(max(map(abs, values)))[1])
+
+
+def moderated(row: Row) -> Row:
+    """A row of the same direction, whose squared length can be squared again."""
+    if 2.0**-200 <= max(map(abs, row)) <= 2.0**200:
+        return row
+    unit = binary_unit(row)
+    return [x / unit for x in row]
 
 
 # Distances
@@ -46,7 +83,8 @@ def sqeuclidean(a: Row, b: Row) -> float:
 
 
 def euclidean(a: Row, b: Row) -> float:
-    return math.sqrt(sqeuclidean(a, b))
+    square = sqeuclidean(a, b)
+    return math.sqrt(square) if is_in_range(square) else rescaled_norm(differences(a, b), 2.0)
 
 
 def manhattan(a: Row, b: Row) -> float:
@@ -63,27 +101,37 @@ def minkowski(a: Row, b: Row, p: float, w: Row | None = None) -> float:
     gaps = [
         (weight, abs(t)) for weight, t in zip(weights, differences(a, b), strict=True) if weight
     ]
-    if p == 1:
-        return total([weight * t for weight, t in gaps])
-    if p == 2:
-        return math.sqrt(total([weight * (t * t) for weight, t in gaps]))
     if p == math.inf:
         return max([t for _, t in gaps], default=0.0)
-    return power(total([weight * power(t, p) for weight, t in gaps]), 1 / p)
+    plain = total([weight * power(t, p) for weight, t in gaps])
+    if p <= 1 or is_in_range(plain, max([weight for weight, t in gaps if t], default=1.0)):
+        return root(plain, p)
+    return rescaled_norm([root(weight, p) * t for weight, t in gaps], p)
 
 
 def seuclidean(a: Row, b: Row, V: Row) -> float:
-    return math.sqrt(total([t * t / v for t, v in zip(differences(a, b), V, strict=True)]))
+    gaps = list(zip(differences(a, b), V, strict=True))
+    square = total([t * t / v for t, v in gaps])
+    if is_in_range(square, max([1 / v for t, v in gaps if t], default=1.0)):
+        return math.sqrt(square)
+    return rescaled_norm([t / math.sqrt(v) for t, v in gaps], 2.0)
 
 
 def mahalanobis(a: Row, b: Row, VI: Sequence[Row]) -> float:
-    t = differences(a, b)
-    square = dot(t, [dot(line, t) for line in VI])
-    return math.sqrt(max(square, 0.0)) if math.isfinite(square) else math.inf
+    def form(t: Row) -> float:
+        return dot(t, [dot(line, t) for line in VI])
+
+    gaps, unit = differences(a, b), 1.0
+    if not is_in_range(abs(square := form(gaps))):
+        gaps = [t if VI[i][i] > 0 else 0.0 for i, t in enumerate(gaps)]
+        unit = binary_unit([t * math.sqrt(abs(VI[i][i])) for i, t in enumerate(gaps)])
+        square = form([t / unit for t in gaps])
+    return unit * math.sqrt(max(square, 0.0)) if math.isfinite(square) else math.inf
 
 
 def cosine(a: Row, b: Row) -> float:
     """A zero vector is at 1 from everything."""
+    a, b = moderated(a), moderated(b)
     lengths = math.sqrt(dot(a, a) * dot(b, b))
     return min(max(1 - dot(a, b) / lengths, 0.0), 2.0) if lengths else 1.0
 
@@ -95,14 +143,16 @@ def correlation(a: Row, b: Row) -> float:
         mean = row[0] if min(row) == max(row) else total(row) / len(row)
         return [x - mean for x in row]
 
-    return cosine(centred(a), centred(b))
+    return cosine(centred(moderated(a)), centred(moderated(b)))
 
 
 def haversine(a: Row, b: Row) -> float:
     """Rows are (latitude, longitude) in radians."""
     north, east = (math.sin(0.5 * t) for t in differences(a, b))
+    unit = 2.0**-600 if max(abs(north), abs(east)) < 2.0**-400 else 1.0
+    north, east = north / unit, east / unit
     h = north * north + math.cos(a[0]) * math.cos(b[0]) * (east * east)
-    return 2 * math.asin(math.sqrt(min(max(h, 0.0), 1.0)))
+    return 2 * math.asin(min(unit * math.sqrt(max(h, 0.0)), 1.0))
 
 
 def hamming(a: Row, b: Row) -> float:
@@ -115,10 +165,18 @@ def jaccard(a: Row, b: Row) -> float:
     return sum(differ) / len(differ) if differ else 0.0
 
 
-def nan_euclidean(a: Row, b: Row) -> float:
+def nan_euclidean(a: Row, b: Row, missing_values: float = math.nan, squared: bool = False) -> float:
     """Rows that share no column are infinitely far apart, and so rank last."""
-    shared = [t * t for t in differences(a, b) if not math.isnan(t)]
-    return math.sqrt(total(shared) * (len(a) / len(shared))) if shared else math.inf
+    pairs = [(x, y) for x, y in zip(a, b, strict=True) if missing_values not in (x, y)]
+    gaps = [x - y for x, y in pairs if not math.isnan(x - y)]
+    if not gaps:
+        return math.inf
+    plain, factor = total([t * t for t in gaps]), len(a) / len(gaps)
+    if squared:
+        return plain * factor
+    if is_in_range(plain * factor, factor):
+        return math.sqrt(plain * factor)
+    return rescaled_norm(gaps, 2.0) * math.sqrt(factor)
 
 
 # Neighbours

@@ -21,13 +21,13 @@ try:
 except ImportError as error:
     raise ImportError("cknn.plot needs matplotlib: pip install matplotlib") from error
 
-from cknn._checks.parameters import check_count
-from cknn._checks.rows import is_pandas, is_sparse
+from cknn._validation.parameters import check_count
+from cknn._validation.tables import is_pandas, is_sparse
 from cknn._estimators.classifiers import KNeighborsClassifier, KNeighborsClassifierCV
 from cknn._estimators.predictors import Classifier, KPredictor, Predictor
 from cknn._estimators.tuning import ChoosesK
 from cknn._estimators.unsupervised import NearestNeighbors
-from cknn._search import Floats
+from cknn._types import Floats
 
 __all__ = ["decision_regions", "k_curve", "neighbors"]
 

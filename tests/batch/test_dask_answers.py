@@ -115,7 +115,7 @@ def test_score_and_leaving_one_out(name, y):
     ],
 )
 def test_metrics(params, monkeypatch):
-    monkeypatch.setattr("cknn._checks.metrics.VALUES_PER_BLOCK", 120)  # sums that straddle shards
+    monkeypatch.setattr("cknn._metrics.registry.VALUES_PER_BLOCK", 120)  # sums that straddle shards
     sharded, plain = fit_both("NearestNeighbors", rows=X * WEIGHTS[:, None], **params)
     np.testing.assert_equal(sharded.effective_metric_params_, plain.effective_metric_params_)
     assert (sharded.n_samples_fit_, sharded.n_features_in_) == X.shape

@@ -78,7 +78,7 @@ def test_an_error_on_a_worker_names_the_row(client):
 
 
 def note_builds(folder):
-    from cknn._search import index
+    from cknn._types import index
 
     def noting(rows, *arguments, build=index.build_index):
         with Path(folder, str(os.getpid())).open("a") as notes:
@@ -128,7 +128,7 @@ def test_a_shard_reports_its_size(n_columns, dtype):
 
 
 def test_an_answer_is_aligned_on_arrival():
-    from cknn._search import Neighbors
+    from cknn._types import Neighbors
     from cknn.dask._answers import Answer
 
     found = Neighbors(np.array([0, 2]), np.array([0.5, 1.5]), np.array([7, 3]))

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import cknn
-from cknn._search import cpus, thread_count, threads
+from cknn._types import cpus, thread_count, threads
 
 rng = np.random.default_rng(1)
 X, QUERIES = rng.normal(size=(2, 6000, 12))
@@ -144,7 +144,7 @@ def test_openmp_limit(monkeypatch, text, limit):
 def test_default_thread_count(python):
     script = """
 import os
-from cknn._search import thread_count
+from cknn._types import thread_count
 
 before = thread_count(None)
 os.environ["OMP_NUM_THREADS"] = "1"

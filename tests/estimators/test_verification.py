@@ -7,7 +7,7 @@ from scipy import sparse
 import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors, VerificationError
 from cknn._core import vote
-from cknn._search import Index, Neighbors
+from cknn._types import Index, Neighbors
 
 
 @pytest.fixture

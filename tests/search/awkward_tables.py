@@ -71,7 +71,9 @@ def half_steps(rng, n, d):
 
 
 def range_ends(rng, n, d):
-    return normal(rng, n, d) * 10.0 ** rng.choice([-320, -308, -160, -154, -70, 70, 153, 200, 307])
+    return normal(rng, n, d) * 10.0 ** rng.choice(
+        [-320, -308, -200, -160, -154, -70, 70, 153, 200, 307]
+    )
 
 
 def mostly_zero(rng, n, d):
@@ -108,6 +110,12 @@ def underflowing(rng, n, d):
     return normal(rng, n, d) * 10.0 ** rng.choice([-160, -106])
 
 
+def tiny_beside_plain(rng, n, d):
+    """Like the probabilities of naive Bayes: rows that differ only in values near 0."""
+    is_tiny = rng.random(d) < 0.6
+    return np.where(is_tiny, 10.0 ** rng.uniform(-320, -100, (n, d)), rng.integers(0, 2, (n, d)))
+
+
 def denormal_in_float32(rng, n, d):
     return normal(rng, n, d) * 1e-42
 
@@ -121,4 +129,5 @@ SHAPES = [
     *[normal, ties, copies, offset, outliers, constant_columns, mixed_magnitudes, far_clusters],
     *[ulps_apart, shell, half_steps, range_ends, mostly_zero, heavy_tails, line, spikes, corners],
     *[nearly_parallel, underflowing, denormal_in_float32, far_strays, nearly_binary, mostly_whole],
+    tiny_beside_plain,
 ]

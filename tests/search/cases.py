@@ -9,10 +9,10 @@ from itertools import accumulate, chain
 
 import numpy as np
 from awkward_tables import SHAPES, normal
-from engines import engines_for, in_miniature, index_on
+from engines import Metric, collect, engines_for, in_miniature, index_on
 
 from cknn import oracle
-from cknn._search import Metric, Request
+from cknn._types import Request
 
 # Sizes on either side of a vector, a leaf, a strip and a sort's limit.
 ROW_COUNTS = [1, 2, 7, 8, 9, 15, 17, 31, 32, 33, 47, 48, 49, 64, 65, 97, 127, 129, 200, 300, 530]
@@ -23,7 +23,7 @@ METRICS = [
     *["mahalanobis", "cosine", "correlation", "haversine", "hamming", "jaccard", "nan_euclidean"],
 ]
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
-CASE_COUNTS = {"direct": 3, "tree": 5, "scan": 8, "sparse": 3}
+CASE_COUNTS = {"brute": 3, "kd_tree": 5, "scan": 8, "inverted": 3}
 
 
 def pick(rng, options):
@@ -45,32 +45,19 @@ class Problem:
         queries = rows if queries is None else queries.astype(float)
         plain_rows = rows.tolist()
         self.ranked = [ranking(query, plain_rows, metric) for query in queries.tolist()]
-        sizes = np.abs(np.vstack([rows, queries])).max(axis=1)
-        self.may_be_refused = metric.name in ("cosine", "correlation") and bool(
-            ((sizes > 1e73) | ((sizes > 0) & (sizes < 1e-58))).any()
-        )
-        self.unreportable = [
-            self.out_of_range(query, rows, ranked)
+        self.overflowing = [
+            self.overflows(query, rows, ranked)
             for query, ranked in zip(queries, self.ranked, strict=True)
         ]
 
-    def out_of_range(self, query, rows, ranked):
-        """The rows whose distance overflowed, or vanished though they differ from the query."""
-        name, options = self.metric.name, self.metric.options
-        if name in ("cosine", "correlation", "jaccard"):
-            return set()
-        if ranked[0][0] > 0 and ranked[-1][0] < math.inf:
-            return set()
-        counts = options.get("w", np.ones(len(query))) > 0
-        with np.errstate(all="ignore"):
-            gaps = np.fmax.reduce(np.abs(query - rows)[:, counts], axis=1, initial=-1).tolist()
-        # Unequal rows are at 0 by design under a singular VI, or as two names of one place.
-        widest = 1e-100 if name in ("mahalanobis", "haversine") else math.inf
+    def overflows(self, query, rows, ranked):
+        """The rows that are at infinity although they share a column with the query."""
+        gap = self.metric.options.get("missing_values", np.nan)
         return {
             row
-            for distance, row in ranked
-            if (distance == 0 and 0 < gaps[row] < widest)
-            or (distance == math.inf and gaps[row] >= 0)
+            for distance, row in (ranked if ranked[-1][0] == math.inf else [])
+            if distance == math.inf
+            and any(x == x != gap != y == y for x, y in zip(query, rows[row], strict=True))
         }
 
     def admitted(self, mask, groups):
@@ -91,28 +78,31 @@ class Problem:
         groups = rng.integers(0, 4, n) if self.queries is None and rng.random() < 0.5 else None
         ranked = self.admitted(mask, groups)
         available = min(map(len, ranked))
-        if available and rng.random() < 0.6:
-            k = 1 + int(rng.random() * min(pick(rng, [1, 5, 12, 40, 150]), available))
+        k, radii, keep_ties, expected = None, None, False, ranked
+        if not available or rng.random() < 0.5:
+            # A radius that is exactly some row's distance leaves a bound no room at all, and one
+            # just below it must leave that row out.
+            among = pick(rng, [slice(5), slice(5), slice(n), slice(-5, n)])
+            radii = np.array([pick(rng, each[among])[0] if each else 1.0 for each in ranked])
+            radii = np.nextafter(radii, 0) if rng.random() < 0.15 else radii
+            expected = list(map(oracle.within, ranked, radii))
+        if radii is None or rng.random() < 0.35:
+            most = available if radii is None else n + 1
+            k = 1 + int(rng.random() * min(pick(rng, [1, 5, 12, 40, 150]), most))
             keep_ties = rng.random() < 0.2
-            expected = [oracle.nearest(each, k, keep_ties) for each in ranked]
-            return Request(k, None, keep_ties, mask, groups), expected
-        # A radius that is exactly some row's distance leaves a bound no room at all.
-        among = pick(rng, [slice(5), slice(5), slice(n), slice(-5, n)])
-        radii = [pick(rng, each[among])[0] if each else 1.0 for each in ranked]
-        expected = list(map(oracle.within, ranked, radii))
-        return Request(None, np.array(radii), False, mask, groups), expected
+            expected = [oracle.nearest(each, k, keep_ties) for each in expected]
+        return Request(k, radii, keep_ties, mask, groups), expected
 
     def disagreement(self, index, request, expected, n_threads=1):
         """None if the index gives the oracle's answer, or an error where the contract wants one."""
         is_error_due = any(
             rows and rows.intersection(row for _, row in neighbors)
-            for rows, neighbors in zip(self.unreportable, expected, strict=True)
+            for rows, neighbors in zip(self.overflowing, expected, strict=True)
         )
         try:
-            found = index.collect(self.queries, request, n_threads=n_threads)
+            found = collect(index, self.queries, request, n_threads=n_threads)
         except ValueError as error:
-            is_right = "range" in str(error) and (is_error_due or self.may_be_refused)
-            return None if is_right else repr(error)
+            return None if is_error_due and "overflows" in str(error) else repr(error)
         if is_error_due:
             return "an answer, where an error is due"
         offsets = found.offsets.tolist()
@@ -138,10 +128,7 @@ class Problem:
 
     def verdicts_on(self, engine, rng):
         thread_counts = [1] * 6 + [2, 3]
-        try:
-            index = index_on(engine, self.rows, self.metric, pick(rng, thread_counts))
-        except ValueError as error:
-            return [None if "range" in str(error) and self.may_be_refused else repr(error)]
+        index = index_on(engine, self.rows, self.metric, pick(rng, thread_counts))
         return [
             self.disagreement(index, *self.random_request(rng), pick(rng, thread_counts))
             for _ in range(CASE_COUNTS[engine])
@@ -154,7 +141,7 @@ class Problem:
 def cast(values, dtype):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
-        return values > 0
+        return (255 * (values > 0)).astype(np.uint8).view(bool)  # any byte but 0 is True
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     scaled = values if dtype.kind == "f" else 20 * values
     return np.clip(scaled, float(limits.min) * 0.99, float(limits.max) * 0.99).astype(dtype)
@@ -173,8 +160,8 @@ def random_values(rng, name, n, d, dtype, shapes=SHAPES):
 
 
 def random_metric(rng, name, d):
-    p = pick(rng, [0.3, 0.5, 1.0, 1.5, 2.0, 3.0, 7.0, 60.0, math.inf])
-    spread = 10.0 ** rng.integers(-3, 4, d)
+    p = pick(rng, [0.3, 0.5, 1.0, 1.5, 2.0, 3.0, 7.0, 60.0, 100.0, 5000.0, math.inf])
+    spread = 10.0 ** (rng.integers(-3, 4, d) * pick(rng, [1, 1, 1, 33]))
     if name == "minkowski":
         return Metric(name, {"p": p})
     if name == "weighted":
@@ -186,6 +173,10 @@ def random_metric(rng, name, d):
         if rng.random() < 0.3:  # nearly singular, along the diagonal where many tables vary
             factor = np.eye(d) - (1 - 10.0 ** rng.integers(-5, -1)) / d
         return Metric(name, {"VI": factor @ factor.T})
+    if name == "nan_euclidean" and rng.random() < 0.4:
+        return Metric(
+            name, {"missing_values": pick(rng, [0.0, 1.0]), "squared": rng.random() < 0.3}
+        )
     return Metric(name, {})
 
 

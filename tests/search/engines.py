@@ -1,53 +1,64 @@
 """Running a search on a chosen engine, whatever cknn would choose."""
 
+import math
 from contextlib import contextmanager
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 import scipy.sparse
 
-from cknn._search import SPARSE_METRICS, TREE_METRICS, Index, choice, engine, job, threads
+from cknn import _threads
+from cknn._engines import quantized_scan
+from cknn._index import scheduling
+from cknn._index.results import join
+from cknn._index.segment import Segment
+from cknn._metrics.registry import METRICS, make_metric
+from cknn._types import SearchOptions
 
-ENGINES = ["direct", "tree", "scan", "sparse"]
+ENGINES = ["brute", "kd_tree", "scan", "inverted"]
 
 
-def work_of(index, queries, request):
-    """Nodes visited, rows filtered and exact distances, for each query."""
-    searches = []
-    prepare = index._engine.prepare if index._engine else None
+class Metric(NamedTuple):
+    """A function of the oracle, and its keywords."""
 
-    def noting(*arguments):
-        wave = prepare(*arguments)
-        return engine.Wave(
-            lambda *span: searches.append(wave.start(*span)) or searches[-1], wave.order
-        )
-
-    with mock.patch.object(index._engine, "prepare", noting):
-        index.collect(queries, request, n_threads=1)
-    counts = [(s.nodes_visited, s.rows_filtered, s.exact_distances) for s in searches]
-    return np.sum(counts, axis=0) / queries.shape[0]
+    name: str
+    options: dict
 
 
 def engines_for(metric):
-    limited = {"tree": TREE_METRICS, "sparse": SPARSE_METRICS}
-    return [name for name in ENGINES if name not in limited or metric.name in limited[name]]
-
-
-class NeverIndexed(Index):
-    def _repays(self, *_):
-        return False
+    kind = METRICS[metric.name]
+    is_able = {"kd_tree": kind.supports_tree, "inverted": kind.supports_sparse}
+    return [name for name in ENGINES if is_able.get(name, True)]
 
 
 def index_on(engine, rows, metric, n_threads=1):
-    if engine == "sparse":
-        return Index(scipy.sparse.csr_matrix(rows.astype(float)), metric, n_threads=n_threads)
-    if engine == "direct":
-        return NeverIndexed(rows, metric, copy=False, n_threads=n_threads, lazy=True)
-    algorithm = "kd_tree" if engine == "tree" else "brute"
-    index = Index(rows, metric, algorithm, copy=False, n_threads=n_threads)
-    may_lack_index = metric.name == "mahalanobis" or metric.options.get("p", 2) < 1
-    assert index.engine == engine or may_lack_index
-    return index
+    """A segment that searches on this engine, or on brute force if the metric has no proxy."""
+    if engine == "inverted":
+        rows = scipy.sparse.csr_matrix(rows.astype(float))
+    checked = make_metric(metric.name, None, metric.options, rows)
+    algorithm = {"kd_tree": "kd_tree", "scan": "brute"}.get(engine, "auto")
+    segment = Segment(
+        rows, checked, algorithm, copy=False, lazy=engine == "brute", n_jobs=n_threads
+    )
+    if engine == "brute":
+        segment._cycles_spent = -math.inf  # so that no index ever pays
+    has_proxy = engine == "inverted" or checked.kernel(rows).has_proxy
+    assert segment.engine == (engine if has_proxy else "brute")
+    return segment
+
+
+def collect(segment, queries, request, n_threads=1, work=None):
+    blocks = []
+    segment.search(queries, request, blocks.append, SearchOptions(n_threads, work=work))
+    return join(blocks, (segment.rows if queries is None else queries).shape[0])
+
+
+def work_of(segment, queries, request):
+    """Nodes visited, rows filtered and exact distances, for each query."""
+    work = []
+    collect(segment, queries, request, work=work)
+    return np.sum(work, axis=0) / queries.shape[0]
 
 
 @contextmanager
@@ -55,8 +66,8 @@ def in_miniature(cell_rows):
     """Let a few rows make several cells, and let any job use every thread that it is given."""
     sizes = cell_rows, 4 * cell_rows
     with (
-        mock.patch.multiple(choice, cell_rows=lambda *_: sizes),
-        mock.patch.object(threads, "CYCLES_PER_THREAD", 1),
-        mock.patch.object(job, "CYCLES_PER_THREAD", 1),
+        mock.patch.multiple(quantized_scan, cell_rows=lambda *_: sizes),
+        mock.patch.object(_threads, "CYCLES_PER_THREAD", 1),
+        mock.patch.object(scheduling, "CYCLES_PER_THREAD", 1),
     ):
         yield

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from awkward_tables import copies, far_clusters, heavy_tails, line, normal, outliers, ties
 from cases import METRICS, pick, random_metric, random_values, ranking
-from engines import engines_for, in_miniature, index_on
+from engines import Metric, collect, engines_for, in_miniature, index_on
 from numpy.testing import assert_array_equal
 
 from cknn import oracle
-from cknn._search import Metric, Request, engine
+from cknn._engines import base
+from cknn._types import Request
 
 EUCLIDEAN = Metric("euclidean", {})
 
@@ -24,7 +25,7 @@ def assert_exact(rows, queries, metric, requests, sample):
     indexes = [index_on(name, rows, metric, n_threads=3) for name in names]
     for request in requests:
         first, *others = (
-            index.collect(queries, request, n_threads=1 + (number + len(rows)) % 3)
+            collect(index, queries, request, n_threads=1 + (number + len(rows)) % 3)
             for number, index in enumerate(indexes)
         )
         for name, found in zip(names[1:], others, strict=True):
@@ -57,8 +58,8 @@ def test_many_cells_and_ordered_queries(name):
 
 
 @pytest.mark.parametrize("shape", [normal, ties, copies])
-def test_rows_as_their_own_queries_in_several_waves(shape, rng, monkeypatch):
-    monkeypatch.setattr(engine, "WAVE_VALUES", 5 * 300)
+def test_rows_as_their_own_queries_in_several_chunks(shape, rng, monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_VALUES", 5 * 300)
     rows = shape(rng, 1000, 5).astype(">f8")
     requests = [Request(9), Request(9, keep_ties=True), Request(radius=rng.random(1000))]
     assert_exact(rows, None, EUCLIDEAN, requests, [0, 300, 999])
@@ -94,8 +95,8 @@ def test_one_hot_rows_that_all_tie(name, rng):
     assert_exact(rows, queries, Metric(name, {}), requests, [0, 40, 80])
 
 
-def test_queries_in_several_waves(rng):
-    count = engine.WAVE_QUERIES + 100
+def test_queries_in_several_chunks(rng):
+    count = base.CHUNK_QUERIES + 100
     rows, queries = normal(rng, 9, 2), normal(rng, count, 2)
     assert_exact(rows, queries, EUCLIDEAN, [Request(2)], [0, count - 101, count - 1])
 
@@ -106,14 +107,14 @@ def test_k_as_large_as_the_rows(rng):
 
 
 @pytest.mark.parametrize("name", engines_for(EUCLIDEAN))
-def test_a_huge_ragged_answer_comes_in_instalments(name):
+def test_a_huge_ragged_answer_comes_in_parts(name):
     """Rows are the integers, so that each query's answer is known."""
     n, n_queries = 40_000, 64
     queries = -np.arange(n_queries)[:, None]
     index = index_on(name, np.arange(n)[:, None], EUCLIDEAN)
     blocks = []
     request = Request(radius=np.full(n_queries, n - 1.0))
-    found = index.collect(queries, request, n_threads=1, observe=lambda *_: blocks.append(1))
+    found = collect(index, queries, request, n_threads=1, work=blocks)
     assert len(blocks) > 1
     assert_array_equal(found.indices, np.concatenate([np.arange(n - i) for i in range(n_queries)]))
     assert_array_equal(found.distances, np.concatenate([np.arange(i, n) for i in range(n_queries)]))
@@ -137,5 +138,5 @@ def test_integer_sums_at_their_limit(name, d):
     }[name]().astype(float)
     index = index_on("scan", rows, Metric(name, {}))
     for radii in (table.min(axis=1), table.max(axis=1)):
-        found = index.collect(queries, Request(radius=radii), n_threads=1)
+        found = collect(index, queries, Request(radius=radii), n_threads=1)
         assert_array_equal(found.distances, np.sort(table)[np.sort(table) <= radii[:, None]])

@@ -49,18 +49,16 @@ def test_sparse_rows_may_have_any_number_of_columns():
 @pytest.mark.parametrize(
     ("metric", "inside", "outside", "message"),
     [
-        ("euclidean", 1e153, 1e155, "overflows"),
-        ("euclidean", 1e-161, 1e-163, "underflows to 0"),
-        ("cosine", 1e75, 1e76, "outside the range"),
-        ("cosine", 1e-75, 1e-76, "outside the range"),
+        ("euclidean", 1e308, 1.3e308, "overflows"),
+        ("sqeuclidean", 1e153, 1e155, "overflows"),
         ("haversine", np.pi / 2, 1.571, "needs radians"),
     ],
 )
 def test_the_range_of_values(metric, inside, outside, message, algorithm):
     def distance(value):
         model = cknn.NearestNeighbors(n_neighbors=1, metric=metric, algorithm=algorithm)
-        return model.fit([[value, 0.0]]).kneighbors([[0.0, 0.0]])[0].item()
+        return model.fit([[value, value]]).kneighbors([[0.0, 0.0]])[0].item()
 
-    assert distance(inside) == getattr(cknn.oracle, metric)([0.0, 0.0], [inside, 0.0])
+    assert distance(inside) == getattr(cknn.oracle, metric)([0.0, 0.0], [inside, inside])
     with pytest.raises(ValueError, match=message):
         distance(outside)

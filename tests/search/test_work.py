@@ -6,28 +6,28 @@ The counts do not depend on timing. Each ceiling is about twice the count on any
 import numpy as np
 import pytest
 from cases import METRICS
-from engines import engines_for, index_on, work_of
+from engines import Metric, collect, engines_for, index_on, work_of
 
-from cknn._search import Metric, Request
+from cknn._types import Request
 
 N_ROWS, N_QUERIES, K = 20_000, 100, 5
-COLUMNS = {"direct": 8, "tree": 3, "scan": 8, "sparse": 200}
+COLUMNS = {"brute": 8, "kd_tree": 3, "scan": 8, "inverted": 200}
 # For each query: nodes visited, rows filtered, exact distances.
 CEILINGS = {
-    ("direct", "euclidean"): (0, 20000, 1100),
-    ("direct", "sqeuclidean"): (0, 20000, 1100),
-    ("tree", "euclidean"): (12, 260, 0),
-    ("tree", "sqeuclidean"): (12, 260, 0),
-    ("tree", "manhattan"): (15, 360, 0),
-    ("tree", "chebyshev"): (11, 230, 0),
-    ("tree", "minkowski"): (13, 310, 25),
-    ("tree", "weighted"): (14, 330, 25),
-    ("tree", "seuclidean"): (14, 340, 26),
-    ("tree", "mahalanobis"): (15, 360, 25),
-    ("tree", "cosine"): (9, 140, 20),
-    ("tree", "correlation"): (9, 150, 21),
-    ("tree", "haversine"): (9, 140, 22),
-    ("tree", "jaccard"): (260, 16000, 42),
+    ("brute", "euclidean"): (0, 20000, 1100),
+    ("brute", "sqeuclidean"): (0, 20000, 1100),
+    ("kd_tree", "euclidean"): (12, 260, 0),
+    ("kd_tree", "sqeuclidean"): (12, 260, 0),
+    ("kd_tree", "manhattan"): (15, 360, 0),
+    ("kd_tree", "chebyshev"): (11, 230, 0),
+    ("kd_tree", "minkowski"): (13, 310, 25),
+    ("kd_tree", "weighted"): (14, 330, 25),
+    ("kd_tree", "seuclidean"): (14, 340, 26),
+    ("kd_tree", "mahalanobis"): (15, 360, 25),
+    ("kd_tree", "cosine"): (9, 140, 20),
+    ("kd_tree", "correlation"): (9, 150, 21),
+    ("kd_tree", "haversine"): (9, 140, 22),
+    ("kd_tree", "jaccard"): (260, 16000, 42),
     ("scan", "euclidean"): (13, 20000, 23),
     ("scan", "sqeuclidean"): (13, 20000, 23),
     ("scan", "manhattan"): (18, 20000, 22),
@@ -42,10 +42,10 @@ CEILINGS = {
     ("scan", "hamming"): (2, 20000, 37),
     ("scan", "jaccard"): (2, 20000, 23),
     ("scan", "nan_euclidean"): (2, 20000, 36),
-    ("sparse", "euclidean"): (0, 20000, 41),
-    ("sparse", "manhattan"): (0, 20000, 41),
-    ("sparse", "cosine"): (0, 20000, 0),
-    ("sparse", "jaccard"): (0, 20000, 0),
+    ("inverted", "euclidean"): (0, 20000, 41),
+    ("inverted", "manhattan"): (0, 20000, 41),
+    ("inverted", "cosine"): (0, 20000, 0),
+    ("inverted", "jaccard"): (0, 20000, 0),
 }
 
 
@@ -56,7 +56,7 @@ def problem(engine, name):
     values = rng.normal(size=(n, d))
     if name == "haversine":
         values = values.clip(-4, 4) / 3
-    elif engine == "sparse":
+    elif engine == "inverted":
         values *= rng.random((n, d)) < 0.05
     elif name == "hamming":
         values = rng.integers(0, 4, (n, 24)).astype(float)
@@ -64,7 +64,7 @@ def problem(engine, name):
         values = (rng.random((n, 24)) < 0.3).astype(float)
     elif name == "nan_euclidean":
         values[rng.random((n, d)) < 0.02] = np.nan
-    elif name == "correlation" and engine == "tree":
+    elif name == "correlation" and engine == "kd_tree":
         values = rng.normal(size=(n, 4))
     scales = np.linspace(0.5, 2, values.shape[1])
     metric = {
@@ -79,7 +79,7 @@ def problem(engine, name):
 def counts(engine, name):
     rows, queries, metric = problem(engine, name)
     index = index_on(engine, rows, metric)
-    kth = index.collect(queries, Request(K), n_threads=1).distances[K - 1 :: K]
+    kth = collect(index, queries, Request(K), n_threads=1).distances[K - 1 :: K]
     return [work_of(index, queries, request) for request in (Request(K), Request(radius=kth))]
 
 
@@ -92,5 +92,5 @@ def test_work_stays_under_its_ceiling(engine, name):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_every_index_of_dense_rows_has_a_ceiling(name):
-    indexes = {"tree", "scan"}.intersection(engines_for(problem("tree", name)[2]))
+    indexes = {"kd_tree", "scan"}.intersection(engines_for(problem("kd_tree", name)[2]))
     assert {(engine, name) for engine in indexes} <= CEILINGS.keys()

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 else:
     kernels = importlib.import_module(f"cknn._core.isa.{ISA}")
 
-Formula = kernels.Formula
 Norm = kernels.Norm
 
-__all__ = ["ISA", "USABLE_ISAS", "Formula", "Norm", "kernels"]
+__all__ = ["ISA", "USABLE_ISAS", "Norm", "kernels"]

@@ -2,6 +2,12 @@
 
 from importlib.util import find_spec
 
+cdef extern from *:
+    """
+    /* threadpoolctl tells this file from others of its name by an exported symbol. */
+    Py_EXPORTED_SYMBOL int cknn_controls_threads = 1;
+    """
+
 cdef extern from "simd/cpu.h":
     bint HAS_AVX2, HAS_AVX512, HAS_AVX512VNNI, HAS_NEON, HAS_NEONDOT
 

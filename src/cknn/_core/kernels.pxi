@@ -1,36 +1,50 @@
-# The search kernels, in reading order. Each file uses only those above it.
+# The search kernels, in reading order. Each file uses only those above it, and names them.
+#
+# They are includes and not modules, so that one compilation can inline them all, once for each
+# instruction set. The price is one namespace.
 
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
-from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport INFINITY, NAN, asin, cos, fabs, floor, isnan, pow, sin, sqrt
+from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX
+from libc.math cimport (
+    INFINITY, M_PI, NAN, asin, cos, fabs, floor, frexp, isnan, ldexp, pow, sin, sqrt,
+)
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
+from functools import lru_cache
+
 import numpy as np
 
 include "simd/primitives.pxi"
 include "task.pxi"
-
 include "matrix.pxi"
+
 include "metrics/norms.pxi"
-include "metrics/formulas.pxi"
-include "metrics/proxy.pxi"
-include "metrics/survey.pxi"
+include "metrics/base.pxi"
+include "metrics/rescaling.pxi"
+include "metrics/minkowski.pxi"
+include "metrics/mahalanobis.pxi"
+include "metrics/angular.pxi"
+include "metrics/haversine.pxi"
+include "metrics/hamming.pxi"
+include "metrics/nan_euclidean.pxi"
+include "metrics/loading.pxi"
 
 include "select/pair_list.pxi"
 include "select/partial_sort.pxi"
 include "select/result_set.pxi"
+include "select/candidates.pxi"
 
 include "index/partition.pxi"
 include "index/boxes.pxi"
 include "index/leaves.pxi"
 include "index/quantizers.pxi"
 include "index/cells.pxi"
-include "index/inverted.pxi"
+include "index/postings.pxi"
 
 include "engines/search.pxi"
 include "engines/precomputed.pxi"

@@ -7,9 +7,11 @@
 #             ...                        a2 b2 c2 d2 e2 f2 g2 h2
 #
 # Each lane is a different row, so a vector adds up eight distances at once, each in column order.
+#
+# Uses: primitives, task.
 
 cdef enum Element:
-    FLOAT64, FLOAT32, UINT8, INT16, INT64, INT32, INT8, UINT16, UINT32, UINT64, FLOAT16
+    FLOAT64, FLOAT32, UINT8, INT16, INT64, INT32, INT8, UINT16, UINT32, UINT64, FLOAT16, BOOL
 
 cdef enum:
     FETCH_BYTES = 4096
@@ -17,7 +19,7 @@ cdef enum:
 cdef dict ELEMENTS = {
     np.dtype(name): element
     for name, element in dict(
-        float64=FLOAT64, float32=FLOAT32, float16=FLOAT16, bool=UINT8,
+        float64=FLOAT64, float32=FLOAT32, float16=FLOAT16, bool=BOOL,
         int8=INT8, int16=INT16, int32=INT32, int64=INT64,
         uint8=UINT8, uint16=UINT16, uint32=UINT32, uint64=UINT64,
     ).items()
@@ -86,6 +88,8 @@ cdef class Matrix:
             self.gather_as(UINT8, starts, panel)
         elif self.element == INT16:
             self.gather_as(INT16, starts, panel)
+        elif self.element == BOOL:
+            self.gather_as(BOOL, starts, panel)
         else:
             self.gather_as(self.element, starts, panel)
 
@@ -118,6 +122,8 @@ cdef inline double read_value(Element element, const char* p) noexcept nogil:
         return (<const uint8_t*>p)[0]
     if element == INT16:
         return (<const int16_t*>p)[0]
+    if element == BOOL:  # any byte but 0 is True
+        return p[0] != 0
     return read_rare_value(element, p)
 
 
@@ -131,6 +137,8 @@ cdef inline f64v read_vector(Element element, const char* p, Py_ssize_t item_siz
         return f64_widen(<const uint8_t*>p)
     if element == INT16:
         return f64_widen(<const int16_t*>p)
+    if element == BOOL:
+        return f64_min(f64_widen(<const uint8_t*>p), f64_splat(1))
     read_rare_values(element, p, item_size, values)
     return f64_load(values)
 
@@ -173,12 +181,6 @@ cdef inline void copy_lane(const double* lane, Py_ssize_t n_columns, double* row
     cdef Py_ssize_t column
     for column in range(n_columns):
         row[column] = lane[column * LANES]
-
-
-cdef inline uint64_t bits_of(double value) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &value, sizeof(double))
-    return bits
 
 
 cdef Matrix view_of_doubles(const double* values, Py_ssize_t n_rows, Py_ssize_t n_columns):

@@ -1,4 +1,6 @@
 # What every call into the core needs while it runs without the GIL: memory, and a way to stop.
+#
+# Uses: primitives.
 
 cdef enum:
     CACHE_LINE = 64
@@ -9,12 +11,17 @@ cdef int out_of_memory() except -1 with gil:
     raise MemoryError("cknn could not allocate its working memory")
 
 
+class OverBudget(Exception):
+    """A task's lists have grown past the memory that it allowed them."""
+
+
 cdef class Task:
     """One call, on one thread. `check` is called now and then, and raises to stop the call."""
 
     cdef object check
     cdef int64_t cycles
     cdef void* blocks  # a linked list, through the first word of each block
+    cdef size_t bytes_held, budget  # of its growing lists; a budget of 0 is no limit
 
     def __dealloc__(self):
         cdef void* block
@@ -38,6 +45,15 @@ cdef class Task:
         return <double*>self.allocate(n_columns * LANES * sizeof(double))
 
     @cython.final
+    cdef int hold(self, size_t size) except -1 nogil:
+        """Account for the growth of a list."""
+        self.bytes_held += size
+        if self.budget and self.bytes_held > self.budget:
+            with gil:
+                raise OverBudget
+        return 0
+
+    @cython.final
     cdef inline int spend(self, int64_t cycles) except -1 nogil:
         """Account for roughly this much work."""
         self.cycles += cycles
@@ -50,3 +66,17 @@ cdef class Task:
         self.cycles = 0
         self.check()
         return 0
+
+
+cdef void* aligned_array(list owner, size_t size) except NULL:
+    """Memory that lasts as long as the list does. It starts on a cache line, since a vector load
+    that straddles two lines costs two."""
+    cdef uint8_t[::1] raw = np.empty(size + CACHE_LINE, np.uint8)
+    owner.append(raw.base)
+    return &raw[-<uintptr_t>&raw[0] % CACHE_LINE]
+
+
+cdef inline const double* address_of(const double[::1] values) noexcept:
+    if values is None:
+        return NULL
+    return &values[0]

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.alignment import by_column_name
-from cknn._checks.changes import are_same, changed, read_by_fit
-from cknn._checks.errors import NotFittedError, scikit_learn_class
-from cknn._checks.metrics import MetricLike, effective_metric
-from cknn._checks.parameters import Verify, check_count, check_flag
+from cknn._validation.alignment import by_column_name
+from cknn._validation.changes import are_same, changed, read_by_fit
+from cknn._errors import NotFittedError, scikit_learn_class
+from cknn._metrics.registry import MetricLike, effective_metric
+from cknn._validation.parameters import Verify, check_count, check_flag
 from cknn._estimators import storage
 from cknn._estimators.protocol import Estimator, parameter_defaults
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
 from cknn._estimators.storage import Targets
-from cknn._search import Integers, Progress, Request, Rows
+from cknn._types import Integers, Progress, Request, Rows
 
 # Attributes that `_adopt` derives from the rest, and that are therefore not stored.
 DERIVED = {

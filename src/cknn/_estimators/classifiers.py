@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cknn._checks.metrics import MetricLike
-from cknn._checks.parameters import Verify, Weights
-from cknn._checks.targets import Labels, check_outlier_label
+from cknn._metrics.base import MetricLike
+from cknn._validation.parameters import Verify, Weights
+from cknn._validation.targets import Labels, check_outlier_label
 from cknn._estimators.docstrings import documented
 from cknn._estimators.predictors import Classifier, KPredictor, RadiusPredictor
 from cknn._estimators.sweeps import CLASSIFIER_SWEEPS
 from cknn._estimators.tuning import ChoosesK, Scoring
-from cknn._search import Progress
+from cknn._types import Progress
 
 
 @documented

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from cknn import oracle
-from cknn._checks.errors import warn
-from cknn._checks.parameters import Weights
-from cknn._checks.targets import Labels, side_by_side
-from cknn._checks.verification import query_number
+from cknn._errors import warn
+from cknn._validation.parameters import Weights
+from cknn._validation.targets import Labels, side_by_side
+from cknn._index.verification import query_number
 from cknn._core import vote
 from cknn._estimators.rules import (
     Rule,
@@ -19,7 +19,7 @@ from cknn._estimators.rules import (
     refuse_votes,
     why_no_voters,
 )
-from cknn._search import Floats, Integers, Neighbors, Where
+from cknn._types import Floats, Integers, Neighbors, Where
 
 
 class Election(Rule):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.parameters import is_integer, refuse
-from cknn._checks.targets import as_columns, encode
-from cknn._search import Integers
+from cknn._validation.parameters import is_integer, refuse
+from cknn._validation.targets import as_columns, encode
+from cknn._types import Integers
 
 
 def group_codes(groups: Any, n_rows: int) -> Integers:

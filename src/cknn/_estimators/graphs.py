@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from cknn._checks.alignment import check_same_order
-from cknn._checks.changes import are_same
-from cknn._checks.metrics import MetricLike
-from cknn._checks.parameters import Verify, check_count, check_flag, check_radii
+from cknn._validation.alignment import check_same_order
+from cknn._validation.changes import are_same
+from cknn._metrics.base import MetricLike
+from cknn._validation.parameters import Verify, check_count, check_flag, check_radii
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.queries import check_mode
 from cknn._estimators.ragged import as_graph
 from cknn._estimators.searcher import Settings
 from cknn._estimators.unsupervised import NearestNeighbors
-from cknn._search import Progress, Request
+from cknn._types import Progress, Request
 
 
 def kneighbors_graph(

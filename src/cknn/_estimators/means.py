@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from cknn import oracle
-from cknn._checks.errors import warn
-from cknn._checks.parameters import Weights
-from cknn._checks.targets import Values
-from cknn._checks.verification import query_number
+from cknn._errors import warn
+from cknn._validation.parameters import Weights
+from cknn._validation.targets import Values
+from cknn._index.verification import query_number
 from cknn._core import vote
 from cknn._estimators.rules import Rule, Tables, oracle_votes, refuse_votes, why_no_voters
-from cknn._search import Floats, Integers, Neighbors, Where
+from cknn._types import Floats, Integers, Neighbors, Where
 
 
 class Mean(Rule):

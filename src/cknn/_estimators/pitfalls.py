@@ -5,10 +5,10 @@ Each looks at a small sample, and searches only if a cheaper test leaves room fo
 
 import numpy as np
 
-from cknn._checks.errors import warn
-from cknn._checks.targets import Labels, Values
+from cknn._errors import warn
+from cknn._validation.targets import Labels, Values
 from cknn._estimators.searcher import Searcher, Settings
-from cknn._search import Floats, Integers, Neighbors, Request, Rows, Where
+from cknn._types import Floats, Integers, Neighbors, Request, Rows, Where
 
 QUIET = Settings(1, 0, False)
 SAMPLED_ROWS = 256

@@ -7,10 +7,16 @@ from typing import Any, ParamSpec, TypeVar
 
 from numpy.typing import NDArray
 
-from cknn._checks.alignment import check_same_order, check_same_outputs
-from cknn._checks.parameters import Weights, check_choice, check_weights, refuse
-from cknn._checks.rows import column_names
-from cknn._checks.targets import Labels, Values, check_labels, check_values, warn_of_many_classes
+from cknn._validation.alignment import check_same_order, check_same_outputs
+from cknn._validation.parameters import Weights, check_choice, check_weights, refuse
+from cknn._validation.tables import column_names
+from cknn._validation.targets import (
+    Labels,
+    Values,
+    check_labels,
+    check_values,
+    warn_of_many_classes,
+)
 from cknn._estimators import pitfalls, scores
 from cknn._estimators.base import NeighborsBase, Plan
 from cknn._estimators.elections import Election, Mode, Posterior
@@ -18,7 +24,7 @@ from cknn._estimators.means import Mean
 from cknn._estimators.queries import KSearch, RadiusSearch
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Searcher
-from cknn._search import Floats, Request, Rows
+from cknn._types import Floats, Request, Rows
 
 Self = TypeVar("Self", bound="Predictor")
 Model = TypeVar("Model")

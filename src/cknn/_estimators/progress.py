@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cknn._search import Progress
+from cknn._types import Progress
 
 
 @contextmanager

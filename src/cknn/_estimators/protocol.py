@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
-from cknn._checks.errors import ParameterError
+from cknn._errors import ParameterError
 
 Self = TypeVar("Self", bound="Estimator")
 

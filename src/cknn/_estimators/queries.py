@@ -2,11 +2,17 @@
 
 from typing import Any
 
-from cknn._checks.alignment import check_same_order
-from cknn._checks.parameters import check_choice, check_count, check_mask, check_radii, check_radius
+from cknn._validation.alignment import check_same_order
+from cknn._validation.parameters import (
+    check_choice,
+    check_count,
+    check_mask,
+    check_radii,
+    check_radius,
+)
 from cknn._estimators.base import NeighborsBase, Plan
 from cknn._estimators.ragged import as_graph, split
-from cknn._search import Neighbors, Request, Rows
+from cknn._types import Neighbors, Request, Rows
 
 
 def check_mode(mode: Any) -> str:

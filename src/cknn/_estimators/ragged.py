@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._search import Integers, Neighbors
+from cknn._types import Integers, Neighbors
 
 
 def split(values: NDArray[Any], offsets: Integers) -> NDArray[np.object_]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from cknn._checks.rows import is_sparse
-from cknn._checks.verification import Passed
+from cknn._validation.tables import is_sparse
+from cknn._index.verification import Passed
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Searcher, Settings
-from cknn._search import Neighbors, Request, Rows
+from cknn._types import Neighbors, Request, Rows
 
 
 def prefix(found: Neighbors, k: int, keep_ties: bool) -> Neighbors:

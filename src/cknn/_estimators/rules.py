@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._checks.parameters import Weights
-from cknn._checks.verification import Passed, mismatch
+from cknn._validation.parameters import Weights
+from cknn._index.verification import Passed, mismatch
 from cknn._core import vote
 from cknn._estimators.ragged import split
-from cknn._search import Floats, Integers, Neighbors, Where
+from cknn._types import Floats, Integers, Neighbors, Where
 
 Tables: TypeAlias = list[NDArray[Any]]
 # What a rule fills in, block by block: its tables, the queries that had no voters, and those among

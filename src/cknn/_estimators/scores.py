@@ -5,10 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.errors import warn
-from cknn._checks.parameters import check_row_weights
-from cknn._checks.targets import are_comparable, as_columns, check_discrete, check_values, encode
-from cknn._search import Floats
+from cknn._errors import warn
+from cknn._validation.parameters import check_row_weights
+from cknn._validation.targets import (
+    are_comparable,
+    as_columns,
+    check_discrete,
+    check_values,
+    encode,
+)
+from cknn._types import Floats
 
 
 def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cknn._checks.alignment import (
+from cknn._validation.alignment import (
     RowOrder,
     check_distance_columns,
     check_labelled_rows,
@@ -14,27 +14,27 @@ from cknn._checks.alignment import (
     feature_names,
     row_order,
 )
-from cknn._checks.errors import warn
-from cknn._checks.integers import LargeIntegers, check_large_integers, check_large_queries
-from cknn._checks.metrics import (
+from cknn._errors import warn
+from cknn._validation.integers import LargeIntegers, check_large_integers, check_large_queries
+from cknn._metrics.registry import (
     ALIASES,
     SCIPY_IF_WEIGHTED,
     MetricLike,
     check_algorithm,
     check_metric,
 )
-from cknn._checks.parameters import (
+from cknn._validation.parameters import (
     Verify,
     check_enough_rows,
     check_n_jobs,
     check_progress,
     check_verify,
 )
-from cknn._checks.rows import Names, as_rows, column_names, is_searchable
-from cknn._checks.verification import Audit, Passed, is_watched
+from cknn._validation.tables import Names, as_rows, column_names, is_searchable
+from cknn._index.verification import Audit, Passed, is_watched
 from cknn._estimators.progress import reporter
 from cknn._estimators.rules import Rule
-from cknn._search import (
+from cknn._types import (
     SPARSE_METRICS,
     Consumer,
     Index,

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.alignment import fingerprint
-from cknn._checks.parameters import check_row_weights
-from cknn._checks.rows import is_searchable, is_sparse
-from cknn._checks.targets import Labels, Values
+from cknn._validation.alignment import fingerprint
+from cknn._validation.parameters import check_row_weights
+from cknn._validation.tables import is_searchable, is_sparse
+from cknn._validation.targets import Labels, Values
 from cknn._estimators.searcher import Searcher, training_rows
-from cknn._search import Rows
+from cknn._types import Rows
 
 FORMAT = 1
 Targets: TypeAlias = list[Labels] | Values | None

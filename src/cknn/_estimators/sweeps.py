@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._checks.targets import Labels, Values
+from cknn._validation.targets import Labels, Values
 from cknn._core import vote
 from cknn._estimators import scores
 from cknn._estimators.elections import Mode
 from cknn._estimators.means import Mean
 from cknn._estimators.rules import Rule, lacks_voters, query_numbers
-from cknn._search import Floats, Integers, Neighbors, Where
+from cknn._types import Floats, Integers, Neighbors, Where
 
 # Means are computed for this many outputs at a time, so that their memory is fixed. Together they
 # fill a cache line.

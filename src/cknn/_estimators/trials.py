@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cknn._checks.parameters import (
+from cknn._validation.parameters import (
     Weights,
 )
 from cknn._estimators.base import Fitted
@@ -15,7 +15,7 @@ from cknn._estimators.replay import Replay, prefix
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Settings
 from cknn._estimators.sweeps import Sweep
-from cknn._search import Floats, Integers, Neighbors, Request, Rows, Where
+from cknn._types import Floats, Integers, Neighbors, Request, Rows, Where
 
 Scorer: TypeAlias = Callable[[Any, Any, Any], float]
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from cknn._checks.alignment import by_column_name, check_same_order
-from cknn._checks.parameters import (
+from cknn._validation.alignment import by_column_name, check_same_order
+from cknn._validation.parameters import (
     Weights,
     check_count,
     check_enough_rows,
@@ -16,8 +16,8 @@ from cknn._checks.parameters import (
     check_weights,
     refuse,
 )
-from cknn._checks.rows import is_pandas
-from cknn._checks.targets import Labels, Values, side_by_side
+from cknn._validation.tables import is_pandas
+from cknn._validation.targets import Labels, Values, side_by_side
 from cknn._estimators.base import Plan
 from cknn._estimators.folds import Split, group_codes, is_leave_one_out, split_rows
 from cknn._estimators.pitfalls import warn_if_row_order_decides, warn_if_rows_have_copies
@@ -27,7 +27,7 @@ from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.searcher import Searcher, Settings
 from cknn._estimators.sweeps import Sweep
 from cknn._estimators.trials import Candidates, Fold, Scorer, score_by_function, score_by_sweep
-from cknn._search import Floats, Integers, Neighbors, Progress, Request, Rows
+from cknn._types import Floats, Integers, Neighbors, Progress, Request, Rows
 
 Self = TypeVar("Self", bound="ChoosesK")
 Scoring: TypeAlias = str | Scorer | None

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.metrics import MetricLike
-from cknn._checks.parameters import Verify, check_count, refuse
+from cknn._metrics.base import MetricLike
+from cknn._validation.parameters import Verify, check_count, refuse
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
 from cknn._estimators.queries import KSearch, RadiusSearch, check_mode
-from cknn._search import Progress
+from cknn._types import Progress
 
 Self = TypeVar("Self", bound="Unsupervised")
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._checks.verification import Passed, listed, mismatch
-from cknn._search import Neighbors, Request, merge
+from cknn._index.verification import Passed, listed, mismatch
+from cknn._types import Neighbors, Request, merge
 from cknn.dask._numbering import Origin, counted_from
 
 

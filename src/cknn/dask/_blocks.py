@@ -12,8 +12,8 @@ import dask
 import dask.array as da
 import numpy as np
 
-from cknn._checks.rows import as_rows, check_shape
-from cknn._search import Rows
+from cknn._validation.tables import as_rows, check_shape
+from cknn._types import Rows
 from cknn.dask._pairing import as_array
 
 

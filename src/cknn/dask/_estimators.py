@@ -9,11 +9,11 @@ import dask
 import numpy as np
 
 import cknn
-from cknn._checks.alignment import by_column_name
-from cknn._checks.errors import ParameterError
-from cknn._checks.metrics import effective_metric
-from cknn._checks.parameters import check_count, check_flag
-from cknn._checks.rows import column_names, is_sparse
+from cknn._validation.alignment import by_column_name
+from cknn._errors import ParameterError
+from cknn._metrics.registry import effective_metric
+from cknn._validation.parameters import check_count, check_flag
+from cknn._validation.tables import column_names, is_sparse
 from cknn._estimators import scores
 from cknn._estimators.base import Plan
 from cknn._estimators.elections import Election
@@ -23,7 +23,7 @@ from cknn._estimators.queries import KSearch, check_mode
 from cknn._estimators.ragged import as_graph, split, wants_sparse_arrays
 from cknn._estimators.rules import Rule
 from cknn._estimators.searcher import Settings, training_rows
-from cknn._search import Neighbors, Request
+from cknn._types import Neighbors, Request
 from cknn._search.assembly import empty_neighbors
 from cknn.dask._answers import Answer
 from cknn.dask._blocks import Stream, row_blocks, with_sizes

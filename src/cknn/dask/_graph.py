@@ -12,11 +12,11 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from cknn._checks.parameters import Verify, check_enough_rows, check_mask, check_radius
-from cknn._checks.rows import Names, is_sparse
+from cknn._validation.parameters import Verify, check_enough_rows, check_mask, check_radius
+from cknn._validation.tables import Names, is_sparse
 from cknn._estimators.searcher import Searcher
-from cknn._search import Rows
-from cknn._search.dense import is_mapped
+from cknn._types import Rows
+from cknn._engines.dense import is_mapped
 from cknn.dask._answers import Answer, combine
 from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
 from cknn.dask._numbering import Origin

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from traceback import walk_tb
 from typing import NamedTuple
 
-from cknn._checks.errors import VerificationError
+from cknn._errors import VerificationError
 
 # Quoted text is the user's own, and is matched only so that it is passed over.
 PLACE = re.compile(r" '[^']*'|\b(row|[Qq]uery) (\d+)( of the queries)?")

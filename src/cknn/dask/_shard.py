@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.metrics import MetricLike
-from cknn._checks.parameters import Verify, check_mask, check_n_jobs, check_radii
-from cknn._checks.rows import as_rows, is_sparse
+from cknn._metrics.base import MetricLike
+from cknn._validation.parameters import Verify, check_mask, check_n_jobs, check_radii
+from cknn._validation.tables import as_rows, is_sparse
 from cknn._estimators.searcher import Searcher, Settings
-from cknn._search import Neighbors, Request, Rows
+from cknn._types import Neighbors, Request, Rows
 from cknn._search.assembly import empty_neighbors
 from cknn.dask._answers import Answer
 from cknn.dask._numbering import Origin, counted_from

@@ -7,8 +7,8 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._checks.parameters import check_non_negative
-from cknn._checks.targets import (
+from cknn._validation.parameters import check_non_negative
+from cknn._validation.targets import (
     Labels,
     Values,
     are_comparable,
@@ -21,7 +21,7 @@ from cknn._checks.targets import (
     warn_of_many_classes,
 )
 from cknn._estimators.rules import Rule
-from cknn._search import Floats
+from cknn._types import Floats
 from cknn.dask._answers import Answer
 from cknn.dask._blocks import cut_like, spans_of
 from cknn.dask._numbering import Origin, counted_from

@@ -1,4 +1,7 @@
-# The textbook engine: go through every row. It needs no index, so it serves small and one-off jobs.
+# Brute force: go through every row. It needs no index, so it serves small and one-off jobs, and
+# metrics that have no proxy.
+#
+# Uses: primitives, matrix, loading, candidates, dense.
 
 cdef enum:
     BRUTE_BATCH = 48  # queries that share the cost of gathering each panel
@@ -9,26 +12,26 @@ cdef enum:
 
 @cython.final
 cdef class BruteSearch(DenseSearch):
-    """`has_tiny` is None if the rows have not been surveyed: they are checked as they go by."""
+    """Searches a span of the rows. If they are not validated yet, it does that as they go by."""
 
     cdef Py_ssize_t first_row, last_row
-    cdef bint is_surveyed
+    cdef bint is_validated
     cdef double* columns  # the batch's points, column by column
 
-    def __init__(self, rows, distance, has_tiny, queries, first_row, last_row):
-        self.rows, self.distance, self.queries = rows, distance, queries
-        self.has_tiny, self.is_surveyed = has_tiny, has_tiny is not None
+    def __init__(self, rows, metric, is_validated, queries, first_row, last_row):
+        self.rows, self.metric, self.queries = rows, metric, queries
+        self.is_validated, self.margins = is_validated, margins_for(metric, FLOAT64)
         self.first_row, self.last_row = first_row, last_row
         self.batch_size, self.batch_answers = BRUTE_BATCH, BRUTE_ANSWERS
 
     cdef int set_up(self) except -1:
         self.columns = <double*>self.allocate(
-            (self.distance.n_columns * self.batch_size + LONG_TILE) * sizeof(double)
+            (self.metric.n_columns * self.batch_size + LONG_TILE) * sizeof(double)
         )
         return DenseSearch.set_up(self)
 
     cdef int load(self, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t column, i, n_columns = self.distance.n_columns
+        cdef Py_ssize_t column, i, n_columns = self.metric.n_columns
         DenseSearch.load(self, count)
         for column in range(n_columns):
             for i in range(count):
@@ -37,39 +40,38 @@ cdef class BruteSearch(DenseSearch):
         return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
-        cdef bint is_euclidean = self.distance.formula == PLAIN and self.distance.norm == L2
+        cdef bint has_estimate = self.metric.filter_is_exact and self.metric.norm == L2
         cdef int64_t rows[LANES]
         cdef Py_ssize_t first, i, n_rows
-        cdef f64v shifts
         for first in range(self.first_row, self.last_row, 8):
             n_rows = self.last_row - first
-            for i in range(LANES):
-                rows[i] = first + i
-            if self.is_surveyed:
-                self.load_rows(rows, n_rows)
-            else:
-                self.has_tiny |= load_checked(
-                    self.rows, self.distance, rows, n_rows, self.panel, &shifts
-                )
+            number_lanes(rows, first)
+            load_prepared(self.rows, self.metric, rows, n_rows, self.panel)
+            if not self.is_validated:
+                check_usable(self.rows, self.metric, rows, self.panel)
             i = 0
             while i < count:
-                if not is_euclidean or count - i == 1:
-                    self.offer(&self.batch[i], self.measure_panel(&self.batch[i]), first, n_rows)
-                    self.exact_distances += min(n_rows, LANES)
+                if not has_estimate or count - i == 1:
+                    self.add_panel(&self.batch[i], first)
                     i += 1
                 elif count - i > 2 * SHORT_TILE:
-                    i += self.screen(LONG_TILE, i, count, first)
+                    i += self.filter_tile(LONG_TILE, i, count, first)
                 else:
-                    i += self.screen(SHORT_TILE, i, count, first)
-            self.spend(count * self.distance.cycles)
+                    i += self.filter_tile(SHORT_TILE, i, count, first)
+            self.spend(count * LANES * self.metric.cycles)
         return 0
 
-    cdef inline int screen(
+    cdef inline int add_panel(self, Query* query, Py_ssize_t first_row) except -1 nogil:
+        cdef Py_ssize_t n_rows = min(self.last_row - first_row, LANES)
+        self.exact_distances += n_rows
+        return self.add_run(query, self.distances_to_panel(query), first_row, n_rows)
+
+    cdef inline int filter_tile(
         self, int size, Py_ssize_t first_query, Py_ssize_t count, Py_ssize_t first_row
     ) except -1 nogil:
-        """Estimate the panel's totals for a tile of queries, and measure it for those that it may
-        matter to. Fused and side by side, the estimates are several times quicker than the formula,
-        and as accurate as `limit` assumes."""
+        """Estimate the panel's sums of squares for a tile of queries, and compute exact distances
+        only for the queries that it may matter to. With fused multiply-adds, and side by side, the
+        estimates are several times quicker than the formula, and err by less than `tolerance`."""
         cdef Query* queries = self.batch + first_query
         cdef const double* coordinates = self.columns + first_query
         cdef const double* panel = self.panel
@@ -83,7 +85,7 @@ cdef class BruteSearch(DenseSearch):
         upcoming += 2 * LANES * self.rows.row_stride
         for i in range(size):
             totals[i] = f64_splat(0)
-        for column in range(self.distance.n_columns):
+        for column in range(self.metric.n_columns):
             prefetch(<const char*>(upcoming + column * ahead))
             values = f64_load(panel + column * LANES)
             for i in range(size):
@@ -95,11 +97,8 @@ cdef class BruteSearch(DenseSearch):
             near |= <uint64_t>(f64_at_most(totals[i], limit) != 0) << i
         near &= first_bits(n_queries)
         self.rows_filtered += n_queries * LANES
-        self.exact_distances += count_bits(near) * LANES
         while near:
             i = lowest_bit(near)
             near &= near - 1
-            values = self.measure_panel(&queries[i])
-            self.offer(&queries[i], values, first_row, self.last_row - first_row)
-            self.update_threshold(&queries[i])
+            self.add_panel(&queries[i], first_row)
         return n_queries

@@ -1,4 +1,6 @@
-# What the engines for dense rows share: loading queries, and measuring rows through a panel.
+# What the engines for dense rows share: loading queries, and exact distances through a panel.
+#
+# Uses: primitives, matrix, metrics/base, loading, result_set, candidates, search.
 
 
 cdef class DenseSearch(Search):
@@ -7,13 +9,14 @@ cdef class DenseSearch(Search):
     cdef Matrix rows, queries
     cdef double* panel
     cdef double* points  # those of the whole batch, one after another
+    cdef const double* weights
 
     cdef int set_up(self) except -1:
-        cdef Py_ssize_t i, n_axes = self.distance.n_axes, size = self.batch_size * n_axes
+        cdef Py_ssize_t i, n_axes = self.metric.n_axes, size = self.batch_size * n_axes
         cdef double* values
-        self.panel = self.allocate_panel(n_axes)
+        self.panel, self.weights = self.allocate_panel(n_axes), address_of(self.metric.weights)
         values = self.points = <double*>self.allocate(size * sizeof(double))
-        if self.distance.formula != PLAIN:
+        if self.metric.needs_embedding:
             values = <double*>self.allocate(size * sizeof(double))
         for i in range(self.batch_size):
             self.batch[i].values = values + i * n_axes
@@ -22,49 +25,39 @@ cdef class DenseSearch(Search):
 
     cdef int load(self, Py_ssize_t count) except -1 nogil:
         cdef int64_t numbers[LANES]
-        cdef Py_ssize_t first, lane, n_lanes
+        cdef Py_ssize_t first, lane, n_lanes, n_axes = self.metric.n_axes
         cdef Query* queries
-        cdef f64v shifts
         for first in range(0, count, 8):
             queries, n_lanes = self.batch + first, min(count - first, LANES)
             for lane in range(n_lanes):
                 numbers[lane] = queries[lane].number
             for lane in range(LANES, min(count - first, 2 * LANES)):
                 self.queries.fetch(queries[lane].number)
-            self.has_tiny |= load_checked(
-                self.queries, self.distance, numbers, n_lanes, self.panel, &shifts
-            )
-            if self.distance.formula != PLAIN:
+            load_prepared(self.queries, self.metric, numbers, n_lanes, self.panel)
+            check_usable(self.queries, self.metric, numbers, self.panel)
+            if self.metric.needs_embedding:
                 for lane in range(n_lanes):
-                    copy_lane(self.panel + lane, self.distance.n_columns, queries[lane].values)
-                embed(self.distance, self.panel)
+                    copy_lane(self.panel + lane, self.metric.n_columns, queries[lane].values)
+                self.metric.embed(self.panel)
             for lane in range(n_lanes):
-                copy_lane(self.panel + lane, self.distance.n_axes, queries[lane].point)
-                queries[lane].slack = proxy_slack(self.distance, queries[lane].point)
+                copy_lane(self.panel + lane, n_axes, queries[lane].point)
+                queries[lane].slack = slack_for(&self.margins, queries[lane].point, n_axes)
                 self.update_threshold(&queries[lane])
-            self.spend(self.distance.cycles)
+            self.spend(LANES * self.metric.cycles)
         return 0
 
     @cython.final
-    cdef inline void load_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
-        self.rows.gather(rows, count, self.panel)
-        if self.distance.by_angle:
-            prepare(self.distance, self.panel)
-
-    @cython.final
-    cdef inline f64v measure_panel(self, Query* query) noexcept nogil:
-        cdef Pairs pairs = Pairs(
-            self.panel, query.values, self.distance.weights, self.distance.n_columns
-        )
-        return measure(self.distance, &pairs, query.results.worst_distance)
+    cdef inline f64v distances_to_panel(self, Query* query) noexcept nogil:
+        cdef Pairs pairs = Pairs(self.panel, query.values, self.weights, self.metric.n_columns)
+        return self.metric.distances(&pairs, results_worst(&query.results))
 
     cdef void fetch_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(count):
             self.rows.fetch(rows[i])
 
-    cdef f64v exact_distances_to(
+    cdef f64v distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
-        self.load_rows(rows, count)
-        return self.measure_panel(query)
+        load_prepared(self.rows, self.metric, rows, count, self.panel)
+        return self.distances_to_panel(query)

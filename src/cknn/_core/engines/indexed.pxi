@@ -1,19 +1,18 @@
-# What the searches of both indexes share: home leaves, and rows that are all equally far.
+# What the searches of the k-d tree and of the scan share. Each query starts in its *home leaf*, the
+# one that it would be filed in. That holds most of its neighbours, so the threshold falls at once.
+#
+# Uses: primitives, matrix, result_set, candidates, boxes, dense.
 
 
 cdef class IndexedSearch(DenseSearch):
-    """A search that starts each query in its home leaf, where its limit falls fastest."""
-
     cdef BoxTree tree
-    cdef const int32_t[::1] known_homes  # from `locate`, or None
-    cdef const int64_t[::1] subtree_groups  # from the tree's method, or None
-    cdef int32_t* homes
+    cdef const int32_t[::1] known_homes  # from `BoxTree.locate`, or None
+    cdef const int64_t[::1] subtree_groups  # from `BoxTree.subtree_groups`, or None
+    cdef int32_t* homes  # the slot of each query of the batch
 
-    cdef int bind(self, BoxTree tree, Matrix queries, homes, subtree_groups) except -1:
-        self.subtree_groups = subtree_groups
-        self.tree, self.rows, self.distance = tree, tree.rows, tree.distance
-        self.has_tiny, self.queries, self.known_homes = tree.has_tiny, queries, homes
-        return 0
+    def __init__(self, BoxTree tree, Matrix queries, homes, subtree_groups):
+        self.tree, self.rows, self.metric, self.margins = tree, tree.rows, tree.metric, tree.margins
+        self.queries, self.known_homes, self.subtree_groups = queries, homes, subtree_groups
 
     cdef int set_up(self) except -1:
         self.homes = <int32_t*>self.allocate(self.batch_size * sizeof(int32_t))
@@ -21,53 +20,41 @@ cdef class IndexedSearch(DenseSearch):
 
     cdef int load(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i
+        cdef Query* query
         DenseSearch.load(self, count)
         for i in range(count):
+            query = &self.batch[i]
             if self.known_homes is not None:
-                self.homes[i] = self.known_homes[self.batch[i].number]
+                self.homes[i] = self.known_homes[query.number]
             elif i % LANES == 0:
-                self.tree.find_homes(
-                    self.batch[i].point, min(count - i, LANES), self.homes + i
-                )
-            if self.distance.by_angle and self.distance.formula != JACCARD:
-                self.answer_if_zero(&self.batch[i])
+                self.tree.find_homes(query.point, min(count - i, LANES), self.homes + i)
+            if self.metric.needs_embedding and self.metric.is_equidistant(query.values):
+                self.add_tied(query, NULL, self.rows.n_rows)
+                query.threshold = -1  # nothing is left to explore
         return 0
 
     @cython.final
     cdef inline bint skips(self, const Query* query, Py_ssize_t slot) noexcept nogil:
+        """Whether the mask, or the query's own group, leaves out all the rows under this slot."""
         if self.subtree_groups is None:
             return False
         return self.subtree_groups[slot] == NO_ROWS or self.subtree_groups[slot] == query.group
 
     @cython.final
-    cdef int answer_if_zero(self, Query* query) except -1 nogil:
-        """Every row is at 1 from a zero vector, and no bound could rule any out."""
-        cdef Py_ssize_t column
-        for column in range(self.distance.n_columns):
-            if query.values[column]:
-                return 0
-        self.offer_tied(query, NULL, self.rows.n_rows)
-        query.threshold = -1
-        return 0
-
-    @cython.final
-    cdef int offer_tied(self, Query* query, const int32_t* rows, Py_ssize_t count) except -1 nogil:
-        """Offer ascending rows (the first `count`, if there is no list) that are all equally far.
-        Only the first k of them can be in the answer."""
-        cdef ResultSet* results = &query.results
-        cdef Py_ssize_t i = 0, wanted = count if results.keep_ties else min(results.k, count)
-        cdef int64_t row = rows[0] if rows else 0
-        cdef double distance = f64_least(self.exact_distances_to(query, &row, 1))
+    cdef int add_tied(self, Query* query, const int32_t* rows, Py_ssize_t count) except -1 nogil:
+        """Add rows that are all equally far, for the price of one exact distance. They are listed
+        in ascending order or, if there is no list, are the first `count`."""
+        cdef Py_ssize_t i, first = 0, wanted = results_wanted_ties(&query.results)
+        cdef double distances[LANES]
+        cdef int64_t numbers[LANES]
+        cdef uint64_t lanes
+        numbers[0] = rows[0] if rows else 0
+        f64_store(distances, self.distances_to(query, numbers, 1))
         self.exact_distances += 1
-        if distance > results.worst_distance:
-            return 0
-        list_reserve(&results.best, wanted)
-        for i in range(count):
-            row = rows[i] if rows else i
-            if self.admits(query, row):
-                list_append(&results.best, distance, row)
-                wanted -= 1
-                if wanted == 0:
-                    break
-        self.tighten(query)
-        return self.spend(self.distance.cycles + i)
+        while first < count and wanted > 0 and distances[0] <= results_worst(&query.results):
+            for i in range(LANES):
+                numbers[i] = rows[min(first + i, count - 1)] if rows else first + i
+            lanes = self.admitted(query, numbers, first_lanes(count - first))
+            self.add_rows(query, 1, distances, numbers, lanes)
+            first, wanted = first + LANES, wanted - count_bits(lanes)
+        return self.spend(LANES * self.metric.cycles + first)

@@ -1,5 +1,7 @@
-# The k-d tree engine, for few columns. For a plain norm a leaf's totals are the contract's own
-# sums, and nothing is measured twice; under other metrics they add_candidates.
+# Searching the k-d tree, for few columns: depth first, nearest child first, passing over any child
+# whose box is beyond the threshold. It runs bottom-up, from the query's home leaf to the root.
+#
+# Uses: primitives, norms, rescaling, candidates, partition, leaves, indexed.
 
 cdef enum:
     TREE_BATCH = 16  # queries whose waits for memory overlap
@@ -10,8 +12,8 @@ cdef enum:
 cdef class KdTreeSearch(IndexedSearch):
     cdef KdTree leaves
 
-    def __init__(self, KdTree tree, Matrix queries, homes, subtree_groups):
-        self.bind(tree, queries, homes, subtree_groups)
+    def __init__(self, KdTree tree, queries, homes, subtree_groups):
+        super().__init__(tree, queries, homes, subtree_groups)
         self.leaves, self.batch_size, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
@@ -30,19 +32,17 @@ cdef class KdTreeSearch(IndexedSearch):
         return 0
 
     cdef int visit(self, Query* query, Py_ssize_t number, uint64_t done) except -1 nogil:
-        """Enter the children that the limit allows, nearest first."""
-        cdef Node* node = &self.tree.nodes[number]
-        cdef f64v bounds = self.tree.bounds(number, query.point)
-        cdef uint64_t lanes = first_bits(node.n_children) & ~done
-        cdef double keys[LANES]
+        """Enter the children that the threshold allows, nearest first."""
+        cdef uint64_t lanes = first_bits(self.tree.nodes[number].n_children) & ~done
+        cdef double bounds[LANES]
         cdef int lane
         self.nodes_visited += 1
-        f64_store(keys, bounds)
+        f64_store(bounds, self.tree.bounds(number, query.point))
         while True:
-            lanes &= f64_at_most(f64_load(keys), f64_splat(query.threshold))
+            lanes &= f64_at_most(f64_load(bounds), f64_splat(query.threshold))
             if not lanes:
                 return 0
-            lane = least_lane(keys, lanes)
+            lane = least_lane(bounds, lanes)
             lanes ^= 1 << lane
             self.enter(query, number, lane)
 
@@ -54,50 +54,53 @@ cdef class KdTreeSearch(IndexedSearch):
             return self.search_leaf(query, node.start[lane], node.count[lane])
         if node.kind[lane] == BRANCH:
             return self.visit(query, node.link[lane], 0)
-        return self.offer_tied(query, self.tree.order + node.start[lane], node.count[lane])
+        return self.add_tied(query, self.tree.order + node.start[lane], node.count[lane])
 
     cdef int search_leaf(self, Query* query, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
-        cdef f64v totals[LEAF_VECTORS]
+        """Under a plain norm, a leaf's reduced distances are the formula's own sums, and there is
+        nothing to refine. Under other metrics they are lower bounds."""
+        cdef f64v rdists[LEAF_VECTORS]
         cdef double keys[LEAF_ROWS]
         cdef int64_t rows[LEAF_ROWS]
-        cdef PairList* pairs
-        cdef bint is_exact = self.distance.formula == PLAIN
+        cdef bint is_exact = self.metric.filter_is_exact, takes_root = self.metric.takes_root
         cdef uint64_t lanes = 0
-        cdef Py_ssize_t i, size
-        self.spend(64 + 4 * self.distance.n_axes)
+        cdef Py_ssize_t i
+        self.spend(64 + 4 * self.metric.n_axes)
         self.rows_filtered += count
-        self.leaves.leaf_rdists(start, count, query.point, totals)
+        self.leaves.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
         for i in range(LEAF_VECTORS):
-            lanes |= <uint64_t>f64_at_most(totals[i], f64_splat(query.threshold)) << i * LANES
+            lanes |= <uint64_t>f64_at_most(rdists[i], f64_splat(query.threshold)) << i * LANES
         lanes &= first_bits(count)
         if not lanes:
             return 0
+        if is_exact and takes_root:
+            is_exact = not self.needs_rescaling(query, start, count, rdists)
         for i in range(LEAF_VECTORS):
             f64_store(
-                keys + i * LANES,
-                f64_sqrt(totals[i]) if is_exact and self.distance.rooted else totals[i],
+                keys + i * LANES, f64_sqrt(rdists[i]) if is_exact and takes_root else rdists[i]
             )
         for i in range(LEAF_ROWS):
             rows[i] = self.tree.order[start + i]
-        size = query.results.best.size
-        pairs = &query.results.best if is_exact else &query.candidates
-        self.collect(query, pairs, LEAF_VECTORS, keys, rows, lanes)
-        if not is_exact:
-            return self.refine_if_due(query)
-        if query.results.k == NO_K:  # the limit is a little generous, and no trim will follow
-            list_keep_within(&query.results.best, size, size, query.results.worst_distance)
-        elif query.results.best.size >= query.results.trim_at:
-            self.tighten(query)
-        return 0
+        if is_exact:
+            return self.add_rows(query, LEAF_VECTORS, keys, rows, lanes)
+        self.add_candidates(query, LEAF_VECTORS, keys, rows, lanes)
+        return self.refine_if_due(query)
 
-
-cdef inline int least_lane(const double* keys, uint64_t lanes) noexcept nogil:
-    cdef int lane, least = lowest_bit(lanes)
-    cdef double key = keys[least]
-    lanes &= lanes - 1
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        least = lane if keys[lane] < key else least
-        key = min(keys[lane], key)
-    return least
+    cdef inline bint needs_rescaling(
+        self, const Query* query, Py_ssize_t start, Py_ssize_t count, const f64v* rdists
+    ) noexcept nogil:
+        """Whether a sum of squares is out of range, other than the 0 of a copy of the query."""
+        cdef f64v low = rdists[0], high = low
+        cdef f64v widest[LEAF_VECTORS]
+        cdef uint64_t lanes = 0
+        cdef int i
+        for i in range(1, LEAF_VECTORS):
+            low, high = f64_min(low, rdists[i]), f64_max(high, rdists[i])
+        if sums_in_range(low, 1) & sums_in_range(high, 1) == 255:
+            return False
+        self.leaves.leaf_rdists(LMAX, start, count, query.point, widest)
+        for i in range(LEAF_VECTORS):
+            lanes |= <uint64_t>(
+                sums_in_range(rdists[i], 1) | f64_at_most(widest[i], f64_splat(0))
+            ) << i * LANES
+        return ~lanes & first_bits(count) != 0

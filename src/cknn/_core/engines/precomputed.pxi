@@ -1,5 +1,7 @@
-# Selection among distances that are already known: precomputed, from a callable, or the partial
-# answers of searches over parts of the rows.
+# Selection among distances that are already known: precomputed ones, those from a user's function,
+# or the partial answers of searches over parts of the rows.
+#
+# Uses: primitives, result_set, search.
 
 
 @cython.final
@@ -17,18 +19,21 @@ cdef class PrecomputedSearch(Search):
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Query* query = self.batch
-        cdef ResultSet* results = &query.results
-        cdef Py_ssize_t i, start = self.starts[query.number - self.first]
+        cdef Py_ssize_t i, start = self.starts[query.number - self.first], n_held = 0
         cdef Py_ssize_t end = self.starts[query.number - self.first + 1]
-        cdef int64_t row
+        cdef double distances[LANES]
+        cdef int64_t rows[LANES]
+        memset(distances, 0, sizeof(distances))
         for i in range(start, end):
-            if self.keys[i] <= results.worst_distance:
-                row = i - start if self.rows is None else self.rows[i]
-                if self.admits(query, row):
-                    list_reserve(&results.best, 1)
-                    list_append(&results.best, self.keys[i] + 0.0, row)  # adding 0 makes -0 into 0
-                    if results.best.size >= results.trim_at + 2 * LANES:
-                        trim(self, results, False)
+            if self.keys[i] <= results_worst(&query.results):
+                # Rounding may have left a distance just below 0. Adding 0 makes -0 into 0.
+                distances[n_held] = max(self.keys[i], 0.0) + 0.0
+                rows[n_held] = i - start if self.rows is None else self.rows[i]
+                n_held += 1
+                if n_held == LANES:
+                    self.add_rows(query, 1, distances, rows, 255)
+                    n_held = 0
+        self.add_rows(query, 1, distances, rows, first_lanes(n_held))
         return self.spend(end - start)
 
 

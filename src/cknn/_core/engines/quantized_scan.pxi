@@ -1,14 +1,17 @@
-# The scan engine, for many columns. A batch of queries walks the cell tree together. In each cell,
-# those that its box does not rule out are quantized and run through the tile kernel, and the rows that
-# pass are nominated.
+# The quantised scan, for many columns, where boxes alone rule out little. A batch of queries walks
+# the tree of cells together. In each cell, the queries that its box does not rule out are quantised
+# and run through the kernel, and the rows that pass become their candidates.
+#
+# Uses: primitives, matrix, partial_sort, result_set, candidates, quantizers, cells, indexed,
+# scan_kernel.
 
 cdef enum:
     SCAN_BATCH = 512  # queries that share each trip to memory for a cell's codes
     SCAN_BATCH_VALUES = 1 << 18  # fewer, if their points would exceed this
-    SCAN_ANSWERS = 1 << 15  # or if their nominees would crowd the codes out of the cache
+    SCAN_ANSWERS = 1 << 15  # or if their candidates would crowd the codes out of the cache
     RUN_BYTES = 1 << 19  # of codes that every query scans before any moves on: they stay in L2
     RUN_ROWS = 4096
-    EXACT_TOTAL = 1 << 30  # sums of whole numbers are exact far beyond this
+    EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
 
 
 @cython.final
@@ -24,9 +27,9 @@ cdef class ScanSearch(IndexedSearch):
     cdef double* bounds  # for each depth, eight for each query on its list
 
     def __init__(self, CellTree tree, Matrix queries, homes, subtree_groups):
-        self.bind(tree, queries, homes, subtree_groups)
+        super().__init__(tree, queries, homes, subtree_groups)
         self.cells, self.batch_answers = tree, SCAN_ANSWERS
-        self.batch_size = min(max(SCAN_BATCH_VALUES // self.distance.n_axes, LANES), SCAN_BATCH)
+        self.batch_size = min(max(SCAN_BATCH_VALUES // self.metric.n_axes, LANES), SCAN_BATCH)
         self.run_strips = max(min(RUN_BYTES // (4 * tree.n_words), RUN_ROWS) // STRIP, 1)
 
     def __dealloc__(self):
@@ -40,7 +43,7 @@ cdef class ScanSearch(IndexedSearch):
         cdef float* values = <float*>self.allocate(LANES * n_values * sizeof(float))
         cdef int32_t* strips = <int32_t*>self.allocate(LANES * self.run_strips * sizeof(int32_t))
         IndexedSearch.set_up(self)
-        self.point_matrix = view_of_doubles(self.points, self.batch_size, self.distance.n_axes)
+        self.point_matrix = view_of_doubles(self.points, self.batch_size, self.metric.n_axes)
         self.query_panel = self.cells.allocate_padded_panels(self, 1)
         self.codes = <QueryCodes*>self.allocate(n_panels * sizeof(QueryCodes))
         for i in range(n_panels):
@@ -82,7 +85,7 @@ cdef class ScanSearch(IndexedSearch):
             total = f64_add(total, bound)
         f64_store(totals, total)
         self.nodes_visited += count
-        self.spend(2 * count * self.distance.n_axes)
+        self.spend(2 * count * self.metric.n_axes)
         while lanes:
             lane = least_lane(totals, lanes)
             lanes ^= 1 << lane
@@ -110,7 +113,7 @@ cdef class ScanSearch(IndexedSearch):
         if node.kind[lane] == LEAF:
             return self.scan_cell(node.link[lane], rows, node.count[lane], members, count)
         for i in range(count):
-            self.offer_tied(&self.batch[members[i]], rows, node.count[lane])
+            self.add_tied(&self.batch[members[i]], rows, node.count[lane])
         return 0
 
     cdef int scan_cell(
@@ -119,7 +122,7 @@ cdef class ScanSearch(IndexedSearch):
     ) except -1 nogil:
         cdef Cell* cell = &self.cells.cells[number]
         cdef Py_ssize_t first, row, done = 0
-        cdef double unit = cell.step * cell.step if self.distance.norm == L2 else cell.step
+        cdef double unit = cell.step * cell.step if self.metric.norm == L2 else cell.step
         cdef Strips strips
         for first in range(0, count, 8):
             self.quantize_queries(number, members + first, count - first, &self.codes[first // LANES])
@@ -147,29 +150,29 @@ cdef class ScanSearch(IndexedSearch):
         cdef Py_ssize_t axis
         cdef QuantizedPanel quantized
         self.point_matrix.gather(members, count, panel)
-        codes.is_integer_valued = self.distance.formula == HAMMING or (
-            self.distance.formula == PLAIN
+        codes.is_integer_valued = self.metric.counts_columns or (
+            self.metric.keeps_integers
             and cell.is_integer_valued
-            and are_integers(panel, self.distance.n_axes)
+            and are_integers(panel, self.metric.n_axes)
         )
         if self.cells.quantizer == L1_CODES:
-            for axis in range(self.distance.n_axes):
+            for axis in range(self.metric.n_axes):
                 outside = f64_load(panel + axis * LANES)
                 inside = f64_clamp(
-                    outside, self.cells.frames[number, 1, axis], self.cells.frames[number, 2, axis]
+                    outside, self.cells.lows[number, axis], self.cells.highs[number, axis]
                 )
                 distance_to_box = accumulate(L1, distance_to_box, f64_sub(outside, inside))
                 f64_store(panel + axis * LANES, inside)
             distance_to_box = f64_min(f64_div(distance_to_box, f64_splat(cell.step)), f64_splat(DBL_MAX))
-        self.cells.code(number, panel, True, codes.words, &quantized)
-        set_query_terms(self.cells.quantizer, &quantized, cell, self.distance.n_axes, distance_to_box, codes)
+        self.cells.quantize(number, panel, True, codes.words, &quantized)
+        set_query_terms(self.cells.quantizer, &quantized, cell, self.metric.n_axes, distance_to_box, codes)
 
     cdef int scan_run(
         self, const Strips* strips, const int32_t* rows, double unit, QueryCodes* codes,
         const int64_t* members, Py_ssize_t count,
     ) except -1 nogil:
         """Each step is taken for all eight queries before the next, which gives the rows that
-        they add_candidates time to arrive from memory."""
+        become candidates time to arrive from memory."""
         cdef Py_ssize_t lane
         cdef Query* query
         cdef Hits* hits
@@ -183,17 +186,17 @@ cdef class ScanSearch(IndexedSearch):
         scan_strips(self.cells.quantizer, count, strips, codes, self.hits)
         for lane in range(count):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
-            if query.threshold == INFINITY and query.results.k < hits.count * (STRIP // 8):
+            if query.threshold == INFINITY and self.k < hits.count * (STRIP // 8):
                 seeded[lane] = self.seed_cutoff(query, hits)
-                self.add_candidates(query, hits, rows, unit, codes, lane, NAN, seeded[lane])
+                self.add_hits(query, hits, rows, unit, codes, lane, NAN, seeded[lane])
         for lane in range(count):
             query, hits = &self.batch[members[lane]], &self.hits[lane]
             if not isnan(seeded[lane]):
-                self.refine(query, query.results.k)
-                query.refine_at = 2 * round_up(query.results.k, LANES)
+                self.refine(query, self.k)
+                query.refine_at = 2 * round_up(self.k, LANES)
                 codes.cutoff[lane] = cutoff(query.threshold * per_unit, codes.base[lane])
             if hits.count:
-                self.add_candidates(
+                self.add_hits(
                     query, hits, rows, unit, codes, lane, seeded[lane], codes.cutoff[lane]
                 )
         for lane in range(count):
@@ -204,13 +207,13 @@ cdef class ScanSearch(IndexedSearch):
         """A value that a few more than k of the hits reach: nominating only those first gives a
         query with no limit a good one cheaply. Deal the values into piles; if m piles have their
         least below some value, so do at least m rows."""
-        cdef Py_ssize_t wanted = query.results.k + self.skips_itself, pile, i
+        cdef Py_ssize_t wanted = self.k + self.skips_itself, pile, i
         cdef Py_ssize_t n_piles = round_up(wanted + wanted // 2, WORD_LANES)
         cdef PairList* piles = &self.piles
         cdef float minima[WORD_LANES]
         cdef f32v least
         piles.size = 0
-        list_reserve(piles, n_piles)
+        list_reserve(self, piles, n_piles)
         while piles.size < n_piles:
             least, i = f32_splat(FLT_MAX), piles.size
             while i < hits.count * STRIP:
@@ -225,20 +228,26 @@ cdef class ScanSearch(IndexedSearch):
         return <float>piles.keys[wanted - 1]
 
     cdef inline bint can_skip_later_ties(self, const Query* query) noexcept nogil:
-        """Whether the last whole total within the limit is no nearer than the K-th row, which may
-        itself lie in a cell whose totals are not whole."""
-        cdef double total = floor(query.threshold)
-        if query.results.k == NO_K or query.results.keep_ties or total > EXACT_TOTAL:
-            return False
-        if self.distance.formula == HAMMING:
-            return total / self.distance.n_columns >= query.results.worst_distance
-        return (sqrt(total) if self.distance.rooted else total) >= query.results.worst_distance
+        """Whether rows that could at best tie with the K-th neighbour can be dropped unrefined.
 
-    cdef int add_candidates(
+        Among integer rows, such as one-hot ones, thousands may tie, and no lower bound can part
+        them. But a tie goes to the lower row number, so a row numbered above the K-th neighbour
+        must be strictly nearer. If the K-th is at a reduced distance of 4, such a row needs 3 or
+        less, and the filter can test for that.
+
+        The K-th neighbour may instead be at 4.09, in a cell with fractions, and then a row at 4
+        beats it. Hence the last check. Requires that the cell's reduced distances are integers.
+        """
+        cdef double rdist = floor(query.threshold)
+        if results_last_row(&query.results) == NO_K or rdist > EXACT_RDIST:
+            return False
+        return self.metric.from_rdist(rdist) >= results_worst(&query.results)
+
+    cdef int add_hits(
         self, Query* query, const Hits* hits, const int32_t* rows, double unit,
         const QueryCodes* codes, Py_ssize_t which, float above, float up_to,
     ) except -1 nogil:
-        """Nominate the hits with values in a range. `above` is NaN if it has no lower end."""
+        """Make candidates of the hits with values in a range. `above` is NaN if it has no lower end."""
         cdef double base = codes.base[which]
         cdef float strictly = up_to
         cdef int64_t last_row = 0
@@ -248,10 +257,8 @@ cdef class ScanSearch(IndexedSearch):
         cdef f32v vector
         cdef int v, lane
         if codes.is_integer_valued and self.can_skip_later_ties(query):
-            # A row after the K-th in number must be strictly nearer, and here that means by a whole
-            # unit, which rules out any number of ties unmeasured.
             strictly = min(cutoff((floor(query.threshold) - 1) / unit, base), up_to)
-            last_row = query.results.best.rows[query.results.k - 1]
+            last_row = results_last_row(&query.results)
         for hit in range(hits.count):
             values, lanes = hits.values + hit * STRIP, 0
             if strictly < up_to and rows[hits.strips[hit] * STRIP] > last_row:  # rows ascend
@@ -262,7 +269,7 @@ cdef class ScanSearch(IndexedSearch):
                     f32_at_most(vector, f32_splat(up_to)) & ~f32_at_most(vector, f32_splat(above))
                 ) << v * WORD_LANES
             if lanes:
-                list_reserve(&query.candidates, count_bits(lanes))
+                list_reserve(self, &query.candidates, count_bits(lanes))
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1

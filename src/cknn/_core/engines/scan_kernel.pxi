@@ -1,5 +1,8 @@
-# The scan's inner loop. A tile of queries x rows stays in registers while the columns go by, and
-# nothing is stored unless some row of the strip may be near enough to a query.
+# The scan's inner loop, built like the micro-kernel of a matrix product. A *tile* of sums, for some
+# queries x one strip of rows, stays in registers while the columns go by. The test against each
+# query's threshold is fused in, so nothing is stored unless some row of the strip passes.
+#
+# Uses: primitives, base, quantizers, cells.
 
 cdef struct Hits:
     # The strips of a run in which some row passed one query's test.

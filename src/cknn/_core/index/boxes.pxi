@@ -1,6 +1,9 @@
-# The tree that both indexes hang on: partitioned rows, with a bounding box round each child.
+# The tree that both dense indexes hang on: the partition's nodes, with a bounding box round each
+# child. The distance to a box is a lower bound for every row inside it.
 #
 #     boxes[node]    axis 0: eight lows, eight highs | axis 1: eight lows, eight highs | ...
+#
+# Uses: primitives, task, matrix, norms, base, loading, partition.
 
 cdef enum:  # below every group's number, and the -1 of a query that has none
     MIXED = -2
@@ -8,44 +11,47 @@ cdef enum:  # below every group's number, and the -1 of a query that has none
 
 
 cdef class BoxTree:
-    """A view of the arrays that an index owns. Subclasses say what a leaf holds."""
+    """Subclasses say what a leaf holds, and fill in the leaves' boxes."""
 
     cdef Matrix rows
-    cdef Distance distance
-    cdef bint has_tiny
-    cdef object arrays  # keeps the pointers below alive
+    cdef Metric metric
+    cdef Margins margins
+    cdef list arrays  # owns the memory behind every pointer
     cdef Node* nodes
-    cdef Py_ssize_t n_nodes
+    cdef Py_ssize_t n_nodes, depth
     cdef const int32_t* order
     cdef Element element  # of the boxes
     cdef void* boxes
 
-    def __init__(self, rows, distance, has_tiny, nodes, const int32_t[::1] order, boxes):
-        cdef uint8_t[::1] raw = boxes.reshape(-1).view(np.uint8)
-        self.rows, self.distance, self.has_tiny = rows, distance, has_tiny
-        self.arrays = nodes, order, boxes
-        self.nodes, self.n_nodes, self.order = nodes_of(nodes), len(nodes), &order[0]
-        self.element, self.boxes = ELEMENTS[boxes.dtype], &raw[0]
+    def __init__(self, rows, Metric metric, partition, dtype):
+        cdef const int32_t[::1] order = partition.order
+        self.rows, self.metric, self.arrays = rows, metric, [partition]
+        self.nodes, self.n_nodes = nodes_of(partition.nodes), len(partition.nodes)
+        self.order, self.depth, self.element = &order[0], partition.depth, ELEMENTS[dtype]
+        self.margins = margins_for(metric, self.element)
+        self.boxes = aligned_array(
+            self.arrays, self.n_nodes * metric.n_axes * 2 * LANES * dtype.itemsize
+        )
 
     cdef inline f64v bounds(self, Py_ssize_t node, const double* point) noexcept nogil:
-        """For each child, a floor on the totals from the point to its rows."""
-        cdef Norm norm = self.distance.norm
-        cdef Py_ssize_t n_axes = self.distance.n_axes, start = node * n_axes * 2 * LANES
-        if self.distance.formula == HAMMING and norm == L1:  # a gap is no count of mismatches
+        """For each child, a lower bound on the reduced distances from the point to its rows."""
+        cdef Norm norm = self.metric.norm
+        cdef Py_ssize_t n_axes = self.metric.n_axes, start = node * n_axes * 2 * LANES
+        if not self.metric.boxes_bound_it:
             return f64_splat(0)
         if self.element == FLOAT64:
-            return min_rdist_to_boxes(norm, <const double*>self.boxes + start, n_axes, point)
+            return min_rdist_to_boxes(norm, <double*>self.boxes + start, n_axes, point)
         if self.element == FLOAT32:
-            return min_rdist_to_boxes(norm, <const float*>self.boxes + start, n_axes, point)
+            return min_rdist_to_boxes(norm, <float*>self.boxes + start, n_axes, point)
         if self.element == UINT8:
-            return min_rdist_to_boxes(norm, <const uint8_t*>self.boxes + start, n_axes, point)
-        return min_rdist_to_boxes(norm, <const int16_t*>self.boxes + start, n_axes, point)
+            return min_rdist_to_boxes(norm, <uint8_t*>self.boxes + start, n_axes, point)
+        return min_rdist_to_boxes(norm, <int16_t*>self.boxes + start, n_axes, point)
 
     cdef inline void set_box(
         self, Py_ssize_t slot, Py_ssize_t axis, double low, double high
     ) noexcept nogil:
         cdef Py_ssize_t node = slot // LANES, lane = slot % LANES
-        cdef Py_ssize_t at = (node * self.distance.n_axes + axis) * 2 * LANES + lane
+        cdef Py_ssize_t at = (node * self.metric.n_axes + axis) * 2 * LANES + lane
         write_value(self.element, self.boxes, at, low)
         write_value(self.element, self.boxes, at + LANES, high)
 
@@ -78,7 +84,7 @@ cdef class BoxTree:
             while remaining:
                 i = lowest_bit(remaining)
                 remaining &= remaining - 1
-                bounds = self.bounds(nodes[i], points + i * self.distance.n_axes)
+                bounds = self.bounds(nodes[i], points + i * self.metric.n_axes)
                 lane = lowest_bit(f64_at_most(bounds, f64_splat(f64_least(bounds))))
                 slots[i] = nodes[i] * LANES + lane
                 descending ^= <uint64_t>(self.nodes[nodes[i]].kind[lane] != BRANCH) << i
@@ -89,28 +95,29 @@ cdef class BoxTree:
     ):
         """Note the home leaf of each of these queries."""
         cdef Task task = Task()
-        cdef Py_ssize_t lane, count, n_axes = self.distance.n_axes
+        cdef Py_ssize_t lane, count, n_axes = self.metric.n_axes
         cdef double* panel = task.allocate_panel(n_axes)
         cdef double* points = task.allocate_panel(n_axes)
         cdef int64_t numbers[LANES]
-        cdef f64v shifts
         task.check = check
         with nogil:
             while first < last:
                 count = min(last - first, LANES)
-                for lane in range(LANES):
-                    numbers[lane] = first + lane
-                load_checked(queries, self.distance, numbers, count, panel, &shifts)
-                embed(self.distance, panel)
+                number_lanes(numbers, first)
+                load_prepared(queries, self.metric, numbers, count, panel)
+                check_usable(queries, self.metric, numbers, panel)
+                if self.metric.needs_embedding:
+                    self.metric.embed(panel)
                 for lane in range(count):
                     copy_lane(panel + lane, n_axes, points + lane * n_axes)
                 self.find_homes(points, count, &homes[first])
-                task.spend(self.distance.cycles + 64 * n_axes)
+                task.spend(LANES * self.metric.cycles + 64 * n_axes)
                 first += count
 
     def subtree_groups(self, const uint8_t[::1] mask, const int64_t[::1] groups):
         """For each slot, the one group that its unmasked rows belong to, or NO_ROWS or MIXED.
-        Searches skip by these, or a region that is left out would cost them every row in it."""
+        Searches skip subtrees by these. Otherwise a query would try every row of a region that is
+        left out, since nothing there could lower its threshold."""
         cdef int64_t[::1] sole = np.full(self.n_nodes * LANES, NO_ROWS, np.int64)
         cdef Py_ssize_t slot, i, row
         cdef int64_t group
@@ -171,7 +178,7 @@ cdef inline void write_value(
 
 cdef void enclose_branches(BoxTree tree, stored* boxes) noexcept nogil:
     """Children come after their parents, so that one backward pass is enough."""
-    cdef Py_ssize_t number, axis, lane, n_axes = tree.distance.n_axes
+    cdef Py_ssize_t number, axis, lane, n_axes = tree.metric.n_axes
     cdef f64v lows, highs
     cdef stored* box
     cdef Node* node

@@ -4,59 +4,66 @@
 #     strip    columns 0-3:  row 0 | row 1 | ... | last row      <- TILE_VECTORS vectors
 #              columns 4-7:  row 0 | row 1 | ... | last row
 #
-# Each row also has an offset and a scale (see codes.pxi). Rows that pad a cell's last strip have an
+# Each row also has an offset and a scale (see quantizers.pxi). Rows that pad a cell's last strip have an
 # infinite offset, and so pass no test.
+#
+# Uses: primitives, task, norms, loading, partial_sort, partition, boxes, quantizers.
 
 cdef enum:
     STRIP = TILE_VECTORS * WORD_LANES
     CENTRE_PANELS = 9  # a median of three medians of three means
 
-STRIP_ROWS = STRIP
-CELL = np.dtype(
-    [("first_row", "i8"), ("step", "f8"), ("worst_error", "f8"), ("worst_length", "f8")]
-    + [("is_integer_valued", "i8")]
-)
-
 
 @cython.final
 cdef class CellTree(BoxTree):
     cdef Quantizer quantizer
-    cdef int limit
-    cdef Py_ssize_t n_words, depth
-    cdef object cells_array
+    cdef int max_code
+    cdef Py_ssize_t n_words
     cdef Cell* cells
-    cdef double[:, :, ::1] frames  # each cell's centre, lows and highs, padded to whole words
-    cdef uint32_t[::1] words
-    cdef float[::1] offsets, scales
+    cdef double[:, ::1] centres, lows, highs  # of each cell, padded to whole words
+    cdef uint32_t* words
+    cdef float* offsets
+    cdef float* scales
 
-    def __init__(
-        self, rows, distance, has_tiny, nodes, order, boxes, depth, cells, frames, words, offsets,
-        scales,
-    ):
-        cdef uint8_t[::1] raw = cells.view(np.uint8)
-        super().__init__(rows, distance, has_tiny, nodes, order, boxes)
-        self.quantizer, self.depth, self.n_words = scheme_of(distance), depth, frames.shape[2] // 4
-        self.limit = max_code_for(self.quantizer, 4 * self.n_words)
-        self.cells_array, self.cells, self.frames = cells, <Cell*>&raw[0], frames
-        self.words, self.offsets, self.scales = words, offsets, scales
+    def __init__(self, rows, Metric metric, partition):
+        super().__init__(rows, metric, partition, np.dtype(np.float64))
+        self.quantizer, self.n_words = metric.quantizer, round_up(metric.n_axes, 4) // 4
+        self.max_code = max_code_for(self.quantizer, 4 * self.n_words)
+        cdef Py_ssize_t slot, n_cells = 0, n_rows = 0
+        cdef Node* node
+        self.cells = <Cell*>aligned_array(self.arrays, self.n_nodes * LANES * sizeof(Cell))
+        for slot in range(self.n_nodes * LANES):
+            node = &self.nodes[slot // LANES]
+            if node.kind[slot % LANES] in (LEAF, DUPLICATES):
+                node.link[slot % LANES] = n_cells
+                self.cells[n_cells] = Cell(n_rows, 1, 0, 0, True)
+                n_cells += 1
+                n_rows += round_up(distinct_rows(node, slot % LANES), STRIP)
+        self.centres, self.lows, self.highs = np.zeros((3, n_cells, 4 * self.n_words))
+        self.words = <uint32_t*>aligned_array(self.arrays, n_rows * self.n_words * sizeof(uint32_t))
+        self.offsets = <float*>aligned_array(self.arrays, n_rows * sizeof(float))
+        self.scales = <float*>aligned_array(self.arrays, n_rows * sizeof(float))
 
     cdef double* allocate_padded_panels(self, Task task, Py_ssize_t count) except NULL:
         cdef double* panels = task.allocate_panel(count * 4 * self.n_words)
         return <double*>memset(panels, 0, count * 4 * self.n_words * LANES * sizeof(double))
 
-    cdef inline void code(
+    cdef inline void quantize(
         self, Py_ssize_t cell, double* panel, bint is_query, uint32_t* words, QuantizedPanel* quantized
     ) noexcept nogil:
-        cdef const double* centre = &self.frames[cell, 0, 0]
+        cdef const double* centre = &self.centres[cell, 0]
         cdef double step = self.cells[cell].step
         cdef Py_ssize_t stride = <int>LANES if is_query else <int>STRIP
-        cdef int limit = min(self.limit, <int>QUERY_CODE_LIMIT) if is_query else self.limit
+        cdef int limit = min(self.max_code, <int>QUERY_CODE_LIMIT if is_query else 127)
         cdef bint is_signed = is_query or ROW_CODE_BIAS == 0
         if self.quantizer == L2_CODES:
-            quantize_scaled(panel, self.n_words, centre, step, limit, is_signed, words, stride, quantized)
+            quantize_scaled(
+                panel, self.n_words, centre, step, limit, is_signed, words, stride, quantized
+            )
         else:
             quantize_on_grid(
-                self.quantizer, panel, self.n_words, centre, step, self.limit, words, stride, quantized
+                self.quantizer, panel, self.n_words, centre, step, self.max_code, words, stride,
+                quantized
             )
 
     def pack(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
@@ -72,28 +79,27 @@ cdef class CellTree(BoxTree):
 
     cdef int pack_cell(self, Task task, Py_ssize_t slot, double* panel) except -1 nogil:
         cdef Node* node = &self.nodes[slot // LANES]
-        cdef Py_ssize_t lane = slot % LANES, number = node.link[lane], n_axes = self.distance.n_axes
-        cdef Py_ssize_t count = node.count[lane] if node.kind[lane] == LEAF else 1, first, at, axis
+        cdef Py_ssize_t lane = slot % LANES, number = node.link[lane], n_axes = self.metric.n_axes
+        cdef Py_ssize_t count = distinct_rows(node, lane), first, at, axis
         cdef const int32_t* rows = self.order + node.start[lane]
         cdef double* lows = panel + 4 * self.n_words * LANES
         cdef double* highs = lows + 4 * self.n_words * LANES
         cdef Cell* cell = &self.cells[number]
-        self.choose_centre(rows, count, &self.frames[number, 0, 0], panel, lows)
-        cell.step = self.choose_step(rows, count, &self.frames[number, 0, 0], panel)
-        cell.is_integer_valued = True
+        self.choose_centre(rows, count, &self.centres[number, 0], panel, lows)
+        cell.step = self.choose_step(rows, count, &self.centres[number, 0], panel)
         for axis in range(n_axes * LANES):
             lows[axis], highs[axis] = INFINITY, -INFINITY
         for first in range(0, round_up(count, STRIP), 8):
             at = min(first, count - 1)  # padding repeats the last row
-            load_points(self.rows, self.distance, rows + at, count - at, panel)
+            load_points(self.rows, self.metric, rows + at, count - at, panel)
             widen_box(panel, n_axes, lows, highs)
             cell.is_integer_valued = cell.is_integer_valued and are_integers(panel, n_axes)
             self.pack_panel(number, panel, first, count - first)
-            task.spend(self.distance.cycles + 16 * n_axes)
+            task.spend(LANES * self.metric.cycles + 16 * n_axes)
         for axis in range(n_axes):
-            self.frames[number, 1, axis] = f64_least(f64_load(lows + axis * LANES))
-            self.frames[number, 2, axis] = f64_greatest(f64_load(highs + axis * LANES))
-            self.set_box(slot, axis, self.frames[number, 1, axis], self.frames[number, 2, axis])
+            self.lows[number, axis] = f64_least(f64_load(lows + axis * LANES))
+            self.highs[number, axis] = f64_greatest(f64_load(highs + axis * LANES))
+            self.set_box(slot, axis, self.lows[number, axis], self.highs[number, axis])
         return 0
 
     cdef void pack_panel(
@@ -105,7 +111,7 @@ cdef class CellTree(BoxTree):
         cdef double scales[LANES]
         cdef uint32_t* words = &self.words[(row - in_strip) * self.n_words + in_strip]
         cdef QuantizedPanel quantized
-        self.code(number, panel, False, words, &quantized)
+        self.quantize(number, panel, False, words, &quantized)
         cell.worst_error = max(cell.worst_error, f64_greatest(quantized.error))
         cell.worst_length = max(cell.worst_length, f64_greatest(quantized.length))
         f64_store(offsets, row_offsets(self.quantizer, &quantized))
@@ -123,7 +129,7 @@ cdef class CellTree(BoxTree):
         cdef int lane
         for lane in range(LANES):
             sample[lane] = rows[(lane * CENTRE_PANELS + which) * count // (CENTRE_PANELS * LANES)]
-        load_points(self.rows, self.distance, sample, LANES, panel)
+        load_points(self.rows, self.metric, sample, LANES, panel)
 
     cdef void choose_centre(
         self, const int32_t* rows, Py_ssize_t count, double* centre, double* panel, double* means
@@ -134,9 +140,9 @@ cdef class CellTree(BoxTree):
         cdef double* nine
         for which in range(CENTRE_PANELS):
             self.load_sample(rows, count, which, panel)
-            for axis in range(self.distance.n_axes):
+            for axis in range(self.metric.n_axes):
                 means[axis * CENTRE_PANELS + which] = mean_of_lanes(panel + axis * LANES)
-        for axis in range(self.distance.n_axes):
+        for axis in range(self.metric.n_axes):
             nine = means + axis * CENTRE_PANELS
             centre[axis] = median(
                 median(nine[0], nine[1], nine[2]),
@@ -157,14 +163,14 @@ cdef class CellTree(BoxTree):
         memset(unused, 0, sizeof(unused))
         for which in range(n_peaks // LANES):
             self.load_sample(rows, count, which, panel)
-            rdist_to_rows(LMAX, 1, panel, LANES, self.distance.n_axes, centre, &peak)
+            rdist_to_rows(LMAX, 1, panel, LANES, self.metric.n_axes, centre, &peak)
             f64_store(peaks + which * LANES, peak)
         sort_by_rank(peaks, unused, n_peaks)
         span, most = peaks[n_peaks - 1], peaks[n_peaks * 9 // 10]
         if self.quantizer == HAMMING_CODES or span == 0:
             return 1
         span = min(span, 2 * most) if most else span
-        return min(max(span / self.limit, 1e-150), 1e150)  # so that its square is in range
+        return min(max(span / self.max_code, 1e-150), 1e150)  # so that its square is in range
 
 
 cdef inline void widen_box(

@@ -1,9 +1,11 @@
 # The k-d tree's index. Its leaves are small, and hold their rows' points column by column, so that
-# a few vectors give a whole leaf's totals:
+# a few vectors give a whole leaf's reduced distances:
 #
 #     columns    | leaf of 3: a0 b0 c0  a1 b1 c1 | leaf of 2: d0 e0  d1 e1 | ...
 #
 # Lanes past a leaf's end read whatever follows, and are masked off.
+#
+# Uses: primitives, task, matrix, norms, loading, partition, boxes.
 
 cpdef enum:
     LEAF_ROWS = 48
@@ -14,36 +16,37 @@ cdef enum:
 
 @cython.final
 cdef class KdTree(BoxTree):
-    cdef object columns_array
     cdef void* columns  # of the same type as the boxes
 
-    def __init__(self, rows, distance, has_tiny, nodes, order, boxes, columns):
-        cdef uint8_t[::1] raw = columns.view(np.uint8)
-        super().__init__(rows, distance, has_tiny, nodes, order, boxes)
-        self.columns_array, self.columns = columns, &raw[0]
+    def __init__(self, rows, Metric metric, partition, dtype):
+        super().__init__(rows, metric, partition, dtype)
+        cdef size_t size = self.rows.n_rows * metric.n_axes * dtype.itemsize
+        cdef size_t padding = LEAF_ROWS * dtype.itemsize
+        self.columns = aligned_array(self.arrays, size + padding)
+        memset(<char*>self.columns + size, 0, padding)
 
     def pack(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
         """Fill in the columns and boxes of the leaves among these slots."""
         cdef Task task = Task()
-        cdef double* panels = task.allocate_panel(LEAF_VECTORS * self.distance.n_axes)
+        cdef double* panels = task.allocate_panel(LEAF_VECTORS * self.metric.n_axes)
         cdef Py_ssize_t slot
         task.check = check
         with nogil:
             for slot in range(first_slot, last_slot):
                 if self.nodes[slot // LANES].kind[slot % LANES] in (LEAF, DUPLICATES):
                     self.pack_leaf(slot, panels)
-                    task.spend(LEAF_VECTORS * self.distance.cycles)
+                    task.spend(LEAF_VECTORS * LANES * self.metric.cycles)
 
     cdef void pack_leaf(self, Py_ssize_t slot, double* panels) noexcept nogil:
         cdef Node* node = &self.nodes[slot // LANES]
-        cdef Py_ssize_t start = node.start[slot % LANES], n_axes = self.distance.n_axes
-        cdef Py_ssize_t count = node.count[slot % LANES] if node.kind[slot % LANES] == LEAF else 1
+        cdef Py_ssize_t start = node.start[slot % LANES], n_axes = self.metric.n_axes
+        cdef Py_ssize_t count = distinct_rows(node, slot % LANES)
         cdef Py_ssize_t i, axis, at = start * n_axes
         cdef const int32_t* rows = self.order + start
         cdef double column[LEAF_ROWS]
         cdef f64v values, low, high
         for i in range(0, count, 8):
-            load_points(self.rows, self.distance, rows + i, count - i, panels + i * n_axes)
+            load_points(self.rows, self.metric, rows + i, count - i, panels + i * n_axes)
         for axis in range(n_axes):
             low, high = f64_splat(INFINITY), f64_splat(-INFINITY)
             for i in range(0, count, 8):
@@ -56,15 +59,14 @@ cdef class KdTree(BoxTree):
             at += count
 
     cdef inline void leaf_rdists(
-        self, Py_ssize_t start, Py_ssize_t count, const double* point, f64v* totals
+        self, Norm norm, Py_ssize_t start, Py_ssize_t count, const double* point, f64v* rdists
     ) noexcept nogil:
-        cdef Norm norm = self.distance.norm
-        cdef Py_ssize_t n_axes = self.distance.n_axes, at = start * n_axes
+        cdef Py_ssize_t d = self.metric.n_axes, at = start * d
         if self.element == FLOAT64:
-            rdist_to_rows(norm, LEAF_VECTORS, <double*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <double*>self.columns + at, count, d, point, rdists)
         elif self.element == FLOAT32:
-            rdist_to_rows(norm, LEAF_VECTORS, <float*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <float*>self.columns + at, count, d, point, rdists)
         elif self.element == UINT8:
-            rdist_to_rows(norm, LEAF_VECTORS, <uint8_t*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <uint8_t*>self.columns + at, count, d, point, rdists)
         else:
-            rdist_to_rows(norm, LEAF_VECTORS, <int16_t*>self.columns + at, count, n_axes, point, totals)
+            rdist_to_rows(norm, LEAF_VECTORS, <int16_t*>self.columns + at, count, d, point, rdists)

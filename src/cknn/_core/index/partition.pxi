@@ -1,15 +1,18 @@
-# Sorting rows into a k-d tree whose nodes have eight children, so that one vector tests them all.
+# Building a k-d tree. Each node has eight children, from seven binary splits, so that one vector
+# can test all their boxes.
 #
 #     node    start  |   0 | 410 | 655 | ...        order   7 12 40 ... | 3 9 ... | 1 2 5 ...
 #             count  | 410 | 245 |  30 | ...                 child 0    | child 1 | child 2
 #
 # Only row numbers move, and they stay in ascending order within each child. Searches prune by the
 # children's true bounding boxes, so a poor split costs time and never an answer.
+#
+# Uses: primitives, task, matrix, norms, base, partial_sort.
 
 cpdef enum Child:
     UNUSED
     LEAF
-    DUPLICATES  # any number of equal rows, which cost one measurement between them
+    DUPLICATES  # any number of equal rows, which share one exact distance
     BRANCH
 
 cdef struct Node:
@@ -20,10 +23,8 @@ cdef struct Node:
     int32_t kind[LANES]
     int32_t link[LANES]  # a branch's node; in the scan, a leaf's cell
 
-NODE = np.dtype(
-    [("parent", "i4"), ("n_children", "i4")]
-    + [(name, "i4", LANES) for name in ("start", "count", "kind", "link")]
-)
+cdef Node some_node
+NODE = np.asarray(<Node[:1]>&some_node).dtype
 
 cdef enum:
     # Splits are judged on a sample of panels.
@@ -40,6 +41,11 @@ cdef double LEAF_DOUBLINGS = 9
 cdef Node* nodes_of(array):
     cdef uint8_t[::1] raw = array.view(np.uint8)
     return <Node*>&raw[0]
+
+
+cdef inline Py_ssize_t distinct_rows(const Node* node, Py_ssize_t lane) noexcept nogil:
+    """How many rows of a leaf an index has to store."""
+    return 1 if node.kind[lane] == DUPLICATES else node.count[lane]
 
 
 def next_level(level, Py_ssize_t first_number):
@@ -61,24 +67,24 @@ def next_level(level, Py_ssize_t first_number):
 
 @cython.final
 cdef class Splitter(Task):
-    """`importance` weighs each column's variance. `frames` are those of `survey`, or None. So few
-    rows as `small_leaf` are never split, and more than `large_leaf` always are."""
+    """`row_transforms` come from `validate_rows`, or are None. So few rows as `small_leaf` are
+    never split, and more than `large_leaf` always are."""
 
     cdef Matrix rows
-    cdef const double* importance
-    cdef const double* frames
+    cdef const double[::1] importance  # weighs each column's variance
+    cdef const double* row_transforms
     cdef int32_t* spare
     cdef double* sample
     cdef Py_ssize_t small_leaf, large_leaf, most_panels
 
-    def __init__(self, Matrix rows, importance, frames, small_leaf, large_leaf, check):
+    def __init__(self, Matrix rows, Metric metric, row_transforms, small_leaf, large_leaf, check):
         self.rows, self.check = rows, check
         self.small_leaf, self.large_leaf = small_leaf, large_leaf
         self.most_panels = min(1 + MOST_SAMPLED_COLUMNS // rows.n_columns, MOST_PANELS)
         self.sample = self.allocate_panel(self.most_panels * rows.n_columns)
-        self.importance = first_of(importance)
-        if frames is not None:
-            self.frames = first_of(frames.reshape(-1))
+        self.importance = np.ones(rows.n_columns) if metric.importance is None else metric.importance
+        if row_transforms is not None:
+            self.row_transforms = address_of(row_transforms.reshape(-1))
 
     def split_nodes(self, array, int32_t[::1] order, bint by_value):
         """Divide each node, given with all its rows in child 0, among up to eight children."""
@@ -144,7 +150,9 @@ cdef class Splitter(Task):
 
     cdef inline double coordinate(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         cdef double value = self.rows.value(row, column)
-        return (value - self.frames[2 * row]) * self.frames[2 * row + 1] if self.frames else value
+        if self.row_transforms:
+            return (value - self.row_transforms[2 * row]) * self.row_transforms[2 * row + 1]
+        return value
 
     cdef inline double* sampled(self, Py_ssize_t panel, Py_ssize_t column) noexcept nogil:
         return self.sample + (panel * self.rows.n_columns + column) * LANES
@@ -153,7 +161,7 @@ cdef class Splitter(Task):
         cdef Py_ssize_t panel, column, lane
         for panel in range(n_panels):
             self.rows.gather(rows, LANES, self.sampled(panel, 0))
-            for column in range(self.rows.n_columns if self.frames else 0):
+            for column in range(self.rows.n_columns if self.row_transforms else 0):
                 for lane in range(LANES):
                     self.sampled(panel, column)[lane] = self.coordinate(rows[lane], column)
             rows += LANES

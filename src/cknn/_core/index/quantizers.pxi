@@ -1,32 +1,34 @@
-# Byte codes for points, and the proofs that they bound distances from below.
+# Scalar quantisation: each coordinate of a point becomes one byte, its *code*. Integer arithmetic on
+# the codes, corrected by their measured rounding errors, gives a lower bound on a reduced distance.
 #
 # Codes are local to a *cell* of nearby rows, which has a centre and a step. Below, x and q are a
-# row and a query, as offsets from the centre in steps. The tile kernel combines their codes into
-# an integer `sum`, and in every quantizer
+# row and a query, as offsets from the centre in steps. The scan's kernel combines their codes into
+# an integer `sum`, and for every quantiser
 #
-#     total >= (row.offset + query.factor * row.scale * sum + query.base) * step**(2 if L2 else 1)
+#     rdist >= (row.offset + query.factor * row.scale * sum + query.base) * step**(2 if L2 else 1)
 #
-# L2_CODES, for L2. Each point has its own scale, like a float's exponent, so that neither an
-#   outlier nor a far query blunts the others: x = s (c + e) and q = t (k + f), with integer codes
-#   c, k and rounding errors e, f. By Cauchy-Schwarz,
+# L2_CODES. Each point has its own scale, like a float's exponent, so that neither an outlier nor a
+#   far query blunts the others: x = s (c + e) and q = t (k + f), with integer codes c, k and
+#   rounding errors e, f. By Cauchy-Schwarz,
 #       x.q / (s t) = c.k + e.(k + f) + c.f <= c.k + |e| |q| / t + |c| |f|.
 #   With the cell's largest |e| and |c|, the last two terms are one number for the query, and the
 #   sum starts from it. Then |x - q|^2 >= |x|^2 - 2 t s sum + |q|^2.
 #
 # The next three round to one grid, after a clamp that brings no two points further apart.
 #
-# L1_CODES, for L1. |x - q| >= |c - k| - |e| - |f| in that norm, and |c - k| = c + k - 2 min(c, k).
-#   The query is first moved into the cell's box, and that way is common to all its rows.
-# LMAX_CODES, for the maximum norm. Codes that differ by g are at least g - 1 steps apart.
-# NAN_L2_CODES, for nan_euclidean: the same, squared, where neither code is 0, which marks a NaN.
-#   No row shares more columns with the query than the query has.
+# L1_CODES. |x - q| >= |c - k| - |e| - |f| in that norm, and |c - k| = c + k - 2 min(c, k), so the
+#   kernel need only add minima. A query outside the cell's box is first moved to the nearest point
+#   of the box. In L1 every row of the box is further from the query than from that point by the
+#   length of the move, so the length is added to the bound, and nothing is lost to the clamp.
+# LMAX_CODES. Codes that differ by g are at least g - 1 steps apart.
+# NAN_L2_CODES. The same, squared, in the columns where neither code is 0, which marks a NaN. The
+#   sum is scaled up as if the row had every column that the query has, which is the least factor.
 #
-# HAMMING_CODES, for Hamming. Codes are hashes, and values whose hashes differ are unequal.
+# HAMMING_CODES are hashes of the values. Values whose hashes differ are unequal.
 #
 # The kernel finishes in float32, whose few roundings FLOAT_MARGIN covers several times over.
-
-cdef enum Quantizer:
-    L2_CODES, L1_CODES, LMAX_CODES, NAN_L2_CODES, HAMMING_CODES
+#
+# Uses: primitives, norms, base.
 
 cdef extern from *:
     const double FLOAT_MARGIN "(1.0 / 1048576)"  # 2**-20
@@ -47,14 +49,6 @@ cdef struct QuantizedPanel:
     f64v length  # |c|
     f64v code_sum
     unsigned out_of_range  # lanes whose codes mean nothing
-
-
-cdef Quantizer scheme_of(Distance distance):
-    if distance.formula == HAMMING and distance.norm == L1:
-        return HAMMING_CODES
-    if distance.formula == NAN_EUCLIDEAN:
-        return NAN_L2_CODES
-    return L2_CODES if distance.norm == L2 else L1_CODES if distance.norm == L1 else LMAX_CODES
 
 
 cdef int max_code_for(Quantizer quantizer, Py_ssize_t n_axes) noexcept:

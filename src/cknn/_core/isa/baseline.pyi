@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._types import Neighbors, Request
+
 _Check: TypeAlias = Callable[[], None]
 _Floats: TypeAlias = NDArray[np.float64]
 _Integers: TypeAlias = NDArray[np.int64]
@@ -15,117 +17,72 @@ _Nodes: TypeAlias = NDArray[np.void]
 
 ELEMENT_TYPES: frozenset[np.dtype[Any]]
 NODE: np.dtype[np.void]
-CELL: np.dtype[np.void]
 LEAF_ROWS: int
-STRIP_ROWS: int
-POWER_OCTAVES: int
-POWER_STEP_BITS: int
-SHORTEST_LENGTH: float
+
+class Matrix:
+    def __init__(self, array: NDArray[Any]) -> None: ...
+    def is_view_of(self, array: object) -> bool: ...
+
+# metrics/
 
 class Norm(IntEnum):
     L2 = ...
     L1 = ...
     LMAX = ...
 
-class Formula(IntEnum):
-    PLAIN = ...
-    WEIGHTED = ...
-    STANDARDISED = ...
-    MINKOWSKI = ...
-    MAHALANOBIS = ...
-    COSINE = ...
-    CORRELATION = ...
-    JACCARD = ...
-    HAVERSINE = ...
-    HAMMING = ...
-    NAN_EUCLIDEAN = ...
+class Metric:
+    n_columns: int
+    n_axes: int
+    cycles: int
+    norm: int
+    has_proxy: bool
+    needs_embedding: bool
+    normalises_rows: bool
+    boxes_bound_it: bool
+    filter_is_exact: bool
 
-class Child(IntEnum):
-    UNUSED = ...
-    LEAF = ...
-    DUPLICATES = ...
-    BRANCH = ...
+class PlainNorm(Metric):
+    def __init__(self, n_columns: int, norm: int, is_squared: bool = False) -> None: ...
+
+class WeightedNorm(Metric):
+    def __init__(
+        self, n_columns: int, p: float, weights: _Floats | None, divides: bool = False
+    ) -> None: ...
+
+class Minkowski(WeightedNorm): ...
+
+class Mahalanobis(Metric):
+    def __init__(self, matrix: _Floats) -> None: ...
+
+class Cosine(Metric):
+    def __init__(self, n_columns: int) -> None: ...
+
+class Correlation(Cosine): ...
+class Jaccard(Cosine): ...
+class Haversine(Metric): ...
+
+class Hamming(Metric):
+    def __init__(self, n_columns: int, looks_binary: bool) -> None: ...
+
+class NanEuclidean(Metric):
+    def __init__(self, n_columns: int, missing_value: float, is_squared: bool) -> None: ...
 
 class UnusableRow(Exception): ...
 
-class Matrix:
-    def __init__(self, array: NDArray[Any]) -> None: ...
-    def is_view_of(self, array: object) -> bool: ...
-
-class Distance:
-    def __init__(self, recipe: object) -> None: ...
-
-def survey(
-    matrix: Matrix, distance: Distance, frames: _Floats | None, first: int, last: int
-) -> bool: ...
-
-class Search:
-    nodes_visited: int
-    rows_filtered: int
-    exact_distances: int
-    def run(
-        self,
-        first: int,
-        last: int,
-        order: _Numbers | None,
-        k: int | None,
-        keep_ties: bool,
-        radii: _Floats | None,
-        mask: NDArray[np.bool_] | None,
-        row_groups: _Integers | None,
-        own_rows: int | None,
-        check: _Check,
-    ) -> tuple[_Integers, _Floats, _Integers, bool]: ...
-
-class BruteSearch(Search):
-    def __init__(
-        self,
-        rows: Matrix,
-        distance: Distance,
-        has_tiny: bool | None,
-        queries: Matrix,
-        first_row: int,
-        last_row: int,
-    ) -> None: ...
-
-class PrecomputedSearch(Search):
-    def __init__(
-        self, starts: _Integers, keys: _Floats, rows: _Integers | None, first: int
-    ) -> None: ...
-
-def scatter(
-    found: tuple[_Integers, _Floats, _Integers],
-    starts: _Integers,
-    to_distances: _Floats,
-    to_indices: _Integers,
+def add_outer_products(rows: _Floats, sums: _Floats) -> None: ...
+def moderated_entries(starts: _Integers, values: _Floats) -> _Floats: ...
+def validate_rows(
+    matrix: Matrix, metric: Metric, row_transforms: _Floats | None, first: int, last: int
 ) -> None: ...
 
-class SparseMatrix:
-    def __init__(self, starts: _Integers, indices: _Integers, values: _Floats) -> None: ...
-    def sizes(self, norm: int) -> _Floats: ...
-
-class InvertedIndex:
-    postings_per_query: float
-    def __init__(self, matrix: SparseMatrix, n_columns: int, check: _Check) -> None: ...
-
-class InvertedSearch(Search):
-    def __init__(
-        self,
-        rows: SparseMatrix,
-        postings: InvertedIndex,
-        sizes: _Floats,
-        longest_pair: int,
-        distance: Distance,
-        has_tiny: bool,
-        queries: SparseMatrix,
-    ) -> None: ...
+# index/
 
 class Splitter:
     def __init__(
         self,
         rows: Matrix,
-        importance: _Floats,
-        frames: _Floats | None,
+        metric: Metric,
+        row_transforms: _Floats | None,
         small_leaf: int,
         large_leaf: int,
         check: _Check,
@@ -147,36 +104,76 @@ class BoxTree:
 
 class KdTree(BoxTree):
     def __init__(
-        self,
-        rows: Matrix,
-        distance: Distance,
-        has_tiny: bool | None,
-        nodes: _Nodes,
-        order: _Numbers,
-        boxes: NDArray[Any],
-        columns: NDArray[Any],
+        self, rows: Matrix, metric: Metric, partition: object, dtype: np.dtype[Any]
     ) -> None: ...
 
 class CellTree(BoxTree):
+    def __init__(self, rows: Matrix, metric: Metric, partition: object) -> None: ...
+
+class SparseMatrix:
+    def __init__(self, starts: _Integers, indices: _Integers, values: _Floats) -> None: ...
+    def norms(self, norm: int) -> _Floats: ...
+
+class InvertedIndex:
+    postings_per_query: float
+    def __init__(self, matrix: SparseMatrix, n_columns: int, check: _Check) -> None: ...
+
+# engines/
+
+class Search:
+    nodes_visited: int
+    rows_filtered: int
+    exact_distances: int
+    reaches_infinity: bool
+    def run(
+        self,
+        request: Request,
+        first_query: int,
+        skips_itself: bool,
+        order: _Numbers | None,
+        first: int,
+        last: int,
+        check: _Check,
+    ) -> tuple[_Integers, _Floats, _Integers]: ...
+
+class PrecomputedSearch(Search):
+    def __init__(
+        self, starts: _Integers, keys: _Floats, rows: _Integers | None, first: int
+    ) -> None: ...
+
+def scatter(
+    found: Neighbors, starts: _Integers, to_distances: _Floats, to_indices: _Integers
+) -> None: ...
+
+class InvertedSearch(Search):
+    def __init__(
+        self,
+        rows: SparseMatrix,
+        index: InvertedIndex,
+        norms: _Floats,
+        longest_pair: int,
+        metric: Metric,
+        queries: SparseMatrix,
+    ) -> None: ...
+
+class BruteSearch(Search):
     def __init__(
         self,
         rows: Matrix,
-        distance: Distance,
-        has_tiny: bool | None,
-        nodes: _Nodes,
-        order: _Numbers,
-        boxes: _Floats,
-        depth: int,
-        cells: NDArray[np.void],
-        frames: _Floats,
-        words: NDArray[np.uint32],
-        offsets: NDArray[np.float32],
-        scales: NDArray[np.float32],
+        metric: Metric,
+        is_validated: bool,
+        queries: Matrix,
+        first_row: int,
+        last_row: int,
     ) -> None: ...
 
 class IndexedSearch(Search):
     def __init__(
-        self, tree: BoxTree, queries: Matrix, homes: _Numbers | None, subtree_groups: _Integers | None
+        self,
+        tree: BoxTree,
+        queries: Matrix,
+        homes: _Numbers | None,
+        subtree_groups: _Integers | None,
     ) -> None: ...
 
 class KdTreeSearch(IndexedSearch): ...

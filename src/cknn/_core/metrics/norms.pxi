@@ -1,7 +1,12 @@
-# The three norms that indexes work in. Each folds a column's difference into a running total.
+# The three norms that indexes work in, from a point to rows and to boxes.
+#
+# They give *reduced distances* (rdist), as in scikit-learn: for L2 the sum of squares, without its
+# root, and for the others the norm itself. Reduced distances rank rows as distances do.
+#
+# Uses: primitives.
 
 cpdef enum Norm:
-    L2  # totals are sums of squares: the root is taken last, if at all
+    L2
     L1
     LMAX
 
@@ -34,7 +39,7 @@ cdef inline void rdist_to_rows(
     Norm norm, int n_vectors, const stored* columns, Py_ssize_t stride, Py_ssize_t n_columns,
     const double* point, f64v* totals,
 ) noexcept nogil:
-    """The totals from a point to `n_vectors` x 8 rows, whose columns lie `stride` apart."""
+    """The reduced distances to `n_vectors` x 8 rows, whose columns lie `stride` apart."""
     # Passing a constant to an inline function compiles one loop for each. The core does this
     # wherever a choice has to leave an inner loop.
     if norm == L2:
@@ -61,12 +66,21 @@ cdef inline f64v min_rdist_to_boxes_in(
 cdef inline f64v min_rdist_to_boxes(
     Norm norm, const stored* boxes, Py_ssize_t n_columns, const double* point
 ) noexcept nogil:
-    """The totals from a point to eight boxes, given as eight lows and eight highs a column.
+    """The reduced distances to eight boxes, given as eight lows and eight highs a column.
 
-    Rounding never reverses an order, so that no row in a box has a smaller total than the box.
+    Rounding never reverses an order, so that no row in a box is nearer than the box.
     """
     if norm == L2:
         return min_rdist_to_boxes_in(L2, boxes, n_columns, point)
     if norm == L1:
         return min_rdist_to_boxes_in(L1, boxes, n_columns, point)
     return min_rdist_to_boxes_in(LMAX, boxes, n_columns, point)
+
+
+cdef inline f64v largest_sizes(const double* panel, Py_ssize_t n_columns) noexcept nogil:
+    """Each row's largest absolute value, passing over NaN."""
+    cdef f64v largest = f64_splat(0)
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        largest = accumulate(LMAX, largest, f64_load(panel + column * LANES))
+    return largest

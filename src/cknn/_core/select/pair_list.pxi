@@ -1,8 +1,11 @@
-# A growing list of (key, row) entries, kept as two arrays so that vectors can filter it.
+# A growing list of (key, row) pairs, kept as two arrays so that vectors can filter it.
+#
+# Uses: primitives, task.
 
 cdef enum:
-    LIST_SLACK = 16  # places past the last entry, which whole vectors may read or scribble on
-    FIRST_CAPACITY = 40
+    LIST_SLACK = 16  # places past the last pair, which whole vectors may read or overwrite
+    FIRST_CAPACITY = 72
+    LIST_START = 2 * FIRST_CAPACITY  # doubles, in which a list starts: most never outgrow them
 
 
 cdef struct PairList:
@@ -12,14 +15,27 @@ cdef struct PairList:
     void* block  # its own allocation, if it has outgrown the memory that it started in
 
 
-cdef inline int list_reserve(PairList* pairs, Py_ssize_t extra) except -1 nogil:
-    if pairs.size + extra + LIST_SLACK > pairs.capacity:
-        list_grow(pairs, 2 * (pairs.size + extra + LIST_SLACK))
+cdef inline PairList list_over(double* keys, int64_t* rows, Py_ssize_t size) noexcept nogil:
+    """A list in memory that is known to have room."""
+    return PairList(keys, rows, size, 0, NULL)
+
+
+cdef inline void list_reset(PairList* pairs, double* memory) noexcept nogil:
+    """Free what the list has allocated, and start it again in LIST_START doubles."""
+    free(pairs.block)
+    pairs[0] = PairList(memory, <int64_t*>(memory + FIRST_CAPACITY), 0, FIRST_CAPACITY, NULL)
+
+
+cdef inline int list_reserve(Task task, PairList* pairs, Py_ssize_t extra) except -1 nogil:
+    if unlikely(pairs.size + extra + LIST_SLACK > pairs.capacity):
+        list_grow(task, pairs, 2 * (pairs.size + extra + LIST_SLACK))
     return 0
 
 
-cdef int list_grow(PairList* pairs, Py_ssize_t capacity) except -1 nogil:
-    cdef double* keys = <double*>malloc(capacity * (sizeof(double) + sizeof(int64_t)))
+cdef int list_grow(Task task, PairList* pairs, Py_ssize_t capacity) except -1 nogil:
+    cdef size_t pair_bytes = sizeof(double) + sizeof(int64_t)
+    task.hold((capacity - pairs.capacity) * pair_bytes)
+    cdef double* keys = <double*>malloc(capacity * pair_bytes)
     if keys == NULL:
         out_of_memory()
     if pairs.size:
@@ -30,17 +46,8 @@ cdef int list_grow(PairList* pairs, Py_ssize_t capacity) except -1 nogil:
     return 0
 
 
-cdef inline PairList list_over(double* keys, int64_t* rows, Py_ssize_t size) noexcept nogil:
-    """A list in memory that is known to have room."""
-    return PairList(keys, rows, size, 0, NULL)
-
-
-cdef inline PairList list_in(double* memory) noexcept nogil:
-    """An empty list that starts in 2 * FIRST_CAPACITY doubles, which saves most from allocating."""
-    return PairList(memory, <int64_t*>(memory + FIRST_CAPACITY), 0, FIRST_CAPACITY, NULL)
-
-
 cdef inline void list_append(PairList* pairs, double key, int64_t row) noexcept nogil:
+    """Requires reserved room, as does the next."""
     cdef Py_ssize_t size = pairs.size
     pairs.keys[size], pairs.rows[size], pairs.size = key, row, size + 1
 
@@ -48,7 +55,7 @@ cdef inline void list_append(PairList* pairs, double key, int64_t row) noexcept 
 cdef inline void list_append_marked(
     PairList* pairs, const double* keys, const int64_t* rows, unsigned lanes
 ) noexcept nogil:
-    """Append some of eight entries, which may lie further on in the pairs itself."""
+    """Append some of eight pairs, which may lie further on in the list itself."""
     cdef Py_ssize_t size = pairs.size
     cdef int64_t* to_rows = pairs.rows + size
     copy_marked(pairs.keys + size, keys, lanes)
@@ -59,7 +66,7 @@ cdef inline void list_append_marked(
 cdef inline void list_keep_within(
     PairList* pairs, Py_ssize_t first, Py_ssize_t to, double limit
 ) noexcept nogil:
-    """Of the entries from `first` on, keep those with keys up to `limit`, moving them to `to`."""
+    """Of the pairs from `first` on, keep those with keys up to `limit`, moving them to `to`."""
     cdef PairList kept = list_over(pairs.keys, pairs.rows, to)
     cdef Py_ssize_t i, size = pairs.size
     cdef unsigned lanes

@@ -1,5 +1,10 @@
-# Ordering entries by (key, row) with few branches that depend on the data, since a mispredicted
-# branch costs as much as some hundreds of comparisons in vectors.
+# Top-k selection: putting the first few of a list of (key, row) pairs in order.
+#
+# Long lists go through quickselect, whose partition step is vectorised, and short ones through a
+# rank sort, which counts for each pair how many are smaller. Neither has many branches that depend
+# on the data: one mispredicted branch costs as much as some hundreds of comparisons in vectors.
+#
+# Uses: primitives, task, pair_list.
 
 cdef enum:
     RANK_BLOCK = LIST_SLACK  # entries whose ranks are counted at once
@@ -21,7 +26,7 @@ cdef inline int partial_sort(
     if count <= RANK_LIMIT:
         sort_by_rank(pairs.keys + start, pairs.rows + start, count)
         return 0
-    list_reserve(pairs, count)
+    list_reserve(task, pairs, count)
     spare = list_over(pairs.keys + pairs.size, pairs.rows + pairs.size, 0)
     first, last = first - start, last - start
     return quicksort(task, pairs.keys + start, pairs.rows + start, count, first, last, spare)

@@ -1,4 +1,5 @@
-# The primitives of simd.h, where baseline.h defines what each means.
+# The vector primitives of simd.h, where baseline.h defines what each means, and small helpers over
+# them. A set of lanes is an integer with a bit for each.
 
 cdef extern from "simd/simd.h" nogil:
     enum:
@@ -115,3 +116,37 @@ cdef inline unsigned first_lanes(Py_ssize_t count) noexcept nogil:
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
     return (count + unit - 1) // unit * unit
+
+
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(double))
+    return bits
+
+
+cdef inline void number_lanes(int64_t* numbers, int64_t first) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        numbers[lane] = first + lane
+
+
+cdef inline void store_lanes(double* to, f64v values, unsigned lanes) noexcept nogil:
+    """Store only the marked lanes."""
+    cdef double stored_values[LANES]
+    f64_store(stored_values, values)
+    while lanes:
+        to[lowest_bit(lanes)] = stored_values[lowest_bit(lanes)]
+        lanes &= lanes - 1
+
+
+cdef inline int least_lane(const double* keys, uint64_t lanes) noexcept nogil:
+    """Of the marked lanes, of which there must be one, that with the least key."""
+    cdef int lane, least = lowest_bit(lanes)
+    cdef double key = keys[least]
+    lanes &= lanes - 1
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        least = lane if keys[lane] < key else least
+        key = min(keys[lane], key)
+    return least

@@ -1,0 +1,73 @@
+# Reading rows for a metric: gather a panel, prepare it, and either validate it or embed it.
+#
+# Uses: primitives, task, matrix, base, angular.
+
+
+class UnusableRow(Exception):
+    """The formula is not defined on a row. The arguments are its matrix and its position there."""
+
+
+cdef int raise_unusable(Matrix matrix, Py_ssize_t row) except -1 with gil:
+    raise UnusableRow(matrix, row)
+
+
+cdef inline f64v load_prepared(
+    Matrix matrix, Metric metric, const int64_t* rows, Py_ssize_t count, double* panel
+) noexcept nogil:
+    """Fill a panel with the first eight of these rows. Returns what `Metric.prepare` does."""
+    matrix.gather(rows, count, panel)
+    if metric.needs_embedding:
+        return metric.prepare(panel, matrix.element == FLOAT64)
+    return f64_splat(0)
+
+
+cdef inline int check_usable(
+    Matrix matrix, Metric metric, const int64_t* rows, const double* panel
+) except -1 nogil:
+    cdef unsigned usable = metric.usable_rows(panel)
+    if usable != 255:
+        raise_unusable(matrix, rows[lowest_bit(~usable)])
+    return 0
+
+
+cdef void load_points(
+    Matrix matrix, Metric metric, const int32_t* rows, Py_ssize_t count, double* panel
+) noexcept nogil:
+    """Fill a panel with the points of the first eight of these rows, and fetch the next eight."""
+    cdef int64_t numbers[LANES]
+    cdef int lane
+    for lane in range(LANES):
+        numbers[lane] = rows[min(lane, count - 1)]
+    for lane in range(LANES, min(count, 2 * LANES)):
+        matrix.fetch(rows[lane])
+    load_prepared(matrix, metric, numbers, LANES, panel)
+    if metric.needs_embedding:
+        metric.embed(panel)
+
+
+def validate_rows(
+    Matrix matrix, Metric metric, double[:, ::1] row_transforms, Py_ssize_t first, Py_ssize_t last
+):
+    """Raise UnusableRow for the first of these rows that has no distances.
+
+    If the metric normalises rows, also note each row's shift and scale in `row_transforms`. The
+    partition can then read one coordinate of a point as (value - shift) * scale.
+    """
+    cdef Task task = Task()
+    cdef double* panel = task.allocate_panel(metric.n_columns)
+    cdef int64_t rows[LANES]
+    cdef double shifts[LANES]
+    cdef double scales[LANES]
+    cdef Py_ssize_t lane, count
+    with nogil:
+        while first < last:
+            count = min(last - first, LANES)
+            number_lanes(rows, first)
+            f64_store(shifts, load_prepared(matrix, metric, rows, count, panel))
+            check_usable(matrix, metric, rows, panel)
+            if metric.normalises_rows:
+                f64_store(scales, inverse_lengths(panel, metric.n_columns))
+                for lane in range(count):
+                    row_transforms[first + lane, 0] = shifts[lane]
+                    row_transforms[first + lane, 1] = scales[lane]
+            first += count

@@ -1,0 +1,164 @@
+# Filter and refine, for one query: the library's central idea.
+#
+# A *candidate* is a row for which a filter has given only a lower bound. Its exact distance costs a
+# read from memory and the whole formula, so that is put off. The K candidates with the lowest
+# bounds are probably the neighbours. *Refining* those first lowers the threshold so far that most
+# of the others can be dropped with no exact distance at all.
+#
+# Uses: primitives, task, metrics/base, pair_list, partial_sort, result_set.
+
+cdef enum:
+    MAX_CANDIDATES = 1024  # that may wait for one query, beyond twice K
+    FETCH_AHEAD = 16  # rows asked for from memory before their turn to be refined
+
+
+cdef struct Query:
+    ResultSet results
+    PairList candidates  # keyed by a lower bound on the reduced distance, in the proxy
+    Py_ssize_t refine_at  # the number of candidates at which refining some is worth its cost
+    Py_ssize_t number  # its row among the queries
+    int64_t group  # rows of this group are left out of its answer; -1 if none are
+    double* values  # prepared for the formula
+    double* point  # embedded in the proxy
+    double slack  # from `slack_for`
+    double threshold  # no row at a greater reduced distance, in the proxy, can be in the answer
+
+
+cdef class Refiner(Task):
+    """Takes what an engine finds: `add_rows` for exact distances, `add_candidates` for bounds."""
+
+    cdef Metric metric  # None if the distances come from outside
+    cdef Margins margins
+    cdef Py_ssize_t k  # or NO_K
+    cdef const uint8_t* mask  # marks the rows that take part; NULL if all do
+    cdef const int64_t* row_groups  # NULL if each row is a group of its own
+    cdef bint skips_itself
+    # The work done so far. Unlike a time, it is the same in every run, so tests can limit it.
+    cdef readonly int64_t nodes_visited, rows_filtered, exact_distances
+
+    cdef f64v distances_to(
+        self, Query* query, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        """The exact distances to the first eight of these rows. Engines that filter supply it."""
+        return f64_splat(NAN)
+
+    cdef void fetch_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        """A hint that these rows may be refined soon."""
+
+    @cython.final
+    cdef inline bint admits(self, const Query* query, int64_t row) noexcept nogil:
+        if self.mask and not self.mask[row]:
+            return False
+        return (self.row_groups[row] if self.row_groups else row) != query.group
+
+    @cython.final
+    cdef inline uint64_t admitted(
+        self, const Query* query, const int64_t* rows, uint64_t lanes
+    ) noexcept nogil:
+        """The marked rows, less those that a mask or the query's group leaves out."""
+        cdef uint64_t unchecked = lanes if self.mask or self.skips_itself else 0
+        cdef int i
+        while unchecked:
+            i = lowest_bit(unchecked)
+            unchecked &= unchecked - 1
+            lanes ^= <uint64_t>(not self.admits(query, rows[i])) << i
+        return lanes
+
+    @cython.final
+    cdef inline int add_rows(
+        self, Query* query, int n_vectors, const double* distances, const int64_t* rows,
+        uint64_t lanes,
+    ) except -1 nogil:
+        """Add the marked rows, of `n_vectors` x 8, whose exact distances are known."""
+        lanes = self.admitted(query, rows, lanes)
+        if results_add(self, &query.results, n_vectors, distances, rows, lanes):
+            self.tighten(query)
+        return 0
+
+    @cython.final
+    cdef inline int add_candidates(
+        self, Query* query, int n_vectors, const double* bounds, const int64_t* rows, uint64_t lanes
+    ) except -1 nogil:
+        """Add the marked rows, of `n_vectors` x 8, whose bounds are within the threshold."""
+        cdef int i
+        lanes = self.admitted(query, rows, lanes)
+        list_reserve(self, &query.candidates, n_vectors * LANES)
+        for i in range(n_vectors):
+            list_append_marked(
+                &query.candidates, bounds + i * LANES, rows + i * LANES, lanes >> i * LANES & 255
+            )
+        return 0
+
+    @cython.final
+    cdef inline int add_run(
+        self, Query* query, f64v distances, int64_t first_row, Py_ssize_t count
+    ) except -1 nogil:
+        """Add up to eight consecutive rows, whose exact distances are known."""
+        cdef unsigned lanes = f64_at_most(distances, f64_splat(results_worst(&query.results)))
+        cdef double stored[LANES]
+        cdef int64_t rows[LANES]
+        if lanes:
+            f64_store(stored, distances)
+            number_lanes(rows, first_row)
+            self.add_rows(query, 1, stored, rows, lanes & first_lanes(count))
+        return 0
+
+    @cython.final
+    cdef inline void update_threshold(self, Query* query) noexcept nogil:
+        query.threshold = threshold_for(
+            self.metric, results_worst(&query.results), self.margins.gain, query.slack
+        )
+
+    @cython.final
+    cdef int tighten(self, Query* query) except -1 nogil:
+        results_trim(self, &query.results, False)
+        if self.metric is not None:
+            self.update_threshold(query)
+        return 0
+
+    @cython.final
+    cdef inline int refine_if_due(self, Query* query) except -1 nogil:
+        cdef PairList* candidates = &query.candidates
+        if candidates.size < query.refine_at:
+            return 0
+        self.refine(query, self.k)
+        if candidates.size > MAX_CANDIDATES + 2 * self.k:
+            # The bounds are too loose to drop much. Refine them all, to cap the list's memory.
+            self.refine(query, candidates.size)
+        # A refinement passes over the whole list, so wait until the list has more than doubled.
+        query.refine_at = 2 * candidates.size + (
+            MAX_CANDIDATES if self.k == NO_K else 2 * round_up(self.k, LANES)
+        )
+        return 0
+
+    @cython.final
+    cdef int refine(self, Query* query, Py_ssize_t count) except -1 nogil:
+        """Give the `count` candidates with the lowest bounds their exact distances, and then drop
+        those that the new threshold rules out."""
+        cdef PairList* candidates = &query.candidates
+        cdef double distances[LANES]
+        cdef const int64_t* rows
+        cdef Py_ssize_t first
+        count = min(round_up(count, LANES), candidates.size)
+        if count == 0:
+            return 0
+        if count < candidates.size:
+            partial_sort(self, candidates, 0, count - 1, count)
+        self.fetch_rows(candidates.rows, min(count, FETCH_AHEAD))
+        for first in range(0, count, 8):
+            rows = candidates.rows + first
+            self.fetch_rows(rows + FETCH_AHEAD, min(count - first - FETCH_AHEAD, LANES))
+            f64_store(distances, self.distances_to(query, rows, count - first))
+            results_add(self, &query.results, 1, distances, rows, first_lanes(count - first))
+            self.spend(LANES * self.metric.cycles)
+        self.exact_distances += count
+        self.tighten(query)
+        list_keep_within(candidates, count, 0, query.threshold)
+        return 0
+
+    @cython.final
+    cdef inline int refine_all(self, Query* query) except -1 nogil:
+        if query.candidates.size:
+            self.refine(query, self.k)
+            self.refine(query, query.candidates.size)
+        return 0

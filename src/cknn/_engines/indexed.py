@@ -1,0 +1,48 @@
+"""What the k-d tree and the quantised scan share: queries are searched in the order of their home
+leaves, so that consecutive ones meet the same rows while those are still in the cache."""
+
+import numpy as np
+
+from cknn._core import kernels
+from cknn._engines.base import Chunk
+from cknn._engines.dense import DenseEngine, DenseRows, as_matrix
+from cknn._engines.partition import Partition
+from cknn._threads import run_range
+from cknn._types import Request, Rows
+
+FEWEST_TO_ORDER = 64  # queries, below which planning their search is not worth it
+
+
+class IndexedEngine(DenseEngine):
+    search_type: "type[kernels.IndexedSearch]"
+
+    def __init__(
+        self, rows: DenseRows, tree: "kernels.BoxTree", partition: Partition, n_jobs: int | None
+    ) -> None:
+        kernel, n_slots = rows.kernel, 8 * len(partition.nodes)
+        packing_cycles = len(rows.array) * (10 + 3 * kernel.n_axes + kernel.cycles)
+        run_range(tree.pack, n_slots, packing_cycles / n_slots, n_jobs)
+        tree.enclose_branches()
+        self.tree = tree
+        self.locate_cycles = partition.depth * (16 + 2 * kernel.n_axes) + 2 * kernel.cycles
+
+    def prepare(
+        self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
+    ) -> Chunk:
+        matrix, count = as_matrix(queries), queries.shape[0]
+        homes = order = subtree_groups = None
+        if count >= FEWEST_TO_ORDER:
+            homes = np.empty(count, np.int32)
+            run_range(
+                lambda first, last, check: self.tree.locate(matrix, homes, first, last, check),
+                count,
+                self.locate_cycles,
+                n_jobs,
+            )
+            order = self.tree.order_by_home(homes)
+            if request.mask is not None or request.groups is not None:
+                subtree_groups = self.tree.subtree_groups(request.mask, request.groups)
+        return Chunk(
+            lambda first, last, check: self.search_type(self.tree, matrix, homes, subtree_groups),
+            order,
+        )

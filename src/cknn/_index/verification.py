@@ -1,0 +1,187 @@
+"""Holding the results of a search against the oracle, while the search runs."""
+
+import math
+import threading
+from collections.abc import Sequence
+from time import perf_counter
+from typing import NoReturn, TypeAlias
+
+import numpy as np
+
+from cknn import oracle
+from cknn._errors import VerificationError
+from cknn._index.reference import reference_ranking, values_per_distance
+from cknn._metrics.base import Metric
+from cknn._metrics.external import PairwiseMetric
+from cknn._types import Block, Consumer, Request, Rows, Verify
+
+# The queries whose neighbours were checked, with those neighbours, so that their votes can be too.
+VerifiedQueries: TypeAlias = Sequence[tuple[int, list[oracle.Neighbor]]]
+
+# Spot checks of neighbours take this share of the time. Those of their votes bring it to about 1%.
+TIME_SHARE = 0.007
+# What a first spot check is taken to cost, in seconds, in a search that is not owed one.
+FIRST_CHECK_SECONDS = 5e-5
+# A batch of this many queries is always checked. One of this many (query, row) pairs may run long
+# enough to pay for a check.
+LARGE_BATCH = 4096
+WATCHED_PAIRS = 1 << 20
+# A spot check recomputes at most this many of the neighbours' distances, fewer if they would take
+# more than this many values, and those of a few other rows.
+SAMPLED_NEIGHBORS = 16
+SAMPLED_VALUES = 1 << 10
+SAMPLED_OTHERS = 4
+# Of a longer answer, a spot check reads only this many neighbours, and not their vote.
+LONGEST_ANSWER = 4096
+# A prime above any count of rows: its multiples, modulo the count, are scattered and distinct.
+STRIDE = 11400714819323198549
+NEIGHBORS_SHOWN = 12
+
+
+def mismatch(query: int, what: str, answer: object, expected: object) -> NoReturn:
+    raise VerificationError(
+        "Query {query} fails verification of its {what}: cknn gave {answer}, but the oracle "
+        "gives {expected}. Please report this, with the output of `python -m cknn`.",
+        query=query,
+        what=what,
+        answer=answer,
+        expected=expected,
+    )
+
+
+class Verifier:
+    """Is shown each block of one search, and checks some of its queries. If a spot check
+    `is_owed`, the first block gets one. Otherwise they are made only as the time passes."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        metric: Metric,
+        queries: Rows | None,
+        request: Request,
+        verify: Verify,
+        is_owed: bool,
+    ) -> None:
+        self._answers: list[tuple[int, list[oracle.Neighbor]]] = []
+        self._rows, self._metric, self._request = rows, metric, request
+        self._skips_self = queries is None
+        self._queries = rows if queries is None else queries
+        n_queries = self._queries.shape[0]
+        self._chosen = None
+        if verify != "auto":
+            count = min(verify, n_queries)
+            self._chosen = np.zeros(n_queries, dtype=bool)
+            self._chosen[np.arange(count) * n_queries // max(count, 1)] = True
+        self._next_check = perf_counter() + (0 if is_owed else FIRST_CHECK_SECONDS / TIME_SHARE)
+        self._turn = 0
+        self._lock = threading.Lock()
+
+    def before(self, consume: Consumer) -> Consumer:
+        """A consumer that checks first, so that a wrong row number never reaches a vote."""
+
+        def check_and_consume(block: Block) -> None:
+            self._check(block)
+            consume(block)
+
+        return check_and_consume
+
+    def _check(self, block: Block) -> None:
+        found = block.found
+        if self._chosen is not None:
+            numbers = block.numbers()
+            for position in np.flatnonzero(self._chosen[numbers]).tolist():
+                query, answer = int(numbers[position]), found.listed(position)
+                self._check_order(query, answer)
+                self._answers.append((query, answer))
+        elif perf_counter() >= self._next_check and self._lock.acquire(blocking=False):
+            start = perf_counter()
+            position = self._scattered(len(found.offsets) - 1)
+            answer = found.listed(position, LONGEST_ANSWER + 1)
+            self._spot_check(int(block.numbers()[position]), answer)
+            self._next_check = start + (perf_counter() - start) / TIME_SHARE
+            self._lock.release()  # not after a failure, which ends the search
+
+    def finish(self) -> VerifiedQueries:
+        """Make the full checks. They are slow, and only the calling thread can be interrupted."""
+        if self._chosen is not None:
+            for query, answer in sorted(self._answers):
+                self._check_in_full(query, answer)
+        return self._answers
+
+    def _scattered(self, count: int) -> int:
+        self._turn += 1
+        return self._turn * STRIDE % count
+
+    def _is_eligible(self, query: int, number: int) -> bool:
+        mask, groups = self._request.mask, self._request.groups
+        if not 0 <= number < self._rows.shape[0] or (mask is not None and not mask[number]):
+            return False
+        if groups is not None and self._skips_self:
+            return bool(groups[number] != groups[query])
+        return not (self._skips_self and number == query)
+
+    def _rank(self, query: int, numbers: list[int]) -> list[oracle.Neighbor]:
+        return reference_ranking(self._metric, self._queries, query, self._rows, numbers)
+
+    def _select(self, query: int, ranked: list[oracle.Neighbor]) -> list[oracle.Neighbor]:
+        k, radius = self._request.k, self._request.radius
+        ranked = ranked if radius is None else oracle.within(ranked, radius[query])
+        return ranked if k is None else oracle.nearest(ranked, k, self._request.keep_ties)
+
+    def _check_in_full(self, query: int, answer: list[oracle.Neighbor]) -> None:
+        numbers = [n for n in range(self._rows.shape[0]) if self._is_eligible(query, n)]
+        ranked = self._rank(query, numbers)
+        expected = self._select(query, ranked)
+        is_external = isinstance(self._metric, PairwiseMetric)
+        if answer != expected and is_external and ranked != self._rank(query, numbers):
+            raise ValueError(
+                "verify cannot check a metric that gives different values for the same rows. "
+                "Use verify='auto' or verify=False."
+            )
+        _compare(query, "neighbours", answer, expected)
+
+    def _check_order(self, query: int, answer: list[oracle.Neighbor]) -> None:
+        """All that can be said of an answer without computing a distance."""
+        k = self._request.k
+        if k is not None and self._request.radius is None and len(answer) < min(k, LONGEST_ANSWER):
+            mismatch(query, "number of neighbours", len(answer), k)
+        returned = {number: distance for distance, number in answer}
+        ranked = sorted((d, n) for n, d in returned.items() if self._is_eligible(query, n))
+        _compare(query, "choice and order of rows", answer, self._select(query, ranked))
+
+    def _spot_check(self, query: int, answer: list[oracle.Neighbor]) -> None:
+        self._check_order(query, answer)
+        radius, is_complete = self._request.radius, len(answer) <= LONGEST_ANSWER
+        # A function of the user's defines its own values, and need not repeat them.
+        if not isinstance(self._metric, PairwiseMetric):
+            affordable = SAMPLED_VALUES // values_per_distance(self._metric, self._rows)
+            count = min(max(affordable, 2), SAMPLED_NEIGHBORS)
+            sample = answer[:: -max(math.ceil(len(answer) / count), 1)][::-1]
+            others = {
+                self._scattered(self._rows.shape[0]) for _ in range(min(count, SAMPLED_OTHERS))
+            }
+            returned, numbers = {n for _, n in answer}, [n for _, n in sample]
+            numbers += [n for n in others if n not in returned and self._is_eligible(query, n)]
+            # Every row up to this place in the order belongs in the answer.
+            if is_complete and radius is not None and len(answer) < (self._request.k or math.inf):
+                limit = (radius[query], math.inf)
+            else:
+                keeps_ties = is_complete and self._request.keep_ties
+                limit = (answer[-1][0], math.inf if keeps_ties else answer[-1][1])
+            expected = [n for n in self._rank(query, numbers) if n <= limit or n[1] in returned]
+            _compare(query, "sampled neighbours", sample, expected)
+        if is_complete:
+            self._answers.append((query, answer))
+
+
+def _compare(
+    query: int, what: str, answer: list[oracle.Neighbor], expected: list[oracle.Neighbor]
+) -> None:
+    if answer != expected:
+        pairs = enumerate(zip(answer, expected, strict=False))
+        first = next((i for i, (a, b) in pairs if a != b), min(len(answer), len(expected)))
+        start = first - first % NEIGHBORS_SHOWN
+        shown = slice(start, start + NEIGHBORS_SHOWN)
+        mismatch(
+            query, f"{what}, as (distance, row) from place {start}", answer[shown], expected[shown]
+        )

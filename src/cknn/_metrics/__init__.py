@@ -1,0 +1,1 @@
+"""One class for each metric: its parameters, its properties, and its kernel in the core."""

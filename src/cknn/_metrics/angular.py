@@ -1,0 +1,36 @@
+"""Distances that follow from dot products: cosine, correlation and Jaccard."""
+
+from typing import Any
+
+import numpy as np
+
+from cknn._core import kernels
+from cknn._metrics.base import CompiledMetric
+from cknn._types import Rows
+
+
+class Cosine(CompiledMetric):
+    supports_sparse = True
+
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        return kernels.Cosine(rows.shape[1])
+
+    def sparse_values(self, matrix: Rows) -> Any:
+        return kernels.moderated_entries(
+            np.require(matrix.indptr, np.int64, "CA"), np.require(matrix.data, np.float64, "CA")
+        )
+
+
+class Correlation(CompiledMetric):
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        return kernels.Correlation(rows.shape[1])
+
+
+class Jaccard(CompiledMetric):
+    supports_sparse = True
+
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        return kernels.Jaccard(rows.shape[1])
+
+    def sparse_values(self, matrix: Rows) -> Any:
+        return matrix.data != 0

@@ -1,0 +1,80 @@
+"""What the rest of cknn may know about a metric.
+
+A compiled metric has two halves. The class here takes and checks its parameters. Its *kernel*, in
+the file of the same name under `_core/metrics/`, holds the formula, the embedding and the proof.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cknn import oracle
+from cknn._core import kernels
+from cknn._errors import InvalidDataError
+from cknn._types import Floats, Rows
+from cknn._validation.values import Side, unusable_row
+
+MetricLike: TypeAlias = str | Callable[..., float]
+
+
+class Metric:
+    """A checked metric. Subclasses take the shape of the rows, and their `parameters` by name."""
+
+    parameters: tuple[str, ...] = ()  # the keys of `metric_params` that it takes
+    supports_sparse = False
+    supports_tree = False
+    allows_nan = False
+    is_precomputed = False
+
+    # What `make_metric` was asked for, with defaults filled in. Asking for it again gives the same.
+    effective: MetricLike
+    effective_params: dict[str, Any]
+
+    def __init__(self, name: str, rows: Rows) -> None:
+        self.name = name
+        self.options: dict[str, Any] = {}  # checked parameters, with arrays as private float64
+
+    def check_radius(self, radii: Floats) -> None:
+        """Warn of radii that cannot be what the user meant."""
+
+
+class CompiledMetric(Metric, ABC):
+    """The function `name` of cknn.oracle defines it, and takes its `options`."""
+
+    supports_tree = True
+
+    @abstractmethod
+    def kernel(self, rows: Rows) -> "kernels.Metric": ...
+
+    def oracle_distance(self) -> oracle.Distance:
+        options = {key: np.asarray(value).tolist() for key, value in self.options.items()}
+        return partial(getattr(oracle, self.name), **options)
+
+    def oracle_distance_over(self, columns: list[int], a: oracle.Row, b: oracle.Row) -> float:
+        """The distance between sparse rows, given their values in all columns that either has."""
+        options = {
+            key: value[columns].tolist() if np.ndim(value) else value
+            for key, value in self.options.items()
+        }
+        return float(getattr(oracle, self.name)(a, b, **options))
+
+    def sparse_values(self, matrix: Rows) -> Any:
+        """What the kernel's `prepare` would make of a sparse matrix's entries."""
+        return matrix.data
+
+    def refusal(self, rows: Rows, side: Side, number: int) -> InvalidDataError:
+        """The error for a row that the kernel has refused."""
+        row = rows[number] if isinstance(rows, np.ndarray) else rows[[number]].toarray()[0]
+        row = row.astype(np.float64)
+        return unusable_row(row, side, number, self.why_unusable(row))
+
+    def why_unusable(self, row: Floats) -> str:
+        """What is wrong with a row of finite values that the kernel has refused."""
+        return "is outside the range of this metric."
+
+    def are_comparable(self, queries: Rows, rows: Rows) -> Any:
+        """For each pair, whether a distance exists, so that infinity could only be an overflow."""
+        return np.ones(rows.shape[0], dtype=bool)

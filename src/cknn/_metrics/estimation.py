@@ -1,0 +1,47 @@
+"""The variances and the covariance of the training rows, for metrics whose defaults need them.
+
+They are part of the answer, so every sum here has a fixed order, and nothing goes through BLAS.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cknn._core import kernels
+from cknn._types import Floats, Rows
+from cknn._validation.tables import is_sparse
+from cknn._validation.values import check_finite
+
+VALUES_PER_BLOCK = 1 << 18  # read at a time, as the rows may not fit in memory
+ROWS_IN_CACHE = 64
+
+
+def variances(rows: Rows) -> Floats:
+    squares = sum((block * block).sum(axis=0) for block in _centred_blocks(rows, "V"))
+    return np.asarray(squares / (len(rows) - 1))
+
+
+def covariance(rows: Rows) -> Floats:
+    sums = np.zeros((rows.shape[1], rows.shape[1]))
+    for block in _centred_blocks(rows, "VI"):
+        for first in range(0, len(block), ROWS_IN_CACHE):
+            kernels.add_outer_products(block[first : first + ROWS_IN_CACHE], sums)
+    return (sums + np.tril(sums, -1).T) / (len(rows) - 1)
+
+
+def _centred_blocks(rows: Rows, name: str) -> Iterator[Floats]:
+    if is_sparse(rows) or rows.shape[0] < 2:
+        raise ValueError(
+            f"{name} can be estimated only from two or more dense rows. "
+            f"Pass metric_params={{{name!r}: ...}}."
+        )
+
+    def blocks() -> Iterator[Floats]:
+        step = max(VALUES_PER_BLOCK // rows.shape[1], 1)
+        for first in range(0, len(rows), step):
+            block = np.ascontiguousarray(rows[first : first + step], dtype=np.float64)
+            check_finite(block, "row", first)
+            yield block - rows[0]  # so that a constant column comes to exactly 0
+
+    mean = sum(block.sum(axis=0) for block in blocks()) / len(rows)
+    return (block - mean for block in blocks())

@@ -1,0 +1,93 @@
+"""Distances that the core does not compute: a user's function, SciPy's, or a precomputed table."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cknn._metrics.base import Metric
+from cknn._types import Floats, Rows
+from cknn._validation.parameters import check_non_negative
+from cknn._validation.tables import is_sparse
+
+SCIPY_BOOLEAN = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
+SCIPY_NAMES = SCIPY_BOOLEAN | {"braycurtis", "canberra", "jensenshannon"}
+# SciPy divides 0 by 0 between two rows of zeros under these. As under jaccard, they are at 0.
+SCIPY_RATIOS = {"braycurtis", "dice", "sokalsneath"}
+
+
+class Precomputed(Metric):
+    supports_sparse = is_precomputed = True
+
+    def __init__(self, name: str, rows: Rows) -> None:
+        super().__init__(name, rows)
+        n_rows, n_columns = rows.shape
+        if n_rows != n_columns:
+            raise ValueError(f"Precomputed distances X must be square, not {n_rows} x {n_columns}.")
+
+
+class PairwiseMetric(Metric, ABC):
+    @abstractmethod
+    def pairwise(self, queries: Rows, rows: Rows) -> Floats:
+        """The table of distances between a block of each."""
+
+
+class FunctionMetric(PairwiseMetric):
+    supports_sparse = True
+
+    def __init__(self, function: Callable[..., float], params: dict[str, Any], rows: Rows) -> None:
+        super().__init__("function", rows)
+        self.distance = partial(function, **params) if params else function
+        scipy = sys.modules.get("scipy.spatial.distance")
+        self.is_jensen_shannon = scipy is not None and function is scipy.jensenshannon
+
+    def pairwise(self, queries: Rows, rows: Rows) -> Floats:
+        others = _one_by_one(rows)
+        table = np.empty((queries.shape[0], len(others)))
+        for i, query in enumerate(_one_by_one(queries)):
+            distances = np.ravel([self.distance(query, row) for row in others])
+            if len(distances) != len(others):
+                raise ValueError("The metric must return a single number for two rows.")
+            table[i] = distances
+        return _mend_jensen_shannon(table, queries, rows) if self.is_jensen_shannon else table
+
+
+class ScipyMetric(PairwiseMetric):
+    parameters = ("w",)
+
+    def __init__(self, name: str, rows: Rows, w: Any = None) -> None:
+        super().__init__(name, rows)
+        if w is not None:
+            self.options["w"] = check_non_negative("w", w, rows.shape[1], "column")
+
+    def pairwise(self, queries: Rows, rows: Rows) -> Floats:
+        from scipy.spatial.distance import cdist
+
+        dtype: type[Any] = np.bool_ if self.name in SCIPY_BOOLEAN else np.float64
+        a, b = (
+            np.asarray(block.toarray() if is_sparse(block) else block, np.float64).astype(
+                dtype, "C"
+            )
+            for block in (queries, rows)
+        )
+        table: Floats = cdist(a, b, self.name, **self.options)
+        if self.name in SCIPY_RATIOS:
+            counted = self.options["w"] > 0 if "w" in self.options else slice(None)
+            table[np.ix_(~a[:, counted].any(axis=1), ~b[:, counted].any(axis=1))] = 0
+        table[np.isinf(table)] = np.nan  # from a division by 0, and no more defined than 0 / 0
+        return _mend_jensen_shannon(table, a, b) if self.name == "jensenshannon" else table
+
+
+def _one_by_one(block: Rows) -> list[Any]:
+    block = block.astype(np.float64)  # a copy, in which differences of bytes cannot wrap
+    return [block[i : i + 1] for i in range(block.shape[0])] if is_sparse(block) else list(block)
+
+
+def _mend_jensen_shannon(table: Floats, queries: Rows, rows: Rows) -> Floats:
+    """Between proportional rows, SciPy can take the root of a sum that rounded to below 0."""
+    a, b = ((side >= 0).all(axis=1) & side.any(axis=1) for side in (queries, rows))
+    are_distributions = np.outer(a, b)
+    return np.where(are_distributions, np.where(np.isnan(table), 0, table), np.nan)

@@ -1,0 +1,77 @@
+"""Norms of the gaps between two rows: Minkowski's, its special cases, and standardised Euclidean."""
+
+import math
+from typing import Any
+
+from cknn._core import Norm, kernels
+from cknn._errors import ParameterError
+from cknn._metrics.base import CompiledMetric
+from cknn._metrics.estimation import variances
+from cknn._types import Rows
+from cknn._validation.parameters import check_flag, check_non_negative, is_number, refuse
+
+POWERS = {"manhattan": 1.0, "euclidean": 2.0, "sqeuclidean": 2.0, "chebyshev": math.inf}
+NORMS = {1.0: Norm.L1, 2.0: Norm.L2, math.inf: Norm.LMAX}
+# The root multiplies rounding errors by 1 / p, and at this p three unit gaps already overflow.
+SMALLEST_P = 0.001
+
+
+def check_power(p: Any) -> float:
+    if not is_number(p) or not p > 0:
+        refuse("p", "a number above 0", p)
+    return float(p)
+
+
+class Minkowski(CompiledMetric):
+    parameters: tuple[str, ...] = ("p", "w")
+    supports_sparse = True
+
+    def __init__(self, name: str, rows: Rows, p: Any = None, w: Any = None) -> None:
+        super().__init__(name, rows)
+        self.p = check_power(p) if name == "minkowski" else POWERS[name]
+        if name == "minkowski" or w is not None:
+            self.name, self.options["p"] = "minkowski", self.p
+        if w is not None:
+            self.options["w"] = check_non_negative("w", w, rows.shape[1], "column")
+
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        if self.p < SMALLEST_P:  # checked only here, so that any stored model still opens
+            refuse("p", f"at least {SMALLEST_P}", self.p)
+        n_columns, weights = rows.shape[1], self.options.get("w")
+        if self.p not in NORMS:
+            return kernels.Minkowski(n_columns, self.p, weights)
+        if weights is not None:
+            return kernels.WeightedNorm(n_columns, self.p, weights)
+        return kernels.PlainNorm(n_columns, NORMS[self.p], self.name == "sqeuclidean")
+
+
+class NamedNorm(Minkowski):
+    parameters: tuple[str, ...] = ("w",)
+
+
+class Euclidean(NamedNorm):
+    parameters = ("w", "squared")
+
+    def __init__(self, name: str, rows: Rows, w: Any = None, squared: Any = False) -> None:
+        if check_flag("squared", squared):
+            if w is not None:
+                raise ParameterError("For w and squared together, use metric='sqeuclidean'.")
+            name = "sqeuclidean"
+        super().__init__(name, rows, w=w)
+
+
+class StandardisedEuclidean(CompiledMetric):
+    parameters = ("V",)
+    supports_sparse = True
+
+    def __init__(self, name: str, rows: Rows, V: Any = None) -> None:
+        super().__init__(name, rows)
+        V = check_non_negative("V", variances(rows) if V is None else V, rows.shape[1], "column")
+        if not V.all():
+            raise ParameterError(
+                f"seuclidean divides by the variances V, but that of column {V.argmin()} is 0."
+            )
+        self.options["V"] = V
+
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        return kernels.WeightedNorm(rows.shape[1], 2.0, self.options["V"], divides=True)

@@ -1,0 +1,161 @@
+"""From a metric's name or function, `p` and `metric_params` to a checked `Metric`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from cknn import oracle
+from cknn._errors import ParameterError, warn
+from cknn._metrics.angular import Correlation, Cosine, Jaccard
+from cknn._metrics.base import Metric, MetricLike
+from cknn._metrics.external import SCIPY_NAMES, FunctionMetric, Precomputed, ScipyMetric
+from cknn._metrics.hamming import Hamming
+from cknn._metrics.haversine import Haversine
+from cknn._metrics.mahalanobis import Mahalanobis
+from cknn._metrics.minkowski import (
+    POWERS,
+    Euclidean,
+    Minkowski,
+    NamedNorm,
+    StandardisedEuclidean,
+    check_power,
+)
+from cknn._metrics.nan_euclidean import NanEuclidean
+from cknn._types import Rows
+from cknn._validation.parameters import check_choice, refuse
+from cknn._validation.tables import is_sparse
+
+METRICS: dict[str, type[Metric]] = {
+    "minkowski": Minkowski,
+    "euclidean": Euclidean,
+    "sqeuclidean": NamedNorm,
+    "manhattan": NamedNorm,
+    "chebyshev": NamedNorm,
+    "seuclidean": StandardisedEuclidean,
+    "mahalanobis": Mahalanobis,
+    "cosine": Cosine,
+    "correlation": Correlation,
+    "jaccard": Jaccard,
+    "haversine": Haversine,
+    "hamming": Hamming,
+    "nan_euclidean": NanEuclidean,
+    "precomputed": Precomputed,
+    **dict.fromkeys(SCIPY_NAMES, ScipyMetric),
+}
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "sokalmichener": "rogerstanimoto",
+}
+# The core has these without column weights, and SciPy has them with.
+SCIPY_IF_WEIGHTED = {"sqeuclidean", "cosine", "correlation", "hamming", "jaccard"}
+
+
+def euclid_dist(a: Iterable[float], b: Iterable[float]) -> float:
+    """The Euclidean distance between two rows.
+
+    Passed as `dist` or `metric`, it selects the compiled search, which gives the same values.
+
+    Examples
+    --------
+    >>> cknn.euclid_dist([0, 0], [3, 4])
+    5.0
+    """
+    first, second = [float(x) for x in a], [float(x) for x in b]
+    if len(first) != len(second):
+        raise ValueError(f"The rows differ in length: {len(first)} and {len(second)}.")
+    return oracle.euclidean(first, second)
+
+
+def make_metric(
+    metric: MetricLike, p: Any, metric_params: Any, rows: Rows, argument: str = "metric"
+) -> Metric:
+    """Parameters that default to the spread of the rows are estimated from them."""
+    if not isinstance(metric_params, Mapping | None):
+        refuse("metric_params", "a dict or None", metric_params)
+    params = dict(metric_params or {})
+    if p is not None:
+        check_power(p)
+    checked: Metric
+    if callable(metric):
+        is_ours = metric is euclid_dist and not params
+        checked = Euclidean("euclidean", rows) if is_ours else FunctionMetric(metric, params, rows)
+    else:
+        name = _check_name(argument, metric)
+        if name == "minkowski":
+            name, params = _with_power(p, params)
+            metric = name
+        checked = _from_name(name, params, rows)
+    arrays = {key: value for key, value in checked.options.items() if np.ndim(value)}
+    if "VI" in arrays:
+        params.pop("V", None)
+    checked.effective, checked.effective_params = metric, params | arrays
+    return checked
+
+
+def metric_class(metric: object, params: Any = None) -> type[Metric]:
+    """For questions that come before the rows do. What is no metric gets the base class."""
+    if not isinstance(metric, str):
+        return Metric
+    name = ALIASES.get(metric, metric)
+    is_weighted = isinstance(params, Mapping) and params.get("w") is not None
+    return ScipyMetric if is_weighted and name in SCIPY_IF_WEIGHTED else METRICS.get(name, Metric)
+
+
+def check_algorithm(algorithm: Any, metric: Metric, rows: Rows) -> str:
+    """The algorithm as the index names it."""
+    check_choice("algorithm", algorithm, "auto", "brute", "kd_tree", "ball_tree")
+    if algorithm == "kd_tree" and not metric.supports_tree:
+        raise ParameterError(
+            f"algorithm='kd_tree' works only with {_names_with('supports_tree')}. "
+            "Use algorithm='auto' for this metric."
+        )
+    if algorithm == "kd_tree" and is_sparse(rows):
+        warn("algorithm='kd_tree' needs dense rows, so these sparse ones are searched without it.")
+        return "auto"
+    return "auto" if algorithm == "ball_tree" else str(algorithm)
+
+
+def _check_name(argument: str, metric: object) -> str:
+    name = ALIASES.get(metric, metric) if isinstance(metric, str) else ""
+    if name not in METRICS:
+        from difflib import get_close_matches
+
+        for close in get_close_matches(name.lower(), [*METRICS, *ALIASES], n=1):
+            raise ParameterError(f"{argument} {metric!r} is unknown. Did you mean {close!r}?")
+        refuse(argument, f"a function of two rows or one of {', '.join(sorted(METRICS))}", metric)
+    return name
+
+
+def _with_power(p: Any, params: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """As in scikit-learn, an unweighted Minkowski metric goes by its own name if it has one."""
+    if "p" in params and p is not None:
+        warn("p in metric_params takes the place of the parameter p.", SyntaxWarning)
+    params = {"p": p, "w": None} | params
+    power = check_power(params["p"])
+    names = [name for name in POWERS if POWERS[name] == power]
+    if names and params["w"] is None:
+        del params["p"], params["w"]
+        return names[0], params
+    return "minkowski", params
+
+
+def _from_name(name: str, params: dict[str, Any], rows: Rows) -> Metric:
+    kind = metric_class(name, params)
+    if is_sparse(rows) and not kind.supports_sparse:
+        raise ValueError(
+            f"Metric {name!r} not valid for sparse input. Pass X.toarray(), or use one of "
+            f"{_names_with('supports_sparse')}."
+        )
+    given = {key: value for key, value in params.items() if value is not None}
+    if unknown := [key for key in given if key not in kind.parameters]:
+        raise ParameterError(f"metric_params has {unknown}, which {name} does not take.")
+    return kind(name, rows, **given)
+
+
+def _names_with(attribute: str) -> str:
+    return ", ".join(sorted(name for name, kind in METRICS.items() if getattr(kind, attribute)))

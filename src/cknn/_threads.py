@@ -1,0 +1,179 @@
+"""Running blocks of GIL-free work on several threads, the caller's among them.
+
+A standard executor does not fit: the caller has to take part, so that a short job never waits for
+a thread to wake, and searches must keep working in threads that outlive the main one.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from queue import SimpleQueue
+
+from cknn._cpus import thread_count
+
+# Work is estimated in cycles. With less than this to do, waking a thread saves nothing.
+CYCLES_PER_THREAD = 400_000
+STOP_SECONDS = 0.1  # that a fork waits for an idle thread to end
+
+Check = Callable[[], None]
+Span = tuple[int, int]
+Work = Callable[[int, int, Check], object]
+
+
+def check_signals() -> None:
+    """Entering any Python function lets the interpreter raise a pending KeyboardInterrupt."""
+
+
+class AbandonedError(Exception):
+    """Ends a block whose result is no longer wanted."""
+
+
+class Loop:
+    """Spans, which threads claim in order. The earliest to fail gives its error to the caller."""
+
+    def __init__(self, work: Work, spans: Sequence[Span]) -> None:
+        self.work: Work | None = work
+        self.spans = spans
+        self.unclaimed = iter(range(len(spans)))
+        self.failed_at = len(spans)
+        self.error: BaseException | None = None
+        self.n_helping = 0
+        self.changed = threading.Condition(threading.Lock())
+
+    def check(self, number: int) -> None:
+        if number > self.failed_at:
+            raise AbandonedError
+
+    def take_part(self, after_each: Check = check_signals) -> None:
+        for number in self.unclaimed:
+            if number > self.failed_at or self.work is None:
+                return
+            try:
+                self.work(*self.spans[number], partial(self.check, number))
+            except Exception as error:
+                with self.changed:
+                    if number < self.failed_at:
+                        self.failed_at, self.error = number, error
+            after_each()
+
+    def help(self) -> None:
+        with self.changed:
+            self.n_helping += 1
+        try:
+            self.take_part()
+        except BaseException as error:  # a user's function may call sys.exit()
+            self.failed_at, self.error = -1, error
+        finally:
+            with self.changed:
+                self.n_helping -= 1
+                self.changed.notify()
+
+    def wait_for_helpers(self) -> None:
+        with self.changed:
+            self.changed.wait_for(lambda: self.n_helping == 0)
+
+    def lead(self, n_helpers: int, after_each: Check) -> None:
+        try:
+            helpers.invite(self, n_helpers)
+            self.take_part(after_each)
+            self.wait_for_helpers()
+        except BaseException:
+            self.failed_at = -1
+            self.wait_for_helpers()
+            raise
+        finally:
+            helpers.running.discard(self)
+            self.work = None  # a helper that comes late must not keep the job's arrays alive
+        if self.error is not None:
+            raise self.error
+
+
+class Helpers:
+    """Threads that sleep until a loop wants them."""
+
+    def __init__(self) -> None:
+        self.loops: SimpleQueue[Loop | None] = SimpleQueue()
+        self.threads: list[threading.Thread] = []
+        self.running: set[Loop] = set()
+
+    def invite(self, loop: Loop, count: int) -> None:
+        self.running.add(loop)
+        while len(self.threads) < count:
+            thread = threading.Thread(target=self.serve, name="cknn", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError:  # no memory for a stack, or Python is exiting: do with fewer
+                count = len(self.threads)
+                break
+            self.threads.append(thread)
+        for _ in range(count):
+            self.loops.put(loop)
+
+    def serve(self) -> None:
+        for loop in iter(self.loops.get, None):
+            loop.help()
+
+    def stop_if_idle(self) -> None:
+        """Python warns of a fork in a process that has threads. The next search starts new ones."""
+        if self.running:
+            return
+        threads, self.threads = self.threads, []
+        for _ in threads:
+            self.loops.put(None)
+        for thread in threads:
+            thread.join(STOP_SECONDS)
+            # Before Python 3.13, `join` returns just before the system's thread has gone.
+            while not thread.is_alive() and os.path.exists(f"/proc/self/task/{thread.native_id}"):
+                time.sleep(0)
+
+
+helpers = Helpers()
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(
+        before=helpers.stop_if_idle, after_in_child=partial(Helpers.__init__, helpers)
+    )
+
+
+def threads_for(cycles: float, n_jobs: int | None) -> int:
+    """As many as the work repays and `n_jobs` allows."""
+    repaid = int(cycles / CYCLES_PER_THREAD)
+    return 1 if repaid < 2 else min(repaid, thread_count(n_jobs))
+
+
+def cut(count: int, n_threads: int, smallest: int, largest: int) -> list[Span]:
+    """Spans that shrink towards the end, so that threads finish together."""
+    spans = []
+    first = 0
+    smallest = max(min(smallest, -(-count // n_threads)), 1)
+    while first < count:
+        share = count if n_threads == 1 else (count - first) // (2 * n_threads)
+        size = min(
+            -(-max(share, smallest) // 8) * 8 if smallest > 4 else max(share, smallest), largest
+        )
+        spans.append((first, min(first + size, count)))
+        first += size
+    return spans
+
+
+def run_spans(
+    work: Work, spans: Sequence[Span], n_threads: int, after_each: Check = check_signals
+) -> None:
+    """Call `work(first, last, check)` for each span, and `after_each` on the calling thread."""
+    n_helpers = min(n_threads, len(spans)) - 1
+    if n_helpers <= 0:
+        for first, last in spans:
+            work(first, last, check_signals)
+            after_each()
+        return
+    Loop(work, spans).lead(n_helpers, after_each)
+
+
+def run_range(
+    work: Work, count: int, cycles_each: float, n_jobs: int | None, most: int = 0
+) -> None:
+    """Run `work` over `range(count)`, at `most` so many at a time, on the threads it repays."""
+    n_threads = threads_for(count * cycles_each, n_jobs)
+    smallest = int(CYCLES_PER_THREAD / 2 / cycles_each)
+    run_spans(work, cut(count, n_threads, smallest, most or count), n_threads)

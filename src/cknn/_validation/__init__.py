@@ -1,0 +1,1 @@
+"""Checks of what users pass: parameters, tables, targets and values."""

@@ -1,0 +1,178 @@
+"""Labelled data in another order than the rows or columns that it goes with.
+
+pandas pairs things by label, and arrays pair them by position. Where the two would disagree, values
+for rows are refused, since either may be meant, and values for columns are matched by name.
+"""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._validation.tables import Names, as_names, column_names, is_pandas
+
+# A pandas index, or in a stored model its `fingerprint`. None for rows that have no labels.
+RowOrder: TypeAlias = Any
+NAMES_SHOWN = 10
+
+
+# Rows
+
+
+def row_order(data: Any) -> RowOrder:
+    return data.index if is_pandas(data) else None
+
+
+def fingerprint(order: RowOrder) -> list[int]:
+    """Two hashes of an index: of the labels that it holds, and of their order."""
+    if isinstance(order, list):
+        return order
+    from pandas.util import hash_pandas_object
+
+    try:
+        hashes = hash_pandas_object(order).to_numpy()
+    except (TypeError, ValueError):  # pandas cannot hash every kind of object
+        hashes = hash_pandas_object(order.map(str)).to_numpy()
+    return [int(hashes.sum()), zlib.crc32(hashes.astype("<u8").tobytes())]
+
+
+def _is_reordered(order: RowOrder, index: Any) -> bool:
+    if isinstance(order, list):
+        labels, sequence = fingerprint(index)
+        return bool(labels == order[0] and sequence != order[1])
+    if len(order) != len(index) or order.nlevels != index.nlevels or order.equals(index):
+        return False
+    return bool(index.isin(order).all() and order.isin(index).all())
+
+
+def check_same_order(order: RowOrder, **arguments: Any) -> None:
+    """Refuse a pandas argument whose index holds the labels of X's rows in another order.
+
+    If X has no index, the first argument that has one takes its place.
+    """
+    owner = "X"
+    for name, data in arguments.items():
+        if not is_pandas(data):
+            continue
+        if order is None:
+            order, owner = data.index, name
+        elif _is_reordered(order, data.index):
+            raise ValueError(
+                f"{name} has the index of {owner} in another order, so it is unclear which entry "
+                f"belongs to which row. Pass {name}.loc[{owner}.index] to pair them by index, or "
+                f"{name}.to_numpy() to pair them by position."
+            )
+
+
+def check_distance_columns(order: RowOrder, distances: Any) -> None:
+    """The columns of precomputed distances stand for the training rows."""
+    if order is None or not is_pandas(distances) or distances.ndim != 2:
+        return
+    if not _are_positions(as_names(distances.columns.tolist())) and _is_reordered(
+        order, distances.columns
+    ):
+        raise ValueError(
+            "The columns of X name the training rows in another order. Put them in the order of "
+            "the training rows' index, or pass X.to_numpy() to take them by position."
+        )
+
+
+# Columns
+
+
+def feature_names(names: Names | None, n_columns: int) -> NDArray[np.object_] | None:
+    """Those that scikit-learn counts as names: a string for each column."""
+    return (
+        names if names is not None and names.dtype == object and len(names) == n_columns else None
+    )
+
+
+def _are_positions(names: Names) -> bool:
+    return names.dtype.kind == "i" and names.tolist() == list(range(len(names)))
+
+
+def _places(name: str, given: Names, fitted: Names) -> list[int] | None:
+    """Where each fitted column is among the given ones, or None if they go by position.
+
+    0, 1, 2... are what pandas calls columns that have no names, and integers beside strings may be
+    left from a file without a header. These count as names only if the other side has the same.
+    """
+    if given.tolist() == fitted.tolist():
+        return None
+    has, wants = ([*map(str, names.tolist())] for names in (given, fitted))
+    if has == wants:
+        return None
+    if sorted(has) == sorted(wants):
+        place = {label: j for j, label in enumerate(has)}
+        return [place[label] for label in wants]
+    are_alike = (given.dtype.kind == "i") == (fitted.dtype.kind == "i")
+    if not are_alike or _are_positions(given) or _are_positions(fitted):
+        return None
+    unseen, missing = sorted(set(has) - set(wants)), sorted(set(wants) - set(has))
+    cause = f"new are {unseen[:NAMES_SHOWN]}, and missing are {missing[:NAMES_SHOWN]}"
+    raise _mismatch(name, cause if unseen or missing else "they repeat different names")
+
+
+def _mismatch(name: str, cause: str) -> ValueError:
+    return ValueError(
+        f"The feature names should match between {name} and the training rows: {cause}."
+    )
+
+
+def check_same_names(name: str, given: Names, fitted: Names) -> None:
+    if _places(name, given, fitted) is not None:
+        pairs = zip(given.tolist(), fitted.tolist(), strict=True)
+        moved = [pair for pair in pairs if str(pair[0]) != str(pair[1])]
+        has, wants = ([pair[side] for pair in moved[:NAMES_SHOWN]] for side in (0, 1))
+        cause = f"it has {has} where they have {wants}. Put the columns in the same order"
+        raise _mismatch(name, cause)
+
+
+def check_labelled_rows(name: str, rows: Any, fitted: Names) -> None:
+    """A row taken from a frame, as in `[frame.iloc[0]]`, has the columns' names as its index."""
+    if isinstance(rows, list | tuple) and is_pandas(rows[0]):
+        for row in filter(is_pandas, rows):
+            check_same_names(name, as_names(row.index.tolist()), fitted)
+
+
+def check_same_outputs(y: Any, fitted: list[Any] | None) -> None:
+    """Refuse a table of targets that has the training targets' columns in another order."""
+    if fitted is not None and (names := column_names(y)) is not None:
+        given = names.tolist()
+        if given != fitted and set(given) == set(fitted):
+            raise ValueError(
+                f"y has the columns {given[:NAMES_SHOWN]}, but the model predicts "
+                f"{fitted[:NAMES_SHOWN]}. Put the columns in the same order."
+            )
+
+
+def by_column_name(metric_params: Any, names: Names | None) -> Any:
+    """`metric_params` with any labelled `w`, `V` or `VI` in the order of the columns."""
+    if names is None or not isinstance(metric_params, Mapping):
+        return metric_params
+    return {
+        key: _in_column_order(key, value, names) if key in ("w", "V", "VI") else value
+        for key, value in metric_params.items()
+    }
+
+
+def _in_column_order(key: str, value: Any, names: Names) -> Any:
+    sides = [as_names(value.index.tolist())] if is_pandas(value) else []
+    if (columns := column_names(value)) is not None:
+        sides.append(columns)
+        # A matrix that is labelled along one side has the same order along the other.
+        are_labels = set(names.tolist()) == set(range(len(names)))
+        named = [side for side in sides if are_labels or not _are_positions(side)] or sides
+        sides = [named[0], named[-1]]
+    if not sides or np.shape(value) != (len(names),) * len(sides):
+        return value
+    places = [_places(key, side, names) for side in sides]
+    if not any(places):
+        return value
+    if any(moved and _are_positions(side) for moved, side in zip(places, sides, strict=True)):
+        raise _mismatch(key, "its 0, 1, 2... may be positions or names. Pass an array instead")
+    if any(side and len(set(side)) < len(names) for side in places):
+        raise _mismatch(key, "some are repeated, so they must be in the same order")
+    return np.asarray(value)[np.ix_(*(side or range(len(names)) for side in places))]

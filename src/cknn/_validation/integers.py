@@ -1,0 +1,133 @@
+"""Integers too large for float64, such as timestamps in nanoseconds.
+
+Distances are computed in float64, which past 2^53 holds only some of the integers. Rounding is
+accepted like any other, until it makes unequal values equal: then they would be at distance 0.
+"""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._types import Rows
+from cknn._validation.tables import as_block, columns_of, headers_of, is_pandas, is_sparse
+
+EXACT = 2**53
+VALUES_PER_BLOCK = 1 << 16  # few enough to stay in cache between the minimum and the maximum
+# For each column that has any, its distinct integers of at least 2^53 in size, in ascending order.
+LargeIntegers: TypeAlias = dict[int, NDArray[Any]]
+
+
+def has_large(values: NDArray[Any]) -> bool:
+    step = max(VALUES_PER_BLOCK * len(values) // max(values.size, 1), 1)
+    blocks = (values[start : start + step] for start in range(0, len(values), step))
+    return any(
+        np.fmax.reduce(block, None) >= EXACT or np.fmin.reduce(block, None) <= -EXACT
+        for block in blocks
+    )
+
+
+def check_large_integers(data: Any, rows: Rows) -> LargeIntegers:
+    """Those of training rows. `rows` is what `as_rows` made of `data`."""
+    large = _large_integers(data, rows)
+    for column, values in large.items():
+        _check_apart(values[:-1], values[1:], data, rows, column, "X")
+    return large
+
+
+def check_large_queries(data: Any, rows: Rows, fitted: LargeIntegers, name: str) -> None:
+    """Refuse a query's integer that is rounded onto an unequal one of the training rows."""
+    for column, values in _large_integers(data, rows).items():
+        if (known := fitted.get(column)) is not None:
+            if known.dtype != values.dtype:  # NumPy would compare signed and unsigned as floats
+                known, values = known.astype(object), values.astype(object)
+            above = np.searchsorted(known, values)
+            for nearest in (above - 1, above):
+                others = known.take(nearest, mode="clip")
+                _check_apart(values, others, data, rows, column, f"{name} and the training rows")
+
+
+def _check_apart(
+    a: NDArray[Any], b: NDArray[Any], data: Any, rows: Rows, column: int, name: str
+) -> None:
+    merged = (a != b) & (a.astype(np.float64) == b.astype(np.float64))
+    if merged.any():
+        headers, at = headers_of(data) or [], merged.argmax()
+        label = headers[column] if len(headers) == rows.shape[1] else column
+        raise ValueError(
+            f"Column {label!r} of {name} holds the integers {a[at]} and {b[at]}, which float64 "
+            "cannot tell apart, as they are past 2**53. Subtract one offset, such as the column's "
+            "minimum, from both rows and queries, or convert them to float to accept the rounding."
+        )
+
+
+def _large_integers(data: Any, rows: Rows) -> LargeIntegers:
+    if rows.dtype.itemsize < 8 or _holds_only_floats(data):
+        return {}
+    values = rows.data if is_sparse(rows) else rows
+    if not has_large(values):
+        return {}
+    is_large = (values >= EXACT) | (values <= -EXACT)
+    suspects = (
+        np.unique(rows.indices[is_large]) if is_sparse(rows) else is_large.any(0).nonzero()[0]
+    )
+    given = _as_given(rows if rows.dtype.kind in "iu" else data, rows.shape[1], suspects.tolist())
+    found = {column: _distinct_large(values) for column, values in given}
+    return {column: values for column, values in found.items() if len(values)}
+
+
+def _holds_only_floats(data: Any) -> bool:
+    is_frame = is_pandas(data) and data.ndim == 2
+    dtypes = data.dtypes.tolist() if is_frame else [getattr(data, "dtype", None)]
+    return all(getattr(dtype, "kind", None) == "f" for dtype in dtypes)
+
+
+def _as_given(data: Any, n_columns: int, wanted: list[int]) -> Iterator[tuple[int, Any]]:
+    """These columns, as they were before they shared a type with the others."""
+    if is_sparse(data):
+        csc = data.tocsc()
+        yield from ((j, csc.data[csc.indptr[j] : csc.indptr[j + 1]]) for j in wanted)
+    elif (headers := headers_of(data)) is not None:
+        columns = columns_of(data, headers)
+        if len(columns) != n_columns:  # some hold vectors
+            columns = [part for column in columns for part in _parts(column)]
+        yield from ((j, columns[j]) for j in wanted)
+    elif isinstance(data, np.ndarray) and data.ndim == 2:
+        yield from ((j, data[:, j]) for j in wanted)
+    elif isinstance(data, list | tuple) or np.ndim(data) == 1:
+        listed = [row if isinstance(row, list | tuple) else _listed(row) for row in _listed(data)]
+        yield from ((j, [row[j] for row in listed if row]) for j in wanted)
+    else:
+        yield from _as_given(np.asarray(data), n_columns, wanted)
+
+
+def _parts(column: Any) -> list[Any]:
+    """A table's column, or if it holds vectors, a column for each of their places."""
+    block = as_block(column, "X")
+    if block.ndim == 1:
+        return [column]
+    if block.dtype.kind in "iu" or not has_large(block):
+        return list(block.T)
+    places = list(range(block.shape[1]))
+    return [part for _, part in _as_given(_listed(column), len(places), places)]
+
+
+def _listed(values: Any) -> list[Any]:
+    """Unlike an array, a list keeps integers exact beside missing values."""
+    if hasattr(values, "to_pylist"):
+        return list(values.to_pylist())
+    return list(values) if np.iterable(values) else []
+
+
+def _distinct_large(column: Any) -> NDArray[Any]:
+    if _holds_only_floats(column):
+        return np.empty(0)
+    values = np.asarray(column)
+    if values.dtype.kind not in "iu" or hasattr(column, "filled"):
+        integers = [int(value) for value in _listed(column) if isinstance(value, Integral)]
+        fits = all(abs(value) < 2**63 for value in integers)
+        values = np.array(integers, np.int64 if fits else object)
+    values = np.sort(values[(values >= EXACT) | (values <= -EXACT)])
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])

@@ -1,0 +1,141 @@
+"""Checks of single parameters. Each returns the value in the form that the code below uses."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._errors import ParameterError
+from cknn._types import Floats, Progress, Verify
+from cknn._validation.tables import plain_booleans, unmasked
+
+Weights: TypeAlias = str | Callable[[Any], Any] | None
+
+
+def refuse(name: str, wanted: str, value: object) -> NoReturn:
+    raise ParameterError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def is_integer(value: object) -> bool:
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def check_count(name: str, value: Any) -> int:
+    if not is_integer(value) or value < 1:
+        refuse(name, "an integer of at least 1", value)
+    return int(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, "True or False", value)
+    return bool(value)
+
+
+def check_choice(name: str, value: object, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        refuse(name, " or ".join(map(repr, choices)), value)
+    return value
+
+
+def check_weights(weights: Weights) -> Weights:
+    if weights is None or callable(weights):
+        return "uniform" if weights is None else weights
+    if not isinstance(weights, str) or weights not in ("uniform", "distance"):
+        refuse("weights", "'uniform', 'distance' or a function of the distances", weights)
+    return weights
+
+
+def check_n_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is not None and (not is_integer(n_jobs) or n_jobs == 0):
+        refuse("n_jobs", "None or an integer other than 0", n_jobs)
+    return None if n_jobs is None else int(n_jobs)
+
+
+def check_verify(verify: Any) -> Verify:
+    """How many queries to check in full, or "auto"."""
+    if isinstance(verify, str) and verify == "auto":
+        return "auto"
+    if isinstance(verify, bool | np.bool_):
+        return np.iinfo(np.int64).max if verify else 0
+    if not is_integer(verify) or verify < 0:
+        refuse("verify", "'auto', True, False or a number of queries", verify)
+    return int(verify)
+
+
+def check_progress(progress: bool | Progress | None) -> bool | Progress:
+    if callable(progress):
+        return progress
+    if not isinstance(progress, bool | np.bool_ | None):
+        refuse("progress", "True, False or a function of (done, total)", progress)
+    return bool(progress)
+
+
+def check_radius(radius: Any) -> float:
+    if not is_number(radius) or not radius >= 0:
+        refuse("radius", "a number of at least 0", radius)
+    return float(radius)
+
+
+def check_radii(radius: Any, n_queries: int) -> Floats:
+    """A radius for each query, from one for all or one for each."""
+    if np.ndim(radius) == 0:
+        return np.full(n_queries, check_radius(np.asarray(unmasked(radius)).item()))
+    return check_non_negative("radius", radius, n_queries, "query", allow_infinity=True)
+
+
+def check_non_negative(
+    name: str, values: Any, length: int, unit: str, allow_infinity: bool = False
+) -> Floats:
+    """A private copy of one non-negative number for each `unit`."""
+    try:
+        array = np.array(unmasked(values), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ParameterError(f"{name} must hold numbers: {error}") from None
+    if array.shape != (length,):
+        raise ParameterError(
+            f"{name} must hold one number for each {unit}, {length} in all, "
+            f"but has shape {array.shape}."
+        )
+    valid = (array >= 0) & (allow_infinity or array < np.inf)
+    if not valid.all():
+        at = valid.argmin()
+        wanted = "at least 0" if allow_infinity else "finite and at least 0"
+        raise ParameterError(f"{name} must be {wanted}, but is {array[at]} for {unit} {at}.")
+    return array
+
+
+def check_row_weights(name: str, values: Any, n_rows: int) -> Floats | None:
+    if values is None:
+        return None
+    weights = check_non_negative(name, values, n_rows, "row")
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row.")
+    return weights
+
+
+def check_mask(mask: Any, n_rows: int) -> NDArray[np.bool_] | None:
+    if mask is None:
+        return None
+    array = np.asarray(unmasked(mask))
+    if array.dtype != np.bool_ or array.shape != (n_rows,):
+        raise ParameterError(
+            f"mask must hold True or False for each of the {n_rows} training rows, "
+            f"but holds {array.dtype} in shape {array.shape}."
+        )
+    return plain_booleans(np.ascontiguousarray(array))
+
+
+def check_enough_rows(name: str, k: int, available: int, n_rows: int) -> None:
+    if k > available:
+        why = "" if available == n_rows else ", less those left out"
+        raise ValueError(
+            f"{name} = {k} is more than the {available} rows that a query can have as neighbours "
+            f"(n_samples = {n_rows}{why})."
+        )

@@ -1,0 +1,81 @@
+"""What queries must have in common with the training rows: their width, names and types."""
+
+from typing import Any
+
+import numpy as np
+
+from cknn._errors import InvalidDataError, warn
+from cknn._types import Rows
+from cknn._validation.alignment import (
+    RowOrder,
+    check_distance_columns,
+    check_same_names,
+    feature_names,
+    row_order,
+)
+from cknn._validation.integers import LargeIntegers, check_large_queries
+from cknn._validation.tables import Names, as_rows, column_names, is_searchable
+
+
+class Schema:
+    """`names`, `order` and `large` are what the user's table said, and its array does not."""
+
+    def __init__(
+        self,
+        n_columns: int,
+        names: Names | None = None,
+        order: RowOrder = None,
+        large: LargeIntegers | None = None,
+        *,
+        is_precomputed: bool = False,
+        keeps_sparse: bool = False,
+    ) -> None:
+        self.n_columns, self.names, self.order, self.large = n_columns, names, order, large or {}
+        self.is_precomputed, self.keeps_sparse = is_precomputed, keeps_sparse
+        self.feature_names = feature_names(names, n_columns)
+
+    def order_of(self, X: Any) -> RowOrder:
+        """The pandas index of these queries. None stands for the training rows."""
+        return self.order if X is None else row_order(X)
+
+    def check_queries(self, X: Any, owner: str, name: str = "X", warns: bool = True) -> Rows | None:
+        """`X` as rows that match the training rows. None stands for those themselves."""
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.n_columns
+        needs_no_check = self.feature_names is None and not self.large
+        if X is None or (is_plain and needs_no_check and is_searchable(X.dtype)):
+            return X
+        if isinstance(X, list | tuple) and not X:
+            return np.empty((0, self.n_columns))
+        names = None if is_plain else column_names(X)
+        if self.is_precomputed:
+            check_distance_columns(self.order, X)
+        elif names is not None or self.names is not None:
+            self._check_names(names, owner, name, warns)
+        rows = X
+        if not (is_plain and is_searchable(X.dtype)):
+            rows, _ = as_rows(X, name, self.is_precomputed, self.keeps_sparse)
+        if rows.shape[1] != self.n_columns:
+            raise ValueError(
+                f"{name} has {rows.shape[1]} features, but {owner} is expecting "
+                f"{self.n_columns} features as input."
+            )
+        if self.large:
+            check_large_queries(X, rows, self.large, name)
+        return rows
+
+    def name_column(self, error: InvalidDataError) -> None:
+        """Have an error call its column by name. Columns of vectors have no names of their own."""
+        column, names = error.fields.get("column"), self.names
+        if isinstance(column, int) and names is not None and len(names) == self.n_columns:
+            error.amend(column=names.tolist()[column])
+
+    def _check_names(self, names: Names | None, owner: str, name: str, warns: bool) -> None:
+        if names is not None and self.names is not None:
+            check_same_names(name, names, self.names)
+        is_named = feature_names(names, self.n_columns) is not None
+        if warns and is_named != (self.feature_names is not None):
+            warn(
+                f"X has feature names, but {owner} was fitted without them."
+                if is_named
+                else f"X does not have valid feature names, but {owner} was fitted with them."
+            )

@@ -1,0 +1,254 @@
+"""From `y` and the weights of rows and classes to the arrays that a vote reads."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._core import vote
+from cknn._errors import DataConversionWarning, ParameterError, scikit_learn_class, warn
+from cknn._types import Floats
+from cknn._validation.integers import has_large
+from cknn._validation.parameters import check_non_negative, check_row_weights, refuse
+from cknn._validation.tables import (
+    as_numbers,
+    columns_of,
+    headers_of,
+    interleave,
+    is_missing,
+    is_pandas,
+    is_searchable,
+    is_sparse,
+    plain_booleans,
+    unmasked,
+)
+
+# As in scikit-learn, up to this many rows may well each have a class of their own.
+FEW_LABELS = 20
+
+
+class Labels(NamedTuple):
+    """One output of a classifier. Row i has the label `classes[codes[i]]`."""
+
+    classes: NDArray[Any]  # sorted
+    codes: NDArray[np.int32]
+    row_weight: Floats | None = None  # with the weight of the row's class multiplied in
+
+
+class Values(NamedTuple):
+    """The targets of a regressor."""
+
+    targets: Floats  # as y was shaped: (rows,) or (rows, outputs)
+    row_weight: Floats | None = None
+
+
+def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
+    """The columns of `y`, each an array, a Series or a list of strings, and its dimensions."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if is_sparse(y):
+        y = y.toarray()
+    elif hasattr(y, "filled") and np.ma.is_masked(y):
+        raise ValueError(f"{name} is masked in row {np.argwhere(y.mask)[0, 0]}.")
+    if isinstance(y, list | tuple) and len(y) == n_rows and isinstance(y[0], str):
+        return [y], 1  # hashing these is faster than making an array of them
+    y, headers = unmasked(y), headers_of(y)
+    # The columns of a table each keep their type.
+    is_table = is_pandas(y) or headers is not None
+    table: Any = y if is_table else np.asarray(y)
+    if isinstance(y, list | tuple) and table.dtype.kind == "f" and table.size and has_large(table):
+        objects = np.array(y, dtype=object)  # NumPy may have rounded integers onto one float
+        table = objects if (objects != table.astype(object)).any() else table
+    if isinstance(y, list | tuple) and table.dtype.kind in "US":
+        # NumPy would turn a stray number or NaN into text.
+        objects = np.array(y, dtype=object)
+        if not all(issubclass(kind, str | bytes) for kind in set(map(type, objects.flat))):
+            table = objects
+    if len(table.shape) not in (1, 2) or 0 in table.shape[1:]:
+        raise ValueError(f"{name} must be one column or a table, but has shape {table.shape}.")
+    if len(table) != n_rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(table)} rows."
+        )
+    if len(table.shape) == 1:
+        return [table], 1
+    if not is_table:
+        return list(table.T), 2
+    return [c if is_pandas(c) else np.asarray(c) for c in columns_of(table, headers or [])], 2
+
+
+def encode(column: Any, name: str = "y") -> Labels:
+    """The sorted distinct values of a column, and each row's place among them."""
+    if isinstance(column, list | tuple):
+        classes, codes, _ = encode(np.fromiter(column, object, len(column)), name)
+        return Labels(classes.astype(str), codes)
+    if not isinstance(column.dtype, np.dtype):  # categorical, Arrow or nullable: pandas hashes it
+        numbers, distinct = column.factorize()
+        if numbers.min() < 0:
+            raise ValueError(f"{name} has a missing value (NaN) in row {numbers.argmin()}.")
+        classes, ranks, _ = encode(np.asarray(distinct), name)
+        return Labels(classes, ranks[numbers])
+
+    values = plain_booleans(np.ascontiguousarray(column))
+    codes, firsts = np.empty(len(values), np.int32), np.empty(len(values), np.int64)
+    try:
+        if values.dtype.hasobject or values.dtype.kind == "T":
+            count = vote.number_objects(values.tolist(), codes, firsts)
+        else:
+            count = vote.number_items(values.view(np.uint8).reshape(len(values), -1), codes, firsts)
+    except TypeError:  # lists and the like can be sorted, but not hashed
+        codes, firsts = np.arange(len(values), dtype=np.int32), np.arange(len(values))
+        count = len(values)
+    distinct = values[firsts[:count]]
+    if distinct.dtype.kind in "fmMOT":
+        missing = (
+            np.array([*map(is_missing, distinct)])
+            if distinct.dtype.kind in "OT"
+            else (distinct != distinct)
+        )
+        if missing.any():
+            row = firsts[missing.argmax()]
+            raise ValueError(f"{name} has a missing value (NaN or None) in row {row}.")
+    try:
+        classes, places = np.unique(distinct, return_inverse=True)
+    except TypeError as error:
+        raise TypeError(f"The values of {name} must be of one sortable type: {error}") from None
+    vote.renumber(codes, places.astype(np.int32))
+    return Labels(classes, codes)
+
+
+def check_discrete(labels: Labels) -> None:
+    classes = labels.classes
+    if classes.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must hold class labels.")
+    if classes.dtype == object:
+        classes = np.array([c if isinstance(c, float | np.floating) else 0 for c in classes])
+    if classes.dtype.kind == "f":
+        whole = np.isfinite(classes) & (classes == np.floor(classes))
+        if not whole.all():
+            row = whole[labels.codes].argmin()
+            raise ValueError(
+                f"y looks continuous: row {row} holds {classes[labels.codes[row]]}. Use a "
+                "regressor, or give the classes as integers or strings."
+            )
+
+
+def check_labels(
+    y: Any, n_rows: int, row_weight: Any = None, class_weight: Any = None
+) -> list[Labels]:
+    """The labels of each output."""
+    columns, ndim = as_columns(y, n_rows)
+    warn_of_column_vector(ndim, len(columns))
+    row_weight = check_row_weights("row_weight", row_weight, n_rows)
+    class_weight = class_weight_by_output(class_weight, len(columns))
+    outputs = []
+    for column, weight_of_class in zip(columns, class_weight, strict=True):
+        labels = encode(column)
+        check_discrete(labels)
+        weight = row_weight
+        if weight_of_class is not None:
+            weight = class_weights(weight_of_class, labels.classes, np.bincount(labels.codes))
+            weight = weight[labels.codes]
+            weight = weight if row_weight is None else weight * row_weight
+        outputs.append(Labels(labels.classes, labels.codes, weight))
+    return outputs
+
+
+def warn_of_column_vector(ndim: int, n_outputs: int) -> None:
+    if ndim == 2 and n_outputs == 1:
+        warn(
+            "A column-vector y was passed when a 1d array was expected: it counts as one output.",
+            scikit_learn_class(DataConversionWarning),
+        )
+
+
+def warn_of_many_classes(classes: NDArray[Any], n_rows: int) -> None:
+    """Prices and counts are often whole numbers, which `check_discrete` lets pass."""
+    are_floats = isinstance(classes[0], float | np.floating)
+    if are_floats and n_rows > FEW_LABELS and 2 * len(classes) > n_rows:
+        warn(
+            f"y holds {len(classes)} different floats in {n_rows} rows, so it could represent a "
+            "regression problem. Use a regressor, or give the classes as integers or strings."
+        )
+
+
+def class_weight_by_output(class_weight: Any, n_outputs: int) -> Sequence[Any]:
+    if class_weight is None or isinstance(class_weight, str):
+        return [class_weight] * n_outputs
+    chosen = [class_weight] if isinstance(class_weight, Mapping) else class_weight
+    if not isinstance(chosen, Sequence) or len(chosen) != n_outputs:
+        wanted = f"None, 'balanced', or a dict for each of the {n_outputs} outputs"
+        refuse("class_weight", wanted, class_weight)
+    return chosen
+
+
+def class_weights(class_weight: Any, classes: NDArray[Any], counts: NDArray[Any]) -> Floats:
+    """The weight of each class, given how many rows it has."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        balanced: Floats = counts.sum() / (len(classes) * counts.astype(np.float64))
+        return balanced
+    if not isinstance(class_weight, Mapping):
+        refuse("class_weight", "None, 'balanced' or a dict from label to weight", class_weight)
+    # A fold may lack a class, so a spare key is suspect only while some class has no weight.
+    unknown = class_weight.keys() - list(classes)
+    if unknown and len(class_weight) - len(unknown) < len(classes):
+        raise ParameterError(f"class_weight names {unknown.pop()!r}, which is not a class in y.")
+    weights = [class_weight.get(label, 1.0) for label in classes]
+    return check_non_negative("class_weight", weights, len(classes), "class")
+
+
+def check_values(y: Any, n_rows: int, row_weight: Any = None) -> Values:
+    """A private copy of a regressor's targets."""
+    columns, ndim = as_columns(y, n_rows)
+    if isinstance(y, np.ndarray) and is_searchable(y.dtype):  # in one pass, not one for each output
+        targets = np.array(y, np.float64, order="C").reshape(n_rows, -1)
+    else:
+        targets = interleave([as_numbers(np.asarray(c), "y") for c in columns], np.float64)
+    if not np.isfinite(targets).all():
+        row = np.isfinite(targets).all(axis=1).argmin()
+        raise ValueError(f"y contains NaN or infinity in row {row}.")
+    return Values(
+        targets[:, 0] if ndim == 1 else targets, check_row_weights("row_weight", row_weight, n_rows)
+    )
+
+
+def check_outlier_label(outlier_label: Any, outputs: list[Labels]) -> list[Any] | None:
+    """The label of queries without neighbours, for each output."""
+    if outlier_label is None:
+        return None
+    if isinstance(outlier_label, str) and outlier_label == "most_frequent":
+        return [classes[np.bincount(codes).argmax()] for classes, codes, _ in outputs]
+    is_one = isinstance(outlier_label, str | bytes) or not hasattr(outlier_label, "__len__")
+    chosen = [outlier_label] * len(outputs) if is_one else list(outlier_label)
+    if len(chosen) != len(outputs):
+        refuse("outlier_label", f"one label, or one for each of {len(outputs)} outputs", chosen)
+    for label, (classes, _, _) in zip(chosen, outputs, strict=True):
+        is_fraction = isinstance(label, float | np.floating) and classes.dtype.kind in "iub"
+        if np.ndim(label) or is_fraction or not are_comparable(label, classes[0]):
+            refuse("outlier_label", f"a single label of the same kind as {classes[0]!r}", label)
+    return chosen
+
+
+def are_comparable(a: Any, b: Any) -> bool:
+    """False for a number beside text, which NumPy would silently turn into text too."""
+    return all(isinstance(a, kind) == isinstance(b, kind) for kind in (str, Number | np.bool_))
+
+
+def side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    """Labels as `y` is shaped. Outputs of different kinds each keep their own, as objects."""
+    if len(columns) == 1:
+        return columns[0]
+    kinds = {column.dtype.kind for column in columns}
+    if len(kinds) > 1 and (not kinds <= set("fiub") or any(map(has_large, columns))):
+        columns = [np.fromiter(column, object, len(column)) for column in columns]
+    return np.stack(columns, axis=1)
+
+
+def check_paired(X: Any, y: Any) -> None:
+    if is_pandas(X) and is_pandas(y) and len(X) == len(y) and not X.index.equals(y.index):
+        raise ValueError(
+            "X and y have different indexes, so it is unclear which label belongs to which row. "
+            "Pass y.loc[X.index] to pair them by index, or y.to_numpy() to pair them by position."
+        )
