@@ -6,14 +6,14 @@ from types import ModuleType as _ModuleType
 from cknn import oracle
 from cknn._errors import VerificationError
 from cknn._metrics.registry import euclid_dist
-from cknn._estimators.classifiers import (
+from cknn._estimators.classification import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     RadiusNeighborsClassifier,
 )
 from cknn._estimators.graphs import kneighbors_graph, radius_neighbors_graph
-from cknn._estimators.knn import knn
-from cknn._estimators.regressors import (
+from cknn._estimators.functions import knn
+from cknn._estimators.regression import (
     KNeighborsRegressor,
     KNeighborsRegressorCV,
     RadiusNeighborsRegressor,

@@ -23,9 +23,9 @@ except ImportError as error:
 
 from cknn._validation.parameters import check_count
 from cknn._validation.tables import is_pandas, is_sparse
-from cknn._estimators.classifiers import KNeighborsClassifier, KNeighborsClassifierCV
+from cknn._estimators.classification import KNeighborsClassifier, KNeighborsClassifierCV
 from cknn._estimators.predictors import Classifier, KPredictor, Predictor
-from cknn._estimators.tuning import ChoosesK
+from cknn._estimators.cross_validated import KNeighborsCVBase
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._types import Floats
 
@@ -126,7 +126,7 @@ def decision_regions(
     return ax
 
 
-def k_curve(model: ChoosesK, ax: Axes | None = None) -> Axes:
+def k_curve(model: KNeighborsCVBase, ax: Axes | None = None) -> Axes:
     """Show the held-out score of each K, and mark the best.
 
     There is a line for each of the `weights` compared, in a band of one standard deviation over
@@ -138,7 +138,7 @@ def k_curve(model: ChoosesK, ax: Axes | None = None) -> Axes:
         Fitted.
     ax : matplotlib.axes.Axes, optional
     """
-    if not isinstance(model, ChoosesK):
+    if not isinstance(model, KNeighborsCVBase):
         raise TypeError(
             "model must be a cknn.KNeighborsClassifierCV or cknn.KNeighborsRegressorCV, "
             f"not {type(model).__name__}."

@@ -129,10 +129,10 @@ def test_a_shard_reports_its_size(n_columns, dtype):
 
 def test_an_answer_is_aligned_on_arrival():
     from cknn._types import Neighbors
-    from cknn.dask._answers import Answer
+    from cknn.dask._answers import PartialResult
 
     found = Neighbors(np.array([0, 2]), np.array([0.5, 1.5]), np.array([7, 3]))
-    sent, frames = Answer(found, [np.ones(2)], [0]), []
+    sent, frames = PartialResult(found, [np.ones(2)], [0]), []
     header = pickle.dumps(sent, protocol=5, buffer_callback=frames.append)
     shifted = [memoryview(bytearray(1) + frame.raw())[1:] for frame in frames]
     received = pickle.loads(header, buffers=shifted)

@@ -126,15 +126,15 @@ def test_a_spot_check_samples_other_rows(data, overlook):
 @pytest.mark.parametrize("verify", ["auto", True])
 def test_a_wrong_vote_is_caught(data, monkeypatch, verify):
     X, y, queries = data
-    elect, average = vote.elect, vote.average
+    count_votes, average = vote.count_votes, vote.average
 
     def shift_classes(offsets, distances, indices, votes, codes, *rest):
-        return elect(offsets, distances, indices, votes, np.zeros_like(codes), *rest)
+        return count_votes(offsets, distances, indices, votes, np.zeros_like(codes), *rest)
 
     def shift_targets(offsets, distances, indices, votes, targets, *rest):
         return average(offsets, distances, indices, votes, targets + 1, *rest)
 
-    monkeypatch.setattr(vote, "elect", shift_classes)
+    monkeypatch.setattr(vote, "count_votes", shift_classes)
     monkeypatch.setattr(vote, "average", shift_targets)
     y = np.arange(200) > 0
     for predict in [

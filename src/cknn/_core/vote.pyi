@@ -13,7 +13,7 @@ def weigh(
     row_weight: NDArray[np.float64] | None,
     votes: NDArray[np.float64],
 ) -> None: ...
-def elect(
+def count_votes(
     offsets: NDArray[np.int64],
     distances: NDArray[np.float64],
     indices: NDArray[np.int64],
@@ -22,7 +22,7 @@ def elect(
     n_classes: int,
     nearest_wins: bool,
     winners: NDArray[np.int64],
-    stops: NDArray[np.int64] | None = None,
+    ks: NDArray[np.int64] | None = None,
     keep_ties: bool = False,
     shares: NDArray[np.float64] | None = None,
     places: NDArray[np.int64] | None = None,
@@ -34,7 +34,7 @@ def average(
     votes: NDArray[np.float64] | None,
     targets: NDArray[np.float64],
     means: NDArray[np.float64],
-    stops: NDArray[np.int64] | None = None,
+    ks: NDArray[np.int64] | None = None,
     keep_ties: bool = False,
 ) -> tuple[int, int]: ...
 def number_items(

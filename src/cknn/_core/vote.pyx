@@ -1,8 +1,8 @@
 """From neighbours to predictions: the weight of each vote, the mode, and the mean.
 
 Query i's neighbours are at offsets[i]:offsets[i + 1], nearest first. Those at infinity have no
-vote, and a query without voters is skipped. `elect` and `average` can read off their running result
-at several `stops`, which are rising values of K, so that one pass answers them all.
+vote, and a query without voters is skipped. `count_votes` and `average` can read off their running result
+at several `ks`, which are rising values of K, so that one pass answers them all.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -15,28 +15,28 @@ include "voting/label_codes.pxi"
 include "voting/exact_sums.pxi"
 
 
-cdef struct Candidate:
-    double tally
+cdef struct ClassTally:
+    double votes
     uint64_t precedence  # the smaller wins a draw
 
 
-cdef inline Candidate challenge(
-    Candidate leader, const Candidate* candidates, const int32_t* ballots, Py_ssize_t count
+cdef inline ClassTally update_leader(
+    ClassTally leader, const ClassTally* tallies, const int32_t* labels, Py_ssize_t count
 ) noexcept nogil:
-    """The leader after these ballots. Tallies only grow, so only a class on one can take the lead.
+    """The leader after these labels. Tallies only grow, so only a class on one can take the lead.
 
     Who wins is unpredictable, so this uses masks for branches: all ones is the worst precedence.
     """
-    cdef double most = leader.tally
+    cdef double most = leader.votes
     cdef uint64_t first
     cdef Py_ssize_t i
     for i in range(count):
-        most = max(most, candidates[ballots[i]].tally)
-    first = leader.precedence | (0 - <uint64_t>(leader.tally < most))
+        most = max(most, tallies[labels[i]].votes)
+    first = leader.precedence | (0 - <uint64_t>(leader.votes < most))
     for i in range(count):
-        leader = candidates[ballots[i]]
-        first = min(first, leader.precedence | (0 - <uint64_t>(leader.tally != most)))
-    return Candidate(most, first)
+        leader = tallies[labels[i]]
+        first = min(first, leader.precedence | (0 - <uint64_t>(leader.votes != most)))
+    return ClassTally(most, first)
 
 
 cdef const double* address(const double[::1] values) noexcept:
@@ -54,7 +54,7 @@ cdef inline int64_t end_of_voters(
     return end
 
 
-cdef inline int64_t end_of_stop(
+cdef inline int64_t end_of_first(
     int64_t start, int64_t end, int64_t k, int64_t reached, const double* tied
 ) noexcept nogil:
     """Where the first k neighbours end; given their distances in `tied`, where the k-th's ties do.
@@ -98,7 +98,7 @@ def weigh(
                     votes[j] = 0.0 if matched else weight * scale
 
 
-def elect(
+def count_votes(
     const int64_t[::1] offsets,
     const double[::1] distances,
     const int64_t[::1] indices,
@@ -107,7 +107,7 @@ def elect(
     Py_ssize_t n_classes,
     bint nearest_wins,
     int64_t[::1] winners,
-    const int64_t[::1] stops=None,
+    const int64_t[::1] ks=None,
     bint keep_ties=False,
     double[:, ::1] shares=None,
     const int64_t[::1] places=None,
@@ -117,60 +117,60 @@ def elect(
     Return the first query whose votes add up to 0 or overflow, or else -1, and the number of
     queries without voters.
     """
-    cdef Py_ssize_t n_stops = 1 if stops is None else stops.shape[0]
+    cdef Py_ssize_t n_ks = 1 if ks is None else ks.shape[0]
     cdef const double* ties = &distances[0] if keep_ties else NULL
     cdef const double* vote_of = address(votes)
     cdef Py_ssize_t query, s, failed = -1, n_without_voters = 0
     cdef int64_t j, start, end, stop, reached, dissent
-    cdef bint needs_only_winner = votes is None and stops is None and shares is None
+    cdef bint needs_only_winner = votes is None and ks is None and shares is None
     cdef double vote, total
-    cdef Candidate leader
+    cdef ClassTally leader
     # Left uninitialised: a query resets only the classes that it meets, however many there are.
-    cdef Candidate* candidates = <Candidate*> malloc(
-        n_classes * sizeof(Candidate) + indices.shape[0] * sizeof(int32_t)
+    cdef ClassTally* tallies = <ClassTally*> malloc(
+        n_classes * sizeof(ClassTally) + indices.shape[0] * sizeof(int32_t)
     )
-    if candidates == NULL:
+    if tallies == NULL:
         raise MemoryError
-    cdef int32_t* ballots = <int32_t*> (candidates + n_classes)
+    cdef int32_t* labels = <int32_t*> (tallies + n_classes)
     with nogil:
         for j in range(indices.shape[0]):  # in a loop of their own, these scattered reads overlap
-            ballots[j] = codes[indices[j]]
+            labels[j] = codes[indices[j]]
         for query in range(offsets.shape[0] - 1):
             start = offsets[query]
             end = end_of_voters(start, offsets[query + 1], &distances[0])
             n_without_voters += start == end
             if start == end:
-                winners[query * n_stops:(query + 1) * n_stops] = 0
+                winners[query * n_ks:(query + 1) * n_ks] = 0
                 continue
             if needs_only_winner:  # most votes are unanimous, and then there is nothing to count
                 dissent = 0
                 for j in range(start + 1, end):
-                    dissent |= ballots[j] ^ ballots[start]
+                    dissent |= labels[j] ^ labels[start]
                 if dissent == 0:
-                    winners[query] = ballots[start]
+                    winners[query] = labels[start]
                     continue
 
             for j in range(end - 1, start - 1, -1):
-                candidates[ballots[j]] = Candidate(0.0, j if nearest_wins else ballots[j])
-            reached, total, leader = start, 0.0, candidates[ballots[start]]
-            for s in range(n_stops):
-                stop = end if stops is None else end_of_stop(start, end, stops[s], reached, ties)
+                tallies[labels[j]] = ClassTally(0.0, j if nearest_wins else labels[j])
+            reached, total, leader = start, 0.0, tallies[labels[start]]
+            for s in range(n_ks):
+                stop = end if ks is None else end_of_first(start, end, ks[s], reached, ties)
                 for j in range(reached, stop):
                     vote = 1.0 if vote_of == NULL else vote_of[j]
                     total += vote
-                    candidates[ballots[j]].tally += vote
-                leader = challenge(leader, candidates, ballots + reached, stop - reached)
+                    tallies[labels[j]].votes += vote
+                leader = update_leader(leader, tallies, labels + reached, stop - reached)
                 reached = stop
-                winners[query * n_stops + s] = (
-                    ballots[leader.precedence] if nearest_wins else <int64_t>leader.precedence
+                winners[query * n_ks + s] = (
+                    labels[leader.precedence] if nearest_wins else <int64_t>leader.precedence
                 )
                 if not 0 < total < INFINITY and failed < 0:
                     failed = query
 
             if shares is not None:
                 for j in range(start, reached):
-                    shares[places[query], ballots[j]] = candidates[ballots[j]].tally / total
-    free(candidates)
+                    shares[places[query], labels[j]] = tallies[labels[j]].votes / total
+    free(tallies)
     return failed, n_without_voters
 
 
@@ -181,7 +181,7 @@ def average(
     const double[::1] votes,
     const double[:, :] targets,
     double[:, :, ::1] means,
-    const int64_t[::1] stops=None,
+    const int64_t[::1] ks=None,
     bint keep_ties=False,
 ):
     """Write the weighted mean of the targets to means[query, stop, output].
@@ -203,7 +203,7 @@ def average(
                 reached, total, weighted = start, 0.0, 0.0
                 for s in range(means.shape[1]):
                     stop = (
-                        end if stops is None else end_of_stop(start, end, stops[s], reached, ties)
+                        end if ks is None else end_of_first(start, end, ks[s], reached, ties)
                     )
                     for j in range(reached, stop):
                         vote = 1.0 if vote_of == NULL else vote_of[j]

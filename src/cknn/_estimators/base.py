@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._validation.alignment import by_column_name
-from cknn._validation.changes import are_same, changed, read_by_fit
+from cknn._estimators.changes import are_same, changed, read_by_fit
 from cknn._errors import NotFittedError, scikit_learn_class
 from cknn._metrics.registry import MetricLike, effective_metric
 from cknn._validation.parameters import Verify, check_count, check_flag
-from cknn._estimators import storage
+from cknn._estimators import persistence
 from cknn._estimators.protocol import Estimator, parameter_defaults
-from cknn._estimators.rules import Rule
+from cknn._prediction.weights import Rule
 from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
-from cknn._estimators.storage import Targets
+from cknn._estimators.persistence import Targets
 from cknn._types import Integers, Progress, Request, Rows
 
 # Attributes that `_adopt` derives from the rest, and that are therefore not stored.
@@ -179,14 +179,14 @@ class NeighborsBase(Estimator):
         kept = {name: value for name, value in sorted(vars(self).items()) if name not in DERIVED}
         fitted = self._fitted
         return {
-            "format": storage.FORMAT,
+            "format": persistence.FORMAT,
             "params": {name: value for name, value in kept.items() if name in names},
             "attributes": {name: value for name, value in kept.items() if name not in names},
-            "model": fitted and storage.pack(fitted.searcher, fitted.targets, fitted.replaced()),
+            "model": fitted and persistence.pack(fitted.searcher, fitted.targets, fitted.replaced()),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        params, attributes, model = storage.unpack(state, self._estimator_type)
+        params, attributes, model = persistence.unpack(state, self._estimator_type)
         # A parameter that is newer than the stored model gets its default.
         vars(self).update(parameter_defaults(type(self)) | params | attributes)
         if model is not None:

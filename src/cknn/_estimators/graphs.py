@@ -3,11 +3,11 @@
 from typing import Any
 
 from cknn._validation.alignment import check_same_order
-from cknn._validation.changes import are_same
+from cknn._estimators.changes import are_same
 from cknn._metrics.base import MetricLike
 from cknn._validation.parameters import Verify, check_count, check_flag, check_radii
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.queries import check_mode
+from cknn._estimators.mixins import check_mode
 from cknn._estimators.ragged import as_graph
 from cknn._estimators.searcher import Settings
 from cknn._estimators.unsupervised import NearestNeighbors

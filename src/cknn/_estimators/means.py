@@ -7,17 +7,17 @@ import numpy as np
 from cknn import oracle
 from cknn._errors import warn
 from cknn._validation.parameters import Weights
-from cknn._validation.targets import Values
+from cknn._validation.targets import RegressionTargets
 from cknn._index.verification import query_number
 from cknn._core import vote
-from cknn._estimators.rules import Rule, Tables, oracle_votes, refuse_votes, why_no_voters
+from cknn._prediction.weights import Rule, Tables, oracle_votes, refuse_votes, why_no_voters
 from cknn._types import Floats, Integers, Neighbors, Where
 
 
 class Mean(Rule):
     """The weighted mean of the targets."""
 
-    def __init__(self, values: Values, weights: Weights, is_ragged: bool) -> None:
+    def __init__(self, values: RegressionTargets, weights: Weights, is_ragged: bool) -> None:
         super().__init__(weights, is_ragged)
         self.values = values
         self.targets = values.targets.reshape(len(values.targets), -1)

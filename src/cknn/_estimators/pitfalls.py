@@ -6,7 +6,7 @@ Each looks at a small sample, and searches only if a cheaper test leaves room fo
 import numpy as np
 
 from cknn._errors import warn
-from cknn._validation.targets import Labels, Values
+from cknn._validation.targets import Labels, RegressionTargets
 from cknn._estimators.searcher import Searcher, Settings
 from cknn._types import Floats, Integers, Neighbors, Request, Rows, Where
 
@@ -24,16 +24,16 @@ PROBED_NEIGHBORS = 16
 
 
 def warn_if_row_order_decides(
-    searcher: Searcher, targets: list[Labels] | Values, queries: Rows | None, k: int
+    searcher: Searcher, targets: list[Labels] | RegressionTargets, queries: Rows | None, k: int
 ) -> None:
     """Ties in distance go to the first rows. If the rows are sorted by label and many are tied, as
     on a few categorical columns, then the first label gets most votes."""
     if searcher.count(queries) < SAMPLED_QUERIES:
         return
-    is_mean = isinstance(targets, Values)
+    is_mean = isinstance(targets, RegressionTargets)
     y = (
         targets.targets.reshape(searcher.n_rows, -1)[:, 0]
-        if isinstance(targets, Values)
+        if isinstance(targets, RegressionTargets)
         else targets[0].codes
     )
     spaced = y[:: max(len(y) // SAMPLED_ROWS, 1)].astype(np.float64)

@@ -12,17 +12,17 @@ from cknn._validation.parameters import Weights, check_choice, check_weights, re
 from cknn._validation.tables import column_names
 from cknn._validation.targets import (
     Labels,
-    Values,
+    RegressionTargets,
     check_labels,
     check_values,
     warn_of_many_classes,
 )
 from cknn._estimators import pitfalls, scores
 from cknn._estimators.base import NeighborsBase, Plan
-from cknn._estimators.elections import Election, Mode, Posterior
+from cknn._prediction.voting import Election, Mode, Posterior
 from cknn._estimators.means import Mean
-from cknn._estimators.queries import KSearch, RadiusSearch
-from cknn._estimators.rules import Rule
+from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
+from cknn._prediction.weights import Rule
 from cknn._estimators.searcher import Searcher
 from cknn._types import Floats, Request, Rows
 
@@ -130,7 +130,7 @@ class Predictor(NeighborsBase, ABC):
         """Whether their number differs between queries."""
 
 
-class KPredictor(KSearch, Predictor):
+class KPredictor(KNeighborsMixin, Predictor):
     distance_ties: str
 
     def _request(self) -> Request:
@@ -145,7 +145,7 @@ class KPredictor(KSearch, Predictor):
         return check_choice("distance_ties", self.distance_ties, "first", "all") == "all"
 
 
-class RadiusPredictor(RadiusSearch, Predictor):
+class RadiusPredictor(RadiusNeighborsMixin, Predictor):
     def _voters(self, plan: Plan, queries: Rows | None) -> Request:
         return self._radius_request(plan, queries)
 
@@ -219,10 +219,10 @@ class Classifier(Predictor):
 class Regressor(Predictor):
     _estimator_type = "regressor"
 
-    def _targets(self, y: Any, n_rows: int, row_weight: Any) -> Values:
+    def _targets(self, y: Any, n_rows: int, row_weight: Any) -> RegressionTargets:
         return check_values(y, n_rows, row_weight)
 
-    def _rule(self, targets: Values) -> Mean:
+    def _rule(self, targets: RegressionTargets) -> Mean:
         return Mean(targets, self._weights(), self._is_ragged())
 
     def predict(self, X: Any) -> Floats:

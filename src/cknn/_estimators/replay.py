@@ -6,7 +6,7 @@ import numpy as np
 
 from cknn._validation.tables import is_sparse
 from cknn._index.verification import Passed
-from cknn._estimators.rules import Rule
+from cknn._prediction.weights import Rule
 from cknn._estimators.searcher import Searcher, Settings
 from cknn._types import Neighbors, Request, Rows
 

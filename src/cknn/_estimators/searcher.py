@@ -33,7 +33,7 @@ from cknn._validation.parameters import (
 from cknn._validation.tables import Names, as_rows, column_names, is_searchable
 from cknn._index.verification import Audit, Passed, is_watched
 from cknn._estimators.progress import reporter
-from cknn._estimators.rules import Rule
+from cknn._prediction.weights import Rule
 from cknn._types import (
     SPARSE_METRICS,
     Consumer,

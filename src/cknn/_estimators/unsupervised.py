@@ -10,7 +10,7 @@ from cknn._metrics.base import MetricLike
 from cknn._validation.parameters import Verify, check_count, refuse
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
-from cknn._estimators.queries import KSearch, RadiusSearch, check_mode
+from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, check_mode
 from cknn._types import Progress
 
 Self = TypeVar("Self", bound="Unsupervised")
@@ -34,7 +34,7 @@ class Unsupervised(NeighborsBase):
 
 
 @documented
-class NearestNeighbors(KSearch, RadiusSearch, Unsupervised):
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Unsupervised):
     """Find each query's K nearest training rows, or those within a radius.
 
     Parameters
@@ -70,7 +70,7 @@ class NearestNeighbors(KSearch, RadiusSearch, Unsupervised):
         self._keep(locals())
 
 
-class Transformer(Unsupervised, ABC):
+class GraphTransformer(Unsupervised, ABC):
     mode: str
 
     def _rule(self, targets: None) -> None:
@@ -105,7 +105,7 @@ class Transformer(Unsupervised, ABC):
 
 
 @documented
-class KNeighborsTransformer(KSearch, Transformer):
+class KNeighborsTransformer(KNeighborsMixin, GraphTransformer):
     """Turn queries into a sparse graph of their K nearest training rows.
 
     Parameters
@@ -151,7 +151,7 @@ class KNeighborsTransformer(KSearch, Transformer):
 
 
 @documented
-class RadiusNeighborsTransformer(RadiusSearch, Transformer):
+class RadiusNeighborsTransformer(RadiusNeighborsMixin, GraphTransformer):
     """Turn queries into a sparse graph of the training rows within a radius.
 
     Parameters

@@ -37,7 +37,7 @@ class Labels(NamedTuple):
     row_weight: Floats | None = None  # with the weight of the row's class multiplied in
 
 
-class Values(NamedTuple):
+class RegressionTargets(NamedTuple):
     """The targets of a regressor."""
 
     targets: Floats  # as y was shaped: (rows,) or (rows, outputs)
@@ -199,7 +199,7 @@ def class_weights(class_weight: Any, classes: NDArray[Any], counts: NDArray[Any]
     return check_non_negative("class_weight", weights, len(classes), "class")
 
 
-def check_values(y: Any, n_rows: int, row_weight: Any = None) -> Values:
+def check_values(y: Any, n_rows: int, row_weight: Any = None) -> RegressionTargets:
     """A private copy of a regressor's targets."""
     columns, ndim = as_columns(y, n_rows)
     if isinstance(y, np.ndarray) and is_searchable(y.dtype):  # in one pass, not one for each output
@@ -209,7 +209,7 @@ def check_values(y: Any, n_rows: int, row_weight: Any = None) -> Values:
     if not np.isfinite(targets).all():
         row = np.isfinite(targets).all(axis=1).argmin()
         raise ValueError(f"y contains NaN or infinity in row {row}.")
-    return Values(
+    return RegressionTargets(
         targets[:, 0] if ndim == 1 else targets, check_row_weights("row_weight", row_weight, n_rows)
     )
 

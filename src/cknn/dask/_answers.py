@@ -12,7 +12,7 @@ from cknn._types import Neighbors, Request, merge
 from cknn.dask._numbering import Origin, counted_from
 
 
-class Answer(NamedTuple):
+class PartialResult(NamedTuple):
     found: Neighbors  # numbered as in the whole of X
     targets: list[NDArray[Any]]  # each neighbour's label and weight travel with it, if it votes
     checked: list[int]  # queries that were held against the oracle, and are again at later steps
@@ -33,13 +33,13 @@ class Answer(NamedTuple):
         return [(query, listed(found, query)) for query in self.checked]
 
 
-def _unpickle(checked: list[int], *arrays: NDArray[Any]) -> Answer:
+def _unpickle(checked: list[int], *arrays: NDArray[Any]) -> PartialResult:
     """Arrays come off the network at any address, and the core reads only aligned ones."""
     offsets, distances, indices, *targets = (np.require(a, requirements="A") for a in arrays)
-    return Answer(Neighbors(offsets, distances, indices), targets, checked)
+    return PartialResult(Neighbors(offsets, distances, indices), targets, checked)
 
 
-def combine(request: Request, origin: Origin, *answers: Answer) -> Answer:
+def combine(request: Request, origin: Origin, *answers: PartialResult) -> PartialResult:
     """One answer from those of consecutive shards.
 
     Laid end to end, a query's equally distant neighbours stand in the order of their rows. So the
@@ -55,7 +55,7 @@ def combine(request: Request, origin: Origin, *answers: Answer) -> Answer:
     with counted_from(0, origin):
         for query in checked:
             _verify(query, found, [answer.found for answer in answers], request)
-    return Answer(found, targets, checked)
+    return PartialResult(found, targets, checked)
 
 
 def _verify(query: int, merged: Neighbors, parts: Sequence[Neighbors], request: Request) -> None:

@@ -14,31 +14,31 @@ from cknn._errors import ParameterError
 from cknn._metrics.registry import effective_metric
 from cknn._validation.parameters import check_count, check_flag
 from cknn._validation.tables import column_names, is_sparse
-from cknn._estimators import scores
+from cknn._prediction import scores
 from cknn._estimators.base import Plan
-from cknn._estimators.elections import Election
+from cknn._prediction.voting import Election
 from cknn._estimators.means import Mean
 from cknn._estimators.predictors import Predictor, explains_sample_weight
-from cknn._estimators.queries import KSearch, check_mode
+from cknn._estimators.mixins import KNeighborsMixin, check_mode
 from cknn._estimators.ragged import as_graph, split, wants_sparse_arrays
-from cknn._estimators.rules import Rule
+from cknn._prediction.weights import Rule
 from cknn._estimators.searcher import Settings, training_rows
 from cknn._types import Neighbors, Request
 from cknn._search.assembly import empty_neighbors
-from cknn.dask._answers import Answer
+from cknn.dask._answers import PartialResult
 from cknn.dask._blocks import Stream, row_blocks, with_sizes
 from cknn.dask._graph import Finish, Shards, one_row_like
 from cknn.dask._numbering import Origin
 from cknn.dask._pairing import Pairing, as_array, warn_if_shuffled
-from cknn.dask._shard import Indexing, Question
-from cknn.dask._targets import Spread, as_list, decide, spread_labels, spread_values
+from cknn.dask._shard import Indexing, ShardRequest
+from cknn.dask._targets import ShardedTargets, as_list, decide, spread_labels, spread_values
 
 Self = TypeVar("Self", bound="Sharded")
 Model = TypeVar("Model", bound="ShardedPredictor")
 Present = Callable[[Neighbors], list[Any]]
 
 
-class Sharded(KSearch):
+class Sharded(KNeighborsMixin):
     def _fit(self: Self, X: Any, y: Any, row_weight: Any) -> Self:
         self._request()
         self._settings()
@@ -59,18 +59,18 @@ class Sharded(KSearch):
         if not len(array):
             training_rows(np.empty(array.shape), self.metric)
 
-        outline, targets = self._spread(y, row_weight, [size for size in array.chunks[0] if size])
-        self._rule(outline)
+        target_meta, targets = self._spread(y, row_weight, [size for size in array.chunks[0] if size])
+        self._rule(target_meta)
         rows = one_row_like(array) if is_sparse(array._meta) else Stream(array)
         metric, params = effective_metric(
             self.metric, self.p, by_column_name(self.metric_params, names), rows
         )
         indexing = Indexing(metric, params, self.algorithm, self.n_jobs)
-        self._adopt(Shards(array, names, pairing, indexing, targets), outline)
+        self._adopt(Shards(array, names, pairing, indexing, targets), target_meta)
         return self
 
-    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> Spread:
-        return Spread(None, [[] for _ in sizes])
+    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
+        return ShardedTargets(None, [[] for _ in sizes])
 
     def _settings(self) -> Settings:
         settings = super()._settings()
@@ -103,7 +103,7 @@ class Sharded(KSearch):
     ) -> list[Any]:
         shards, settings, _, _ = self._plan()
         assert isinstance(shards, Shards)
-        question = Question(
+        question = ShardRequest(
             request, Origin(), X is None, wants_targets, self.n_jobs, settings.verify
         )
         if not is_scoring:
@@ -209,7 +209,7 @@ class KNeighborsClassifier(ShardedPredictor, cknn.KNeighborsClassifier):
     array([0, 1])
     """
 
-    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> Spread:
+    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
         return spread_labels(y, row_weight, self.class_weight, sizes)
 
 
@@ -219,7 +219,7 @@ class KNeighborsRegressor(ShardedPredictor, cknn.KNeighborsRegressor):
     It takes the same parameters, except `progress` and ``metric="precomputed"``.
     """
 
-    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> Spread:
+    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
         return spread_values(y, row_weight, sizes)
 
 
@@ -268,7 +268,7 @@ class NearestNeighbors(Sharded, cknn.NearestNeighbors):
         return self._find_within(X, radius, self._present_graph(mode), mask)[0]
 
 
-def _finish(present: Present, origin: Origin, answer: Answer) -> list[Any]:
+def _finish(present: Present, origin: Origin, answer: PartialResult) -> list[Any]:
     return present(answer.found)
 
 

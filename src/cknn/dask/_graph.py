@@ -17,16 +17,16 @@ from cknn._validation.tables import Names, is_sparse
 from cknn._estimators.searcher import Searcher
 from cknn._types import Rows
 from cknn._engines.dense import is_mapped
-from cknn.dask._answers import Answer, combine
+from cknn.dask._answers import PartialResult, combine
 from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
 from cknn.dask._numbering import Origin
 from cknn.dask._pairing import Pairing, as_array
-from cknn.dask._shard import Indexing, Question, Shard, search
+from cknn.dask._shard import Indexing, ShardRequest, Shard, search
 
 QUERIES_PER_BLOCK = 1 << 13  # where we cut them: enough to outweigh the cost of a task
 FAN_IN = 16  # answers that one task merges, so that its memory does not grow with the cluster
 
-Finish = Callable[[Origin, Answer], Sequence[Any]]
+Finish = Callable[[Origin, PartialResult], Sequence[Any]]
 
 
 def one_row_like(array: da.Array) -> Rows:
@@ -114,7 +114,7 @@ class Shards(Searcher):
     def ask(
         self,
         queries: da.Array,
-        question: Question,
+        question: ShardRequest,
         finish: Finish,
         metas: Sequence[Any],
         mask: Any = None,

@@ -11,7 +11,7 @@ from cknn._validation.tables import as_rows, is_sparse
 from cknn._estimators.searcher import Searcher, Settings
 from cknn._types import Neighbors, Request, Rows
 from cknn._search.assembly import empty_neighbors
-from cknn.dask._answers import Answer
+from cknn.dask._answers import PartialResult
 from cknn.dask._numbering import Origin, counted_from
 
 # Besides these, a tree holds a copy of the values, and the scan a byte for each.
@@ -28,7 +28,7 @@ class Indexing(NamedTuple):
     n_jobs: int | None
 
 
-class Question(NamedTuple):
+class ShardRequest(NamedTuple):
     """What every shard is asked about one block of queries."""
 
     request: Request  # less the mask and the radii, which come in blocks of their own
@@ -75,7 +75,7 @@ class Shard:
         return self.searcher.index.rows[first:last]
 
 
-def search(question: Question, shard: Shard, block: Any, mask: Any, radius: Any) -> Answer:
+def search(question: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any) -> PartialResult:
     request, origin, skips_self, wants_targets, n_jobs, verify = question
     searcher, first_query = shard.searcher, origin.first or 0
     with counted_from(first_query, origin):
@@ -97,7 +97,7 @@ def search(question: Question, shard: Shard, block: Any, mask: Any, radius: Any)
     if skips_self:
         found = _without_selves(found, first_query - shard.first_row)
     targets = [array[found.indices] for array in shard.targets if wants_targets]
-    return Answer(found._replace(indices=found.indices + shard.first_row), targets, checked)
+    return PartialResult(found._replace(indices=found.indices + shard.first_row), targets, checked)
 
 
 def _without_selves(found: Neighbors, first_self: int) -> Neighbors:

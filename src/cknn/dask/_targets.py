@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cknn._validation.parameters import check_non_negative
 from cknn._validation.targets import (
     Labels,
-    Values,
+    RegressionTargets,
     are_comparable,
     check_labels,
     check_values,
@@ -20,56 +20,56 @@ from cknn._validation.targets import (
     warn_of_column_vector,
     warn_of_many_classes,
 )
-from cknn._estimators.rules import Rule
+from cknn._prediction.weights import Rule
 from cknn._types import Floats
-from cknn.dask._answers import Answer
+from cknn.dask._answers import PartialResult
 from cknn.dask._blocks import cut_like, spans_of
 from cknn.dask._numbering import Origin, counted_from
 
 
-class Spread(NamedTuple):
+class ShardedTargets(NamedTuple):
     """Checked targets."""
 
-    outline: Any  # as the plain estimator's, but of one row, or one for each class
+    target_meta: Any  # as the plain estimator's, but of one row, or one for each class
     blocks: list[Any]  # for each shard, a list of arrays: its codes or values, and any row weights
 
 
-def spread_values(y: Any, row_weight: Any, sizes: Sequence[int]) -> Spread:
+def spread_values(y: Any, row_weight: Any, sizes: Sequence[int]) -> ShardedTargets:
     blocks = _checked_blocks(_values_of, y, "y", sizes)
     first_row, *_ = dask.compute(*(block[:1] for block in blocks))  # all, to raise their errors
-    return Spread(Values(first_row), _with_weights(blocks, row_weight, sizes))
+    return ShardedTargets(RegressionTargets(first_row), _with_weights(blocks, row_weight, sizes))
 
 
-def spread_labels(y: Any, row_weight: Any, class_weight: Any, sizes: Sequence[int]) -> Spread:
+def spread_labels(y: Any, row_weight: Any, class_weight: Any, sizes: Sequence[int]) -> ShardedTargets:
     blocks = _checked_blocks(_labels_of, y, "y", sizes)
     tallies = dask.compute(*map(dask.delayed(_tally), blocks))
     totals = [_add_tallies(output) for output in zip(*tallies, strict=True)]
     classes = [distinct for distinct, _ in totals]
     warn_of_column_vector(len(np.shape(y)), len(totals))
     choices = class_weight_by_output(class_weight, len(totals))
-    outline = []
+    target_meta = []
     for (distinct, counts), choice in zip(totals, choices, strict=True):
         warn_of_many_classes(distinct, sum(sizes))
         weight = None if choice is None else class_weights(choice, distinct, counts)
-        outline.append(Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight))
+        target_meta.append(Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight))
     codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]
-    return Spread(outline, _with_weights(codes, row_weight, sizes))
+    return ShardedTargets(target_meta, _with_weights(codes, row_weight, sizes))
 
 
 def decide(
-    make_rule: Callable[[Any], Rule], outline: Any, origin: Origin, answer: Answer
+    make_rule: Callable[[Any], Rule], target_meta: Any, origin: Origin, answer: PartialResult
 ) -> list[Any]:
     """Apply a rule to a model whose only rows are these neighbours."""
     table, *weights = answer.targets
     row_weight = weights[0] if weights else None
     if not len(table):  # a block of no queries
-        rule = make_rule(outline)
+        rule = make_rule(target_meta)
         return as_list(rule.finish(rule.allocate(0)))
-    if isinstance(outline, Values):
-        targets: Any = Values(table, row_weight)
+    if isinstance(target_meta, RegressionTargets):
+        targets: Any = RegressionTargets(table, row_weight)
     else:
         targets = []
-        for (classes, _, class_weight), codes in zip(outline, table.T, strict=True):
+        for (classes, _, class_weight), codes in zip(target_meta, table.T, strict=True):
             weight = row_weight
             if class_weight is not None:
                 weight = class_weight[codes] * (1 if row_weight is None else row_weight)

@@ -7,8 +7,8 @@ from cknn._metrics.base import MetricLike
 from cknn._validation.parameters import Verify, Weights
 from cknn._estimators.docstrings import documented
 from cknn._estimators.predictors import KPredictor, RadiusPredictor, Regressor
-from cknn._estimators.sweeps import REGRESSOR_SWEEPS
-from cknn._estimators.tuning import ChoosesK, Scoring
+from cknn._model_selection.running_scores import REGRESSOR_SWEEPS
+from cknn._estimators.cross_validated import KNeighborsCVBase, Scoring
 from cknn._types import Progress
 
 
@@ -88,7 +88,7 @@ class RadiusNeighborsRegressor(RadiusPredictor, Regressor):
 
 
 @documented
-class KNeighborsRegressorCV(ChoosesK, Regressor):
+class KNeighborsRegressorCV(KNeighborsCVBase, Regressor):
     """A `KNeighborsRegressor` that chooses K by cross-validation.
 
     One search of each fold scores every K, and every entry of `weights` if that is a list.

@@ -9,7 +9,7 @@ from cknn._errors import ParameterError
 from cknn._metrics.registry import MetricLike, effective_metric, euclid_dist
 from cknn._validation.parameters import Verify, check_count, check_enough_rows, refuse
 from cknn._validation.targets import check_labels, check_paired, warn_of_many_classes
-from cknn._estimators.elections import Mode
+from cknn._prediction.voting import Mode
 from cknn._estimators.pitfalls import warn_if_row_order_decides
 from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
 from cknn._types import Progress, Request

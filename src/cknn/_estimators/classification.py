@@ -8,8 +8,8 @@ from cknn._validation.parameters import Verify, Weights
 from cknn._validation.targets import Labels, check_outlier_label
 from cknn._estimators.docstrings import documented
 from cknn._estimators.predictors import Classifier, KPredictor, RadiusPredictor
-from cknn._estimators.sweeps import CLASSIFIER_SWEEPS
-from cknn._estimators.tuning import ChoosesK, Scoring
+from cknn._model_selection.running_scores import CLASSIFIER_SWEEPS
+from cknn._estimators.cross_validated import KNeighborsCVBase, Scoring
 from cknn._types import Progress
 
 
@@ -108,7 +108,7 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
 
 
 @documented
-class KNeighborsClassifierCV(ChoosesK, Classifier):
+class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
     """A `KNeighborsClassifier` that chooses K by cross-validation.
 
     One search of each fold scores every K, and every entry of `weights` if that is a list.

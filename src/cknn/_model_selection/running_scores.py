@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._validation.targets import Labels, Values
+from cknn._validation.targets import Labels, RegressionTargets
 from cknn._core import vote
-from cknn._estimators import scores
-from cknn._estimators.elections import Mode
+from cknn._prediction import scores
+from cknn._prediction.voting import Mode
 from cknn._estimators.means import Mean
-from cknn._estimators.rules import Rule, lacks_voters, query_numbers
+from cknn._prediction.weights import Rule, lacks_voters, query_numbers
 from cknn._types import Floats, Integers, Neighbors, Where
 
 # Means are computed for this many outputs at a time, so that their memory is fixed. Together they
@@ -117,7 +117,7 @@ class SquaredError(Sweep):
 
     _rule: Mean
 
-    def __init__(self, rule: Mean, ks: Integers, truth: Values, is_relative: bool) -> None:
+    def __init__(self, rule: Mean, ks: Integers, truth: RegressionTargets, is_relative: bool) -> None:
         super().__init__(rule, ks)
         self._truth = truth.targets.reshape(len(truth.targets), -1)
         self._is_relative = is_relative

@@ -12,9 +12,9 @@ from cknn._validation.parameters import (
 from cknn._estimators.base import Fitted
 from cknn._estimators.predictors import KPredictor
 from cknn._estimators.replay import Replay, prefix
-from cknn._estimators.rules import Rule
+from cknn._prediction.weights import Rule
 from cknn._estimators.searcher import Settings
-from cknn._estimators.sweeps import Sweep
+from cknn._model_selection.running_scores import Sweep
 from cknn._types import Floats, Integers, Neighbors, Request, Rows, Where
 
 Scorer: TypeAlias = Callable[[Any, Any, Any], float]

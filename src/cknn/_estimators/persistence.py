@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from cknn._validation.alignment import fingerprint
 from cknn._validation.parameters import check_row_weights
 from cknn._validation.tables import is_searchable, is_sparse
-from cknn._validation.targets import Labels, Values
+from cknn._validation.targets import Labels, RegressionTargets
 from cknn._estimators.searcher import Searcher, training_rows
 from cknn._types import Rows
 
 FORMAT = 1
-Targets: TypeAlias = list[Labels] | Values | None
+Targets: TypeAlias = list[Labels] | RegressionTargets | None
 # The searcher, its targets, and the values that `fit` read of parameters that were then changed.
 Model: TypeAlias = tuple[Searcher, Targets, dict[str, Any]]
 CSR_ARRAYS = ("data", "indices", "indptr")
@@ -46,7 +46,7 @@ def pack(searcher: Searcher, targets: Targets, replaced: dict[str, Any]) -> dict
         model["large_integers"] = searcher.large
     if replaced:
         model["fitted_with"] = replaced
-    if isinstance(targets, Values):
+    if isinstance(targets, RegressionTargets):
         model |= {"targets": targets.targets, "row_weight": targets.row_weight}
     elif targets is not None:
         model["labels"] = [
@@ -99,7 +99,7 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> Model:
         values = np.ascontiguousarray(model["targets"], dtype=np.float64)
         fits = values.ndim in (1, 2) and len(values) == n_rows and values.size
         _require(fits, "its targets do not match its rows")
-        targets = Values(values, check_row_weights("row_weight", model["row_weight"], n_rows))
+        targets = RegressionTargets(values, check_row_weights("row_weight", model["row_weight"], n_rows))
 
     metric, params, algorithm = model["metric"], dict(model["metric_params"]), model["algorithm"]
     searcher = Searcher(

@@ -17,19 +17,19 @@ from cknn._validation.parameters import (
     refuse,
 )
 from cknn._validation.tables import is_pandas
-from cknn._validation.targets import Labels, Values, side_by_side
+from cknn._validation.targets import Labels, RegressionTargets, side_by_side
 from cknn._estimators.base import Plan
-from cknn._estimators.folds import Split, group_codes, is_leave_one_out, split_rows
+from cknn._model_selection.folds import Split, group_codes, is_leave_one_out, split_rows
 from cknn._estimators.pitfalls import warn_if_row_order_decides, warn_if_rows_have_copies
 from cknn._estimators.predictors import KPredictor, explains_sample_weight
 from cknn._estimators.progress import reporter
 from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.searcher import Searcher, Settings
-from cknn._estimators.sweeps import Sweep
-from cknn._estimators.trials import Candidates, Fold, Scorer, score_by_function, score_by_sweep
+from cknn._model_selection.running_scores import Sweep
+from cknn._model_selection.search import Candidates, Fold, Scorer, score_by_function, score_by_sweep
 from cknn._types import Floats, Integers, Neighbors, Progress, Request, Rows
 
-Self = TypeVar("Self", bound="ChoosesK")
+Self = TypeVar("Self", bound="KNeighborsCVBase")
 Scoring: TypeAlias = str | Scorer | None
 # The best K grows more slowly than the square root of the rows. The default `ks` ends at twice
 # that root, within these limits.
@@ -39,7 +39,7 @@ DEFAULT_LARGEST_K = (10, 100)
 SMALLEST_WEIGHTED_K = 5
 
 
-class ChoosesK(KPredictor):
+class KNeighborsCVBase(KPredictor):
     _plain: ClassVar[type[KPredictor]]
     _sweeps: ClassVar[Mapping[str | None, Callable[..., Sweep]]]
     ks: Iterable[int] | None
@@ -230,20 +230,20 @@ def _report_fold(report: Progress, before: int, total: int, done: int, _: int) -
     report(before + done, total)
 
 
-def _decode(targets: list[Labels] | Values) -> Any:
-    if isinstance(targets, Values):
+def _decode(targets: list[Labels] | RegressionTargets) -> Any:
+    if isinstance(targets, RegressionTargets):
         return targets.targets
     return side_by_side([classes[codes] for classes, codes, _ in targets])
 
 
-def _take(targets: list[Labels] | Values, rows: Integers) -> list[Labels] | Values:
-    if isinstance(targets, Values):
-        return Values(targets.targets[rows])
+def _take(targets: list[Labels] | RegressionTargets, rows: Integers) -> list[Labels] | RegressionTargets:
+    if isinstance(targets, RegressionTargets):
+        return RegressionTargets(targets.targets[rows])
     return [Labels(classes, codes[rows]) for classes, codes, _ in targets]
 
 
-def _strata(targets: list[Labels] | Values, n_rows: int) -> Any:
+def _strata(targets: list[Labels] | RegressionTargets, n_rows: int) -> Any:
     """As in scikit-learn, only a single column of labels is stratified."""
-    if isinstance(targets, Values) or len(targets) > 1:
+    if isinstance(targets, RegressionTargets) or len(targets) > 1:
         return np.zeros(n_rows, np.int32)
     return targets[0].codes

@@ -10,7 +10,7 @@ from cknn._validation.parameters import Weights
 from cknn._validation.targets import Labels, side_by_side
 from cknn._index.verification import query_number
 from cknn._core import vote
-from cknn._estimators.rules import (
+from cknn._prediction.weights import (
     Rule,
     Tables,
     list_queries,
@@ -50,7 +50,7 @@ class Election(Rule):
         offsets, distances, indices = found
         classes, codes, row_weight = labels
         winners = np.empty((len(offsets) - 1) * (1 if stops is None else len(stops)), np.int64)
-        failed, n_without_voters = vote.elect(
+        failed, n_without_voters = vote.count_votes(
             offsets,
             distances,
             indices,

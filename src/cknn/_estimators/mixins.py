@@ -19,7 +19,7 @@ def check_mode(mode: Any) -> str:
     return check_choice("mode", mode, "connectivity", "distance")
 
 
-class KSearch(NeighborsBase):
+class KNeighborsMixin(NeighborsBase):
     n_neighbors: int | None
 
     def _request(self) -> Request:
@@ -94,7 +94,7 @@ class KSearch(NeighborsBase):
         return as_graph(self._nearest(X, n_neighbors, mask)[0], self.n_samples_fit_, mode)
 
 
-class RadiusSearch(NeighborsBase):
+class RadiusNeighborsMixin(NeighborsBase):
     radius: float | None
 
     def _request(self) -> Request:

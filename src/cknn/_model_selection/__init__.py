@@ -1,0 +1,1 @@
+"""Choosing K by cross-validation, with one search of each fold for all values of K."""
