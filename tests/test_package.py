@@ -31,7 +31,7 @@ def test_self_check_passes_on_every_build_and_engine():
     version, isa, threads, *builds = run.stdout.splitlines()
     assert (version, isa) == (f"cknn {cknn.__version__}", f"instruction set: {ISA}")
     assert re.fullmatch(r"threads: [1-9]\d*", threads)
-    verdict = "equals the oracle (direct, scan, sparse, tree)"
+    verdict = "equals the oracle (brute, inverted, kd_tree, scan)"
     assert builds == [f"{name}: {verdict}" for name in USABLE_ISAS]
 
 
@@ -70,7 +70,7 @@ def test_types_are_shipped():
 def examples_in_docstrings():
     finder = doctest.DocTestFinder()
     found = [test for name in MODULES for test in finder.find(import_module(name))]
-    for name in cknn.__all__:  # these give `cknn` as their module, so that the walk misses them
+    for name in cknn.__all__:  # functions give `cknn` as their module, so that the walk misses them
         found += finder.find(getattr(cknn, name), module=False)
     return {test.docstring: test for test in found if test.examples}.values()
 

@@ -16,7 +16,9 @@ from cknn._estimators.mixins import KNeighborsMixin
 
 for name in set(cknn.__all__) & set(neighbors.__all__):
     setattr(neighbors, name, getattr(cknn, name))
-neighbors._base.KNeighborsMixin = KNeighborsMixin  # by this, one test tells K estimators from the others
+neighbors._base.KNeighborsMixin = (
+    KNeighborsMixin  # by this, one test tells K estimators from the others
+)
 
 folder = Path(neighbors.__file__).parent / "tests"
 files = [str(folder / name) for name in ("test_neighbors.py", "test_graph.py")]

@@ -5,24 +5,17 @@ from types import ModuleType as _ModuleType
 
 from cknn import oracle
 from cknn._errors import VerificationError
-from cknn._metrics.registry import euclid_dist
-from cknn._estimators.classification import (
-    KNeighborsClassifier,
-    KNeighborsClassifierCV,
-    RadiusNeighborsClassifier,
-)
-from cknn._estimators.graphs import kneighbors_graph, radius_neighbors_graph
-from cknn._estimators.functions import knn
-from cknn._estimators.regression import (
-    KNeighborsRegressor,
-    KNeighborsRegressorCV,
-    RadiusNeighborsRegressor,
-)
+from cknn._estimators.classification import KNeighborsClassifier, RadiusNeighborsClassifier
+from cknn._estimators.cross_validated import KNeighborsClassifierCV, KNeighborsRegressorCV
+from cknn._estimators.functions import kneighbors_graph, knn, radius_neighbors_graph
+from cknn._estimators.persistence import _blank
+from cknn._estimators.regression import KNeighborsRegressor, RadiusNeighborsRegressor
 from cknn._estimators.unsupervised import (
     KNeighborsTransformer,
     NearestNeighbors,
     RadiusNeighborsTransformer,
 )
+from cknn._metrics.registry import euclid_dist
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,9 +36,9 @@ __all__ = [
     "radius_neighbors_graph",
 ]
 
-# Pickles then name `cknn.<Name>`, and stay readable when private modules move.
-for _name in set(__all__) - {"oracle"}:
-    globals()[_name].__module__ = __name__
+# Pickles name a function by its module. With this one, private modules are free to move.
+for _function in (_blank, euclid_dist, kneighbors_graph, knn, radius_neighbors_graph):
+    _function.__module__ = __name__
 
 
 def __getattr__(name: str) -> _ModuleType:

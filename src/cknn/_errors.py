@@ -3,7 +3,7 @@
 import sys
 import warnings
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 
 class ParameterError(ValueError, TypeError):
@@ -33,6 +33,9 @@ class LocatedError(Exception):
         self.fields |= fields
         self.args = (self.template.format(**self.fields),)
 
+    def add(self, sentence: str) -> None:
+        self.template, self.args = f"{self.template} {sentence}", (f"{self} {sentence}",)
+
     def shift(self, rows: int = 0, queries: int = 0) -> None:
         for name, first in (("row", rows), ("query", queries)):
             if name in self.fields:
@@ -53,6 +56,17 @@ class NotFittedError(ValueError, AttributeError):
 
 class DataConversionWarning(UserWarning):
     """Stands in for scikit-learn's where that is not installed."""
+
+
+def mismatch(query: int, what: str, answer: object, expected: object) -> NoReturn:
+    raise VerificationError(
+        "Query {query} fails verification of its {what}: cknn gave {answer}, but the oracle "
+        "gives {expected}. Please report this, with the output of `python -m cknn`.",
+        query=query,
+        what=what,
+        answer=answer,
+        expected=expected,
+    )
 
 
 def scikit_learn_class(stand_in: type[Exception]) -> type[Exception]:

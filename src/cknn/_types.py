@@ -1,6 +1,6 @@
 """The words in which a search is asked for and answered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -90,3 +90,5 @@ class Block(NamedTuple):
 
 
 Consumer: TypeAlias = Callable[[Block], None]
+# The queries whose neighbours were checked, with those neighbours, so that their votes can be too.
+VerifiedQueries: TypeAlias = Sequence[tuple[int, list[tuple[float, int]]]]

@@ -21,13 +21,14 @@ try:
 except ImportError as error:
     raise ImportError("cknn.plot needs matplotlib: pip install matplotlib") from error
 
-from cknn._validation.parameters import check_count
-from cknn._validation.tables import is_pandas, is_sparse
-from cknn._estimators.classification import KNeighborsClassifier, KNeighborsClassifierCV
-from cknn._estimators.predictors import Classifier, KPredictor, Predictor
-from cknn._estimators.cross_validated import KNeighborsCVBase
+from cknn._estimators.base import NeighborsBase
+from cknn._estimators.classification import Classifier, KNeighborsClassifier
+from cknn._estimators.cross_validated import KNeighborsClassifierCV, KNeighborsCVBase
+from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._types import Floats
+from cknn._validation.parameters import check_count
+from cknn._validation.tables import is_pandas, is_sparse
 
 __all__ = ["decision_regions", "k_curve", "neighbors"]
 
@@ -60,13 +61,13 @@ def neighbors(
     query : pair of numbers, or a table of one row
     ax : matplotlib.axes.Axes, optional
     """
-    if not isinstance(model, KPredictor):
+    if not isinstance(model, KNeighborsMixin):
         raise TypeError(f"model must be a cknn.KNeighborsClassifier, not {type(model).__name__}.")
     points = _training_points(model)
     query = _one_row(model, query)
-    searcher, settings, request, _ = model._plan()
+    state, (request, options, _) = model._ready()
     [shares], [label] = _quietly(model.predict_proba, query), _quietly(model.predict, query)
-    (_, distances, nearest), _ = searcher.collect(query, request, settings)  # tied voters too
+    (_, distances, nearest), _ = state.index.collect(query, request, options)  # tied voters too
     distances, nearest = distances[distances < np.inf], nearest[distances < np.inf]
 
     ax = ax or plt.subplots()[1]
@@ -121,8 +122,8 @@ def decision_regions(
     handles = _scatter(ax, model, points)
     if len(handles) <= _MOST_CLASSES_LISTED:
         _legend(ax, handles, [str(label) for label in points.classes])
-    if isinstance(model, KPredictor):
-        ax.set_title(f"K = {model._plan().request.k}")
+    if isinstance(model, KNeighborsMixin):
+        ax.set_title(f"K = {model._ready()[1].request.k}")
     return ax
 
 
@@ -173,26 +174,26 @@ def k_curve(model: KNeighborsCVBase, ax: Axes | None = None) -> Axes:
 def _training_points(model: object) -> _Points:
     if not isinstance(model, Classifier):
         raise TypeError(f"model must be one of cknn's classifiers, not {type(model).__name__}.")
-    fitted = model._state()
-    rows = fitted.searcher.index.rows
-    if fitted.searcher.is_precomputed:
+    state = model._local_state()
+    if state.index.metric.is_precomputed:
         raise ValueError("A model fitted on precomputed distances has no points to draw.")
     if model.n_features_in_ != 2:
         raise ValueError(f"model must be fitted on 2 columns, not {model.n_features_in_}.")
     if model.outputs_2d_:
         raise ValueError("model must be fitted on one column of labels, not several.")
-    assert isinstance(fitted.targets, list)
-    [labels] = fitted.targets
-    return _Points(_dense(rows), labels.codes, labels.classes)
+    assert isinstance(state.targets, list)
+    [labels] = state.targets
+    return _Points(_dense(state.index.rows), labels.codes, labels.classes)
 
 
-def _one_row(model: KPredictor, query: Any) -> Floats:
+def _one_row(model: KNeighborsMixin, query: Any) -> Floats:
     if is_pandas(query) and query.ndim == 1 and set(query.index) == set(_column_names(model)):
         query = query.to_frame().T  # a pandas row keeps its names, so that their order is checked
     if np.ndim(query) == 0:
         raise ValueError(f"query must be a pair of numbers, not {query!r}.")
     table = [query] if np.ndim(query) == 1 else query
-    row = _dense(model._state().searcher.queries(table, type(model).__name__, "query", warns=False))
+    schema = model._state().index.schema
+    row = _dense(schema.check_queries(table, type(model).__name__, "query", warns=False))
     if row.shape != (1, 2):
         raise ValueError(f"query must be one point, but has {len(row)} rows.")
     return row
@@ -213,7 +214,7 @@ def _quietly(method: Callable[[Any], Any], rows: Floats) -> Any:
         return method(rows)
 
 
-def _valid_span(model: Predictor, left: float, right: float) -> tuple[float, float]:
+def _valid_span(model: NeighborsBase, left: float, right: float) -> tuple[float, float]:
     """Under haversine the first column is a latitude, so a margin must stop at the poles."""
     if model.effective_metric_ == "haversine":
         return max(left, -np.pi / 2), min(right, np.pi / 2)
@@ -247,7 +248,7 @@ def _scatter(ax: Axes, model: object, points: _Points) -> list[Artist]:
     ]
 
 
-def _enclose(ax: Axes, model: KPredictor, query: Floats, radius: float) -> None:
+def _enclose(ax: Axes, model: KNeighborsMixin, query: Floats, radius: float) -> None:
     """Draw the points that are at `radius` from the query."""
     metric, params = model.effective_metric_, model.effective_metric_params_
     if metric == "euclidean":

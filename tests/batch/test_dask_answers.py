@@ -115,7 +115,9 @@ def test_score_and_leaving_one_out(name, y):
     ],
 )
 def test_metrics(params, monkeypatch):
-    monkeypatch.setattr("cknn._metrics.registry.VALUES_PER_BLOCK", 120)  # sums that straddle shards
+    monkeypatch.setattr(
+        "cknn._metrics.estimation.VALUES_PER_BLOCK", 120
+    )  # sums that straddle shards
     sharded, plain = fit_both("NearestNeighbors", rows=X * WEIGHTS[:, None], **params)
     np.testing.assert_equal(sharded.effective_metric_params_, plain.effective_metric_params_)
     assert (sharded.n_samples_fit_, sharded.n_features_in_) == X.shape
@@ -164,7 +166,7 @@ def test_mapped_rows_are_read_in_place(tmp_path):
     np.save(tmp_path / "rows.npy", X)
     rows = np.load(tmp_path / "rows.npy", mmap_mode="r")
     sharded = cknn.dask.NearestNeighbors(copy_X=False).fit(rows)
-    assert np.shares_memory(sharded._plan().searcher.handles[0].compute().rows(0, 1), rows)
+    assert np.shares_memory(sharded._shards().handles[0].compute().rows(0, 1), rows)
     assert_same(sharded.kneighbors(rows), cknn.NearestNeighbors().fit(X).kneighbors(X))
 
 
@@ -261,9 +263,9 @@ def test_a_failed_search_names_the_query():
     sharded.set_params(n_neighbors=1).fit(cut(rows, 64), VALUES, row_weight=WEIGHTS)
     with pytest.raises(ValueError, match="Query 70 has no prediction"):
         sharded.predict(cut(rows, 50)).compute()
-    sharded.fit(cut(spoiled(rows[::-1], 199, 1e-200), 64), VALUES)
-    with pytest.raises(ValueError, match="from query 199 to row 199 of X underflows"):
-        sharded.predict(cut(rows[::-1], 50)).compute()
+    sharded.set_params(n_neighbors=200).fit(cut(spoiled(rows, 199, 1e308), 64), VALUES)
+    with pytest.raises(ValueError, match="from query 120 to row 199 of X overflows"):
+        sharded.predict(cut(spoiled(rows, 120, -1e308), 50)).compute()
 
 
 def test_a_user_s_error_keeps_its_words():
@@ -278,8 +280,8 @@ def test_a_user_s_error_keeps_its_words():
 @pytest.mark.parametrize("verify", ["auto", 1])
 def test_a_wrong_merge_is_caught(verify, monkeypatch):
     sharded, _ = fit_both("NearestNeighbors", verify=verify)
-    merge = cknn._search.merge
-    monkeypatch.setattr("cknn.dask._answers.merge", lambda parts, *rest: merge(parts[1:], *rest))
+    merge = cknn._index.results.merge
+    monkeypatch.setattr("cknn.dask._results.merge", lambda parts, *rest: merge(parts[1:], *rest))
     with pytest.raises(cknn.VerificationError, match="merged neighbours"):
         sharded.kneighbors(X[:1])[0].compute()
 

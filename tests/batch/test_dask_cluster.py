@@ -78,14 +78,14 @@ def test_an_error_on_a_worker_names_the_row(client):
 
 
 def note_builds(folder):
-    from cknn._types import index
+    from cknn._index import segment
 
-    def noting(rows, *arguments, build=index.build_index):
+    def noting(rows, *arguments, build=segment.build_index):
         with Path(folder, str(os.getpid())).open("a") as notes:
             print(len(rows.array), file=notes)
         return build(rows, *arguments)
 
-    index.build_index = noting
+    segment.build_index = noting
 
 
 def test_each_shard_is_indexed_once(client, tmp_path):
@@ -122,14 +122,14 @@ def test_a_shard_reports_its_size(n_columns, dtype):
         model.fit(rows, y)
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        shard = model._plan().searcher.handles[0].compute()
+        shard = model._shards().handles[0].compute()
     assert sizeof(shard) == pytest.approx(held, rel=0.25)
     assert len(pickle.dumps(shard)) < len(pickle.dumps((rows, y))) + 2000
 
 
 def test_an_answer_is_aligned_on_arrival():
     from cknn._types import Neighbors
-    from cknn.dask._answers import PartialResult
+    from cknn.dask._results import PartialResult
 
     found = Neighbors(np.array([0, 2]), np.array([0.5, 1.5]), np.array([7, 3]))
     sent, frames = PartialResult(found, [np.ones(2)], [0]), []
@@ -150,7 +150,7 @@ def die_once(flag, block, block_id=None):
 
 def test_a_worker_is_lost_mid_job(client, tmp_path):
     model = cknn.dask.KNeighborsClassifier().fit(cut(X, 3000), cut(Y, 3000))
-    holders = client.who_has(distributed.futures_of(list(model._plan().searcher.handles)))
+    holders = client.who_has(distributed.futures_of(list(model._shards().handles)))
     assert len({worker for workers in holders.values() for worker in workers}) == 2
     before = set(client.run(os.getpid).values())
     queries = cut(QUERIES, 100).map_blocks(partial(die_once, tmp_path / "died"), meta=QUERIES[:0])

@@ -81,3 +81,25 @@ def test_weights_of_columns_are_matched_by_name():
     model = cknn.dask.NearestNeighbors(metric_params={"w": pd.Series({"w": 0, "a": 1})})
     model.fit(dd.from_pandas(TABLE, 2)[["a", "w"]])
     assert model.effective_metric_params_["w"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("kind", ["frame", "array", "memory"])
+def test_integers_that_float64_would_merge_are_refused_across_shards(kind):
+    def table(*offsets):
+        rows = pd.DataFrame({"t": np.add(offsets, 17 * 10**17), "x": 0.5})
+        frame = dd.from_pandas(rows, len(rows))
+        return {"frame": frame, "array": frame[["t"]].values, "memory": rows}[kind]
+
+    model = cknn.dask.NearestNeighbors(n_neighbors=1)
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        model.fit(table(100, 1))
+    model.fit(table(0, 4096))
+    assert model.kneighbors(table(4096, 0))[1].compute().tolist() == [[1], [0]]
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        model.kneighbors(table(4096, 1))[1].compute()
+
+
+def test_an_error_names_the_column():
+    frame = dd.from_pandas(TABLE.assign(w=TABLE.w.where(TABLE.a != 400)), 4)
+    with pytest.raises(ValueError, match="row 400 of X, column 'w'"):
+        cknn.dask.NearestNeighbors().fit(frame[["a", "w"]])

@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 
 import cknn
-from cknn._types import cpus, thread_count, threads
+from cknn import _cpus as cpus
+from cknn import _threads as threads
+from cknn._cpus import thread_count
 
 rng = np.random.default_rng(1)
 X, QUERIES = rng.normal(size=(2, 6000, 12))
@@ -144,7 +146,7 @@ def test_openmp_limit(monkeypatch, text, limit):
 def test_default_thread_count(python):
     script = """
 import os
-from cknn._types import thread_count
+from cknn._cpus import thread_count
 
 before = thread_count(None)
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -161,4 +163,5 @@ print(before, after, thread_count(None), thread_count(3))
 def test_negative_counts_leave_cores_free(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
     monkeypatch.setattr(cpus, "LIMIT", 6)
+    monkeypatch.setattr(cpus._threadpoolctl, "limit", 16)
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -99, 8)] == [6, 6, 5, 1, 8]

@@ -69,9 +69,17 @@ def test_unsigned_differences_do_not_wrap(metric):
 @pytest.mark.parametrize(
     ("rows", "p"), [([[3e200], [1e200]], 2), ([[3e-200], [1e-200]], 2), ([[30, 0], [20, 20]], 400)]
 )
-def test_overflow_and_underflow_are_errors(rows, p):
+def test_powers_beyond_float64_are_rescaled(rows, p):
+    indices, distances = search(rows, np.zeros((1, len(rows[0]))), p=p)
+    assert indices == [1, 0]
+    assert distances == pytest.approx(
+        [rows[1][0] * len(rows[1]) ** (1 / p), rows[0][0]], rel=1e-12, abs=0
+    )
+
+
+def test_a_distance_beyond_float64_is_an_error():
     with pytest.raises(ValueError, match="range"):
-        search(rows, np.zeros((1, len(rows[0]))), p=p)
+        search([[1e308], [1.5e308]], [[-1e308]])
 
 
 def test_tiny_values_beside_ordinary_ones_are_fine():

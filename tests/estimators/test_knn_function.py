@@ -86,6 +86,6 @@ def test_no_queries_give_no_labels(queries):
 
 def test_errors_name_this_functions_arguments():
     with pytest.raises(ValueError, match="dist must be a function of two rows or one of"):
-        cknn.knn([[0]], [[0]], [0], 1, "euclid")
+        cknn.knn([[0]], [[0]], [0], 1, "bogus")
     with pytest.raises(ValueError, match="test_data must be"):
         cknn.knn(None, [[0]], [0], 1)

@@ -89,7 +89,7 @@ def test_precomputed_distances(rng, as_graph):
         ({"leaf_size": 0}, "leaf_size must be"),
         ({"p": 0}, "p must be a number above 0"),
         ({"p": np.nan}, "p must be a number above 0"),
-        ({"metric": "euclid"}, "metric must be .*euclidean"),
+        ({"metric": "euclid"}, "Did you mean 'euclidean'"),
         ({"metric": "haversine"}, "two columns"),
         ({"metric": "precomputed"}, "must be square"),
         ({"metric_params": {"W": 1}}, r"has \['W'\], which euclidean does not take"),

@@ -7,7 +7,8 @@ from scipy import sparse
 import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors, VerificationError
 from cknn._core import vote
-from cknn._types import Index, Neighbors
+from cknn._index.segment import Segment
+from cknn._types import Block, Neighbors
 
 
 @pytest.fixture
@@ -15,18 +16,18 @@ def corrupt(monkeypatch):
     """Passes every later block of neighbours through a function."""
 
     def install(damage):
-        search = Index.search
+        search = Segment.search
 
-        def damaged(self, queries, request, consume, **options):
+        def damaged(self, queries, request, consume, options):
             search(
                 self,
                 queries,
                 request,
-                lambda where, found: consume(where, damage(found)),
-                **options,
+                lambda block: consume(Block(block.queries, damage(block.found))),
+                options,
             )
 
-        monkeypatch.setattr(Index, "search", damaged)
+        monkeypatch.setattr(Segment, "search", damaged)
 
     return install
 
@@ -99,12 +100,12 @@ def overlook(monkeypatch):
     """Makes every later search miss the rows marked True."""
 
     def install(missed):
-        search = Index.search
+        search = Segment.search
 
-        def masked(self, queries, request, consume, **options):
-            search(self, queries, request._replace(mask=~missed), consume, **options)
+        def masked(self, queries, request, consume, options):
+            search(self, queries, request._replace(mask=~missed), consume, options)
 
-        monkeypatch.setattr(Index, "search", masked)
+        monkeypatch.setattr(Segment, "search", masked)
 
     return install
 

@@ -1,8 +1,8 @@
 """From neighbours to predictions: the weight of each vote, the mode, and the mean.
 
 Query i's neighbours are at offsets[i]:offsets[i + 1], nearest first. Those at infinity have no
-vote, and a query without voters is skipped. `count_votes` and `average` can read off their running result
-at several `ks`, which are rising values of K, so that one pass answers them all.
+vote, and a query without voters is skipped. Given `ks`, rising values of K, `count_votes` and
+`average` read off their running result at each, so that one pass answers them all.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -17,15 +17,17 @@ include "voting/exact_sums.pxi"
 
 cdef struct ClassTally:
     double votes
-    uint64_t precedence  # the smaller wins a draw
+    uint64_t precedence  # the smaller wins a draw: its label, or where its nearest member is
 
 
 cdef inline ClassTally update_leader(
     ClassTally leader, const ClassTally* tallies, const int32_t* labels, Py_ssize_t count
 ) noexcept nogil:
-    """The leader after these labels. Tallies only grow, so only a class on one can take the lead.
+    """The leading class, now that neighbours with these labels have voted too.
 
-    Who wins is unpredictable, so this uses masks for branches: all ones is the worst precedence.
+    Tallies only grow, so only the old leader or one of these classes can lead. We find the most
+    votes, and then the best precedence among the classes that have so many. The CPU could not
+    predict a branch on that, so the other classes get a mask of all ones, the worst precedence.
     """
     cdef double most = leader.votes
     cdef uint64_t first
@@ -59,7 +61,7 @@ cdef inline int64_t end_of_first(
 ) noexcept nogil:
     """Where the first k neighbours end; given their distances in `tied`, where the k-th's ties do.
 
-    Starting from what an earlier stop `reached` keeps a long run of ties from being walked twice.
+    Starting from what a smaller K `reached` keeps a long run of ties from being walked twice.
     """
     cdef int64_t stop = max(min(start + k, end), reached)
     while tied != NULL and stop < end and tied[stop] == tied[stop - 1]:
@@ -112,7 +114,7 @@ def count_votes(
     double[:, ::1] shares=None,
     const int64_t[::1] places=None,
 ):
-    """Write each query's winning code at each stop, and its classes' shares to row places[query].
+    """Write each query's winning code at each K, and its classes' shares to row places[query].
 
     Return the first query whose votes add up to 0 or overflow, or else -1, and the number of
     queries without voters.
@@ -133,7 +135,7 @@ def count_votes(
         raise MemoryError
     cdef int32_t* labels = <int32_t*> (tallies + n_classes)
     with nogil:
-        for j in range(indices.shape[0]):  # in a loop of their own, these scattered reads overlap
+        for j in range(indices.shape[0]):  # apart from the count, these cache misses can overlap
             labels[j] = codes[indices[j]]
         for query in range(offsets.shape[0] - 1):
             start = offsets[query]
@@ -150,6 +152,7 @@ def count_votes(
                     winners[query] = labels[start]
                     continue
 
+            # From the far end, so that a class keeps the position of its nearest member.
             for j in range(end - 1, start - 1, -1):
                 tallies[labels[j]] = ClassTally(0.0, j if nearest_wins else labels[j])
             reached, total, leader = start, 0.0, tallies[labels[start]]
@@ -184,7 +187,7 @@ def average(
     const int64_t[::1] ks=None,
     bint keep_ties=False,
 ):
-    """Write the weighted mean of the targets to means[query, stop, output].
+    """Write the weighted mean of the targets to means[query, place in ks, output].
 
     Return the first query whose votes add up to 0 or whose sums overflow, or else -1, and the
     number of queries without voters.

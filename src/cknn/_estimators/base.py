@@ -1,63 +1,47 @@
-"""What all our estimators share: fitting the rows, and being stored."""
+"""What all our estimators share: the one `fit`, and the ways from a fitted model to its index."""
 
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._validation.alignment import by_column_name
-from cknn._estimators.changes import are_same, changed, read_by_fit
 from cknn._errors import NotFittedError, scikit_learn_class
-from cknn._metrics.registry import MetricLike, effective_metric
-from cknn._validation.parameters import Verify, check_count, check_flag
-from cknn._estimators import persistence
-from cknn._estimators.protocol import Estimator, parameter_defaults
-from cknn._prediction.weights import Rule
-from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
-from cknn._estimators.persistence import Targets
-from cknn._types import Integers, Progress, Request, Rows
+from cknn._estimators import persistence, pitfalls
+from cknn._estimators.changes import changed, read_by_fit
+from cknn._estimators.protocol import Estimator
+from cknn._estimators.state import (
+    CheckedParameters,
+    FittedState,
+    Table,
+    TrainingData,
+    read_table,
+    schema_for,
+)
+from cknn._index.index import NeighborIndex
+from cknn._metrics.base import MetricLike
+from cknn._metrics.registry import make_metric, metric_class
+from cknn._prediction.voting import Aggregator, VoteOptions
+from cknn._types import Neighbors, Progress, Request, Verify
+from cknn._validation.alignment import by_column_name, check_same_order, check_same_outputs
+from cknn._validation.parameters import (
+    Weights,
+    check_count,
+    check_flag,
+    check_options,
+    check_weights,
+    refuse,
+)
+from cknn._validation.tables import column_names
+from cknn._validation.targets import Targets, check_groups
 
-# Attributes that `_adopt` derives from the rest, and that are therefore not stored.
-DERIVED = {
-    "_fitted",
-    "classes_",
-    "effective_metric_",
-    "effective_metric_params_",
-    "feature_names_in_",
-    "n_features_in_",
-    "n_samples_fit_",
-    "outputs_2d_",
-}
-
-
-class Plan(NamedTuple):
-    """The parameters that a search reads, checked once rather than on every call."""
-
-    searcher: Searcher
-    settings: Settings
-    request: Request  # of a K estimator: what `predict` asks for
-    rule: Rule | None  # of a predictor
-
-
-class Fitted:
-    """The result of `fit`, and the plan, which is dropped whenever a parameter changes."""
-
-    def __init__(
-        self, searcher: Searcher, targets: Targets, params: dict[str, Any] | None = None
-    ) -> None:
-        self.searcher, self.targets = searcher, targets
-        self.params = params or {}  # those that `fit` read, as they were then
-        self.reassigned: dict[str, Any] = {}  # those of them that have been set since
-        self.plan: Plan | None = None
-        self.pitfalls_tested: set[str] = set()
-
-    def replaced(self) -> dict[str, Any]:
-        """The values that `fit` read, of the parameters that now have others."""
-        before, after = self.params, self.reassigned
-        return {name: before[name] for name in after if not are_same(before[name], after[name])}
+Self = TypeVar("Self", bound="NeighborsBase")
+Arguments = ParamSpec("Arguments")
 
 
-class NeighborsBase(Estimator):
+class NeighborsBase(Estimator, ABC):
     algorithm: str
     leaf_size: int
     metric: MetricLike
@@ -73,94 +57,102 @@ class NeighborsBase(Estimator):
     feature_names_in_: NDArray[np.object_]
     n_features_in_: int
     n_samples_fit_: int
-    _fitted: Fitted | None = None
-    _groups: Integers | None = None  # if `fit` was given groups, each row's
+    _fitted: FittedState | None = None
+
+    # Fitting
+
+    def _fit(self: Self, data: TrainingData) -> Self:
+        """Nothing is assigned before the last step, so a failure leaves the earlier model."""
+        options = self._check_parameters().options
+        check_count("leaf_size", self.leaf_size)
+        table, targets = self._check_data(data)
+        groups = check_groups(data.groups, table.rows.shape[0])
+        index = self._build_index(table, check_flag("copy_X", self.copy_X), options.n_jobs)
+        names = None if targets is None else column_names(data.y)
+        state = FittedState(index, targets, groups, None if names is None else names.tolist())
+        self._install(state, self._learn(state, data))
+        return self
+
+    def _check_parameters(self) -> CheckedParameters:
+        """Those that searches read. The others are checked where `fit` uses them."""
+        options = check_options(self.n_jobs, self.verify, self.progress)
+        return CheckedParameters(self._request(), options)
+
+    @abstractmethod
+    def _request(self) -> Request:
+        """Check the parameters that say which rows are neighbours."""
+
+    def _check_data(self, data: TrainingData) -> tuple[Table, Targets | None]:
+        X, y, row_weight, groups = data
+        if isinstance(X, NeighborsBase):  # as in scikit-learn, a model stands for its rows
+            index = X._local_state().index
+            known = index.schema.names, index.schema.order, index.schema.large
+            table = Table(index.rows, schema_for(self.metric, index.rows, *known))
+        else:
+            table = read_table(X, self.metric, self.metric_params, self.algorithm)
+        check_same_order(table.schema.order, y=y, groups=groups, row_weight=row_weight)
+        return table, self._check_targets(y, table.rows.shape[0], row_weight)
+
+    def _check_targets(self, y: Any, n_rows: int, row_weight: Any) -> Targets | None:
+        return None
+
+    def _build_index(self, table: Table, copy: bool, n_jobs: int | None) -> NeighborIndex:
+        rows, schema, is_private = table
+        params = by_column_name(self.metric_params, schema.names)
+        metric = make_metric(self.metric, self.p, params, rows)
+        copy = copy and not is_private
+        return NeighborIndex(rows, schema, metric, self.algorithm, copy=copy, n_jobs=n_jobs)
+
+    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
+        """Further fitted attributes. The new state can be searched here, but is not yet in use."""
+        return {}
+
+    def _install(self, state: FittedState, learned: dict[str, Any]) -> None:
+        attributes = vars(self)
+        state.fitted_with = read_by_fit(attributes) | state.fitted_with
+        attributes.pop("feature_names_in_", None)
+        attributes.update(state.attributes() | learned, _fitted=state)
+
+    # Searching
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if self._fitted is not None:
-            self._fitted.plan = None
-            if name in self._fitted.params:
-                self._fitted.reassigned[name] = value
+        if (state := self._fitted) is not None:
+            if name in state.fitted_with:
+                state.reassigned[name] = value
+            state.checked = None
 
-    # Fitting. Nothing is assigned until all has succeeded, so a failure leaves the earlier model.
-
-    def _rows_of(self, X: Any) -> tuple[Rows, Source, bool]:
-        """The rows, what else their table says of them, and whether they are ours alone."""
-        if isinstance(X, NeighborsBase):
-            searcher = X._state().searcher
-            source = Source(searcher.names, searcher.order, searcher.large)
-            return searcher.index.rows, source, False
-        keeps_sparse = takes_sparse_rows(self.metric, self.metric_params, self.algorithm)
-        rows, is_private = training_rows(X, self.metric, keeps_sparse)
-        return rows, Source.of(X, rows, self.metric), is_private
-
-    def _index(self, rows: Rows, source: Source, is_private: bool) -> Searcher:
-        check_count("leaf_size", self.leaf_size)
-        given = by_column_name(self.metric_params, source.names)
-        metric, params = effective_metric(self.metric, self.p, given, rows)
-        copy = check_flag("copy_X", self.copy_X) and not is_private
-        n_threads = self._settings().n_threads
-        return Searcher(
-            rows,
-            source.names,
-            metric,
-            params,
-            self.algorithm,
-            copy=copy,
-            lazy=False,
-            n_threads=n_threads,
-            order=source.order,
-            large=source.large,
-        )
-
-    def _adopt(self, searcher: Searcher, targets: Targets) -> None:
-        attributes = vars(self)
-        attributes.pop("feature_names_in_", None)
-        if searcher.feature_names is not None:
-            attributes["feature_names_in_"] = searcher.feature_names
-        attributes.update(
-            _fitted=Fitted(searcher, targets, read_by_fit(attributes)),
-            effective_metric_=searcher.metric,
-            effective_metric_params_=searcher.metric_params,
-            n_features_in_=searcher.n_columns,
-            n_samples_fit_=searcher.n_rows,
-        )
-
-    # Planning a search
-
-    def _settings(self) -> Settings:
-        return Settings.checked(self.n_jobs, self.verify, self.progress)
-
-    def _request(self) -> Request:
-        """Check the parameters that say which rows are neighbours."""
-        return Request()
-
-    def _rule(self, targets: Any) -> Rule | None:
-        """Check the parameters that say what becomes of the neighbours."""
-        return None
-
-    def _state(self) -> Fitted:
+    def _state(self) -> FittedState:
         if self._fitted is None:
             raise scikit_learn_class(NotFittedError)(
                 f"This {type(self).__name__} instance is not fitted yet: call fit first."
             )
         return self._fitted
 
-    def _plan(self) -> Plan:
-        fitted = self._fitted or self._state()
-        plan = fitted.plan
-        if plan is None:
-            if names := changed(fitted.params, fitted.params | fitted.reassigned):
+    def _local_state(self) -> FittedState:
+        """The state, for callers that read the training rows themselves."""
+        return self._state()
+
+    def _ready(self) -> tuple[FittedState, CheckedParameters]:
+        """What every search starts from."""
+        state = self._fitted or self._state()
+        checked = state.checked
+        if checked is None:
+            if names := changed(state.fitted_with, state.fitted_with | state.reassigned):
                 raise scikit_learn_class(NotFittedError)(
                     f"This {type(self).__name__} was fitted before {' and '.join(names)} changed, "
                     "so it would answer with the old value: call fit again."
                 )
-            plan = Plan(
-                fitted.searcher, self._settings(), self._request(), self._rule(fitted.targets)
-            )
-            fitted.plan = plan
-        return plan
+            checked = state.checked = self._check_parameters()
+        return state, checked
+
+    def _find(self, X: Any, request: Request, present: Callable[[Neighbors], Any]) -> Any:
+        """The neighbours of the queries X, in the form that `present` gives them."""
+        state, checked = self._ready()
+        queries = state.index.schema.check_queries(X, type(self).__name__)
+        if queries is None or request.radius is not None or request.mask is not None:
+            request = state.check_request(request, X, queries)
+        return present(state.index.collect(queries, request, checked.options)[0])
 
     # scikit-learn and pickle
 
@@ -168,30 +160,110 @@ class NeighborsBase(Estimator):
         return self._fitted is not None
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        tags, metric = super().__sklearn_tags__(), metric_class(self.metric)
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = metric.is_precomputed
+        tags.input_tags.allow_nan = metric.allows_nan
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        names = parameter_defaults(type(self))
-        kept = {name: value for name, value in sorted(vars(self).items()) if name not in DERIVED}
-        fitted = self._fitted
-        return {
-            "format": persistence.FORMAT,
-            "params": {name: value for name, value in kept.items() if name in names},
-            "attributes": {name: value for name, value in kept.items() if name not in names},
-            "model": fitted and persistence.pack(fitted.searcher, fitted.targets, fitted.replaced()),
-        }
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *persistence.constructor_of(type(self)), self.__getstate__()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        params, attributes, model = persistence.unpack(state, self._estimator_type)
-        # A parameter that is newer than the stored model gets its default.
-        vars(self).update(parameter_defaults(type(self)) | params | attributes)
-        if model is not None:
-            searcher, targets, replaced = model
-            self._adopt(searcher, targets)
-            fitted = self._state()
-            fitted.params |= replaced
-            fitted.reassigned = {name: getattr(self, name) for name in replaced}
+    def __getstate__(self) -> dict[str, Any]:
+        return persistence.pack(self, self._fitted)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        attributes, state = persistence.unpack(type(self), stored)
+        vars(self).update(attributes)
+        if state is not None:
+            self._install(state, {})
+
+
+def explains_sample_weight(fit: Callable[Arguments, Self]) -> Callable[Arguments, Self]:
+    """Point to `row_weight`. The signature stays, since scikit-learn looks there for the name."""
+
+    @wraps(fit)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Self:
+        if "sample_weight" in kwargs:
+            raise TypeError(
+                "fit() got an unexpected keyword argument 'sample_weight'. Pass row_weight to "
+                "scale each row's vote. Unlike repeating a row, it does not change the neighbours."
+            )
+        return fit(*args, **kwargs)
+
+    return checked
+
+
+class Predictor(NeighborsBase):
+    """What classifiers and regressors share."""
+
+    weights: Weights
+
+    @explains_sample_weight
+    def fit(self: Self, X: Any, y: Any, *, row_weight: Any = None) -> Self:
+        """Index the training rows, and return the estimator.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            An array, nested lists, a data frame or a SciPy sparse matrix.
+        y : array of shape (n_rows,) or (n_rows, n_outputs)
+            The labels or targets, paired with the rows by position. A pandas index that holds
+            the labels of X's in another order is refused.
+        row_weight : array of shape (n_rows,), optional
+            Scales each row's vote. It has no effect on which rows are neighbours.
+        """
+        return self._fit(TrainingData(X, y, row_weight))
+
+    def set_fit_request(self: Self, **aliases: bool | str | None) -> Self:
+        """Say which arguments of `fit` scikit-learn's metadata routing should pass on."""
+        return self._request_metadata("fit", aliases)
+
+    def set_score_request(self: Self, **aliases: bool | str | None) -> Self:
+        """Say whether scikit-learn's metadata routing should pass `sample_weight` to `score`."""
+        return self._request_metadata("score", aliases)
+
+    def _check_parameters(self) -> CheckedParameters:
+        return self._parameters_for(self._request(), self.weights)
+
+    def _parameters_for(self, request: Request, weights: Weights) -> CheckedParameters:
+        options = check_options(self.n_jobs, self.verify, self.progress)
+        vote = VoteOptions(check_weights(weights), is_ragged=not request.has_fixed_length)
+        return CheckedParameters(request, options, self._with_rules(vote))
+
+    def _with_rules(self, vote: VoteOptions) -> VoteOptions:
+        """Add this estimator's own rules to those of every vote."""
+        return vote
+
+    def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
+        """Search for the neighbours of the queries X, and vote on each block as it is found."""
+        state, (request, options, vote_options) = self._ready()
+        index = state.index
+        queries = index.schema.check_queries(X, type(self).__name__)
+        if queries is None or request.k is None:
+            request = state.check_request(check_limited(request), X, queries)
+        n_queries = index.n_rows if queries is None else queries.shape[0]
+        vote = aggregator(state.targets, vote_options, n_queries)
+        if callable(vote_options.weights):  # which is called once, with all the distances
+            predictions = vote.result_for(*index.collect(queries, request, options))
+        else:
+            predictions = vote.result(index.search(queries, request, vote.add, options))
+        if n_queries >= pitfalls.SAMPLED_QUERIES:
+            pitfalls.warn_once(state, queries, request)
+        return predictions
+
+    def _score(self, measure: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
+        state = self._state()
+        check_same_order(state.index.schema.order_of(X), y=y, sample_weight=sample_weight)
+        check_same_outputs(y, state.output_names)
+        return measure(self.predict(X), y, sample_weight)
+
+    @abstractmethod
+    def predict(self, X: Any) -> Any: ...
+
+
+def check_limited(request: Request) -> Request:
+    """As in scikit-learn, `fit` takes None for K or the radius, and each search must give it."""
+    if request.k is None and request.radius is None:
+        refuse("To predict, radius or n_neighbors", "a number", None)
+    return request

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cknn._metrics.registry import ALIASES, POWERS
+from cknn._metrics.minkowski import POWERS
+from cknn._metrics.registry import ALIASES
 from cknn._validation.tables import is_pandas
 
 METRIC = ("metric", "p", "metric_params")

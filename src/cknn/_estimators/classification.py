@@ -1,20 +1,80 @@
-"""Classification by the K nearest rows, or by those within a radius."""
+"""Classification by the vote of the K nearest rows, or of those within a radius."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cknn._metrics.base import MetricLike
-from cknn._validation.parameters import Verify, Weights
-from cknn._validation.targets import Labels, check_outlier_label
+from numpy.typing import NDArray
+
+from cknn._estimators.base import Predictor
 from cknn._estimators.docstrings import documented
-from cknn._estimators.predictors import Classifier, KPredictor, RadiusPredictor
-from cknn._model_selection.running_scores import CLASSIFIER_SWEEPS
-from cknn._estimators.cross_validated import KNeighborsCVBase, Scoring
-from cknn._types import Progress
+from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, k_request
+from cknn._estimators.state import FittedState, TrainingData
+from cknn._metrics.base import MetricLike
+from cknn._prediction.scores import accuracy
+from cknn._prediction.voting import ClassProbabilities, MajorityVote, VoteOptions
+from cknn._types import Progress, Request, Verify
+from cknn._validation.parameters import Weights, check_choice
+from cknn._validation.targets import (
+    Labels,
+    check_labels,
+    check_outlier_label,
+    warn_of_many_classes,
+)
+
+
+class Classifier(Predictor):
+    _estimator_type = "classifier"
+    class_weight: Any
+    vote_ties: str
+    classes_: Any
+    outputs_2d_: bool
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label with the most votes among each query's neighbours.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        labels: NDArray[Any] = self._predict(X, MajorityVote)
+        return labels
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the votes, which estimates its posterior probability.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of one for each output
+            The columns follow `classes_`.
+        """
+        return self._predict(X, ClassProbabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of ``predict(X)``. With several outputs, a row counts if all are right."""
+        return self._score(accuracy, X, y, sample_weight)
+
+    def _check_targets(self, y: Any, n_rows: int, row_weight: Any) -> list[Labels]:
+        outputs = check_labels(y, n_rows, row_weight, self.class_weight)
+        for labels in outputs:
+            warn_of_many_classes(labels.classes, n_rows)
+        return outputs
+
+    def _with_rules(self, vote: VoteOptions) -> VoteOptions:
+        vote_ties = check_choice("vote_ties", self.vote_ties, "smallest", "nearest")
+        return vote._replace(nearest_wins=vote_ties == "nearest")
 
 
 @documented
-class KNeighborsClassifier(KPredictor, Classifier):
+class KNeighborsClassifier(KNeighborsMixin, Classifier):
     """Label each query by the vote of its K nearest training rows.
 
     Parameters
@@ -36,6 +96,8 @@ class KNeighborsClassifier(KPredictor, Classifier):
     array([[0.67, 0.33]])
     """
 
+    distance_ties: str
+
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -56,9 +118,12 @@ class KNeighborsClassifier(KPredictor, Classifier):
     ) -> None:
         self._keep(locals())
 
+    def _request(self) -> Request:
+        return k_request(self.n_neighbors, self.distance_ties)
+
 
 @documented
-class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
+class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     """Label each query by the vote of the training rows within a radius.
 
     Parameters
@@ -103,64 +168,10 @@ class RadiusNeighborsClassifier(RadiusPredictor, Classifier):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, targets: list[Labels]) -> dict[str, Any]:
-        return {"outlier_label_": check_outlier_label(self.outlier_label, targets)}
+    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
+        assert isinstance(state.targets, list)
+        return {"outlier_label_": check_outlier_label(self.outlier_label, state.targets)}
 
-
-@documented
-class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
-    """A `KNeighborsClassifier` that chooses K by cross-validation.
-
-    One search of each fold scores every K, and every entry of `weights` if that is a list.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    n_neighbors_ : int
-        The K with the best score. Of equal scores, the smaller K wins.
-    weights_ : str or callable
-        The weights that go with it.
-    best_score_ : float
-        Their mean score.
-    cv_results_ : dict of arrays
-        `n_neighbors`, `mean_test_score` and `std_test_score` of each candidate, and `weights` if
-        that is a list.
-    classes_ : ndarray, or a list of one for each output
-        The labels, sorted.
-    {attributes}
-
-    Examples
-    --------
-    >>> X, y = [[0], [1], [2], [3], [4], [10], [11], [12]], [0, 0, 1, 0, 0, 1, 1, 1]
-    >>> model = cknn.KNeighborsClassifierCV(ks=[1, 3, 5]).fit(X, y)
-    >>> model.n_neighbors_, model.best_score_
-    (3, 0.875)
-    """
-
-    _plain = KNeighborsClassifier
-    _sweeps = CLASSIFIER_SWEEPS
-
-    def __init__(
-        self,
-        ks: Iterable[int] | None = None,
-        *,
-        cv: Any = None,
-        scoring: Scoring = None,
-        weights: Weights | Sequence[Weights] = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: MetricLike = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        class_weight: Any = None,
-        distance_ties: str = "first",
-        vote_ties: str = "smallest",
-        copy_X: bool = True,
-        verify: Verify = "auto",
-        progress: bool | Progress = False,
-    ) -> None:
-        self._keep(locals())
+    def _with_rules(self, vote: VoteOptions) -> VoteOptions:
+        labels = None if self._fitted is None else self.outlier_label_
+        return super()._with_rules(vote)._replace(outlier_labels=labels)

@@ -1,50 +1,93 @@
-"""Choosing K. The answer for K is a prefix of that for K + 1, so one search of a fold will do."""
+"""Estimators that choose K by cross-validation, and then predict with it.
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from typing import Any, ClassVar, TypeAlias, TypeVar
+The grid search is in `_model_selection`. This file gives it its folds, and keeps what it chooses.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from cknn._validation.alignment import by_column_name, check_same_order
-from cknn._validation.parameters import (
-    Weights,
-    check_count,
-    check_enough_rows,
-    check_mask,
-    check_weights,
-    refuse,
-)
-from cknn._validation.tables import is_pandas
-from cknn._validation.targets import Labels, RegressionTargets, side_by_side
-from cknn._estimators.base import Plan
-from cknn._model_selection.folds import Split, group_codes, is_leave_one_out, split_rows
-from cknn._estimators.pitfalls import warn_if_row_order_decides, warn_if_rows_have_copies
-from cknn._estimators.predictors import KPredictor, explains_sample_weight
-from cknn._estimators.progress import reporter
+from cknn._estimators import pitfalls
+from cknn._estimators.base import Predictor, explains_sample_weight
+from cknn._estimators.classification import Classifier, KNeighborsClassifier
+from cknn._estimators.docstrings import documented
+from cknn._estimators.mixins import KNeighborsMixin, k_request
 from cknn._estimators.protocol import parameter_defaults
-from cknn._estimators.searcher import Searcher, Settings
-from cknn._model_selection.running_scores import Sweep
-from cknn._model_selection.search import Candidates, Fold, Scorer, score_by_function, score_by_sweep
-from cknn._types import Floats, Integers, Neighbors, Progress, Request, Rows
+from cknn._estimators.regression import KNeighborsRegressor, Regressor
+from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
+from cknn._metrics.base import MetricLike
+from cknn._model_selection.folds import Split, as_y, is_leave_one_out, split_rows, take
+from cknn._model_selection.search import (
+    Fold,
+    Grid,
+    Scoring,
+    check_ks,
+    check_scoring,
+    is_built_in,
+    score_folds,
+    truncate,
+)
+from cknn._prediction.voting import Aggregator
+from cknn._types import Neighbors, Progress, Request, Rows, Verify
+from cknn._validation.alignment import by_column_name
+from cknn._validation.parameters import Weights, check_weights, refuse
+from cknn._validation.tables import is_pandas, is_sparse
 
 Self = TypeVar("Self", bound="KNeighborsCVBase")
-Scoring: TypeAlias = str | Scorer | None
-# The best K grows more slowly than the square root of the rows. The default `ks` ends at twice
-# that root, within these limits.
-DEFAULT_LARGEST_K = (10, 100)
-# Class weights act only where classes meet in a vote, so plain accuracy would choose a K too small
-# for them to matter. With them, the default `ks` starts at the plain estimator's default.
-SMALLEST_WEIGHTED_K = 5
 
 
-class KNeighborsCVBase(KPredictor):
-    _plain: ClassVar[type[KPredictor]]
-    _sweeps: ClassVar[Mapping[str | None, Callable[..., Sweep]]]
+class FoldModel(Predictor):
+    """The model that a scorer gets. It answers for the held-out rows from the fold's one search."""
+
+    def remember(self, fold: Fold, request: Request, found: Neighbors) -> None:
+        self._held_out, self._holds_out_own_rows = fold.X, fold.queries is None
+        self._largest_k, self._found = request.k or 0, found
+
+    def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
+        state, (request, _, vote) = self._ready()
+        found = self._find(X, request, lambda found: found)
+        return aggregator(state.targets, vote, len(found.offsets) - 1).result_for(found)
+
+    def _find(self, X: Any, request: Request, present: Callable[[Neighbors], Any]) -> Any:
+        index = self._state().index
+        if X is not None and X is not self._held_out:
+            queries = index.schema.check_queries(X, type(self).__name__, warns=False)
+            if not self._holds_out_own_rows:
+                return super()._find(queries, request, present)
+            if not _are_equal(queries, index.rows):
+                raise ValueError(
+                    "With cv=None, a scorer must ask about all of the X that it is given, in "
+                    "order, since any other copy of a row would vote for itself. Select from the "
+                    "predictions instead, or set cv to a number of folds."
+                )
+        if request.k is None or request.k > self._largest_k or request.mask is not None:
+            raise ValueError(
+                f"A scorer can ask for at most {self._largest_k} neighbours, without a mask."
+            )
+        return present(truncate(self._found, request.k, request.keep_ties))
+
+
+class FoldClassifier(FoldModel, KNeighborsClassifier):
+    pass
+
+
+class FoldRegressor(FoldModel, KNeighborsRegressor):
+    pass
+
+
+def _are_equal(a: Rows, b: Rows) -> bool:
+    if is_sparse(a) or is_sparse(b):
+        return bool(a.shape == b.shape and not (a != b).sum())
+    return np.array_equal(a, b, equal_nan=True)
+
+
+class KNeighborsCVBase(KNeighborsMixin, Predictor):
+    _fold_model: ClassVar[type[FoldModel]]
     ks: Iterable[int] | None
     cv: Any
     scoring: Scoring
+    distance_ties: str
     n_neighbors_: int
     weights_: Weights
     best_score_: float
@@ -52,7 +95,7 @@ class KNeighborsCVBase(KPredictor):
 
     @explains_sample_weight
     def fit(self: Self, X: Any, y: Any, groups: Any = None, *, row_weight: Any = None) -> Self:
-        """Score each candidate, keep the best, index all the rows, and return the estimator.
+        """Score each K, keep the best, index all the rows, and return the estimator.
 
         Parameters
         ----------
@@ -66,87 +109,7 @@ class KNeighborsCVBase(KPredictor):
         row_weight : array of shape (n_rows,), optional
             Scales each row's vote, but not its part in the score.
         """
-        compares_weights = isinstance(self.weights, list | tuple)
-        listed: Any = self.weights if compares_weights else [self.weights]
-        if not listed:
-            refuse("weights", "a list of at least one entry", listed)
-        weightings = [check_weights(weights) for weights in listed]
-        score, settings = self._fold_scorer(), self._settings()
-        rows, source, is_private = self._rows_of(X)
-        check_same_order(source.order, y=y, groups=groups, row_weight=row_weight)
-        n_rows = rows.shape[0]
-        targets = self._targets(y, n_rows, row_weight)
-        searcher = self._index(rows, source, is_private)
-        request = Request(keep_ties=self._is_ragged())
-
-        folds: Iterable[Fold]
-        codes = None if groups is None else group_codes(groups, n_rows)
-        leaves_one_out = is_leave_one_out(self.cv)
-        is_one_search = leaves_one_out and self._folds_are_alike(searcher, weightings)
-        if self.cv is None or is_one_search:
-            request = request._replace(groups=None if leaves_one_out else codes)
-            available, n_held_out = searcher.available(True, request), n_rows
-            model = self._plain_estimator(searcher)
-            model._adopt(searcher, targets)
-            folds = [Fold(model, None, targets, X, _decode(targets))]
-        else:
-            splits = split_rows(self.cv, X, y, groups, _strata(targets, n_rows))
-            available = min(split.n_train for split in splits)
-            n_held_out = sum(len(split.test) for split in splits)
-            folds = self._fit_folds(X, searcher, targets, row_weight, splits)
-        ks = self._ks_to_try(n_rows, available)
-        candidates = Candidates(ks, weightings, request._replace(k=int(ks[-1])))
-
-        deviations = None
-        # One row has no R², so that is pooled, as under cv=None.
-        if is_one_search and (isinstance(targets, list) or self.scoring not in (None, "r2")):
-            deviations = np.empty((len(ks), len(weightings)))
-            kind = self._sweeps[None if isinstance(targets, list) else "neg_mean_squared_error"]
-            score = partial(score_by_sweep, kind, deviations=deviations)
-        by_fold, done = [], 0
-        with reporter(settings.progress, n_held_out, "Choosing K") as report:
-            for fold in folds:
-                progress = report is not None and partial(_report_fold, report, done, n_held_out)
-                by_fold.append(score(fold, candidates, settings._replace(progress=progress)))
-                done += searcher.count(fold.queries)
-
-        # Candidates run by K and then by weights, so the first of equal scores has the smallest K.
-        table = np.stack([scores.ravel() for scores in by_fold], axis=1)
-        means = table.mean(axis=1)
-        if np.isnan(means).all():
-            raise ValueError("Every K scored NaN, so none can be chosen. Look at scoring and cv.")
-        best = int(np.nanargmax(means))
-        results: dict[str, Any] = {"n_neighbors": np.repeat(ks, len(weightings))}
-        if compares_weights:
-            results["weights"] = np.tile(np.fromiter(weightings, object), len(ks))
-        if leaves_one_out or (self.cv is None and groups is None):
-            warn_if_rows_have_copies(searcher)
-        if not request.keep_ties:
-            warn_if_row_order_decides(searcher, targets, None, int(results["n_neighbors"][best]))
-        spread = table.std(axis=1) if deviations is None else deviations.ravel()
-        self._adopt(searcher, targets)
-        self._remember_outputs(y)
-        self._groups = codes
-        self.cv_results_ = results | {"mean_test_score": means, "std_test_score": spread}
-        self.n_neighbors_ = int(results["n_neighbors"][best])
-        self.weights_ = weightings[best % len(weightings)]
-        self.best_score_ = float(means[best])
-        return self
-
-    def _request(self) -> Request:
-        return Request(check_count("n_neighbors_", self.n_neighbors_), keep_ties=self._is_ragged())
-
-    def _voters(self, plan: Plan, queries: Rows | None) -> Request:
-        return plan.request._replace(groups=self._groups) if queries is None else plan.request
-
-    def _nearest(self, X: Any, n_neighbors: int | None, mask: Any) -> tuple[Neighbors, int]:
-        if X is not None or self._groups is None:
-            return super()._nearest(X, n_neighbors, mask)
-        searcher, settings, _, _ = self._plan()
-        k = check_count("n_neighbors", self.n_neighbors_ if n_neighbors is None else n_neighbors)
-        check_same_order(searcher.order, mask=mask)
-        request = Request(k, mask=check_mask(mask, searcher.n_rows), groups=self._groups)
-        return searcher.collect(None, request, settings)[0], k
+        return self._fit(TrainingData(X, y, row_weight, groups))
 
     def get_metadata_routing(self) -> Any:
         """As for any estimator, but `fit` also asks for `groups` if the splitter does."""
@@ -156,94 +119,213 @@ class KNeighborsCVBase(KPredictor):
             request.fit.add_request(param="groups", alias=alias)
         return request
 
-    def _folds_are_alike(self, searcher: Searcher, weightings: list[Weights]) -> bool:
-        """Whether one search, in which each row skips itself, scores as a fit per row would."""
-        learns = searcher.metric in ("seuclidean", "mahalanobis") and all(
-            value is None for value in (self.metric_params or {}).values()
-        )
-        class_weight = getattr(self, "class_weight", None)
-        listed = class_weight if isinstance(class_weight, list | tuple) else [class_weight]
-        is_built_in = not callable(self.scoring) and self.scoring in self._sweeps
-        return is_built_in and not (
-            learns or "balanced" in listed or any(map(callable, weightings))
-        )
+    def _check_parameters(self) -> CheckedParameters:
+        # Until `fit` has chosen, any K and weights will do for checking the other parameters.
+        k, weights = (1, None) if self._fitted is None else (self.n_neighbors_, self.weights_)
+        return self._parameters_for(k_request(k, self.distance_ties), weights)
 
-    def _weights(self) -> Weights:
-        return check_weights(self.weights_)
+    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
+        index, targets = state.index, state.targets
+        assert targets is not None
+        compares_weights = isinstance(self.weights, list | tuple)
+        listed: Any = self.weights if compares_weights else [self.weights]
+        if not listed:
+            refuse("weights", "a list of at least one entry", listed)
+        weightings = [check_weights(weights) for weights in listed]
+        by_row = is_leave_one_out(self.cv) and self._learns_nothing_from_rows(state, weightings)
+        score = check_scoring(self.scoring, self._estimator_type, by_row)
 
-    def _fold_scorer(self) -> Callable[[Fold, Candidates, Settings], Floats]:
-        if callable(self.scoring):
-            return partial(score_by_function, self.scoring)
-        if not isinstance(self.scoring, str | None):
-            refuse("scoring", "a name or a function of (estimator, X, y)", self.scoring)
-        if self.scoring in self._sweeps:
-            return partial(score_by_sweep, self._sweeps[self.scoring])
-        try:
-            from sklearn.metrics import get_scorer
-        except ImportError:
-            refuse("Without scikit-learn, scoring", f"one of {list(self._sweeps)}", self.scoring)
-        return partial(score_by_function, get_scorer(self.scoring))
-
-    def _ks_to_try(self, n_rows: int, available: int) -> Integers:
-        if self.ks is None:
-            least, most = DEFAULT_LARGEST_K
-            largest = min(max(2 * math.isqrt(n_rows), least), most, max(available, 1))
-            smallest = 1 if getattr(self, "class_weight", None) is None else SMALLEST_WEIGHTED_K
-            ks = list(range(min(smallest, largest), largest + 1))
-        elif isinstance(self.ks, Iterable):
-            ks = sorted({check_count("Each of ks", k) for k in self.ks})
+        folds: Iterable[Fold]
+        groups = state.groups if self.cv is None else None
+        if self.cv is None or by_row:  # one search, in which each row skips itself or its group
+            available, n_held_out = index.available(True, Request(groups=groups)), index.n_rows
+            model = self._new_fold_model(state)
+            model._install(FittedState(index, targets), {})
+            folds = [Fold(index, targets, None, targets, None, model, data.X, as_y(targets))]
         else:
-            ks = []
-        if not ks:
-            refuse("ks", "the values of K to compare, such as range(1, 51)", self.ks)
-        check_enough_rows("max(ks)", ks[-1], available, n_rows)
-        return np.array(ks, dtype=np.int64)
+            splits = split_rows(self.cv, data.X, data.y, data.groups, targets)
+            available = min(split.n_train for split in splits)
+            n_held_out = sum(len(split.test) for split in splits)
+            folds = self._fit_folds(state, data, splits)
 
-    def _plain_estimator(self, searcher: Searcher) -> KPredictor:
-        shared = parameter_defaults(self._plain).keys() - {"n_neighbors", "weights"}
+        ks = check_ks(self.ks, index.n_rows, available, self._class_weight() is not None)
+        request = k_request(int(ks[-1]), self.distance_ties)._replace(groups=groups)
+        checked = [self._parameters_for(request, weights) for weights in weightings]
+        grid = Grid(ks, [each.vote for each in checked], request)
+        scores, deviations = score_folds(folds, n_held_out, grid, score, checked[0].options)
+
+        means = scores.mean(axis=1)
+        if np.isnan(means).all():
+            raise ValueError("Every K scored NaN, so none can be chosen. Look at scoring and cv.")
+        best = int(np.nanargmax(means))  # the first of equal scores, which has the smallest K
+        k = int(ks[best // len(weightings)])
+        results: dict[str, Any] = {"n_neighbors": np.repeat(ks, len(weightings))}
+        if compares_weights:
+            results["weights"] = np.tile(np.fromiter(weightings, object), len(ks))
+        results["mean_test_score"] = means
+        results["std_test_score"] = deviations if by_row else scores.std(axis=1)
+        if is_leave_one_out(self.cv) or (self.cv is None and groups is None):
+            pitfalls.warn_if_rows_have_copies(index)
+        pitfalls.warn_if_row_order_decides(index, targets, None, request._replace(k=k))
+        return {
+            "cv_results_": results,
+            "n_neighbors_": k,
+            "weights_": weightings[best % len(weightings)],
+            "best_score_": float(means[best]),
+        }
+
+    def _class_weight(self) -> Any:
+        return self.class_weight if isinstance(self, Classifier) else None
+
+    def _learns_nothing_from_rows(self, state: FittedState, weightings: list[Weights]) -> bool:
+        """Whether one search can stand for a fit without each row in turn. It cannot if the metric,
+        the class weights or a function of the user's might depend on which rows they are shown."""
+        class_weight = self._class_weight()
+        by_output = class_weight if isinstance(class_weight, list | tuple) else [class_weight]
+        return is_built_in(self.scoring, self._estimator_type) and not (
+            state.index.metric.estimates_parameters(self.metric_params or {})
+            or "balanced" in by_output
+            or any(map(callable, weightings))
+        )
+
+    def _new_fold_model(self, state: FittedState) -> FoldModel:
+        shared = parameter_defaults(self._fold_model).keys() - {"n_neighbors", "weights"}
         params = {name: getattr(self, name) for name in shared}
-        params["metric_params"] = by_column_name(self.metric_params, searcher.names)
-        return self._plain(**params | {"copy_X": False, "progress": False})
+        # A fold is fitted on an array, so parameters cannot be matched to its columns by name.
+        params["metric_params"] = by_column_name(self.metric_params, state.index.schema.names)
+        return self._fold_model(**params | {"copy_X": False, "progress": False})
 
     def _fit_folds(
-        self,
-        X: Any,
-        searcher: Searcher,
-        targets: Any,
-        row_weight: Any,
-        splits: list[Split],
+        self, state: FittedState, data: TrainingData, splits: list[Split]
     ) -> Iterator[Fold]:
-        rows, y = searcher.index.rows, _decode(targets)
+        """One at a time, so that only one fold's rows and index are held."""
+        assert state.targets is not None
+        rows, y, is_precomputed = (
+            state.index.rows,
+            as_y(state.targets),
+            state.index.metric.is_precomputed,
+        )
+        row_weight = None if data.row_weight is None else np.asarray(data.row_weight)
         for split in splits:
             train, test = split.train, split.test
             training, queries = rows[train], rows[test]
-            if searcher.is_precomputed:
+            if is_precomputed:
                 training, queries = training[:, train], queries[:, train]
-            weight = None if row_weight is None else np.asarray(row_weight)[train]
-            model = self._plain_estimator(searcher).fit(training, y[train], row_weight=weight)
-            queries = model._state().searcher.queries(queries, type(self).__name__)
-            shown = X.iloc[test] if is_pandas(X) and not searcher.is_precomputed else queries
-            yield Fold(model, queries, _take(targets, test), shown, y[test])
+            weight = None if row_weight is None else row_weight[train]
+            model = self._new_fold_model(state).fit(training, y[train], row_weight=weight)
+            index, targets = model._state().index, model._state().targets
+            assert targets is not None
+            queries = index.schema.check_queries(queries, type(self).__name__)
+            X = data.X.iloc[test] if is_pandas(data.X) and not is_precomputed else queries
+            yield Fold(index, targets, queries, take(state.targets, test), split, model, X, y[test])
 
 
-def _report_fold(report: Progress, before: int, total: int, done: int, _: int) -> None:
-    report(before + done, total)
+@documented
+class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
+    """A `KNeighborsClassifier` that chooses K by cross-validation.
+
+    One search of each fold scores every K, and every entry of `weights` if that is a list.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The K with the best score. Of equal scores, the smaller K wins.
+    weights_ : str or callable
+        The weights that go with it.
+    best_score_ : float
+        Their mean score.
+    cv_results_ : dict of arrays
+        `n_neighbors`, `mean_test_score` and `std_test_score` of each K, and `weights` if that
+        is a list.
+    classes_ : ndarray, or a list of one for each output
+        The labels, sorted.
+    {attributes}
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3], [4], [10], [11], [12]], [0, 0, 1, 0, 0, 1, 1, 1]
+    >>> model = cknn.KNeighborsClassifierCV(ks=[1, 3, 5]).fit(X, y)
+    >>> model.n_neighbors_, model.best_score_
+    (3, 0.875)
+    """
+
+    _fold_model = FoldClassifier
+
+    def __init__(
+        self,
+        ks: Iterable[int] | None = None,
+        *,
+        cv: Any = None,
+        scoring: Scoring = None,
+        weights: Weights | Sequence[Weights] = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        distance_ties: str = "first",
+        vote_ties: str = "smallest",
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
 
 
-def _decode(targets: list[Labels] | RegressionTargets) -> Any:
-    if isinstance(targets, RegressionTargets):
-        return targets.targets
-    return side_by_side([classes[codes] for classes, codes, _ in targets])
+@documented
+class KNeighborsRegressorCV(KNeighborsCVBase, Regressor):
+    """A `KNeighborsRegressor` that chooses K by cross-validation.
 
+    One search of each fold scores every K, and every entry of `weights` if that is a list.
 
-def _take(targets: list[Labels] | RegressionTargets, rows: Integers) -> list[Labels] | RegressionTargets:
-    if isinstance(targets, RegressionTargets):
-        return RegressionTargets(targets.targets[rows])
-    return [Labels(classes, codes[rows]) for classes, codes, _ in targets]
+    Parameters
+    ----------
+    {parameters}
 
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The K with the best score. Of equal scores, the smaller K wins.
+    weights_ : str or callable
+        The weights that go with it.
+    best_score_ : float
+        Their mean score.
+    cv_results_ : dict of arrays
+        `n_neighbors`, `mean_test_score` and `std_test_score` of each K, and `weights` if that
+        is a list.
+    {attributes}
 
-def _strata(targets: list[Labels] | RegressionTargets, n_rows: int) -> Any:
-    """As in scikit-learn, only a single column of labels is stratified."""
-    if isinstance(targets, RegressionTargets) or len(targets) > 1:
-        return np.zeros(n_rows, np.int32)
-    return targets[0].codes
+    Examples
+    --------
+    >>> X = [[x] for x in range(10)]
+    >>> cknn.KNeighborsRegressorCV(ks=[1, 2, 3]).fit(X, range(10)).n_neighbors_
+    2
+    """
+
+    _fold_model = FoldRegressor
+
+    def __init__(
+        self,
+        ks: Iterable[int] | None = None,
+        *,
+        cv: Any = None,
+        scoring: Scoring = None,
+        weights: Weights | Sequence[Weights] = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        distance_ties: str = "first",
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())

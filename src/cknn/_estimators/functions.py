@@ -1,4 +1,4 @@
-"""Classification in one call."""
+"""Labels or a graph of neighbours in one call, for those who need no estimator."""
 
 from itertools import permutations
 from typing import Any, TypeAlias
@@ -6,13 +6,25 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from cknn._errors import ParameterError
-from cknn._metrics.registry import MetricLike, effective_metric, euclid_dist
-from cknn._validation.parameters import Verify, check_count, check_enough_rows, refuse
-from cknn._validation.targets import check_labels, check_paired, warn_of_many_classes
-from cknn._prediction.voting import Mode
+from cknn._estimators.base import NeighborsBase
+from cknn._estimators.changes import are_same
+from cknn._estimators.mixins import graph_maker
 from cknn._estimators.pitfalls import warn_if_row_order_decides
-from cknn._estimators.searcher import Searcher, Settings, Source, takes_sparse_rows, training_rows
-from cknn._types import Progress, Request
+from cknn._estimators.state import read_table
+from cknn._estimators.unsupervised import NearestNeighbors
+from cknn._index.index import NeighborIndex
+from cknn._metrics.base import MetricLike
+from cknn._metrics.registry import euclid_dist, make_metric
+from cknn._prediction.voting import MajorityVote, VoteOptions
+from cknn._types import Progress, Request, SearchOptions, Verify
+from cknn._validation.parameters import (
+    check_count,
+    check_enough_rows,
+    check_flag,
+    check_options,
+    refuse,
+)
+from cknn._validation.targets import check_labels, check_paired, warn_of_many_classes
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -60,11 +72,11 @@ def knn(
     """
     if test_data is None:
         refuse("test_data", "a table of rows", test_data)
-    settings = Settings.checked(n_jobs, verify, progress)
+    options = check_options(n_jobs, verify, progress)
     try:
         k = check_count("k", k)
         check_paired(X, y)
-        rows, _ = training_rows(X, dist, takes_sparse_rows(dist))
+        rows, schema, _ = read_table(X, dist)
         n_rows = rows.shape[0]
         outputs = check_labels(y, n_rows)
     except ValueError as error:
@@ -77,24 +89,12 @@ def knn(
     check_enough_rows("k", k, n_rows, n_rows)
     for output in outputs:
         warn_of_many_classes(output.classes, n_rows)
-    rule = Mode(outputs)
-    metric, params = effective_metric(dist, 2, None, rows, "dist")
-    source = Source.of(X, rows, dist)
-    searcher = Searcher(
-        rows,
-        source.names,
-        metric,
-        params,
-        "auto",
-        copy=False,
-        lazy=True,
-        n_threads=settings.n_threads,
-        order=source.order,
-        large=source.large,
-    )
-    queries = searcher.queries(test_data, "knn", "test_data", warns=False)
-    labels: NDArray[Any] = searcher.answer(queries, Request(k), rule, settings)
-    warn_if_row_order_decides(searcher, outputs, queries, k)
+    metric = make_metric(dist, 2, None, rows, "dist")
+    index = NeighborIndex(rows, schema, metric, copy=False, lazy=True, n_jobs=options.n_jobs)
+    queries, request = schema.check_queries(test_data, "knn", "test_data", warns=False), Request(k)
+    vote = MajorityVote(outputs, VoteOptions(), index.count(queries))
+    labels: NDArray[Any] = vote.result(index.search(queries, request, vote.add, options))
+    warn_if_row_order_decides(index, outputs, queries, request)
     return labels
 
 
@@ -112,3 +112,105 @@ def _shape(data: Any) -> Shape:
     if isinstance(data, list | tuple):
         return (len(data), *_shape(data[0])) if data else (0,)
     return tuple(getattr(data, "shape", ()))
+
+
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    metric: MetricLike = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+    verify: Verify = "auto",
+    progress: bool | Progress = False,
+) -> Any:
+    """The graph that joins each row to its K nearest.
+
+    Parameters
+    ----------
+    X : table of shape (n_rows, n_features), or a fitted estimator
+        The rows.
+    n_neighbors : int
+        K.
+    mode : {"connectivity", "distance"}, default="connectivity"
+        Whether the entries are ones or distances.
+    include_self : bool or "auto", default=False
+        Whether a row can be its own neighbour. "auto" means True for connectivity only.
+    metric, p, metric_params, n_jobs, verify, progress
+        As for `NearestNeighbors`.
+
+    Returns
+    -------
+    CSR matrix of shape (n_rows, n_rows)
+
+    Examples
+    --------
+    >>> cknn.kneighbors_graph([[0], [1], [5]], 1, mode="distance").toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 4., 0.]])
+    """
+    request = Request(check_count("n_neighbors", n_neighbors))
+    options = check_options(n_jobs, verify, progress)
+    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    return _graph(model, request, options, mode, include_self)
+
+
+def radius_neighbors_graph(
+    X: Any,
+    radius: Any,
+    *,
+    mode: str = "connectivity",
+    metric: MetricLike = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+    verify: Verify = "auto",
+    progress: bool | Progress = False,
+) -> Any:
+    """The graph that joins each row to those at or within a radius of it.
+
+    `radius` is one number, or one for each row. The rest is as for `kneighbors_graph`.
+
+    Examples
+    --------
+    >>> cknn.radius_neighbors_graph([[0], [1], [5]], 2).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 0., 0.]])
+    """
+    if radius is None:
+        refuse("radius", "a number of at least 0", radius)
+    options = check_options(n_jobs, verify, progress)
+    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    return _graph(model, Request(radius=radius), options, mode, include_self)
+
+
+def _fitted(X: Any, n_jobs: int | None, **metric: Any) -> NeighborsBase:
+    if not isinstance(X, NeighborsBase):
+        return NearestNeighbors(n_jobs=n_jobs, copy_X=False, **metric).fit(X)
+    for name, value in metric.items():
+        if not are_same(getattr(X, name), value):
+            raise ValueError(f"{name} is {value!r}, but the estimator's is {getattr(X, name)!r}.")
+    return X
+
+
+def _graph(
+    model: NeighborsBase,
+    request: Request,
+    options: SearchOptions,
+    mode: str,
+    include_self: bool | str,
+) -> Any:
+    model._ready()  # which raises if it must be fitted again
+    state = model._local_state()
+    as_graph = graph_maker(state.index.n_rows, mode)
+    if include_self == "auto":
+        include_self = mode == "connectivity"
+    queries = state.index.rows if check_flag("include_self", include_self) else None
+    request = state.check_request(request, None, queries)
+    return as_graph(state.index.collect(queries, request, options)[0])

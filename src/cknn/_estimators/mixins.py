@@ -1,42 +1,65 @@
 """The two kinds of search that estimators offer: the K nearest rows, and all within a radius."""
 
+import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from cknn._validation.alignment import check_same_order
-from cknn._validation.parameters import (
-    check_choice,
-    check_count,
-    check_mask,
-    check_radii,
-    check_radius,
-)
-from cknn._estimators.base import NeighborsBase, Plan
-from cknn._estimators.ragged import as_graph, split
-from cknn._types import Neighbors, Request, Rows
+import numpy as np
+
+from cknn._estimators.base import NeighborsBase
+from cknn._types import Neighbors, Request
+from cknn._validation.parameters import check_choice, check_count, check_radius
+
+
+def k_request(n_neighbors: int | None, distance_ties: str = "first") -> Request:
+    keep_ties = check_choice("distance_ties", distance_ties, "first", "all") == "all"
+    k = None if n_neighbors is None else check_count("n_neighbors", n_neighbors)
+    return Request(k, keep_ties=keep_ties)
+
+
+def radius_request(radius: float | None) -> Request:
+    return Request(radius=None if radius is None else np.array(check_radius(radius)))
 
 
 def check_mode(mode: Any) -> str:
     return check_choice("mode", mode, "connectivity", "distance")
 
 
+def graph_maker(n_rows: int, mode: str) -> Callable[[Neighbors], Any]:
+    """scikit-learn's `sparse_interface` holds only in the thread that set it, so it is read now."""
+    sklearn = sys.modules.get("sklearn")
+    as_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
+    return partial(_as_graph, n_rows, check_mode(mode), as_array)
+
+
+def _as_graph(n_rows: int, mode: str, as_array: bool, found: Neighbors) -> Any:
+    """A CSR matrix whose rows keep the neighbours' order, and store distances of 0 too."""
+    from scipy import sparse
+
+    values = found.distances if mode == "distance" else np.ones(len(found.indices))
+    shape = (len(found.offsets) - 1, n_rows)
+    graph = sparse.csr_matrix((values, found.indices, found.offsets), shape=shape)
+    return sparse.csr_array(graph) if as_array else graph
+
+
+def _as_tables(k: Any, found: Neighbors) -> list[Any]:
+    return [found.distances.reshape(-1, k), found.indices.reshape(-1, k)]
+
+
 class KNeighborsMixin(NeighborsBase):
     n_neighbors: int | None
 
     def _request(self) -> Request:
-        k = self.n_neighbors  # as in scikit-learn, None leaves it to each search
-        return super()._request()._replace(k=None if k is None else check_count("n_neighbors", k))
+        return k_request(self.n_neighbors)
 
-    def _nearest(self, X: Any, n_neighbors: int | None, mask: Any) -> tuple[Neighbors, int]:
-        searcher, settings, request, _ = self._plan()
-        k = (
-            request.k
-            if n_neighbors is None and request.k
-            else check_count("n_neighbors", n_neighbors)
-        )
-        if k != request.k or request.keep_ties or mask is not None:
-            check_same_order(searcher.order, mask=mask)
-            request = Request(k, mask=check_mask(mask, searcher.n_rows))
-        return searcher.collect(searcher.queries(X, type(self).__name__), request, settings)[0], k
+    def _nearest(self, n_neighbors: int | None, mask: Any) -> Request:
+        """The request for exactly K rows, whatever a vote would do with ties."""
+        default = self._ready()[1].request
+        if n_neighbors is None and mask is None and default.k and not default.keep_ties:
+            return default
+        k = default.k if n_neighbors is None else n_neighbors
+        return Request(check_count("n_neighbors", k), mask=mask)
 
     def kneighbors(
         self,
@@ -74,9 +97,9 @@ class KNeighborsMixin(NeighborsBase):
         >>> model.kneighbors([[4]], return_distance=False, mask=[True, True, False])
         array([[1, 0]])
         """
-        (_, distances, indices), k = self._nearest(X, n_neighbors, mask)
-        indices = indices.reshape(-1, k)
-        return (distances.reshape(-1, k), indices) if return_distance else indices
+        request = self._nearest(n_neighbors, mask)
+        distances, indices = self._find(X, request, partial(_as_tables, request.k))
+        return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
         self,
@@ -90,32 +113,27 @@ class KNeighborsMixin(NeighborsBase):
 
         Its entries are 1, or the distances under ``mode="distance"``.
         """
-        check_mode(mode)
-        return as_graph(self._nearest(X, n_neighbors, mask)[0], self.n_samples_fit_, mode)
+        request = self._nearest(n_neighbors, mask)
+        return self._find(X, request, graph_maker(self.n_samples_fit_, mode))
 
 
 class RadiusNeighborsMixin(NeighborsBase):
     radius: float | None
 
     def _request(self) -> Request:
-        if self.radius is not None:
-            check_radius(self.radius)
-        return super()._request()
+        return radius_request(self.radius)
 
-    def _radius_request(self, plan: Plan, queries: Rows | None, radius: Any = None) -> Request:
-        radius = self.radius if radius is None else radius
-        return Request(radius=check_radii(radius, plan.searcher.count(queries)))
+    def _within(self, radius: Any, mask: Any) -> Request:
+        self._ready()
+        radius = check_radius(self.radius) if radius is None else radius
+        return Request(radius=radius, mask=mask)
 
-    def _within(self, X: Any, radius: Any, mask: Any) -> Neighbors:
-        searcher, settings, _, _ = plan = self._plan()
-        queries = searcher.queries(X, type(self).__name__)
-        if radius is not None:
-            check_same_order(searcher.order_of(X), radius=radius)
-        request = self._radius_request(plan, queries, radius)
-        if mask is not None:
-            check_same_order(searcher.order, mask=mask)
-        request = request._replace(mask=check_mask(mask, searcher.n_rows))
-        return searcher.collect(queries, request, settings)[0]
+    def _find_lists(self, X: Any, request: Request, with_distances: bool) -> list[Any]:
+        """As `_find`, but the answers are never joined, since they may be very large."""
+        state, checked = self._ready()
+        queries = state.index.schema.check_queries(X, type(self).__name__)
+        request = state.check_request(request, X, queries)
+        return state.index.collect_lists(queries, request, checked.options, with_distances)
 
     def radius_neighbors(
         self,
@@ -154,10 +172,8 @@ class RadiusNeighborsMixin(NeighborsBase):
         >>> list(model.radius_neighbors([[4], [4]], radius=[1, 3], return_distance=False))
         [array([2]), array([2, 1])]
         """
-        offsets, distances, indices = self._within(X, radius, mask)
-        if return_distance:
-            return split(distances, offsets), split(indices, offsets)
-        return split(indices, offsets)
+        lists = self._find_lists(X, self._within(radius, mask), bool(return_distance))
+        return tuple(lists) if return_distance else lists[0]
 
     def radius_neighbors_graph(
         self,
@@ -172,5 +188,5 @@ class RadiusNeighborsMixin(NeighborsBase):
 
         Its entries are 1, or the distances under ``mode="distance"``.
         """
-        check_mode(mode)
-        return as_graph(self._within(X, radius, mask), self.n_samples_fit_, mode)
+        request = self._within(radius, mask)
+        return self._find(X, request, graph_maker(self.n_samples_fit_, mode))

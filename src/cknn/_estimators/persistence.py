@@ -4,27 +4,63 @@ docs/reference.md describes the format. A change that an earlier release would m
 number, and a reader for the old.
 """
 
-from typing import Any, TypeAlias
+import copyreg
+import sys
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._estimators.changes import are_same
+from cknn._estimators.protocol import Aliases, Estimator, parameter_defaults
+from cknn._estimators.state import FittedState, schema_for
+from cknn._index.index import NeighborIndex
+from cknn._metrics.registry import make_metric, metric_class
+from cknn._types import Rows
 from cknn._validation.alignment import fingerprint
 from cknn._validation.parameters import check_row_weights
-from cknn._validation.tables import is_searchable, is_sparse
-from cknn._validation.targets import Labels, RegressionTargets
-from cknn._estimators.searcher import Searcher, training_rows
-from cknn._types import Rows
+from cknn._validation.tables import as_rows, is_searchable, is_sparse
+from cknn._validation.targets import Labels, RegressionTargets, Targets, check_groups
 
 FORMAT = 1
-Targets: TypeAlias = list[Labels] | RegressionTargets | None
-# The searcher, its targets, and the values that `fit` read of parameters that were then changed.
-Model: TypeAlias = tuple[Searcher, Targets, dict[str, Any]]
 CSR_ARRAYS = ("data", "indices", "indptr")
 
 
-def pack(searcher: Searcher, targets: Targets, replaced: dict[str, Any]) -> dict[str, Any]:
-    rows, features = searcher.index.rows, searcher.feature_names
+def constructor_of(cls: type) -> tuple[Any, tuple[Any, ...]]:
+    """The call by which a pickle makes an empty instance.
+
+    Left to itself, pickle would name the private module that defines a class, which may move.
+    """
+    for package in ("cknn", "cknn.dask"):
+        if getattr(sys.modules.get(package), cls.__name__, None) is cls:
+            return _blank, (f"{package}.{cls.__name__}".removeprefix("cknn."),)
+    return copyreg.__newobj__, (cls,)  # type: ignore[attr-defined]
+
+
+def _blank(name: str) -> Any:
+    """An empty instance of `cknn.<name>`. Pickles call this as `cknn._blank`, so it must stay."""
+    return object.__new__(attrgetter(name)(sys.modules["cknn"]))
+
+
+def pack(estimator: Estimator, state: FittedState | None) -> dict[str, Any]:
+    names = parameter_defaults(type(estimator))
+    derived = {"_fitted", *(state.attributes() if state else ())}
+    kept = {name: value for name, value in sorted(vars(estimator).items()) if name not in derived}
+    if "_metadata_request" in kept:
+        kept["_metadata_request"] = dict(kept["_metadata_request"])
+    return {
+        "format": FORMAT,
+        "params": {name: value for name, value in kept.items() if name in names},
+        "attributes": {name: value for name, value in kept.items() if name not in names},
+        "model": state and _pack_model(state),
+    }
+
+
+def _pack_model(state: FittedState) -> dict[str, Any]:
+    index, targets = state.index, state.targets
+    rows, schema = index.rows, index.schema
+    features = schema.feature_names
     if is_sparse(rows):
         from scipy.sparse import csr_array
 
@@ -32,22 +68,30 @@ def pack(searcher: Searcher, targets: Targets, replaced: dict[str, Any]) -> dict
         rows = arrays | {"shape": rows.shape, "is_array": isinstance(rows, csr_array)}
     model = {
         "rows": rows if isinstance(rows, dict) else np.asarray(rows),
-        "n_columns": searcher.n_columns,
+        "n_columns": schema.n_columns,
         "feature_names": None if features is None else features.tolist(),
-        "metric": searcher.metric,
-        "metric_params": searcher.metric_params,
-        "algorithm": searcher.algorithm,
+        "metric": index.metric.effective,
+        "metric_params": index.metric.effective_params,
+        "algorithm": index.algorithm,
     }
-    if features is None and searcher.names is not None:
-        model["column_labels"] = searcher.names.tolist()
-    if searcher.order is not None:
-        model["index_hashes"] = fingerprint(searcher.order)
-    if searcher.large:
-        model["large_integers"] = searcher.large
-    if replaced:
-        model["fitted_with"] = replaced
+    replaced = {
+        name: state.fitted_with[name]
+        for name, value in state.reassigned.items()
+        if not are_same(state.fitted_with[name], value)
+    }
+    optional = {
+        "column_labels": None
+        if features is not None or schema.names is None
+        else schema.names.tolist(),
+        "index_hashes": None if schema.order is None else fingerprint(schema.order),
+        "large_integers": schema.large or None,
+        "fitted_with": replaced or None,
+        "groups": state.groups,
+        "output_names": state.output_names,
+    }
+    model |= {key: value for key, value in optional.items() if value is not None}
     if isinstance(targets, RegressionTargets):
-        model |= {"targets": targets.targets, "row_weight": targets.row_weight}
+        model |= {"targets": targets.values, "row_weight": targets.row_weight}
     elif targets is not None:
         model["labels"] = [
             {"classes": classes, "codes": codes, "row_weight": row_weight}
@@ -56,9 +100,9 @@ def pack(searcher: Searcher, targets: Targets, replaced: dict[str, Any]) -> dict
     return model
 
 
-def unpack(state: Any, kind: str | None) -> tuple[dict[str, Any], dict[str, Any], Model | None]:
-    """The parameters, the other attributes, and the model, of which no row has been read yet."""
-    version = state.get("format") if isinstance(state, dict) else None
+def unpack(cls: type[Estimator], stored: Any) -> tuple[dict[str, Any], FittedState | None]:
+    """The parameters and other attributes, and the state, of which no row has been read yet."""
+    version = stored.get("format") if isinstance(stored, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise ValueError(
             f"This model was stored in format {version}, but this release of cknn reads only up "
@@ -66,8 +110,15 @@ def unpack(state: Any, kind: str | None) -> tuple[dict[str, Any], dict[str, Any]
         )
     try:
         _require(version == FORMAT, "it has no known format number")
-        model = None if state["model"] is None else _unpack_model(state["model"], kind)
-        return dict(state["params"]), dict(state["attributes"]), model
+        # A parameter that is newer than the stored model gets its default.
+        attributes = parameter_defaults(cls) | dict(stored["params"]) | dict(stored["attributes"])
+        if "_metadata_request" in attributes:
+            attributes["_metadata_request"] = Aliases.of(attributes["_metadata_request"])
+        if stored["model"] is None:
+            return attributes, None
+        state = _unpack_model(stored["model"], cls._estimator_type)
+        state.reassigned = {name: attributes[name] for name in state.fitted_with}
+        return attributes, state
     except KeyError as error:
         raise ValueError(f"The stored model is damaged: it lacks {error}.") from None
     except (TypeError, ValueError) as error:
@@ -79,8 +130,10 @@ def _require(condition: object, fault: str) -> None:
         raise ValueError(f"{fault}.")
 
 
-def _unpack_model(model: dict[str, Any], kind: str | None) -> Model:
-    rows, _ = training_rows(_unpack_rows(model["rows"]), model["metric"])
+def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
+    rows, _ = as_rows(
+        _unpack_rows(model["rows"]), "X", metric_class(model["metric"]).is_precomputed
+    )
     n_rows, n_columns = rows.shape
     _require(n_columns == model["n_columns"], "its rows have the wrong number of columns")
     names = model["feature_names"]
@@ -91,7 +144,7 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> Model:
         names = np.array(model["column_labels"])
     order, large = model.get("index_hashes"), dict(model.get("large_integers", {}))
 
-    targets: Targets = None
+    targets: Targets | None = None
     if kind == "classifier":
         targets = [_unpack_labels(labels, n_rows) for labels in model["labels"]]
         _require(targets, "it has no labels")
@@ -99,22 +152,17 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> Model:
         values = np.ascontiguousarray(model["targets"], dtype=np.float64)
         fits = values.ndim in (1, 2) and len(values) == n_rows and values.size
         _require(fits, "its targets do not match its rows")
-        targets = RegressionTargets(values, check_row_weights("row_weight", model["row_weight"], n_rows))
+        targets = RegressionTargets(
+            values, check_row_weights("row_weight", model["row_weight"], n_rows)
+        )
 
-    metric, params, algorithm = model["metric"], dict(model["metric_params"]), model["algorithm"]
-    searcher = Searcher(
-        rows,
-        names,
-        metric,
-        params,
-        algorithm,
-        copy=False,
-        lazy=True,
-        n_threads=1,
-        order=order,
-        large=large,
-    )
-    return searcher, targets, dict(model.get("fitted_with", {}))
+    metric = make_metric(model["metric"], None, dict(model["metric_params"]), rows)
+    schema = schema_for(model["metric"], rows, names, order, large)
+    index = NeighborIndex(rows, schema, metric, model["algorithm"], copy=False, lazy=True)
+    groups = check_groups(model.get("groups"), n_rows)
+    state = FittedState(index, targets, groups, model.get("output_names"))
+    state.fitted_with = dict(model.get("fitted_with", {}))
+    return state
 
 
 def _unpack_rows(rows: Any) -> Rows:

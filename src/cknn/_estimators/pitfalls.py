@@ -6,61 +6,72 @@ Each looks at a small sample, and searches only if a cheaper test leaves room fo
 import numpy as np
 
 from cknn._errors import warn
-from cknn._validation.targets import Labels, RegressionTargets
-from cknn._estimators.searcher import Searcher, Settings
-from cknn._types import Floats, Integers, Neighbors, Request, Rows, Where
+from cknn._estimators.state import FittedState
+from cknn._index.index import NeighborIndex
+from cknn._types import Block, Floats, Integers, Request, Rows, SearchOptions
+from cknn._validation.targets import Targets
 
-QUIET = Settings(1, 0, False)
+QUIET = SearchOptions(n_jobs=1)
 SAMPLED_ROWS = 256
 SAMPLED_QUERIES = 32
 # Row order matters if it changes this share of the votes. A mean counts as changed if it moves by
 # this share of the targets' standard deviation.
 MANY_VOTES = 0.2
 LARGE_SHIFT = 0.25
-# Copies matter if this share of the rows has one. A sample's distance to its 16th neighbour shows
+# Copies matter if this share of the rows has one. A row's distance to its 16th neighbour shows
 # whether distances are continuous, even if each row has several copies.
 MANY_COPIES = 0.05
 PROBED_NEIGHBORS = 16
+# Values count as continuous if this share of a sample is different.
+MOSTLY_DISTINCT = 0.6
+
+
+def warn_once(state: FittedState, queries: Rows | None, request: Request) -> None:
+    """After a prediction, look for each pitfall that this model has not been tested for."""
+    tested = state.pitfalls_tested
+    if "order" not in tested and not request.keep_ties and state.targets is not None:
+        tested.add("order")
+        warn_if_row_order_decides(state.index, state.targets, queries, request)
+    if "copies" not in tested and queries is None and request.groups is None:
+        tested.add("copies")
+        warn_if_rows_have_copies(state.index)
 
 
 def warn_if_row_order_decides(
-    searcher: Searcher, targets: list[Labels] | RegressionTargets, queries: Rows | None, k: int
+    index: NeighborIndex, targets: Targets, queries: Rows | None, request: Request
 ) -> None:
     """Ties in distance go to the first rows. If the rows are sorted by label and many are tied, as
     on a few categorical columns, then the first label gets most votes."""
-    if searcher.count(queries) < SAMPLED_QUERIES:
+    k = request.k
+    if k is None or request.keep_ties or index.count(queries) < SAMPLED_QUERIES:
         return
-    is_mean = isinstance(targets, RegressionTargets)
-    y = (
-        targets.targets.reshape(searcher.n_rows, -1)[:, 0]
-        if isinstance(targets, RegressionTargets)
-        else targets[0].codes
-    )
+    is_mean = not isinstance(targets, list)
+    y = targets[0].codes if isinstance(targets, list) else np.atleast_2d(targets.values.T)[0]
     spaced = y[:: max(len(y) // SAMPLED_ROWS, 1)].astype(np.float64)
     scale = np.abs(spaced).max() or 1
     spaced /= scale  # so that squares cannot overflow
-    # Von Neumann's test: in a random order, the mean square of a step is twice the variance.
-    if not np.square(np.diff(spaced)).sum() < len(spaced) * spaced.var():
+    # Von Neumann's test. In a random order, the mean square of the step from one value to the next
+    # is twice the variance, and in a sorted order it is near 0.
+    variance = spaced.var()
+    if not np.square(np.diff(spaced)).mean() < variance:
         return
-    shift = LARGE_SHIFT * spaced.std() * scale
     changed: list[bool] = []
 
-    def compare(where: Where, found: Neighbors) -> None:
-        offsets, distances, indices = found
-        for query in np.flatnonzero(np.diff(offsets) > k):
-            first, tied = (
-                y[indices[offsets[query] : end]] for end in (offsets[query] + k, offsets[query + 1])
-            )
-            if distances[offsets[query + 1] - 1] == np.inf:  # such rows have no vote
-                continue
-            if is_mean:
-                changed.append(abs(first.mean() - tied.mean()) > shift)
-            else:
-                changed.append(np.bincount(first).argmax() != np.bincount(tied).argmax())
+    def compare(block: Block) -> None:
+        """Vote among the first K, and among all that are tied with them."""
+        offsets, distances, indices = block.found
+        for start, end in zip(offsets[:-1].tolist(), offsets[1:].tolist(), strict=True):
+            if end - start > k and distances[end - 1] < np.inf:  # rows at infinity have no vote
+                first, tied = y[indices[start : start + k]], y[indices[start:end]]
+                if is_mean:
+                    shift = abs(first.mean() - tied.mean()) / scale
+                    changed.append(shift > LARGE_SHIFT * variance**0.5)
+                else:
+                    changed.append(np.bincount(first).argmax() != np.bincount(tied).argmax())
 
-    queries = searcher.index.rows if queries is None else queries
+    queries = index.rows if queries is None else queries
     sample = queries[_scattered(SAMPLED_QUERIES, queries.shape[0])]
-    searcher.search(sample, Request(k, keep_ties=True), compare, QUIET)
+    index.search(sample, Request(k, keep_ties=True), compare, QUIET)
     if sum(changed) >= MANY_VOTES * SAMPLED_QUERIES:
         warn(
             f"The order of the training rows decides {sum(changed)} of {sample.shape[0]} sampled "
@@ -69,17 +80,18 @@ def warn_if_row_order_decides(
         )
 
 
-def warn_if_rows_have_copies(searcher: Searcher) -> None:
+def warn_if_rows_have_copies(index: NeighborIndex) -> None:
     """Leave-one-out lets a row's copy vote for it. Rows of few distinct values coincide by chance,
     as new queries will too, but continuous rows coincide only if they were copied."""
-    rows, n_rows = searcher.index.rows, searcher.n_rows
+    rows, n_rows = index.rows, index.n_rows
     is_dense = isinstance(rows, np.ndarray)
-    if n_rows < 2 * PROBED_NEIGHBORS or (searcher.is_precomputed and not is_dense):
+    is_graph = index.metric.is_precomputed and not is_dense  # which may store too few neighbours
+    if n_rows < 2 * PROBED_NEIGHBORS or is_graph:
         return
     sample = rows[_scattered(min(max(n_rows // 16, SAMPLED_QUERIES), SAMPLED_ROWS), n_rows)]
     if is_dense and not _has_continuous_column(sample):
         return
-    found, _ = searcher.collect(sample, Request(PROBED_NEIGHBORS), QUIET)
+    found, _ = index.collect(sample, Request(PROBED_NEIGHBORS), QUIET)
     distances = found.distances.reshape(-1, PROBED_NEIGHBORS)
     # A row finds itself first. Under cosine, rounding may put it a little above 0.
     n_copied = np.count_nonzero((distances[:, 1] == distances[:, 0]) & (distances[:, 0] < 1e-12))
@@ -95,11 +107,11 @@ def warn_if_rows_have_copies(searcher: Searcher) -> None:
 
 
 def _has_continuous_column(table: Floats) -> bool:
-    """Whether most of the values in some column are different."""
     ordered = np.sort(table, axis=0)
-    return bool((ordered[1:] > ordered[:-1]).sum(axis=0).max() > 0.6 * len(table))
+    return bool((ordered[1:] > ordered[:-1]).sum(axis=0).max() > MOSTLY_DISTINCT * len(table))
 
 
 def _scattered(count: int, n: int) -> Integers:
-    """About `count` numbers below n. Steps of the golden ratio keep time with no period in data."""
+    """About `count` numbers below n. They step by the golden ratio, so that they cannot fall in
+    with a pattern in the data, such as every second row being a copy."""
     return np.unique((np.arange(count) * 0.6180339887498949 % 1 * n).astype(np.int64))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from cknn._errors import ParameterError
 
 Self = TypeVar("Self", bound="Estimator")
+ROUTED_METHODS = ("fit", "score")
 
 
 def parameter_defaults(cls: type["Estimator"]) -> dict[str, Any]:
@@ -21,7 +22,23 @@ def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
     return dict(sorted((p.name, p.default) for p in named))
 
 
+class Aliases(dict[tuple[str, str], Any]):
+    """What the user has asked of metadata routing: the alias of each (method, argument)."""
+
+    @classmethod
+    def of(cls, stored: Any) -> "Aliases":
+        if isinstance(stored, dict):
+            return cls(stored)
+        # Some stored models hold scikit-learn's own object.
+        requests = ((method, getattr(stored, method).requests) for method in ROUTED_METHODS)
+        return cls({(method, name): each[name] for method, each in requests for name in each})
+
+    def __sklearn_clone__(self) -> "Aliases":
+        return Aliases(self)
+
+
 class Estimator:
+    _metadata_request: Aliases  # under this name, scikit-learn's `clone` carries it over
     _estimator_type: ClassVar[str | None] = None
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -80,14 +97,13 @@ class Estimator:
 
     def get_metadata_routing(self) -> Any:
         """Which arguments of `fit` and `score` a meta-estimator should pass on."""
-        from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+        from sklearn.utils.metadata_routing import MetadataRequest
 
-        if hasattr(self, "_metadata_request"):  # under this name, `clone` carries it over
-            return get_routing_for_object(self._metadata_request)
+        aliases = getattr(self, "_metadata_request", {})
         request = MetadataRequest(owner=type(self).__name__)
-        for method in ("fit", "score"):
+        for method in ROUTED_METHODS:
             for name in self._metadata_of(method):
-                getattr(request, method).add_request(param=name, alias=None)
+                getattr(request, method).add_request(param=name, alias=aliases.get((method, name)))
         return request
 
     def _metadata_of(self, method: str) -> list[str]:
@@ -102,11 +118,15 @@ class Estimator:
 
         if not get_config()["enable_metadata_routing"]:
             raise RuntimeError("First call sklearn.set_config(enable_metadata_routing=True).")
-        request = self.get_metadata_routing()
+        request, chosen = (
+            self.get_metadata_routing(),
+            Aliases(getattr(self, "_metadata_request", {})),
+        )
         for name, alias in aliases.items():
             if name not in self._metadata_of(method):
                 raise TypeError(f"{method} takes {self._metadata_of(method)}, but not {name!r}.")
             if alias != UNCHANGED:
-                getattr(request, method).add_request(param=name, alias=alias)
-        self._metadata_request: Any = request
+                getattr(request, method).add_request(param=name, alias=alias)  # which checks it
+                chosen[method, name] = alias
+        self._metadata_request = chosen
         return self

@@ -1,19 +1,49 @@
-"""Regression by the K nearest rows, or by those within a radius."""
+"""Regression by the mean of the K nearest rows, or of those within a radius."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cknn._metrics.base import MetricLike
-from cknn._validation.parameters import Verify, Weights
+from cknn._estimators.base import Predictor
 from cknn._estimators.docstrings import documented
-from cknn._estimators.predictors import KPredictor, RadiusPredictor, Regressor
-from cknn._model_selection.running_scores import REGRESSOR_SWEEPS
-from cknn._estimators.cross_validated import KNeighborsCVBase, Scoring
-from cknn._types import Progress
+from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, k_request
+from cknn._metrics.base import MetricLike
+from cknn._prediction.scores import r_squared
+from cknn._prediction.voting import WeightedMean
+from cknn._types import Floats, Progress, Request, Verify
+from cknn._validation.parameters import Weights
+from cknn._validation.targets import (
+    RegressionTargets,
+    check_values,
+)
+
+
+class Regressor(Predictor):
+    _estimator_type = "regressor"
+
+    def predict(self, X: Any) -> Floats:
+        """The weighted mean of the targets of each query's neighbours.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        means: Floats = self._predict(X, WeightedMean)
+        return means
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of ``predict(X)``, averaged over the outputs."""
+        return self._score(r_squared, X, y, sample_weight)
+
+    def _check_targets(self, y: Any, n_rows: int, row_weight: Any) -> RegressionTargets:
+        return check_values(y, n_rows, row_weight)
 
 
 @documented
-class KNeighborsRegressor(KPredictor, Regressor):
+class KNeighborsRegressor(KNeighborsMixin, Regressor):
     """Predict the mean target of each query's K nearest training rows.
 
     Parameters
@@ -29,6 +59,8 @@ class KNeighborsRegressor(KPredictor, Regressor):
     >>> cknn.KNeighborsRegressor(2).fit([[0], [1], [2]], [10, 20, 60]).predict([[0.4]])
     array([15.])
     """
+
+    distance_ties: str
 
     def __init__(
         self,
@@ -48,9 +80,12 @@ class KNeighborsRegressor(KPredictor, Regressor):
     ) -> None:
         self._keep(locals())
 
+    def _request(self) -> Request:
+        return k_request(self.n_neighbors, self.distance_ties)
+
 
 @documented
-class RadiusNeighborsRegressor(RadiusPredictor, Regressor):
+class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
     """Predict the mean target of the training rows within a radius of each query.
 
     A query without neighbours gets NaN, with a warning.
@@ -80,60 +115,6 @@ class RadiusNeighborsRegressor(RadiusPredictor, Regressor):
         metric: MetricLike = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        copy_X: bool = True,
-        verify: Verify = "auto",
-        progress: bool | Progress = False,
-    ) -> None:
-        self._keep(locals())
-
-
-@documented
-class KNeighborsRegressorCV(KNeighborsCVBase, Regressor):
-    """A `KNeighborsRegressor` that chooses K by cross-validation.
-
-    One search of each fold scores every K, and every entry of `weights` if that is a list.
-
-    Parameters
-    ----------
-    {parameters}
-
-    Attributes
-    ----------
-    n_neighbors_ : int
-        The K with the best score. Of equal scores, the smaller K wins.
-    weights_ : str or callable
-        The weights that go with it.
-    best_score_ : float
-        Their mean score.
-    cv_results_ : dict of arrays
-        `n_neighbors`, `mean_test_score` and `std_test_score` of each candidate, and `weights` if
-        that is a list.
-    {attributes}
-
-    Examples
-    --------
-    >>> X = [[x] for x in range(10)]
-    >>> cknn.KNeighborsRegressorCV(ks=[1, 2, 3]).fit(X, range(10)).n_neighbors_
-    2
-    """
-
-    _plain = KNeighborsRegressor
-    _sweeps = REGRESSOR_SWEEPS
-
-    def __init__(
-        self,
-        ks: Iterable[int] | None = None,
-        *,
-        cv: Any = None,
-        scoring: Scoring = None,
-        weights: Weights | Sequence[Weights] = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: MetricLike = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        distance_ties: str = "first",
         copy_X: bool = True,
         verify: Verify = "auto",
         progress: bool | Progress = False,

@@ -1,17 +1,24 @@
-"""Search without labels, and as a step of a pipeline."""
+"""Estimators that find neighbours and take no vote: for direct use, and as a pipeline's step."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._metrics.base import MetricLike
-from cknn._validation.parameters import Verify, check_count, refuse
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
-from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, check_mode
-from cknn._types import Progress
+from cknn._estimators.mixins import (
+    KNeighborsMixin,
+    RadiusNeighborsMixin,
+    check_mode,
+    k_request,
+    radius_request,
+)
+from cknn._estimators.state import CheckedParameters, TrainingData
+from cknn._metrics.base import MetricLike
+from cknn._types import Progress, Request, Verify
+from cknn._validation.parameters import check_count, refuse
 
 Self = TypeVar("Self", bound="Unsupervised")
 
@@ -27,10 +34,7 @@ class Unsupervised(NeighborsBase):
         y : None
             Not read. Pipelines pass it to every step.
         """
-        self._request()
-        self._rule(None)
-        self._adopt(self._index(*self._rows_of(X)), None)
-        return self
+        return self._fit(TrainingData(X))
 
 
 @documented
@@ -69,12 +73,17 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Unsupervised):
     ) -> None:
         self._keep(locals())
 
+    def _request(self) -> Request:
+        radius_request(self.radius)  # it is checked here too, but only K has a default request
+        return k_request(self.n_neighbors)
 
-class GraphTransformer(Unsupervised, ABC):
+
+class GraphTransformer(Unsupervised):
     mode: str
 
-    def _rule(self, targets: None) -> None:
+    def _check_parameters(self) -> CheckedParameters:
         check_mode(self.mode)
+        return super()._check_parameters()
 
     @abstractmethod
     def transform(self, X: Any) -> Any: ...
@@ -85,17 +94,17 @@ class GraphTransformer(Unsupervised, ABC):
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """A name for each column of the graph, that is, for each training row."""
-        searcher = self._state().searcher
+        index = self._state().index
         if input_features is not None:
-            names = searcher.feature_names
+            names = index.schema.feature_names
             if names is not None and list(input_features) != list(names):
                 raise ValueError("input_features is not equal to feature_names_in_.")
-            if len(input_features) != searcher.n_columns:
+            if len(input_features) != index.schema.n_columns:
                 raise ValueError(
-                    f"input_features should have length equal to {searcher.n_columns}."
+                    f"input_features should have length equal to {index.schema.n_columns}."
                 )
         prefix = type(self).__name__.lower()
-        return np.array([f"{prefix}{row}" for row in range(searcher.n_rows)], dtype=object)
+        return np.array([f"{prefix}{row}" for row in range(index.n_rows)], dtype=object)
 
     def set_output(self: Self, *, transform: str | None = None) -> Self:
         """Accept scikit-learn's default output. A data frame cannot hold a sparse graph."""

@@ -10,10 +10,19 @@ from numpy.typing import NDArray
 from cknn._errors import InvalidDataError
 from cknn._index.results import join, place
 from cknn._index.segment import Segment
-from cknn._index.verification import LARGE_BATCH, WATCHED_PAIRS, VerifiedQueries, Verifier
+from cknn._index.verification import LARGE_BATCH, WATCHED_PAIRS, Verifier
 from cknn._metrics.base import Metric
 from cknn._metrics.registry import check_algorithm
-from cknn._types import Block, Consumer, Neighbors, Progress, Request, Rows, SearchOptions
+from cknn._types import (
+    Block,
+    Consumer,
+    Neighbors,
+    Progress,
+    Request,
+    Rows,
+    SearchOptions,
+    VerifiedQueries,
+)
 from cknn._validation.parameters import check_enough_rows
 from cknn._validation.schema import Schema
 

@@ -2,21 +2,16 @@
 
 import math
 import threading
-from collections.abc import Sequence
 from time import perf_counter
-from typing import NoReturn, TypeAlias
 
 import numpy as np
 
 from cknn import oracle
-from cknn._errors import VerificationError
+from cknn._errors import mismatch
 from cknn._index.reference import reference_ranking, values_per_distance
 from cknn._metrics.base import Metric
 from cknn._metrics.external import PairwiseMetric
-from cknn._types import Block, Consumer, Request, Rows, Verify
-
-# The queries whose neighbours were checked, with those neighbours, so that their votes can be too.
-VerifiedQueries: TypeAlias = Sequence[tuple[int, list[oracle.Neighbor]]]
+from cknn._types import Block, Consumer, Request, Rows, VerifiedQueries, Verify
 
 # Spot checks of neighbours take this share of the time. Those of their votes bring it to about 1%.
 TIME_SHARE = 0.007
@@ -36,17 +31,6 @@ LONGEST_ANSWER = 4096
 # A prime above any count of rows: its multiples, modulo the count, are scattered and distinct.
 STRIDE = 11400714819323198549
 NEIGHBORS_SHOWN = 12
-
-
-def mismatch(query: int, what: str, answer: object, expected: object) -> NoReturn:
-    raise VerificationError(
-        "Query {query} fails verification of its {what}: cknn gave {answer}, but the oracle "
-        "gives {expected}. Please report this, with the output of `python -m cknn`.",
-        query=query,
-        what=what,
-        answer=answer,
-        expected=expected,
-    )
 
 
 class Verifier:

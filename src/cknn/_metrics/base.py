@@ -5,7 +5,7 @@ the file of the same name under `_core/metrics/`, holds the formula, the embeddi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -28,6 +28,7 @@ class Metric:
     supports_tree = False
     allows_nan = False
     is_precomputed = False
+    has_estimated_default = False
 
     # What `make_metric` was asked for, with defaults filled in. Asking for it again gives the same.
     effective: MetricLike
@@ -39,6 +40,11 @@ class Metric:
 
     def check_radius(self, radii: Floats) -> None:
         """Warn of radii that cannot be what the user meant."""
+
+    @classmethod
+    def estimates_parameters(cls, given: Mapping[str, Any]) -> bool:
+        """Whether, with these `metric_params`, the metric depends on the training rows."""
+        return cls.has_estimated_default and all(value is None for value in given.values())
 
 
 class CompiledMetric(Metric, ABC):

@@ -18,6 +18,7 @@ EIGENVALUE_NOISE = 1e-6
 
 class Mahalanobis(CompiledMetric):
     parameters = ("VI", "V")
+    has_estimated_default = True
 
     def __init__(self, name: str, rows: Rows, VI: Any = None, V: Any = None) -> None:
         super().__init__(name, rows)

@@ -62,6 +62,7 @@ class Euclidean(NamedNorm):
 
 class StandardisedEuclidean(CompiledMetric):
     parameters = ("V",)
+    has_estimated_default = True
     supports_sparse = True
 
     def __init__(self, name: str, rows: Rows, V: Any = None) -> None:

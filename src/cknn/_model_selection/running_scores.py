@@ -8,184 +8,203 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._validation.targets import Labels, RegressionTargets
 from cknn._core import vote
-from cknn._prediction import scores
-from cknn._prediction.voting import Mode
-from cknn._estimators.means import Mean
-from cknn._prediction.weights import Rule, lacks_voters, query_numbers
-from cknn._types import Floats, Integers, Neighbors, Where
+from cknn._errors import InvalidDataError
+from cknn._prediction.scores import explained
+from cknn._prediction.voting import Aggregator, MajorityVote, VoteOptions, WeightedMean
+from cknn._types import Block, Floats, Integers, Neighbors, VerifiedQueries
+from cknn._validation.targets import Labels, RegressionTargets
 
 # Means are computed for this many outputs at a time, so that their memory is fixed. Together they
 # fill a cache line.
 OUTPUTS_PER_PASS = 8
 
 
-class Sweep(ABC):
+class RunningScore(ABC):
     """Is shown each block of neighbours of the held-out rows, as found for the largest K."""
 
-    def __init__(self, rule: Rule, ks: Integers) -> None:
-        self._rule, self._ks = rule, ks
+    def __init__(self, aggregator: Aggregator, ks: Integers) -> None:
+        self.aggregator, self._ks = aggregator, ks
         self._lock = threading.Lock()
-        self.needs_deviations = False
 
-    def verify(self, query: int, neighbors: list[oracle.Neighbor]) -> None:
+    @abstractmethod
+    def add(self, block: Block, given: Floats | None = None) -> None: ...
+
+    def result(self, verified: VerifiedQueries = ()) -> tuple[Floats, Floats]:
+        """For each K the score, and its standard deviation if each row is a fold of its own."""
+        if self.aggregator.outliers:
+            raise InvalidDataError(
+                "Held-out row {query} cannot be scored: it has no neighbour at a finite distance, "
+                "as when missing values (NaN) leave it no column in common with any other row. "
+                "Fill in its values, or leave it out.",
+                query=int(np.concatenate(self.aggregator.outliers).min()),
+            )
+        for query, neighbors in verified:
+            self._verify(query, neighbors)
+        return self._scores()
+
+    def _verify(self, query: int, neighbors: list[oracle.Neighbor]) -> None:
         """Hold one query's vote at one K, which differs from query to query, against the oracle."""
         distances, rows = zip(*neighbors, strict=True)
-        found = Neighbors(
-            np.array([0, len(rows)], np.int64), np.array(distances), np.array(rows, np.int64)
-        )
-        stop = query % len(self._ks)
-        voters = oracle.nearest(neighbors, self._ks[stop], self._rule.is_ragged)
-        self._rule.verify(self._entries(slice(query, query + 1), found, stop), query, voters)
+        offsets = np.array([0, len(rows)], np.int64)
+        found = Neighbors(offsets, np.array(distances), np.array(rows, np.int64))
+        place = query % len(self._ks)
+        nearest = oracle.nearest(neighbors, self._ks[place], self.aggregator.options.is_ragged)
+        predictions = self._predictions(Block(slice(query, query + 1), found), place)
+        self.aggregator.verify(query, nearest, predictions)
 
     @abstractmethod
-    def add(self, where: Where, found: Neighbors, given: Floats | None = None) -> None: ...
+    def _scores(self) -> tuple[Floats, Floats]: ...
 
     @abstractmethod
-    def scores(self) -> Floats:
-        """One for each K."""
-
-    @abstractmethod
-    def deviations(self) -> Floats:
-        """For each K, the standard deviation of the scores of single rows."""
-
-    @abstractmethod
-    def _entries(self, where: Where, found: Neighbors, stop: int) -> list[Any]:
-        """The prediction for one query at one K, as the rule's tables would hold it."""
+    def _predictions(self, block: Block, place: int) -> list[Any]:
+        """Those of the block's only query, at the K in this place of `ks`."""
 
 
-class Accuracy(Sweep):
+class Accuracy(RunningScore):
     """The share of rows that are right, or if `is_balanced` the mean of each class's share."""
 
-    _rule: Mode
+    aggregator: MajorityVote
 
-    def __init__(self, rule: Mode, ks: Integers, truth: list[Labels], is_balanced: bool) -> None:
-        super().__init__(rule, ks)
+    def __init__(
+        self,
+        targets: list[Labels],
+        truth: list[Labels],
+        options: VoteOptions,
+        ks: Integers,
+        is_balanced: bool = False,
+    ) -> None:
+        super().__init__(MajorityVote(targets, options, 0), ks)
         if is_balanced and len(truth) > 1:
             raise ValueError("scoring='balanced_accuracy' needs y to have a single output.")
-        self._truth = [
-            _codes_in(fold, true) for fold, true in zip(rule.outputs, truth, strict=True)
-        ]
-        self._strata = truth[0].codes if is_balanced else None
-        self._sizes = (
-            np.bincount(truth[0].codes) if is_balanced else np.array([len(truth[0].codes)])
-        )
+        self._truth = [_codes_in(fold, true) for fold, true in zip(targets, truth, strict=True)]
+        # Hits are counted by stratum: the true class if the score is balanced, and else all rows.
+        codes = truth[0].codes
+        self._strata = codes if is_balanced else None
+        self._sizes = np.bincount(codes) if is_balanced else np.array([len(codes)])
         self._hits = np.zeros((len(self._sizes), len(ks)), np.int64)
 
-    def add(self, where: Where, found: Neighbors, given: Floats | None = None) -> None:
+    def add(self, block: Block, given: Floats | None = None) -> None:
         right: Any = True
-        for labels, truth in zip(self._rule.outputs, self._truth, strict=True):
-            winners, n_without_voters = self._rule.winners(labels, where, found, given, self._ks)
-            if n_without_voters:
-                _refuse_no_voters(where, found)
-            right &= winners.reshape(-1, len(self._ks)) == truth[where, None]
+        for labels, truth in zip(self.aggregator.targets, self._truth, strict=True):
+            winners = self.aggregator.winners(labels, block, given, self._ks)
+            right &= winners.reshape(-1, len(self._ks)) == truth[block.queries, None]
         if self._strata is None:
             present, hits = np.array([0]), right.sum(axis=0, dtype=np.uint32)
         else:
-            strata = self._strata[where]
+            strata = self._strata[block.queries]
             order = strata.argsort()
             present, starts = np.unique(strata[order], return_index=True)
             hits = np.add.reduceat(right[order], starts, dtype=np.uint32)
         with self._lock:
             self._hits[present] += hits
 
-    def scores(self) -> Floats:
+    def _scores(self) -> tuple[Floats, Floats]:
         present = self._sizes > 0
         recalls = self._hits[present] / self._sizes[present, None]
-        return np.array([recall.mean() for recall in recalls.T])
+        scores = np.array([recall.mean() for recall in recalls.T])
+        return scores, np.sqrt(scores * (1 - scores))  # a single row scores 0 or 1
 
-    def deviations(self) -> Floats:
-        accuracy = self.scores()
-        return np.sqrt(accuracy * (1 - accuracy))
-
-    def _entries(self, where: Where, found: Neighbors, stop: int) -> list[Any]:
+    def _predictions(self, block: Block, place: int) -> list[Any]:
         return [
-            labels.classes[self._rule.winners(labels, where, found, stops=self._ks)[0][stop]]
-            for labels in self._rule.outputs
+            labels.classes[self.aggregator.winners(labels, block, ks=self._ks)[place]]
+            for labels in self.aggregator.targets
         ]
 
 
-class SquaredError(Sweep):
-    """Minus the mean squared error, or if `is_relative` R²."""
+class SquaredError(RunningScore):
+    """Minus the mean squared error, or if `is_relative` R².
 
-    _rule: Mean
+    The deviation takes a second sum, so it is 0 unless `with_deviation`.
+    """
 
-    def __init__(self, rule: Mean, ks: Integers, truth: RegressionTargets, is_relative: bool) -> None:
-        super().__init__(rule, ks)
-        self._truth = truth.targets.reshape(len(truth.targets), -1)
-        self._is_relative = is_relative
-        self._sums = np.zeros((len(ks), self._truth.shape[1], vote.SUM_DIGITS), np.int64)
-        self._sums_of_squares = np.zeros((len(ks), 1, vote.SUM_DIGITS), np.int64)
+    aggregator: WeightedMean
 
-    def add(self, where: Where, found: Neighbors, given: Floats | None = None) -> None:
-        n_queries, n_outputs = len(found.offsets) - 1, self._truth.shape[1]
-        by_row = np.zeros((n_queries, len(self._ks), 1)) if self.needs_deviations else None
+    def __init__(
+        self,
+        targets: RegressionTargets,
+        truth: RegressionTargets,
+        options: VoteOptions,
+        ks: Integers,
+        is_relative: bool = False,
+        with_deviation: bool = False,
+    ) -> None:
+        super().__init__(WeightedMean(targets, options, 0), ks)
+        self._truth = truth.values.reshape(len(truth.values), -1)
+        self._is_relative, self._with_deviation = is_relative, with_deviation
+        # Exact sums, as _core/voting/exact_sums.pxi holds them: of the squared errors by K and
+        # output, and of the squares of the rows' scores by K.
+        self._errors = np.zeros((len(ks), self._truth.shape[1], vote.SUM_DIGITS), np.int64)
+        self._squared_scores = np.zeros((len(ks), 1, vote.SUM_DIGITS), np.int64)
+
+    def add(self, block: Block, given: Floats | None = None) -> None:
+        n_outputs = self._truth.shape[1]
+        row_scores: Any = 0
         for first in range(0, n_outputs, OUTPUTS_PER_PASS):
             outputs = slice(first, first + OUTPUTS_PER_PASS)
-            means, n_without_voters = self._rule.means(where, found, given, self._ks, outputs)
-            if n_without_voters:
-                _refuse_no_voters(where, found)
-            truth = self._truth[where, outputs]
-            self._add_squares(self._sums[:, outputs], means, truth)
-            if by_row is not None:
-                by_row += np.square(means - truth[:, None]).sum(axis=2, keepdims=True) / n_outputs
-        if by_row is not None:
-            self._add_squares(self._sums_of_squares, by_row, np.zeros((n_queries, 1)))
+            means = self.aggregator.means(block, given, self._ks, outputs)
+            truth = self._truth[block.queries, outputs]
+            self._add_squares(self._errors[:, outputs], means, truth)
+            if self._with_deviation:
+                squares = np.square(means - truth[:, None])
+                row_scores += squares.sum(axis=2, keepdims=True) / n_outputs
+        if self._with_deviation:
+            self._add_squares(self._squared_scores, row_scores, np.zeros((len(row_scores), 1)))
 
-    def _add_squares(self, total: Integers, means: Floats, truth: Floats) -> None:
+    def _add_squares(self, total: Integers, values: Floats, truth: Floats) -> None:
         sums = np.zeros(total.shape, np.int64)
-        vote.add_squared_errors(means, truth, sums)
+        vote.add_squared_errors(values, truth, sums)
         with self._lock:
             total += sums
 
-    def deviations(self) -> Floats:
-        squares = np.array([self._mean(digits) for [digits] in self._sums_of_squares.tolist()])
-        variances: Floats = np.maximum(squares - self.scores() ** 2, 0)
-        return np.sqrt(variances)
+    def _scores(self) -> tuple[Floats, Floats]:
+        errors = self._means_of(self._errors)
+        scores = explained(errors, self._truth) if self._is_relative else -errors.mean(axis=1)
+        if not self._with_deviation:
+            return scores, np.zeros_like(scores)
+        variances = self._means_of(self._squared_scores)[:, 0] - scores**2
+        return scores, np.sqrt(np.maximum(variances, 0))
 
-    def scores(self) -> Floats:
-        errors = np.array([[self._mean(digits) for digits in k.tolist()] for k in self._sums])
-        return scores.explained(errors, self._truth) if self._is_relative else -errors.mean(axis=1)
+    def _means_of(self, sums: Integers) -> Floats:
+        """Exact sums divided by the number of rows, with a single rounding."""
 
-    def _mean(self, digits: list[int]) -> float:
-        units = sum(digit << 32 * place for place, digit in enumerate(digits) if digit)
-        # From 2^1024 on, a square has overflowed.
-        return units / (len(self._truth) << 1074) if units >> 1074 < 2**1024 - 2**970 else math.inf
+        def mean(digits: list[int]) -> float:
+            # The digits are in base 2^32, and count units of the smallest float, 2^-1074.
+            units = sum(digit << (32 * place) for place, digit in enumerate(digits) if digit)
+            rounds_to_infinity = (units >> 1074) >= 2**1024 - 2**970
+            return math.inf if rounds_to_infinity else units / (len(self._truth) << 1074)
 
-    def _entries(self, where: Where, found: Neighbors, stop: int) -> list[Any]:
-        return [self._rule.means(where, found, stops=self._ks)[0][0, stop]]
+        return np.array([[*map(mean, of_one_k.tolist())] for of_one_k in sums])
 
-
-def _refuse_no_voters(where: Where, found: Neighbors) -> NoReturn:
-    raise ValueError(
-        f"Held-out row {query_numbers(where)[lacks_voters(found)].min()} cannot be scored: it has "
-        "no neighbour at a finite distance, as when missing values (NaN) leave it no column in "
-        "common with any other row. Fill in its values, or leave it out."
-    )
+    def _predictions(self, block: Block, place: int) -> list[Any]:
+        return [self.aggregator.means(block, ks=self._ks)[0, place]]
 
 
-def _codes_in(fold: Labels, truth: Labels) -> NDArray[np.int64]:
+def _codes_in(fold: Labels, truth: Labels) -> Integers:
     """The true labels in the codes of a fold's classes, with -1 for a class that it lacks."""
     codes = np.full(len(truth.classes), -1, np.int64)
     codes[np.searchsorted(truth.classes, fold.classes)] = np.arange(len(fold.classes))
     return codes[truth.codes]
 
 
-# By the value of `scoring`.
-CLASSIFIER_SWEEPS: dict[str | None, Callable[..., Sweep]] = {
-    None: partial(Accuracy, is_balanced=False),
-    "accuracy": partial(Accuracy, is_balanced=False),
-    "balanced_accuracy": partial(Accuracy, is_balanced=True),
-}
-REGRESSOR_SWEEPS: dict[str | None, Callable[..., Sweep]] = {
-    None: partial(SquaredError, is_relative=True),
-    "r2": partial(SquaredError, is_relative=True),
-    "neg_mean_squared_error": partial(SquaredError, is_relative=False),
+MakeScore: TypeAlias = Callable[[Any, Any, VoteOptions, Integers], RunningScore]
+# By the estimator's type and `scoring`: the score of a fold, and the one that gives the mean and
+# deviation over folds of a single row. One row has no R², so that stays the score of all rows.
+R_SQUARED = partial(SquaredError, is_relative=True)
+BUILT_IN: dict[str | None, dict[str | None, tuple[MakeScore, MakeScore]]] = {
+    "classifier": {
+        None: (Accuracy, Accuracy),
+        "accuracy": (Accuracy, Accuracy),
+        "balanced_accuracy": (partial(Accuracy, is_balanced=True), Accuracy),
+    },
+    "regressor": {
+        None: (R_SQUARED, R_SQUARED),
+        "r2": (R_SQUARED, R_SQUARED),
+        "neg_mean_squared_error": (SquaredError, partial(SquaredError, with_deviation=True)),
+    },
 }

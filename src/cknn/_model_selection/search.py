@@ -1,101 +1,167 @@
-"""Scoring every candidate, that is, each K with each of the weights, from one search of a fold."""
+"""A grid search over K and the weights, at the cost of one neighbour search for each fold.
 
-from collections.abc import Callable
+The neighbours for K are the first of those for any larger K. So each fold is searched once, for the
+largest K, and every point of the grid is scored from that answer. There are two routes. A built-in
+score keeps running totals while the search runs. Any other scorer is given a model that predicts
+from the stored answer.
+"""
+
+import math
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cknn._validation.parameters import (
-    Weights,
-)
-from cknn._estimators.base import Fitted
-from cknn._estimators.predictors import KPredictor
-from cknn._estimators.replay import Replay, prefix
-from cknn._prediction.weights import Rule
-from cknn._estimators.searcher import Settings
-from cknn._model_selection.running_scores import Sweep
-from cknn._types import Floats, Integers, Neighbors, Request, Rows, Where
+from cknn._errors import LocatedError
+from cknn._index.index import NeighborIndex, progress_bar
+from cknn._index.results import merge
+from cknn._model_selection.folds import Split
+from cknn._model_selection.running_scores import BUILT_IN, MakeScore
+from cknn._prediction.voting import VoteOptions
+from cknn._types import Block, Floats, Integers, Neighbors, Progress, Request, Rows, SearchOptions
+from cknn._validation.parameters import check_count, check_enough_rows, refuse
+from cknn._validation.targets import Targets
 
 Scorer: TypeAlias = Callable[[Any, Any, Any], float]
+Scoring: TypeAlias = str | Scorer | None
+
+# The best K grows more slowly than the square root of the rows. The default `ks` ends at twice
+# that root, within these limits.
+DEFAULT_LARGEST_K = (10, 100)
+# Class weights act only where classes meet in a vote, so plain accuracy would choose a K too small
+# for them to matter. With them, the default `ks` starts at the plain estimator's default.
+SMALLEST_WEIGHTED_K = 5
 
 
-class Fold(NamedTuple):
-    model: KPredictor  # a plain estimator, fitted on the training rows
-    queries: Rows | None  # None: each of those rows is held out in turn
-    truth: Any  # the held-out rows' targets
-    X: Any  # the held-out rows and their y, as a scorer gets them
-    y: Any
-
-
-class Candidates(NamedTuple):
+class Grid(NamedTuple):
     ks: Integers  # ascending
-    weightings: list[Weights]
+    votes: list[VoteOptions]  # one for each of the weights to compare
     request: Request  # for the largest K
 
 
-def score_by_sweep(
-    kind: Callable[..., Sweep],
-    fold: Fold,
-    candidates: Candidates,
-    settings: Settings,
-    deviations: Floats | None = None,
-) -> Floats:
-    """A built-in score, by K and weights. `deviations` receives its spread over single rows."""
-    ks, weightings, request = candidates
-    searcher = fold.model._state().searcher
-    rules = [fold.model.set_params(weights=weights)._plan().rule for weights in weightings]
-    new_sweep = partial(kind, truth=fold.truth)
-    sweeps = {j: new_sweep(rules[j], ks) for j, w in enumerate(weightings) if not callable(w)}
-    for sweep in sweeps.values():
-        sweep.needs_deviations = deviations is not None
+class Fold(NamedTuple):
+    training: NeighborIndex
+    targets: Targets
+    queries: Rows | None  # the held-out rows. None: each training row is held out in turn
+    truth: Targets  # of the held-out rows
+    split: Split | None
+    # For a scorer: a model of the training rows, and the held-out X and y as the user gave them.
+    model: Any
+    X: Any
+    y: Any
 
-    def consume(where: Where, found: Neighbors) -> None:
-        for sweep in sweeps.values():
-            sweep.add(where, found)
 
-    scores = np.empty((len(ks), len(weightings)))
-    if len(sweeps) == len(rules):
-        passed = searcher.search(fold.queries, request, consume, settings)
+# Gives the scores of a fold, by K and weights, and their deviations over its rows if it has them.
+ScoreFold: TypeAlias = Callable[[Fold, Grid, SearchOptions], tuple[Floats, Floats]]
+
+
+def check_ks(ks: Any, n_rows: int, available: int, has_class_weights: bool) -> Integers:
+    """The values of K to compare, in ascending order."""
+    if ks is None:
+        least, most = DEFAULT_LARGEST_K
+        largest = min(max(2 * math.isqrt(n_rows), least), most, max(available, 1))
+        ks = range(min(SMALLEST_WEIGHTED_K if has_class_weights else 1, largest), largest + 1)
+    chosen = sorted({check_count("Each of ks", k) for k in ks}) if isinstance(ks, Iterable) else []
+    if not chosen:
+        refuse("ks", "the values of K to compare, such as range(1, 51)", ks)
+    check_enough_rows("max(ks)", chosen[-1], available, n_rows)
+    return np.array(chosen, dtype=np.int64)
+
+
+def is_built_in(scoring: Scoring, kind: str | None) -> bool:
+    return isinstance(scoring, str | None) and scoring in BUILT_IN[kind]
+
+
+def check_scoring(scoring: Scoring, kind: str | None, by_row: bool) -> ScoreFold:
+    """`by_row` says that each held-out row stands for a fold of its own."""
+    if callable(scoring):
+        return partial(score_by_scorer, scoring)
+    if not isinstance(scoring, str | None):
+        refuse("scoring", "a name or a function of (estimator, X, y)", scoring)
+    if scoring in BUILT_IN[kind]:
+        of_fold, of_rows = BUILT_IN[kind][scoring]
+        return partial(score_by_running_totals, of_rows if by_row else of_fold)
+    try:
+        from sklearn.metrics import get_scorer
+    except ImportError:
+        refuse("Without scikit-learn, scoring", f"one of {list(BUILT_IN[kind])}", scoring)
+    return partial(score_by_scorer, get_scorer(scoring))
+
+
+def score_folds(
+    folds: Iterable[Fold], n_held_out: int, grid: Grid, score: ScoreFold, options: SearchOptions
+) -> tuple[Floats, Floats]:
+    """The scores, with a line for each point of the grid and a column for each fold, and the last
+    fold's deviations. The points run by K, and within each K by weights."""
+    if options.progress is True:
+        with progress_bar(n_held_out, "Choosing K") as bar:
+            return score_folds(folds, n_held_out, grid, score, options._replace(progress=bar))
+    columns, done, report = [], 0, options.progress
+    for fold in folds:
+        progress = callable(report) and partial(_report_fold, report, done, n_held_out)
+        try:
+            scores, deviations = score(fold, grid, options._replace(progress=progress))
+        except LocatedError as error:
+            if fold.split is not None:
+                fold.split.renumber(error)
+            raise
+        columns.append(scores.ravel())
+        done += fold.training.count(fold.queries)
+    return np.stack(columns, axis=1), deviations.ravel()
+
+
+def _report_fold(report: Progress, before: int, total: int, done: int, _: int) -> None:
+    report(before + done, total)
+
+
+def score_by_running_totals(
+    make_score: MakeScore, fold: Fold, grid: Grid, options: SearchOptions
+) -> tuple[Floats, Floats]:
+    ks, votes, request = grid
+    new_score = partial(make_score, fold.targets, fold.truth)
+    running = {j: new_score(vote, ks) for j, vote in enumerate(votes) if not callable(vote.weights)}
+
+    def add(block: Block) -> None:
+        for score in running.values():
+            score.add(block)
+
+    scores, deviations = np.zeros((2, len(ks), len(votes)))
+    if len(running) == len(votes):
+        verified = fold.training.search(fold.queries, request, add, options)
     else:
-        found, passed = searcher.collect(fold.queries, request, settings)
-        consume(slice(0, searcher.count(fold.queries)), found)
-        for j, rule in enumerate(rules):
-            if rule is not None and callable(rule.weights):
-                scores[:, j] = [_score_one_k(new_sweep, rule, found, k) for k in ks.tolist()]
-    for j, sweep in sweeps.items():
-        for query, neighbors in passed:
-            sweep.verify(query, neighbors)
-        scores[:, j] = sweep.scores()
-        if deviations is not None:
-            deviations[:, j] = sweep.deviations()
-    return scores
+        found, verified = fold.training.collect(fold.queries, request, options)
+        everyone = slice(0, fold.training.count(fold.queries))
+        add(Block(everyone, found))
+        # A weights function may depend on how many distances it gets, so it is called for each K.
+        for i, j in np.ndindex(scores.shape):
+            if j not in running:
+                score = new_score(votes[j], ks[i : i + 1])
+                nearest = truncate(found, int(ks[i]), request.keep_ties)
+                score.add(Block(everyone, nearest), score.aggregator.call_weights(nearest))
+                [scores[i, j]], _ = score.result()
+    for j, score in running.items():
+        scores[:, j], deviations[:, j] = score.result(verified)
+    return scores, deviations
 
 
-def _score_one_k(new_sweep: Callable[..., Sweep], rule: Rule, found: Neighbors, k: int) -> float:
-    """A weights function sees the whole batch and its width, so it is called for each K."""
-    voters = prefix(found, k, rule.is_ragged)
-    sweep = new_sweep(rule, np.array([k], np.int64))
-    sweep.add(slice(0, len(found.offsets) - 1), voters, rule.call_weights(voters))
-    return float(sweep.scores()[0])
+def score_by_scorer(
+    scorer: Scorer, fold: Fold, grid: Grid, options: SearchOptions
+) -> tuple[Floats, Floats]:
+    ks, votes, request = grid
+    fold.model.remember(fold, request, fold.training.collect(fold.queries, request, options)[0])
+    scores, deviations = np.zeros((2, len(ks), len(votes)))
+    for i, j in np.ndindex(scores.shape):
+        fold.model.set_params(n_neighbors=int(ks[i]), weights=votes[j].weights)
+        scores[i, j] = float(scorer(fold.model, fold.X, fold.y))
+    return scores, deviations
 
 
-def score_by_function(
-    scorer: Scorer, fold: Fold, candidates: Candidates, settings: Settings
-) -> Floats:
-    """Any other score, by K and weights."""
-    ks, weightings, request = candidates
-    fitted = fold.model._state()
-    found, _ = fitted.searcher.collect(fold.queries, request, settings)
-    replay = Replay(fitted.searcher, fold.X, fold.queries is None, request, found)
-    fold.model._fitted = Fitted(replay, fitted.targets)
-    fold.model._fitted.pitfalls_tested = {"order", "copies"}  # `fit` tests all the rows, once
-    return np.array(
-        [
-            [
-                float(scorer(fold.model.set_params(n_neighbors=k, weights=weights), fold.X, fold.y))
-                for weights in weightings
-            ]
-            for k in ks.tolist()
-        ]
-    )
+def truncate(found: Neighbors, k: int, keep_ties: bool) -> Neighbors:
+    """The answer for K, cut from that for a K at least as large."""
+    if keep_ties:
+        return merge([found], k, keep_ties)
+    offsets, distances, indices = found
+    places = (offsets[:-1, None] + np.arange(k)).ravel()
+    starts = np.arange(len(offsets), dtype=np.int64) * k
+    return Neighbors(starts, distances[places], indices[places])

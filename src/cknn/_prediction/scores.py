@@ -1,4 +1,4 @@
-"""The scores that need no scikit-learn, with its conventions."""
+"""How good predictions are: accuracy and R², by scikit-learn's conventions but without it."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._errors import warn
+from cknn._types import Floats
 from cknn._validation.parameters import check_row_weights
 from cknn._validation.targets import (
     are_comparable,
@@ -14,7 +15,6 @@ from cknn._validation.targets import (
     check_values,
     encode,
 )
-from cknn._types import Floats
 
 
 def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
@@ -35,7 +35,7 @@ def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
 
 def r_squared(predicted: Floats, y: Any, sample_weight: Any) -> float:
     weights = _weights(sample_weight, len(predicted))
-    truth = check_values(y, len(predicted)).targets.reshape(len(predicted), -1)
+    truth = check_values(y, len(predicted)).values.reshape(len(predicted), -1)
     squares = (truth - _outputs(predicted, truth.shape[1])) ** 2
     return float(explained(np.average(squares, axis=0, weights=weights), truth, weights))
 

@@ -1,149 +1,280 @@
-"""The rules of classifiers: the label with the most votes, and each class's share of them."""
+"""Predicting from neighbours: the majority vote, class probabilities and the weighted mean.
 
-from typing import Any
+A search hands over its answers in blocks, from several threads and in any order. An aggregator
+turns each block into predictions at once, so that the neighbours of all queries are never held
+together. One aggregator serves one call: `add` each block, and then take the `result`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._errors import warn
-from cknn._validation.parameters import Weights
-from cknn._validation.targets import Labels, side_by_side
-from cknn._index.verification import query_number
 from cknn._core import vote
-from cknn._prediction.weights import (
-    Rule,
-    Tables,
-    list_queries,
-    oracle_votes,
-    query_numbers,
-    refuse_votes,
-    why_no_voters,
-)
-from cknn._types import Floats, Integers, Neighbors, Where
+from cknn._errors import InvalidDataError, mismatch, warn
+from cknn._prediction.weights import call_weights, oracle_votes, weigh
+from cknn._types import Block, Floats, Integers, Neighbors, VerifiedQueries
+from cknn._validation.parameters import Weights
+from cknn._validation.targets import Labels, RegressionTargets, side_by_side
+
+QUERIES_SHOWN = 10
 
 
-class Election(Rule):
-    """What the mode and the posterior share: the count of votes for classes."""
+class VoteOptions(NamedTuple):
+    weights: Weights = "uniform"
+    is_ragged: bool = False  # whether queries differ in their number of neighbours
+    nearest_wins: bool = False  # a drawn vote goes to the nearest class, not the smallest
+    outlier_labels: list[Any] | None = None  # for each output, the label of a query without voters
+
+
+class Aggregator(ABC):
+    """Wherever a method takes `given`, that is what a weights function gave to each neighbour."""
 
     def __init__(
-        self,
-        outputs: list[Labels],
-        weights: Weights = "uniform",
-        is_ragged: bool = False,
-        nearest_wins: bool = False,
-        outlier_labels: list[Any] | None = None,
+        self, targets: Any, options: VoteOptions, n_queries: int, first_query: int = 0
     ) -> None:
-        super().__init__(weights, is_ragged)
-        self.outputs, self.nearest_wins, self.outlier_labels = outputs, nearest_wins, outlier_labels
+        self.targets, self.options, self._first_query = targets, options, first_query
+        self._tables = self._allocate(n_queries)  # each has a line for each query
+        # Outliers are the queries without voters. Some have neighbours, but only at infinity.
+        self.outliers: list[Integers] = []
+        self._at_infinity: list[Integers] = []
+
+    @abstractmethod
+    def _allocate(self, n_queries: int) -> list[NDArray[Any]]: ...
+
+    @abstractmethod
+    def add(self, block: Block, given: Floats | None = None) -> None:
+        """Write the predictions of the block's queries."""
+
+    def result(self, verified: VerifiedQueries = ()) -> Any:
+        """The predictions. Those of the `verified` queries are held against the oracle first."""
+        tables = self._tables
+        for query, neighbors in verified:
+            self.verify(query, neighbors, [table[query] for table in tables])
+        if self.outliers:
+            self._answer_outliers(np.unique(np.concatenate(self.outliers)))
+        return tables[0] if len(tables) == 1 else self._join(tables)
+
+    def result_for(self, found: Neighbors, verified: VerifiedQueries = ()) -> Any:
+        """The predictions from the neighbours of all queries, as a weights function needs them."""
+        block, given = Block(slice(0, len(found.offsets) - 1), found), self.call_weights(found)
+        self.add(block, given)
+        for query, neighbors in verified:
+            own = None if given is None else given[found.offsets[query] :]
+            self.verify(query, neighbors, [table[query] for table in self._tables], own)
+        return self.result()
+
+    def call_weights(self, found: Neighbors) -> Floats | None:
+        weights, has_queries = self.options.weights, len(found.offsets) > 1
+        if callable(weights) and has_queries:
+            return call_weights(weights, found, self.options.is_ragged)
+        return None
+
+    def verify(
+        self,
+        query: int,
+        neighbors: list[oracle.Neighbor],
+        predictions: Sequence[Any],
+        given: Floats | None = None,
+    ) -> None:
+        """Hold one query's line of each table against what the oracle makes of its neighbours."""
+        if voters := oracle.voters(neighbors):
+            rows = [row for _, row in voters]
+            outputs = self.targets if isinstance(self.targets, list) else [self.targets]
+            for output, prediction in zip(outputs, predictions, strict=True):
+                votes = oracle_votes(voters, self.options.weights, given, output.row_weight)
+                answer, expected = self._beside_oracle(prediction, output, rows, votes)
+                if answer != expected:
+                    mismatch(query, "vote", answer, expected)
+
+    @abstractmethod
+    def _beside_oracle(
+        self, prediction: Any, output: Any, rows: list[int], votes: list[float]
+    ) -> tuple[object, object]:
+        """Our prediction and the oracle's, in a form in which they can be compared."""
+
+    @abstractmethod
+    def _answer_outliers(self, outliers: Integers) -> None: ...
+
+    def _join(self, tables: list[NDArray[Any]]) -> Any:
+        """The result for several outputs."""
+        return tables
+
+    def _note_failures(self, block: Block, failed: int) -> None:
+        """Follow up the core's report that some of a block's queries have no prediction."""
+        numbers, (offsets, distances, _) = block.numbers(), block.found
+        if failed >= 0:
+            raise InvalidDataError(
+                "Query {query} has no prediction: all its neighbours have zero weight, or their "
+                "weighted sum overflows. Look at weights, row_weight and class_weight.",
+                query=int(numbers[failed]),
+            )
+        has_neighbors = np.diff(offsets) > 0
+        at_infinity = numbers[has_neighbors][distances[offsets[:-1][has_neighbors]] == np.inf]
+        self.outliers += [numbers[~has_neighbors], at_infinity]
+        self._at_infinity.append(at_infinity)
+
+    def _explain(self, outliers: Integers) -> str:
+        at_infinity = np.unique(np.concatenate(self._at_infinity))
+        causes = []
+        if len(empty := np.setdiff1d(outliers, at_infinity)):
+            causes.append(f"No neighbors found within the radius of {self._list(empty)}")
+        if len(at_infinity):
+            causes.append(
+                f"No neighbors found at a finite distance from {self._list(at_infinity)}, as when "
+                "missing values (NaN) leave a query no column in common with any row"
+            )
+        return ". ".join(causes)
+
+    def _list(self, queries: Integers) -> str:
+        more = f" and {len(queries) - QUERIES_SHOWN} more" if len(queries) > QUERIES_SHOWN else ""
+        return f"queries {(queries[:QUERIES_SHOWN] + self._first_query).tolist()}{more}"
+
+
+class ClassVote(Aggregator):
+    """What classifiers share: counting the votes for each class."""
+
+    targets: list[Labels]
 
     def winners(
         self,
         labels: Labels,
-        where: Where,
-        found: Neighbors,
+        block: Block,
         given: Floats | None = None,
-        stops: Integers | None = None,
+        ks: Integers | None = None,
         shares: Floats | None = None,
-    ) -> tuple[Integers, int]:
-        """The winning code of each query in turn (with `stops`, one for each of those K), and the
-        number of queries without voters."""
-        offsets, distances, indices = found
-        classes, codes, row_weight = labels
-        winners = np.empty((len(offsets) - 1) * (1 if stops is None else len(stops)), np.int64)
-        failed, n_without_voters = vote.count_votes(
-            offsets,
-            distances,
-            indices,
-            self._votes(found, given, row_weight),
+    ) -> Integers:
+        """The code of each query's winning class, or with `ks`, of its winner at each K in turn.
+
+        Each class's share of the votes is written to `shares`, which has a line for every query.
+        """
+        weights, is_ragged, nearest_wins, _ = self.options
+        (classes, codes, row_weight), found = labels, block.found
+        all_count_one = weights == "uniform" and row_weight is None
+        winners = np.empty((len(found.offsets) - 1) * (1 if ks is None else len(ks)), np.int64)
+        failed, n_outliers = vote.count_votes(
+            *found,
+            None if all_count_one else weigh(found, weights, given, row_weight),
             codes,
             len(classes),
-            self.nearest_wins,
+            nearest_wins,
             winners,
-            stops,
-            self.is_ragged,
+            ks,
+            is_ragged,
             shares,
-            None if shares is None else query_numbers(where),
+            None if shares is None else block.numbers(),
         )
-        if failed >= 0:
-            refuse_votes(query_number(where, failed))
-        return winners, n_without_voters
+        if failed >= 0 or n_outliers:
+            self._note_failures(block, failed)
+        return winners
 
-    def _labels_for(self, outliers: Integers, distant: Integers) -> list[Any]:
-        if self.outlier_labels is None:
-            cure = (
-                "Use a larger radius, or set outlier_label."
-                if len(distant) < len(outliers)
-                else "Fill in their values, or leave them out."
-            )
-            raise ValueError(f"{why_no_voters(outliers, distant)}. {cure}")
-        for label, labels in zip(self.outlier_labels, self.outputs, strict=True):
+    def _outlier_labels(self, outliers: Integers) -> list[Any]:
+        chosen = self.options.outlier_labels
+        if chosen is None:
+            cure = "Use a larger radius, or set outlier_label."
+            if np.isin(outliers, np.concatenate(self._at_infinity)).all():
+                cure = "Fill in their values, or leave them out."
+            raise InvalidDataError(f"{self._explain(outliers)}. {cure}")
+        for label, labels in zip(chosen, self.targets, strict=True):
             if label not in labels.classes:
                 warn(
                     f"Outlier label {label} is not in training classes, so that every class has "
-                    f"probability 0 for {list_queries(outliers)}."
+                    f"probability 0 for {self._list(outliers)}."
                 )
-        return self.outlier_labels
-
-    def _ballots(
-        self, output: int, rows: list[int], weights: list[float]
-    ) -> tuple[list[int], list[float]]:
-        _, codes, row_weight = self.outputs[output]
-        return codes[rows].tolist(), oracle_votes(weights, row_weight, rows)
+        return chosen
 
 
-class Mode(Election):
+class MajorityVote(ClassVote):
     """The label with the most votes."""
 
-    def _tables(self, n_queries: int) -> Tables:
-        return [np.empty(n_queries, labels.classes.dtype) for labels in self.outputs]
+    def _allocate(self, n_queries: int) -> list[NDArray[Any]]:
+        return [np.empty(n_queries, labels.classes.dtype) for labels in self.targets]
 
-    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> int:
-        for output, labels in enumerate(self.outputs):
-            winners, n_without_voters = self.winners(labels, where, found, given)
-            tables[output][where] = labels.classes[winners]
-        return n_without_voters
+    def add(self, block: Block, given: Floats | None = None) -> None:
+        for output, labels in enumerate(self.targets):
+            self._tables[output][block.queries] = labels.classes[self.winners(labels, block, given)]
 
-    def _answer_outliers(self, tables: Tables, outliers: Integers, distant: Integers) -> None:
-        for output, label in enumerate(self._labels_for(outliers, distant)):
-            table = tables[output]
-            if label not in self.outputs[output].classes:  # it may need a wider type
-                table = tables[output] = table.astype(_type_for_both(table.dtype, label))
-            table[outliers] = label
-
-    def _result(self, tables: Tables) -> Any:
+    def _join(self, tables: list[NDArray[Any]]) -> Any:
         return side_by_side(tables)
 
+    def _answer_outliers(self, outliers: Integers) -> None:
+        for output, label in enumerate(self._outlier_labels(outliers)):
+            table = self._tables[output]
+            if label not in self.targets[output].classes:  # it may need a wider type
+                table = self._tables[output] = table.astype(_type_for_both(table.dtype, label))
+            table[outliers] = label
+
     def _beside_oracle(
-        self, output: int, entry: Any, rows: list[int], weights: list[float]
+        self, prediction: Any, output: Labels, rows: list[int], votes: list[float]
     ) -> tuple[object, object]:
-        code = oracle.mode(*self._ballots(output, rows, weights), self.nearest_wins)
-        return entry, self.outputs[output].classes[code]
+        code = oracle.mode(output.codes[rows].tolist(), votes, self.options.nearest_wins)
+        return prediction, output.classes[code]
 
 
-class Posterior(Election):
+class ClassProbabilities(ClassVote):
     """Each class's share of the votes."""
 
-    def _tables(self, n_queries: int) -> Tables:
-        return [np.zeros((n_queries, len(labels.classes))) for labels in self.outputs]
+    def _allocate(self, n_queries: int) -> list[NDArray[Any]]:
+        return [np.zeros((n_queries, len(labels.classes))) for labels in self.targets]
 
-    def _write(self, tables: Tables, where: Where, found: Neighbors, given: Floats | None) -> int:
-        for output, labels in enumerate(self.outputs):
-            _, n_without_voters = self.winners(labels, where, found, given, shares=tables[output])
-        return n_without_voters
+    def add(self, block: Block, given: Floats | None = None) -> None:
+        for output, labels in enumerate(self.targets):
+            self.winners(labels, block, given, shares=self._tables[output])
 
-    def _answer_outliers(self, tables: Tables, outliers: Integers, distant: Integers) -> None:
-        for output, label in enumerate(self._labels_for(outliers, distant)):
-            tables[output][outliers] = self.outputs[output].classes == label
-
-    def _result(self, tables: Tables) -> Any:
-        return tables[0] if len(tables) == 1 else tables
+    def _answer_outliers(self, outliers: Integers) -> None:
+        for output, label in enumerate(self._outlier_labels(outliers)):
+            self._tables[output][outliers] = self.targets[output].classes == label
 
     def _beside_oracle(
-        self, output: int, entry: Any, rows: list[int], weights: list[float]
+        self, prediction: Any, output: Labels, rows: list[int], votes: list[float]
     ) -> tuple[object, object]:
-        shares = oracle.posterior(*self._ballots(output, rows, weights))
-        answer = {code: float(entry[code]) for code in np.flatnonzero(entry).tolist()}
+        shares = oracle.posterior(output.codes[rows].tolist(), votes)
+        answer = {code: float(prediction[code]) for code in np.flatnonzero(prediction).tolist()}
         return answer, {code: share for code, share in shares.items() if share}
+
+
+class WeightedMean(Aggregator):
+    """The weighted mean of the targets, which is NaN for a query without voters."""
+
+    targets: RegressionTargets
+
+    def _allocate(self, n_queries: int) -> list[NDArray[Any]]:
+        return [np.empty((n_queries, *self.targets.values.shape[1:]))]
+
+    def add(self, block: Block, given: Floats | None = None) -> None:
+        [table], means = self._tables, self.means(block, given)
+        table[block.queries] = means[:, 0] if table.ndim == 2 else means[:, 0, 0]
+
+    def means(
+        self,
+        block: Block,
+        given: Floats | None = None,
+        ks: Integers | None = None,
+        outputs: slice = slice(None),
+    ) -> Floats:
+        """The means by query, by K in `ks` (one, without them) and by output."""
+        weights, is_ragged, _, _ = self.options
+        (values, row_weight), found = self.targets, block.found
+        values = values.reshape(len(values), -1)[:, outputs]
+        all_count_one = weights == "uniform" and row_weight is None
+        votes = None if all_count_one else weigh(found, weights, given, row_weight)
+        means = np.empty((len(found.offsets) - 1, 1 if ks is None else len(ks), values.shape[1]))
+        failed, n_outliers = vote.average(*found, votes, values, means, ks, is_ragged)
+        if failed >= 0 or n_outliers:
+            self._note_failures(block, failed)
+        return means
+
+    def _answer_outliers(self, outliers: Integers) -> None:
+        warn(f"{self._explain(outliers)}: predicting NaN.")
+
+    def _beside_oracle(
+        self, prediction: Any, output: RegressionTargets, rows: list[int], votes: list[float]
+    ) -> tuple[object, object]:
+        columns = output.values[rows].reshape(len(rows), -1).T.tolist()
+        return np.ravel(prediction).tolist(), [oracle.mean(column, votes) for column in columns]
 
 
 def _type_for_both(dtype: np.dtype[Any], label: Any) -> np.dtype[Any]:

@@ -4,7 +4,7 @@ Distances are computed in float64, which past 2^53 holds only some of the intege
 accepted like any other, until it makes unequal values equal: then they would be at distance 0.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._types import Rows
-from cknn._validation.tables import as_block, columns_of, headers_of, is_pandas, is_sparse
+from cknn._validation.tables import Names, as_block, columns_of, headers_of, is_pandas, is_sparse
 
 EXACT = 2**53
 VALUES_PER_BLOCK = 1 << 16  # few enough to stay in cache between the minimum and the maximum
@@ -33,7 +33,19 @@ def check_large_integers(data: Any, rows: Rows) -> LargeIntegers:
     """Those of training rows. `rows` is what `as_rows` made of `data`."""
     large = _large_integers(data, rows)
     for column, values in large.items():
-        _check_apart(values[:-1], values[1:], data, rows, column, "X")
+        _check_apart(values[:-1], values[1:], _label(data, rows, column), "X")
+    return large
+
+
+def join_large_integers(parts: Sequence[LargeIntegers], names: Names | None) -> LargeIntegers:
+    """Those of a whole table, from those of its blocks of rows."""
+    large = {}
+    for column in sorted({column for part in parts for column in part}):
+        values = np.unique(np.concatenate([part[column] for part in parts if column in part]))
+        _check_apart(
+            values[:-1], values[1:], column if names is None else names.tolist()[column], "X"
+        )
+        large[column] = values
     return large
 
 
@@ -46,16 +58,20 @@ def check_large_queries(data: Any, rows: Rows, fitted: LargeIntegers, name: str)
             above = np.searchsorted(known, values)
             for nearest in (above - 1, above):
                 others = known.take(nearest, mode="clip")
-                _check_apart(values, others, data, rows, column, f"{name} and the training rows")
+                _check_apart(
+                    values, others, _label(data, rows, column), f"{name} and the training rows"
+                )
 
 
-def _check_apart(
-    a: NDArray[Any], b: NDArray[Any], data: Any, rows: Rows, column: int, name: str
-) -> None:
+def _label(data: Any, rows: Rows, column: int) -> Any:
+    headers = headers_of(data) or []
+    return headers[column] if len(headers) == rows.shape[1] else column
+
+
+def _check_apart(a: NDArray[Any], b: NDArray[Any], label: Any, name: str) -> None:
     merged = (a != b) & (a.astype(np.float64) == b.astype(np.float64))
     if merged.any():
-        headers, at = headers_of(data) or [], merged.argmax()
-        label = headers[column] if len(headers) == rows.shape[1] else column
+        at = merged.argmax()
         raise ValueError(
             f"Column {label!r} of {name} holds the integers {a[at]} and {b[at]}, which float64 "
             "cannot tell apart, as they are past 2**53. Subtract one offset, such as the column's "

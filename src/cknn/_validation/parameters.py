@@ -7,11 +7,15 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._errors import ParameterError
-from cknn._types import Floats, Progress, Verify
+from cknn._errors import InvalidDataError, ParameterError
+from cknn._types import Floats, Progress, SearchOptions, Verify
 from cknn._validation.tables import plain_booleans, unmasked
 
 Weights: TypeAlias = str | Callable[[Any], Any] | None
+
+
+class InvalidEntryError(InvalidDataError, ParameterError):
+    """A parameter that has a number for each row, query or column has a wrong one."""
 
 
 def refuse(name: str, wanted: str, value: object) -> NoReturn:
@@ -77,6 +81,10 @@ def check_progress(progress: bool | Progress | None) -> bool | Progress:
     return bool(progress)
 
 
+def check_options(n_jobs: Any, verify: Any, progress: Any) -> SearchOptions:
+    return SearchOptions(check_n_jobs(n_jobs), check_verify(verify), check_progress(progress))
+
+
 def check_radius(radius: Any) -> float:
     if not is_number(radius) or not radius >= 0:
         refuse("radius", "a number of at least 0", radius)
@@ -107,7 +115,8 @@ def check_non_negative(
     if not valid.all():
         at = valid.argmin()
         wanted = "at least 0" if allow_infinity else "finite and at least 0"
-        raise ParameterError(f"{name} must be {wanted}, but is {array[at]} for {unit} {at}.")
+        template = f"{name} must be {wanted}, but is {array[at]} for {unit} {{{unit}}}."
+        raise InvalidEntryError(template, **{unit: int(at)})
     return array
 
 

@@ -9,6 +9,7 @@ from cknn._types import Rows
 from cknn._validation.alignment import (
     RowOrder,
     check_distance_columns,
+    check_labelled_rows,
     check_same_names,
     feature_names,
     row_order,
@@ -50,7 +51,7 @@ class Schema:
         if self.is_precomputed:
             check_distance_columns(self.order, X)
         elif names is not None or self.names is not None:
-            self._check_names(names, owner, name, warns)
+            self._check_names(X, names, owner, name, warns)
         rows = X
         if not (is_plain and is_searchable(X.dtype)):
             rows, _ = as_rows(X, name, self.is_precomputed, self.keeps_sparse)
@@ -69,9 +70,11 @@ class Schema:
         if isinstance(column, int) and names is not None and len(names) == self.n_columns:
             error.amend(column=names.tolist()[column])
 
-    def _check_names(self, names: Names | None, owner: str, name: str, warns: bool) -> None:
+    def _check_names(self, X: Any, names: Names | None, owner: str, name: str, warns: bool) -> None:
         if names is not None and self.names is not None:
             check_same_names(name, names, self.names)
+        elif self.feature_names is not None:
+            check_labelled_rows(name, X, self.feature_names)
         is_named = feature_names(names, self.n_columns) is not None
         if warns and is_named != (self.feature_names is not None):
             warn(

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from cknn._errors import InvalidDataError
 from cknn._types import Rows
 
 # Columns are interleaved this many rows at a time, so that the lines being written stay in cache.
@@ -198,9 +199,8 @@ def as_numbers(column: NDArray[Any], name: str) -> NDArray[Any]:
         texts = [i for i, value in enumerate(values) if isinstance(value, str | bytes)]
         # One "?" makes a reader take a whole column of numbers as text, so that is the one to cite.
         row = next((i for i in texts if not _spells_number(values[i])), texts[0])
-        raise ValueError(
-            f"{name} holds text, such as {values[row]!r} in row {row}: convert it to numbers."
-        )
+        template = "{name} holds text, such as {text!r} in row {row}: convert it to numbers."
+        raise InvalidDataError(template, name=name, text=values[row], row=row)
     if not kinds <= {float, int, bool}:
         values = [np.nan if _is_gap(value) else value for value in values]
     try:

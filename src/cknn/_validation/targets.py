@@ -2,14 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import vote
-from cknn._errors import DataConversionWarning, ParameterError, scikit_learn_class, warn
-from cknn._types import Floats
+from cknn._errors import (
+    DataConversionWarning,
+    InvalidDataError,
+    ParameterError,
+    scikit_learn_class,
+    warn,
+)
+from cknn._types import Floats, Integers
 from cknn._validation.integers import has_large
 from cknn._validation.parameters import check_non_negative, check_row_weights, refuse
 from cknn._validation.tables import (
@@ -40,8 +46,11 @@ class Labels(NamedTuple):
 class RegressionTargets(NamedTuple):
     """The targets of a regressor."""
 
-    targets: Floats  # as y was shaped: (rows,) or (rows, outputs)
+    values: Floats  # as y was shaped: (rows,) or (rows, outputs)
     row_weight: Floats | None = None
+
+
+Targets: TypeAlias = list[Labels] | RegressionTargets
 
 
 def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
@@ -51,7 +60,7 @@ def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
     if is_sparse(y):
         y = y.toarray()
     elif hasattr(y, "filled") and np.ma.is_masked(y):
-        raise ValueError(f"{name} is masked in row {np.argwhere(y.mask)[0, 0]}.")
+        raise _in_row(f"{name} is masked", np.argwhere(y.mask)[0, 0])
     if isinstance(y, list | tuple) and len(y) == n_rows and isinstance(y[0], str):
         return [y], 1  # hashing these is faster than making an array of them
     y, headers = unmasked(y), headers_of(y)
@@ -79,6 +88,10 @@ def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
     return [c if is_pandas(c) else np.asarray(c) for c in columns_of(table, headers or [])], 2
 
 
+def _in_row(fault: str, row: Any) -> InvalidDataError:
+    return InvalidDataError(fault + " in row {row}.", row=int(row))
+
+
 def encode(column: Any, name: str = "y") -> Labels:
     """The sorted distinct values of a column, and each row's place among them."""
     if isinstance(column, list | tuple):
@@ -87,7 +100,7 @@ def encode(column: Any, name: str = "y") -> Labels:
     if not isinstance(column.dtype, np.dtype):  # categorical, Arrow or nullable: pandas hashes it
         numbers, distinct = column.factorize()
         if numbers.min() < 0:
-            raise ValueError(f"{name} has a missing value (NaN) in row {numbers.argmin()}.")
+            raise _in_row(f"{name} has a missing value (NaN)", numbers.argmin())
         classes, ranks, _ = encode(np.asarray(distinct), name)
         return Labels(classes, ranks[numbers])
 
@@ -109,8 +122,7 @@ def encode(column: Any, name: str = "y") -> Labels:
             else (distinct != distinct)
         )
         if missing.any():
-            row = firsts[missing.argmax()]
-            raise ValueError(f"{name} has a missing value (NaN or None) in row {row}.")
+            raise _in_row(f"{name} has a missing value (NaN or None)", firsts[missing.argmax()])
     try:
         classes, places = np.unique(distinct, return_inverse=True)
     except TypeError as error:
@@ -129,9 +141,10 @@ def check_discrete(labels: Labels) -> None:
         whole = np.isfinite(classes) & (classes == np.floor(classes))
         if not whole.all():
             row = whole[labels.codes].argmin()
-            raise ValueError(
-                f"y looks continuous: row {row} holds {classes[labels.codes[row]]}. Use a "
-                "regressor, or give the classes as integers or strings."
+            raise InvalidDataError(
+                f"y looks continuous: row {{row}} holds {classes[labels.codes[row]]}. Use a "
+                "regressor, or give the classes as integers or strings.",
+                row=int(row),
             )
 
 
@@ -147,13 +160,19 @@ def check_labels(
     for column, weight_of_class in zip(columns, class_weight, strict=True):
         labels = encode(column)
         check_discrete(labels)
-        weight = row_weight
+        by_class = None
         if weight_of_class is not None:
-            weight = class_weights(weight_of_class, labels.classes, np.bincount(labels.codes))
-            weight = weight[labels.codes]
-            weight = weight if row_weight is None else weight * row_weight
-        outputs.append(Labels(labels.classes, labels.codes, weight))
+            by_class = class_weights(weight_of_class, labels.classes, np.bincount(labels.codes))
+        outputs.append(weighted(labels, by_class, row_weight))
     return outputs
+
+
+def weighted(labels: Labels, by_class: Floats | None, row_weight: Floats | None) -> Labels:
+    """The labels, with each row's weight times that of its class."""
+    classes, codes, _ = labels
+    if by_class is not None:
+        row_weight = by_class[codes] if row_weight is None else by_class[codes] * row_weight
+    return Labels(classes, codes, row_weight)
 
 
 def warn_of_column_vector(ndim: int, n_outputs: int) -> None:
@@ -207,11 +226,20 @@ def check_values(y: Any, n_rows: int, row_weight: Any = None) -> RegressionTarge
     else:
         targets = interleave([as_numbers(np.asarray(c), "y") for c in columns], np.float64)
     if not np.isfinite(targets).all():
-        row = np.isfinite(targets).all(axis=1).argmin()
-        raise ValueError(f"y contains NaN or infinity in row {row}.")
+        raise _in_row("y contains NaN or infinity", np.isfinite(targets).all(axis=1).argmin())
     return RegressionTargets(
         targets[:, 0] if ndim == 1 else targets, check_row_weights("row_weight", row_weight, n_rows)
     )
+
+
+def check_groups(groups: Any, n_rows: int) -> Integers | None:
+    """Each row's group, as a number from 0."""
+    if groups is None:
+        return None
+    columns, _ = as_columns(groups, n_rows, "groups")
+    if len(columns) != 1:
+        raise ValueError(f"groups must be one column, but has {len(columns)}.")
+    return encode(columns[0], "groups").codes.astype(np.int64)
 
 
 def check_outlier_label(outlier_label: Any, outputs: list[Labels]) -> list[Any] | None:

@@ -1,4 +1,4 @@
-"""Errors for tables that are too large, and for values that have no distances."""
+"""Errors for tables that are empty or too large, and for values that have no distances."""
 
 from typing import Literal, TypeAlias
 
@@ -17,6 +17,8 @@ PLACES = {"row": "row {row} of X", "query": "row {query} of the queries"}
 
 def check_size(rows: Rows) -> None:
     n_rows, n_columns = rows.shape
+    if n_rows == 0:
+        raise ValueError(f"X has no rows. Found array with 0 sample(s) (shape={rows.shape}).")
     if n_rows > MOST_ROWS:
         raise ValueError(
             f"X has {n_rows:,} rows, and one model holds at most {MOST_ROWS:,}. "

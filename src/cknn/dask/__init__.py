@@ -12,6 +12,3 @@ except ImportError as error:
 from cknn.dask._estimators import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 
 __all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"]
-
-for _name in __all__:
-    globals()[_name].__module__ = __name__

@@ -1,20 +1,45 @@
-"""From what users pass, in Dask or in memory, to blocks of whole rows."""
+"""Blocks of whole rows: cutting them from what users pass, and knowing where each one lies."""
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
 
-from cknn._validation.tables import as_rows, check_shape
+from cknn._errors import LocatedError, VerificationError
 from cknn._types import Rows
+from cknn._validation.tables import as_rows, check_shape
 from cknn.dask._pairing import as_array
+
+
+class Origin(NamedTuple):
+    """Where a block of queries lies among them all."""
+
+    block: int = 0
+    first: int | None = 0  # None if Dask does not know the sizes of the blocks before it
+
+
+@contextmanager
+def counted_from(first_row: int, origin: Origin | None = None) -> Iterator[None]:
+    """Have errors count rows and queries as the user does. The code inside sees only one block."""
+    block, first_query = origin or Origin()
+    try:
+        yield
+    except LocatedError as error:
+        error.shift(first_row, first_query or 0)
+        if first_query is None:
+            error.add(f"Queries count from the start of block {block}, of unknown place.")
+        if first_row and isinstance(error, VerificationError):
+            error.add(f"The rows listed count from row {first_row} of X.")
+        error.__context__ = None  # Dask pickles it too, and the core's may hold its views
+        raise
 
 
 def with_sizes(array: Any) -> Any:
@@ -69,7 +94,7 @@ class Stream:
     """
 
     def __init__(self, array: da.Array) -> None:
-        self.shape, self._spans = array.shape, spans_of(array.chunks[0])
+        self.shape, self.dtype, self._spans = array.shape, array.dtype, spans_of(array.chunks[0])
         self._fetch = lru_cache(maxsize=1)(lambda i: as_rows(array.blocks[i].compute(), "X")[0])
         self._first_row: Rows = None
 

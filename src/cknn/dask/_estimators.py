@@ -1,54 +1,58 @@
-"""The plain estimators' parameters and checks, over shards and with lazy results."""
+"""The plain estimators, with their rows in shards and their results lazy.
+
+They inherit every parameter, check and public method, and replace only the steps that touch rows.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any, NoReturn, cast
 
 import dask
 import numpy as np
 
 import cknn
-from cknn._validation.alignment import by_column_name
 from cknn._errors import ParameterError
-from cknn._metrics.registry import effective_metric
-from cknn._validation.parameters import check_count, check_flag
-from cknn._validation.tables import column_names, is_sparse
-from cknn._prediction import scores
-from cknn._estimators.base import Plan
-from cknn._prediction.voting import Election
-from cknn._estimators.means import Mean
-from cknn._estimators.predictors import Predictor, explains_sample_weight
-from cknn._estimators.mixins import KNeighborsMixin, check_mode
-from cknn._estimators.ragged import as_graph, split, wants_sparse_arrays
-from cknn._prediction.weights import Rule
-from cknn._estimators.searcher import Settings, training_rows
+from cknn._estimators.base import NeighborsBase, Predictor, check_limited
+from cknn._estimators.state import CheckedParameters, Table, TrainingData, schema_for
+from cknn._metrics.registry import check_algorithm, make_metric, metric_class
+from cknn._prediction.voting import Aggregator, MajorityVote, WeightedMean
 from cknn._types import Neighbors, Request
-from cknn._search.assembly import empty_neighbors
-from cknn.dask._answers import PartialResult
-from cknn.dask._blocks import Stream, row_blocks, with_sizes
-from cknn.dask._graph import Finish, Shards, one_row_like
-from cknn.dask._numbering import Origin
+from cknn._validation.alignment import by_column_name, check_same_outputs
+from cknn._validation.parameters import check_flag
+from cknn._validation.tables import column_names, is_sparse
+from cknn._validation.targets import Targets
+from cknn._validation.values import check_size
+from cknn.dask._blocks import Origin, Stream, row_blocks, with_sizes
+from cknn.dask._graph import Finish, ShardedRows, Shards
 from cknn.dask._pairing import Pairing, as_array, warn_if_shuffled
-from cknn.dask._shard import Indexing, ShardRequest
-from cknn.dask._targets import ShardedTargets, as_list, decide, spread_labels, spread_values
-
-Self = TypeVar("Self", bound="Sharded")
-Model = TypeVar("Model", bound="ShardedPredictor")
-Present = Callable[[Neighbors], list[Any]]
+from cknn.dask._results import PartialResult
+from cknn.dask._shard import ShardRequest
+from cknn.dask._targets import ShardedTargets, as_list, predict_block, shard_labels, shard_values
 
 
-class Sharded(KNeighborsMixin):
-    def _fit(self: Self, X: Any, y: Any, row_weight: Any) -> Self:
-        self._request()
-        self._settings()
-        check_count("leaf_size", self.leaf_size)
-        if isinstance(self.metric, str) and self.metric == "precomputed":
+class Sharded(NeighborsBase):
+    """Its fitted state holds `Shards` where a plain estimator's holds an index."""
+
+    # Fitting
+
+    def _check_parameters(self) -> CheckedParameters:
+        checked = super()._check_parameters()
+        if checked.options.progress is not False:
+            raise ParameterError(
+                "cknn.dask returns lazy arrays, so progress has nothing to follow. Use "
+                "dask.distributed.progress(result.persist()), or the dashboard."
+            )
+        return checked
+
+    def _check_data(self, data: TrainingData) -> tuple[Table, Targets | None]:
+        if metric_class(self.metric).is_precomputed:
             raise ParameterError(
                 "cknn.dask cannot shard metric='precomputed'. Pass the rows themselves, or map a "
                 "plain estimator over the blocks of distances."
             )
-        pairing, names = Pairing(X), column_names(X)
+        X, y, row_weight, _ = data
+        pairing = Pairing(X)
         pairing.check(y=y, row_weight=row_weight)
         array = row_blocks(X)
         if check_flag("copy_X", self.copy_X):
@@ -57,29 +61,30 @@ class Sharded(KNeighborsMixin):
         inputs = dask.persist(array, as_array(y), as_array(row_weight), traverse=False)
         array, y, row_weight = map(with_sizes, inputs)
         if not len(array):
-            training_rows(np.empty(array.shape), self.metric)
+            check_size(array)
+        meta, blocks = self._shard_targets(y, row_weight, [n for n in array.chunks[0] if n])
+        schema = schema_for(self.metric, array, column_names(X), None, None)
+        return Table(ShardedRows(X, array, pairing, blocks), schema), meta
 
-        target_meta, targets = self._spread(y, row_weight, [size for size in array.chunks[0] if size])
-        self._rule(target_meta)
-        rows = one_row_like(array) if is_sparse(array._meta) else Stream(array)
-        metric, params = effective_metric(
-            self.metric, self.p, by_column_name(self.metric_params, names), rows
-        )
-        indexing = Indexing(metric, params, self.algorithm, self.n_jobs)
-        self._adopt(Shards(array, names, pairing, indexing, targets), target_meta)
-        return self
-
-    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
+    def _shard_targets(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
         return ShardedTargets(None, [[] for _ in sizes])
 
-    def _settings(self) -> Settings:
-        settings = super()._settings()
-        if settings.progress is not False:
-            raise ParameterError(
-                "cknn.dask returns lazy arrays, so progress has nothing to follow. Use "
-                "dask.distributed.progress(result.persist()), or the dashboard."
-            )
-        return settings
+    def _build_index(self, table: Table, copy: bool, n_jobs: int | None) -> Any:
+        array = table.rows.array
+        # A metric reads dense rows if it must estimate its parameters. Of sparse ones, it reads
+        # only the shape, for which an empty matrix will do.
+        rows = type(array._meta)((1, array.shape[1])) if is_sparse(array._meta) else Stream(array)
+        params = by_column_name(self.metric_params, table.schema.names)
+        metric = make_metric(self.metric, self.p, params, rows)
+        algorithm = check_algorithm(self.algorithm, metric, rows)
+        return Shards(table.rows, table.schema, metric, algorithm, n_jobs)
+
+    def _local_state(self) -> NoReturn:
+        self._state()
+        raise TypeError(
+            "This needs the training rows in memory, but a cknn.dask model keeps them on the "
+            "workers. Call the model's own methods, or fit a plain cknn estimator."
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         if self._fitted is not None:
@@ -89,116 +94,72 @@ class Sharded(KNeighborsMixin):
             )
         return super().__getstate__()
 
+    # Searching
+
+    def _shards(self) -> Shards:
+        return cast(Shards, self._state().index)
+
+    def _check_pairing(self, X: Any, **arguments: Any) -> None:
+        pairing = self._shards().pairing if X is None else Pairing(X)
+        pairing.check(computed_together=X is not None, **arguments)
+
     def _ask(
         self,
         X: Any,
         request: Request,
         finish: Finish,
         metas: list[Any],
-        *,
         wants_targets: bool = False,
-        mask: Any = None,
-        radius: Any = None,
-        is_scoring: bool = False,
-    ) -> list[Any]:
-        shards, settings, _, _ = self._plan()
-        assert isinstance(shards, Shards)
-        question = ShardRequest(
-            request, Origin(), X is None, wants_targets, self.n_jobs, settings.verify
-        )
-        if not is_scoring:
-            warn_if_shuffled(X)
-        queries = shards.query_blocks(X, type(self).__name__)
-        return shards.ask(queries, question, finish, metas, mask, radius)
-
-    def _check_pairing(self, X: Any, **arguments: Any) -> None:
-        shards = self._plan().searcher
-        assert isinstance(shards, Shards)
-        pairing = shards.pairing if X is None else Pairing(X)
-        pairing.check(computed_together=X is not None, **arguments)
-
-    def _find(self, X: Any, request: Request, present: Present, **limits: Any) -> list[Any]:
-        metas = present(empty_neighbors(np.zeros(0, np.int64)))
-        return self._ask(X, request, partial(_finish, present), metas, **limits)
-
-    def _k_request(self, n_neighbors: int | None) -> Request:
-        k = self._plan().request.k if n_neighbors is None else n_neighbors
-        return Request(check_count("n_neighbors", k))
-
-    def _present_graph(self, mode: str) -> Present:
-        return partial(
-            _as_graph, self._plan().searcher.n_rows, check_mode(mode), wants_sparse_arrays()
-        )
-
-    def kneighbors(
-        self,
-        X: Any = None,
-        n_neighbors: int | None = None,
-        return_distance: bool = True,
-        *,
-        mask: Any = None,
     ) -> Any:
-        """As the plain estimator's, but lazy. `dask.compute` of both arrays searches only once."""
-        request = self._k_request(n_neighbors)
-        distances, indices = self._find(X, request, partial(_as_tables, request.k), mask=mask)
-        return (distances, indices) if return_distance else indices
+        """One lazy array, or a list of several."""
+        shards, options = self._shards(), self._ready()[1].options
+        asked = ShardRequest(request, options, Origin(), X is None, wants_targets)
+        results = shards.ask(shards.query_blocks(X, type(self).__name__), asked, finish, metas)
+        return results[0] if len(results) == 1 else results
 
-    def kneighbors_graph(
-        self,
-        X: Any = None,
-        n_neighbors: int | None = None,
-        mode: str = "connectivity",
-        *,
-        mask: Any = None,
-    ) -> Any:
-        """As the plain estimator's, but a lazy array whose blocks are CSR matrices."""
-        return self._find(X, self._k_request(n_neighbors), self._present_graph(mode), mask=mask)[0]
+    def _find(self, X: Any, request: Request, present: Callable[[Neighbors], Any]) -> Any:
+        if request.radius is not None and np.ndim(request.radius):
+            self._check_pairing(X, radius=request.radius)
+        warn_if_shuffled(X)
+        metas = as_list(present(Neighbors.empty(np.zeros(0, np.int64))))
+        return self._ask(X, request, partial(_present_block, present), metas)
+
+
+def _present_block(
+    present: Callable[[Neighbors], Any], _: Origin, result: PartialResult
+) -> list[Any]:
+    return as_list(present(result.found))
 
 
 class ShardedPredictor(Sharded, Predictor):
-    @explains_sample_weight
-    def fit(self: Model, X: Any, y: Any, *, row_weight: Any = None) -> Model:
-        """Index each block of rows on a worker, wait until all are ready, and return the estimator.
+    def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
+        warn_if_shuffled(X)
+        return self._vote(X, aggregator)
 
-        Parameters
-        ----------
-        X : Dask array or frame of shape (n_rows, n_features)
-            Each block of rows becomes a shard. A table in memory is one shard.
-        y : array of shape (n_rows,) or (n_rows, n_outputs)
-            In Dask, with any blocks, or in memory. It is paired with the rows by position.
-        row_weight : array of shape (n_rows,), optional
-            Scales each row's vote.
-        """
-        self._fit(X, y, row_weight)._remember_outputs(y)
-        return self
+    def _vote(self, X: Any, aggregator: type[Aggregator]) -> Any:
+        state, (request, _, vote) = self._ready()
+        assert state.targets is not None
+        finish = partial(predict_block, aggregator, state.targets, vote)
+        metas = as_list(aggregator(state.targets, vote, 0).result())
+        return self._ask(X, check_limited(request), finish, metas, wants_targets=True)
 
-    def _answer(self, X: Any, plan: Plan, rule: Rule | None, is_scoring: bool = False) -> Any:
-        assert rule is not None
-        make_rule = partial(type(rule), weights=rule.weights, is_ragged=rule.is_ragged)
-        if isinstance(rule, Election):
-            make_rule = partial(make_rule, nearest_wins=rule.nearest_wins)
-        finish = partial(decide, make_rule, self._state().targets)
-        metas = as_list(rule.finish(rule.allocate(0)))
-        results = self._ask(
-            X, plan.request, finish, metas, wants_targets=True, is_scoring=is_scoring
-        )
-        return results[0] if len(results) == 1 else results
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """As the plain estimator's. It computes at once, and brings the predictions and y here."""
-        plan = self._plan()
-        measure = scores.r_squared if isinstance(plan.rule, Mean) else scores.accuracy
-        self._check_scored(X, y, sample_weight)
+    def _score(self, measure: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
+        state = self._state()
+        check_same_outputs(y, state.output_names)
         self._check_pairing(X, y=y, sample_weight=sample_weight)
-        predicted = self._answer(X, plan, plan.rule, is_scoring=True)
-        arrays = predicted, as_array(y), as_array(sample_weight)
-        return measure(*dask.compute(*arrays, traverse=False))
+        predicted = self._vote(X, MajorityVote if isinstance(state.targets, list) else WeightedMean)
+        return measure(
+            *dask.compute(predicted, as_array(y), as_array(sample_weight), traverse=False)
+        )
 
 
 class KNeighborsClassifier(ShardedPredictor, cknn.KNeighborsClassifier):
-    """`cknn.KNeighborsClassifier` for Dask arrays. `predict` and `predict_proba` are lazy.
+    """`cknn.KNeighborsClassifier` for Dask arrays and frames.
 
-    It takes the same parameters, except `progress` and ``metric="precomputed"``.
+    It takes the same parameters, except `progress` and ``metric="precomputed"``. `fit` makes each
+    block of rows a shard, and returns when all are indexed. A table in memory is one shard, and `y`
+    may have any blocks. Predictions, neighbours and graphs are lazy arrays, but `score` computes
+    at once.
 
     Examples
     --------
@@ -209,76 +170,28 @@ class KNeighborsClassifier(ShardedPredictor, cknn.KNeighborsClassifier):
     array([0, 1])
     """
 
-    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
-        return spread_labels(y, row_weight, self.class_weight, sizes)
+    def _shard_targets(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
+        return shard_labels(y, row_weight, self.class_weight, sizes)
 
 
 class KNeighborsRegressor(ShardedPredictor, cknn.KNeighborsRegressor):
-    """`cknn.KNeighborsRegressor` for Dask arrays. `predict` is lazy.
+    """`cknn.KNeighborsRegressor`, sharded and lazy as `cknn.dask.KNeighborsClassifier` is."""
 
-    It takes the same parameters, except `progress` and ``metric="precomputed"``.
-    """
-
-    def _spread(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
-        return spread_values(y, row_weight, sizes)
+    def _shard_targets(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
+        return shard_values(y, row_weight, sizes)
 
 
 class NearestNeighbors(Sharded, cknn.NearestNeighbors):
-    """`cknn.NearestNeighbors` for Dask arrays. Every search is lazy.
+    """`cknn.NearestNeighbors`, sharded and lazy as `cknn.dask.KNeighborsClassifier` is.
 
-    It takes the same parameters, except `progress` and ``metric="precomputed"``.
+    `dask.compute` of both the distances and the indices searches only once. The blocks of a graph
+    are CSR matrices.
     """
 
-    def fit(self: Self, X: Any, y: Any = None) -> Self:
-        """Index each block of rows on a worker, wait until all are ready, and return the estimator.
-
-        A table in memory is one shard. `y` is not read.
-        """
-        return self._fit(X, None, None)
-
-    def _find_within(self, X: Any, radius: Any, present: Present, mask: Any) -> list[Any]:
-        radius = self.radius if radius is None else radius
-        if np.ndim(radius):
-            self._check_pairing(X, radius=radius)
-        return self._find(X, Request(), present, mask=mask, radius=radius)
-
-    def radius_neighbors(
-        self,
-        X: Any = None,
-        radius: Any = None,
-        return_distance: bool = True,
-        sort_results: bool = False,
-        *,
-        mask: Any = None,
-    ) -> Any:
-        """As the plain estimator's, but lazy. `dask.compute` of both arrays searches only once."""
-        distances, indices = self._find_within(X, radius, _as_lists, mask)
-        return (distances, indices) if return_distance else indices
-
-    def radius_neighbors_graph(
-        self,
-        X: Any = None,
-        radius: Any = None,
-        mode: str = "connectivity",
-        sort_results: bool = False,
-        *,
-        mask: Any = None,
-    ) -> Any:
-        """As the plain estimator's, but a lazy array whose blocks are CSR matrices."""
-        return self._find_within(X, radius, self._present_graph(mode), mask)[0]
-
-
-def _finish(present: Present, origin: Origin, answer: PartialResult) -> list[Any]:
-    return present(answer.found)
-
-
-def _as_tables(k: Any, found: Neighbors) -> list[Any]:
-    return [found.distances.reshape(-1, k), found.indices.reshape(-1, k)]
+    def _find_lists(self, X: Any, request: Request, with_distances: bool) -> list[Any]:
+        lists: list[Any] = self._find(X, request, _as_lists)
+        return lists if with_distances else lists[1:]
 
 
 def _as_lists(found: Neighbors) -> list[Any]:
-    return [split(found.distances, found.offsets), split(found.indices, found.offsets)]
-
-
-def _as_graph(n_rows: int, mode: str, as_array: bool, found: Neighbors) -> list[Any]:
-    return [as_graph(found, n_rows, mode, as_array)]
+    return [found.split(found.distances), found.split(found.indices)]

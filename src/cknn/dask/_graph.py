@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import getitem, methodcaller
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import dask
@@ -12,16 +12,22 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from cknn._validation.parameters import Verify, check_enough_rows, check_mask, check_radius
-from cknn._validation.tables import Names, is_sparse
-from cknn._estimators.searcher import Searcher
-from cknn._types import Rows
 from cknn._engines.dense import is_mapped
-from cknn.dask._answers import PartialResult, combine
-from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
-from cknn.dask._numbering import Origin
-from cknn.dask._pairing import Pairing, as_array
-from cknn.dask._shard import Indexing, ShardRequest, Shard, search
+from cknn._metrics.base import Metric
+from cknn._types import Rows, Verify
+from cknn._validation.integers import (
+    LargeIntegers,
+    check_large_integers,
+    check_large_queries,
+    join_large_integers,
+)
+from cknn._validation.parameters import check_enough_rows, check_mask, check_radii
+from cknn._validation.schema import Schema
+from cknn._validation.tables import as_rows
+from cknn.dask._blocks import Origin, cut_like, row_blocks, spans_of, views_of, with_sizes
+from cknn.dask._pairing import Pairing, as_array, is_frame
+from cknn.dask._results import PartialResult, combine
+from cknn.dask._shard import Indexing, Shard, ShardRequest, search
 
 QUERIES_PER_BLOCK = 1 << 13  # where we cut them: enough to outweigh the cost of a task
 FAN_IN = 16  # answers that one task merges, so that its memory does not grow with the cluster
@@ -29,31 +35,30 @@ FAN_IN = 16  # answers that one task merges, so that its memory does not grow wi
 Finish = Callable[[Origin, PartialResult], Sequence[Any]]
 
 
-def one_row_like(array: da.Array) -> Rows:
-    """Stands in for the rows wherever a check needs only their width and their kind."""
-    row = np.zeros((1, array.shape[1]))
-    return type(array._meta)(row) if is_sparse(array._meta) else row
+class ShardedRows(NamedTuple):
+    """Training rows that are on the workers, and not yet indexed."""
+
+    X: Any  # as the user gave it
+    array: da.Array
+    pairing: Pairing
+    targets: list[Any]  # for each block that has rows
+
+    @property
+    def shape(self) -> Any:
+        return self.array.shape
 
 
-class Shards(Searcher):
-    """Checks metrics and queries as a plain `Searcher` does, but its rows are on the workers."""
+class Shards:
+    """Each shard has an index on its worker. The client has only what describes them all."""
 
     def __init__(
-        self,
-        array: da.Array,
-        names: Names | None,
-        pairing: Pairing,
-        indexing: Indexing,
-        targets: Sequence[Any],
+        self, rows: ShardedRows, schema: Schema, metric: Metric, algorithm: str, n_jobs: int | None
     ) -> None:
-        metric, params, algorithm, n_jobs = indexing
-        row = one_row_like(array)
-        super().__init__(row, names, metric, params, algorithm, copy=False, lazy=True, n_threads=1)
-        del self.index  # of the stand-in, which must never be taken for the rows
-        self.n_rows, self.sizes = len(array), [size for size in array.chunks[0] if size]
-        self.pairing = pairing
+        X, array, self.pairing, targets = rows
+        self.schema, self.metric, self.n_rows = schema, metric, len(array)
+        self.sizes = [size for size in array.chunks[0] if size]
         self.meta = array._meta.copy()  # a view would keep its whole array alive
-        indexing = Indexing(metric, self.metric_params, self.algorithm, n_jobs)
+        indexing = Indexing(Schema(schema.n_columns, schema.names), metric, algorithm, n_jobs)
         blocks = array.to_delayed().ravel()[np.flatnonzero(array.chunks[0])]
         spans = spans_of(self.sizes)
         shards = [
@@ -63,26 +68,28 @@ class Shards(Searcher):
             for (first, _), block, its_targets in zip(spans, blocks, targets, strict=True)
         ]
         self.handles = dask.persist(*shards)
-        dask.compute(*(handle.first_row for handle in self.handles))  # waits, and raises
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "index":
-            raise AttributeError(name)
-        raise TypeError(
-            "This needs the training rows in memory, but a cknn.dask model keeps them on the "
-            "workers. Call the model's own methods, or fit a plain cknn estimator."
-        )
+        # This also waits until every shard is built, and raises its errors.
+        if any(dask.compute(*(handle.has_large_values() for handle in self.handles))):
+            schema.large = _large_integers(
+                X if is_frame(X) or not dask.is_dask_collection(X) else array, schema
+            )
 
     def query_blocks(self, X: Any, owner: str) -> da.Array:
         if X is None:
             return self._own_rows()
+        schema = self.schema
         if not dask.is_dask_collection(X):
-            rows: Rows = self.queries(X, owner)
+            rows: Rows = schema.check_queries(X, owner)
             # They are read later, by when the user may have changed them.
             return views_of(rows if is_mapped(rows) else rows.copy(), QUERIES_PER_BLOCK)
-        array = row_blocks(X)
-        self.queries(X._meta if hasattr(X, "columns") else np.empty((0, array.shape[1])), owner)
-        return array
+        check = partial(_with_integers_apart, schema.large)
+        array = row_blocks(
+            X.map_partitions(check, meta=X._meta) if schema.large and is_frame(X) else X
+        )
+        schema.check_queries(X._meta if is_frame(X) else np.empty((0, array.shape[1])), owner)
+        return (
+            array.map_blocks(check, meta=array._meta) if schema.large and not is_frame(X) else array
+        )
 
     def _own_rows(self) -> da.Array:
         name = f"cknn-rows-{uuid4().hex}"
@@ -95,7 +102,7 @@ class Shards(Searcher):
             (name, block, 0): (methodcaller("rows", first, last), key)
             for block, (key, first, last) in enumerate(spans)
         }
-        chunks = tuple(last - first for _, first, last in spans), (self.n_columns,)
+        chunks = tuple(last - first for _, first, last in spans), (self.schema.n_columns,)
         graph = HighLevelGraph.from_collections(name, tasks, self.handles)
         return da.Array(graph, name, chunks, meta=self.meta)
 
@@ -114,23 +121,21 @@ class Shards(Searcher):
     def ask(
         self,
         queries: da.Array,
-        question: ShardRequest,
+        asked: ShardRequest,
         finish: Finish,
         metas: Sequence[Any],
-        mask: Any = None,
-        radius: Any = None,
     ) -> list[da.Array]:
         """Lazy arrays, whose blocks `finish` makes. `metas` are the same arrays for no queries."""
-        request = question.request
-        masks, n_kept = self.mask_blocks(mask)
+        radius, request = asked.request.radius, asked.request._replace(radius=None, mask=None)
+        masks, n_kept = self.mask_blocks(asked.request.mask)
         if request.k is not None:
-            available = max(n_kept - question.skips_self, 0)
+            available = max(n_kept - asked.skips_itself, 0)
             check_enough_rows("n_neighbors", request.k, available, self.n_rows)
-        if np.ndim(radius):
+        if radius is not None and np.ndim(radius):
             queries = with_sizes(queries)
             radii = cut_like(radius, "radius", queries.chunks[0])
         else:
-            one = None if request.k else check_radius(np.asarray(radius).item())
+            one = None if request.k else check_radii(radius, 1)[0]
             radii = [one] * queries.numblocks[0]
 
         token = uuid4().hex
@@ -141,13 +146,18 @@ class Shards(Searcher):
         sizes = queries.chunks[0]
         for block, (first, last) in enumerate(spans_of(sizes)):
             origin = Origin(block, None if math.isnan(first) else first)
-            verify = _share_of(question.verify, last - first, queries.shape[0])
-            ask = partial(search, question._replace(origin=origin, verify=verify))
+            verify = _share_of(asked.options.verify, last - first, queries.shape[0])
+            ask = partial(
+                search,
+                asked._replace(
+                    request=request, options=asked.options._replace(verify=verify), origin=origin
+                ),
+            )
             keys: list[Any] = [(searching, block, shard) for shard in range(len(masks))]
             for key, handle, its_mask in zip(keys, self.handles, masks, strict=True):
                 arguments = handle, (queries.name, block, 0), its_mask, radii[block]
                 tasks[key] = (ask, *(getattr(a, "key", a) for a in arguments))
-            must_trim = question.skips_self  # a shard then answers with one more than K
+            must_trim = asked.skips_itself  # a shard then answers with one more than K
             while len(keys) > 1 or must_trim:
                 groups = [keys[i : i + FAN_IN] for i in range(0, len(keys), FAN_IN)]
                 keys, must_trim = [], False
@@ -159,6 +169,24 @@ class Shards(Searcher):
         inputs = [queries, *self.handles, *filter(dask.is_dask_collection, [*masks, *radii])]
         graph = HighLevelGraph.from_collections(finishing, tasks, inputs)
         return [_output(graph, finishing, i, sizes, meta) for i, meta in enumerate(metas)]
+
+
+def _large_integers(X: Any, schema: Schema) -> LargeIntegers:
+    """They are read from X again, since a frame's have been rounded if it also holds floats."""
+    if not dask.is_dask_collection(X):
+        return _large_integers_in(X)
+    parts = X.to_delayed() if is_frame(X) else X.to_delayed().ravel()
+    found = dask.compute(*map(dask.delayed(_large_integers_in), parts))
+    return join_large_integers(found, schema.names)
+
+
+def _large_integers_in(part: Any) -> LargeIntegers:
+    return check_large_integers(part, as_rows(part, "X")[0])
+
+
+def _with_integers_apart(large: LargeIntegers, queries: Any) -> Any:
+    check_large_queries(queries, as_rows(queries, "X")[0], large, "X")
+    return queries
 
 
 def _share_of(verify: Verify, size: float, total: float) -> Verify:

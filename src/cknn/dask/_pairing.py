@@ -11,8 +11,8 @@ from typing import Any
 import dask
 from dask.utils import key_split
 
-from cknn._validation.alignment import check_same_order, row_order
 from cknn._errors import warn
+from cknn._validation.alignment import check_same_order, row_order
 
 # Tasks by which the "disk" and "p2p" shuffles are known in a graph.
 UNORDERED_TASKS = {"zpartd", "shuffle-transfer", "hash-join-transfer"}

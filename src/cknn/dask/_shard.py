@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._metrics.base import MetricLike
-from cknn._validation.parameters import Verify, check_mask, check_n_jobs, check_radii
+from cknn._index.index import NeighborIndex
+from cknn._metrics.base import Metric
+from cknn._types import Neighbors, Request, Rows, SearchOptions
+from cknn._validation.integers import has_large
+from cknn._validation.parameters import check_mask, check_radii
+from cknn._validation.schema import Schema
 from cknn._validation.tables import as_rows, is_sparse
-from cknn._estimators.searcher import Searcher, Settings
-from cknn._types import Neighbors, Request, Rows
-from cknn._search.assembly import empty_neighbors
-from cknn.dask._answers import PartialResult
-from cknn.dask._numbering import Origin, counted_from
+from cknn.dask._blocks import Origin, counted_from
+from cknn.dask._results import PartialResult
 
 # Besides these, a tree holds a copy of the values, and the scan a byte for each.
 INDEX_BYTES_PER_ROW = 14
@@ -22,8 +23,8 @@ INDEX_BYTES_PER_SPARSE_ENTRY = 24
 class Indexing(NamedTuple):
     """How every shard is indexed. The metric's parameters are those of all the rows."""
 
-    metric: MetricLike
-    metric_params: dict[str, Any]
+    schema: Schema
+    metric: Metric
     algorithm: str
     n_jobs: int | None
 
@@ -32,11 +33,10 @@ class ShardRequest(NamedTuple):
     """What every shard is asked about one block of queries."""
 
     request: Request  # less the mask and the radii, which come in blocks of their own
+    options: SearchOptions
     origin: Origin
-    skips_self: bool
+    skips_itself: bool  # whether the queries are the training rows
     wants_targets: bool
-    n_jobs: int | None  # not yet a count of threads: that depends on the worker
-    verify: Verify
 
 
 class Shard:
@@ -49,60 +49,67 @@ class Shard:
         lazy: bool = False,
     ) -> None:
         self.indexing, self.first_row, self.targets = indexing, first_row, targets
-        metric, params, algorithm, n_jobs = indexing
+        schema, metric, algorithm, n_jobs = indexing
         with counted_from(first_row):
-            rows, threads = as_rows(block, "X")[0], check_n_jobs(n_jobs)
-            self.searcher = Searcher(
-                rows, None, metric, params, algorithm, copy=False, lazy=lazy, n_threads=threads
+            rows, _ = as_rows(block, "X")
+            self.index = NeighborIndex(
+                rows, schema, metric, algorithm, copy=False, lazy=lazy, n_jobs=n_jobs
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only rows and targets move. The index is rebuilt when searches call for it."""
-        return Shard, (self.indexing, self.first_row, self.searcher.index.rows, self.targets, True)
+        return Shard, (self.indexing, self.first_row, self.index.rows, self.targets, True)
 
     def __sizeof__(self) -> int:
         """Dask weighs this against the size of a block of queries to decide which of them moves."""
-        index = self.searcher.index
-        rows = index.rows
+        rows = self.index.rows
         if is_sparse(rows):
             size = rows.data.nbytes + rows.indices.nbytes + INDEX_BYTES_PER_SPARSE_ENTRY * rows.nnz
         else:
-            size = rows.nbytes + (rows.nbytes if index.engine == "tree" else rows.size)
+            size = rows.nbytes + (
+                rows.nbytes if self.index.segment.engine == "kd_tree" else rows.size
+            )
         targets = sum(array.nbytes for array in self.targets)
         return int(size + targets + INDEX_BYTES_PER_ROW * rows.shape[0])
 
     def rows(self, first: int, last: int) -> Rows:
-        return self.searcher.index.rows[first:last]
+        return self.index.rows[first:last]
+
+    def has_large_values(self) -> bool:
+        rows = self.index.rows
+        return rows.dtype.itemsize >= 8 and has_large(rows.data if is_sparse(rows) else rows)
 
 
-def search(question: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any) -> PartialResult:
-    request, origin, skips_self, wants_targets, n_jobs, verify = question
-    searcher, first_query = shard.searcher, origin.first or 0
-    with counted_from(first_query, origin):
-        queries = as_rows(block, "X")[0]
+def search(asked: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any) -> PartialResult:
+    request, options, origin, skips_itself, wants_targets = asked
+    index, first_query = shard.index, origin.first or 0
+    with counted_from(first_query, origin):  # here, a message's "row" is a row of the queries
+        queries, _ = as_rows(block, "X")
     n_queries = queries.shape[0]
     with counted_from(shard.first_row, origin):
-        request = request._replace(mask=check_mask(mask, searcher.n_rows))
+        request = request._replace(mask=check_mask(mask, index.n_rows))
         if request.k is None:
             request = request._replace(radius=check_radii(radius, n_queries))
         else:  # a shard may have fewer than K rows, and a query may find itself among them
-            available = searcher.available(False, request)
-            request = request._replace(k=min(request.k + skips_self, available))
+            request = request._replace(
+                k=min(request.k + skips_itself, index.available(False, request))
+            )
         if request.k == 0:
-            found, checked = empty_neighbors(np.zeros(n_queries, np.int64)), []
+            found, checked = Neighbors.empty(np.zeros(n_queries, np.int64)), []
         else:
-            settings = Settings(check_n_jobs(n_jobs), verify, False)
-            found, passed = searcher.collect(queries, request, settings)
-            checked = [query for query, _ in passed]
-    if skips_self:
-        found = _without_selves(found, first_query - shard.first_row)
+            found, verified = index.collect(queries, request, options)
+            checked = [query for query, _ in verified]
+    if skips_itself:
+        found = _without_own_rows(found, first_query - shard.first_row)
     targets = [array[found.indices] for array in shard.targets if wants_targets]
     return PartialResult(found._replace(indices=found.indices + shard.first_row), targets, checked)
 
 
-def _without_selves(found: Neighbors, first_self: int) -> Neighbors:
+def _without_own_rows(found: Neighbors, first_own: int) -> Neighbors:
+    """Query i is the shard's row `first_own + i`, if it has such a row. The index cannot leave
+    that out by itself, since it gets the queries as a separate block."""
     offsets, distances, indices = found
-    selves = np.arange(first_self, first_self + len(offsets) - 1)
-    is_other = indices != np.repeat(selves, np.diff(offsets))
+    own = np.arange(first_own, first_own + len(offsets) - 1)
+    is_other = indices != np.repeat(own, np.diff(offsets))
     kept_before = np.concatenate([[0], np.cumsum(is_other, dtype=np.int64)])
     return Neighbors(kept_before[offsets], distances[is_other], indices[is_other])

@@ -7,10 +7,13 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._prediction.voting import Aggregator, VoteOptions
+from cknn._types import Floats
 from cknn._validation.parameters import check_non_negative
 from cknn._validation.targets import (
     Labels,
     RegressionTargets,
+    Targets,
     are_comparable,
     check_labels,
     check_values,
@@ -19,63 +22,66 @@ from cknn._validation.targets import (
     encode,
     warn_of_column_vector,
     warn_of_many_classes,
+    weighted,
 )
-from cknn._prediction.weights import Rule
-from cknn._types import Floats
-from cknn.dask._answers import PartialResult
-from cknn.dask._blocks import cut_like, spans_of
-from cknn.dask._numbering import Origin, counted_from
+from cknn.dask._blocks import Origin, counted_from, cut_like, spans_of
+from cknn.dask._results import PartialResult
 
 
 class ShardedTargets(NamedTuple):
-    """Checked targets."""
-
-    target_meta: Any  # as the plain estimator's, but of one row, or one for each class
+    # Like the plain estimator's, but of one row, or of one row for each class that has the class's
+    # weight. As with a Dask array's meta, it gives the types and shapes of results.
+    meta: Targets | None
     blocks: list[Any]  # for each shard, a list of arrays: its codes or values, and any row weights
 
 
-def spread_values(y: Any, row_weight: Any, sizes: Sequence[int]) -> ShardedTargets:
+def shard_values(y: Any, row_weight: Any, sizes: Sequence[int]) -> ShardedTargets:
     blocks = _checked_blocks(_values_of, y, "y", sizes)
     first_row, *_ = dask.compute(*(block[:1] for block in blocks))  # all, to raise their errors
     return ShardedTargets(RegressionTargets(first_row), _with_weights(blocks, row_weight, sizes))
 
 
-def spread_labels(y: Any, row_weight: Any, class_weight: Any, sizes: Sequence[int]) -> ShardedTargets:
+def shard_labels(
+    y: Any, row_weight: Any, class_weight: Any, sizes: Sequence[int]
+) -> ShardedTargets:
     blocks = _checked_blocks(_labels_of, y, "y", sizes)
     tallies = dask.compute(*map(dask.delayed(_tally), blocks))
     totals = [_add_tallies(output) for output in zip(*tallies, strict=True)]
     classes = [distinct for distinct, _ in totals]
     warn_of_column_vector(len(np.shape(y)), len(totals))
     choices = class_weight_by_output(class_weight, len(totals))
-    target_meta = []
+    meta = []
     for (distinct, counts), choice in zip(totals, choices, strict=True):
         warn_of_many_classes(distinct, sum(sizes))
         weight = None if choice is None else class_weights(choice, distinct, counts)
-        target_meta.append(Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight))
+        meta.append(Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight))
     codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]
-    return ShardedTargets(target_meta, _with_weights(codes, row_weight, sizes))
+    return ShardedTargets(meta, _with_weights(codes, row_weight, sizes))
 
 
-def decide(
-    make_rule: Callable[[Any], Rule], target_meta: Any, origin: Origin, answer: PartialResult
+def predict_block(
+    aggregator: type[Aggregator],
+    meta: Targets,
+    options: VoteOptions,
+    origin: Origin,
+    result: PartialResult,
 ) -> list[Any]:
-    """Apply a rule to a model whose only rows are these neighbours."""
-    table, *weights = answer.targets
+    """Vote as if the only training rows were these neighbours, whose targets came with them."""
+    table, *weights = result.targets
     row_weight = weights[0] if weights else None
     if not len(table):  # a block of no queries
-        rule = make_rule(target_meta)
-        return as_list(rule.finish(rule.allocate(0)))
-    if isinstance(target_meta, RegressionTargets):
-        targets: Any = RegressionTargets(table, row_weight)
+        return as_list(aggregator(meta, options, 0).result())
+    targets: Targets
+    if isinstance(meta, RegressionTargets):
+        targets = RegressionTargets(table, row_weight)
     else:
-        targets = []
-        for (classes, _, class_weight), codes in zip(target_meta, table.T, strict=True):
-            weight = row_weight
-            if class_weight is not None:
-                weight = class_weight[codes] * (1 if row_weight is None else row_weight)
-            targets.append(Labels(classes, np.ascontiguousarray(codes), weight))
+        targets = [
+            weighted(Labels(classes, np.ascontiguousarray(codes)), by_class, row_weight)
+            for (classes, _, by_class), codes in zip(meta, table.T, strict=True)
+        ]
+    vote = aggregator(targets, options, len(result.found.offsets) - 1, origin.first or 0)
     with counted_from(0, origin):
-        return as_list(make_rule(targets)(answer.by_position(), answer.passed()))
+        return as_list(vote.result_for(result.by_position(), result.verified()))
 
 
 def as_list(result: Any) -> list[Any]:
@@ -97,7 +103,7 @@ def _check(check: Callable[[Any, int], Any], block: Any, first: int, last: int) 
 
 
 def _values_of(y: Any, n_rows: int) -> Floats:
-    return check_values(y, n_rows).targets
+    return check_values(y, n_rows).values
 
 
 def _labels_of(y: Any, n_rows: int) -> list[Labels]:

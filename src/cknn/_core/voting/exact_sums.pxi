@@ -9,21 +9,21 @@ cdef uint64_t DIGIT = 0xFFFFFFFFULL
 
 def add_squared_errors(const double[:, :, ::1] means, const double[:, :] truth,
                        int64_t[:, :, ::1] sums):
-    """Add the square of means[query, stop, output] - truth[query, output] to sums[stop, output]."""
-    cdef Py_ssize_t query, stop, output
+    """Add the square of means[query, k, output] - truth[query, output] to sums[k, output]."""
+    cdef Py_ssize_t query, k, output
     cdef double square
     cdef uint64_t bits = 0, exponent, mantissa, upper
     cdef int64_t* digits
     with nogil:
         for query in range(means.shape[0]):
-            for stop in range(means.shape[1]):
+            for k in range(means.shape[1]):
                 for output in range(means.shape[2]):
-                    square = means[query, stop, output] - truth[query, output]
+                    square = means[query, k, output] - truth[query, output]
                     square *= square
                     memcpy(&bits, &square, 8)
                     exponent = max((bits >> 52) & 0x7FF, 1ULL) - 1
                     mantissa = (bits << 1 >> 1) - (exponent << 52)  # with its leading 1, if any
-                    digits = &sums[stop, output, exponent // 32]
+                    digits = &sums[k, output, exponent // 32]
                     upper = mantissa >> (32 - exponent % 32)
                     digits[0] += (mantissa << (exponent % 32)) & DIGIT
                     digits[1] += upper & DIGIT

@@ -1,4 +1,4 @@
-"""A block of queries' neighbours in some of the shards, and the merging of such answers."""
+"""A block of queries' neighbours in some of the shards, and the merging of such partial results."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._index.verification import Passed, listed, mismatch
-from cknn._types import Neighbors, Request, merge
-from cknn.dask._numbering import Origin, counted_from
+from cknn._errors import mismatch
+from cknn._index.results import merge
+from cknn._types import Neighbors, Request, VerifiedQueries
+from cknn.dask._blocks import Origin, counted_from
 
 
 class PartialResult(NamedTuple):
@@ -28,9 +29,9 @@ class PartialResult(NamedTuple):
         count = len(self.found.indices)
         return self.found._replace(indices=np.arange(first, first + count, dtype=np.int64))
 
-    def passed(self) -> Passed:
+    def verified(self) -> VerifiedQueries:
         found = self.by_position()
-        return [(query, listed(found, query)) for query in self.checked]
+        return [(query, found.listed(query)) for query in self.checked]
 
 
 def _unpickle(checked: list[int], *arrays: NDArray[Any]) -> PartialResult:
@@ -43,7 +44,7 @@ def combine(request: Request, origin: Origin, *answers: PartialResult) -> Partia
     """One answer from those of consecutive shards.
 
     Laid end to end, a query's equally distant neighbours stand in the order of their rows. So the
-    selector may break ties by position, and the positions it keeps then pick out the targets too.
+    merge may break ties by position, and the positions it keeps then pick out the targets too.
     """
     firsts = np.cumsum([0, *(len(answer.found.indices) for answer in answers[:-1])])
     parts = [answer.by_position(first) for answer, first in zip(answers, firsts, strict=True)]
@@ -59,8 +60,8 @@ def combine(request: Request, origin: Origin, *answers: PartialResult) -> Partia
 
 
 def _verify(query: int, merged: Neighbors, parts: Sequence[Neighbors], request: Request) -> None:
-    expected = sorted(neighbor for part in parts for neighbor in listed(part, query))
+    expected = sorted(neighbor for part in parts for neighbor in part.listed(query))
     if request.k is not None and len(expected) > request.k:
         expected = oracle.nearest(expected, request.k, request.keep_ties)
-    if listed(merged, query) != expected:
-        mismatch(query, "merged neighbours", listed(merged, query), expected)
+    if merged.listed(query) != expected:
+        mismatch(query, "merged neighbours", merged.listed(query), expected)

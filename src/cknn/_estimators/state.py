@@ -1,0 +1,117 @@
+"""What `fit` makes of the training data: a checked table, and from that the one fitted state."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from cknn._index.index import NeighborIndex
+from cknn._metrics.registry import metric_class
+from cknn._prediction.voting import VoteOptions
+from cknn._types import Integers, Request, Rows, SearchOptions
+from cknn._validation.alignment import check_distance_columns, check_same_order, row_order
+from cknn._validation.integers import check_large_integers
+from cknn._validation.parameters import check_mask, check_radii
+from cknn._validation.schema import Schema
+from cknn._validation.tables import as_rows, column_names
+from cknn._validation.targets import Targets
+from cknn._validation.values import check_size
+
+
+class TrainingData(NamedTuple):
+    """The arguments of `fit`, as the user gave them."""
+
+    X: Any
+    y: Any = None
+    row_weight: Any = None
+    groups: Any = None
+
+
+class Table(NamedTuple):
+    """Training rows, ready to be indexed."""
+
+    rows: Rows
+    schema: Schema
+    is_private: bool = False  # whether they are a copy that nobody else holds
+
+
+def read_table(X: Any, metric: object, metric_params: Any = None, algorithm: Any = "auto") -> Table:
+    """The metric and the algorithm are not checked here. They only decide the form of the rows."""
+    kind = metric_class(metric, metric_params)
+    # A frame of sparse columns stays sparse only where that serves as well as dense rows would.
+    given = metric_params if isinstance(metric_params, Mapping) else {}
+    needs_dense = algorithm == "kd_tree" or kind.estimates_parameters(given)
+    keeps_sparse = kind.supports_sparse and not (needs_dense or kind.is_precomputed)
+    rows, is_private = as_rows(X, "X", kind.is_precomputed, keeps_sparse)
+    check_size(rows)
+    if kind.is_precomputed:
+        check_distance_columns(row_order(X), X)
+    large = check_large_integers(X, rows)
+    return Table(rows, schema_for(metric, rows, column_names(X), row_order(X), large), is_private)
+
+
+def schema_for(metric: object, rows: Rows, names: Any, order: Any, large: Any) -> Schema:
+    is_precomputed = metric_class(metric).is_precomputed
+    # A function of the user's would notice if a frame of queries were left sparse.
+    keeps_sparse = isinstance(metric, str) and not is_precomputed
+    return Schema(
+        rows.shape[1], names, order, large, is_precomputed=is_precomputed, keeps_sparse=keeps_sparse
+    )
+
+
+class CheckedParameters(NamedTuple):
+    """The parameters that every search reads, checked once rather than in each call."""
+
+    request: Request  # which rows are neighbours by default. A radius is one for all queries
+    options: SearchOptions
+    vote: VoteOptions = VoteOptions()
+
+
+class FittedState:
+    """All that a search reads of a fitted model.
+
+    A model changes by being given a new state. So a search in another thread sees the old one or
+    the new, and a `fit` that fails changes nothing.
+    """
+
+    def __init__(
+        self,
+        index: NeighborIndex,
+        targets: Targets | None = None,
+        groups: Integers | None = None,
+        output_names: list[Any] | None = None,
+    ) -> None:
+        self.index, self.targets = index, targets
+        self.groups = groups  # each row's, if `fit` was given any
+        self.output_names = output_names  # if y was a table with named columns
+        self.fitted_with: dict[str, Any] = {}  # the parameters that `fit` read, as they were then
+        self.reassigned: dict[str, Any] = {}  # those of them that have been set since
+        self.checked: CheckedParameters | None = None  # dropped whenever a parameter is set
+        self.pitfalls_tested: set[str] = set()
+
+    def attributes(self) -> dict[str, Any]:
+        """The public attributes that follow from the state, and are therefore not stored."""
+        schema, metric = self.index.schema, self.index.metric
+        attributes: dict[str, Any] = {
+            "effective_metric_": metric.effective,
+            "effective_metric_params_": metric.effective_params,
+            "n_features_in_": schema.n_columns,
+            "n_samples_fit_": self.index.n_rows,
+        }
+        if schema.feature_names is not None:
+            attributes["feature_names_in_"] = schema.feature_names
+        if isinstance(self.targets, list):
+            classes = [labels.classes for labels in self.targets]
+            several = len(classes) > 1
+            attributes |= {"classes_": classes if several else classes[0], "outputs_2d_": several}
+        return attributes
+
+    def check_request(self, request: Request, X: Any, queries: Rows | None) -> Request:
+        """The request that the index takes, from one whose radius and mask are the user's."""
+        k, radius, keep_ties, mask, _ = request
+        index = self.index
+        if radius is not None:
+            check_same_order(index.schema.order_of(X), radius=radius)
+            radius = check_radii(radius, index.count(queries))
+        if mask is not None:
+            check_same_order(index.schema.order, mask=mask)
+            mask = check_mask(mask, index.n_rows)
+        return Request(k, radius, keep_ties, mask, self.groups if queries is None else None)
