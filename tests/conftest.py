@@ -1,9 +1,10 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
@@ -11,15 +12,22 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture(scope="session")
+def letter():
+    """The rows and labels of the letter data."""
+    table = np.loadtxt(ROOT / "data" / "letter.csv", str, delimiter=",", skiprows=1)
+    return table[:, :-1].astype(float), table[:, -1]
+
+
 @pytest.fixture
 def real_data():
-    """Loads (X, y, queries, their labels) of a set that is not in the repository, or skips."""
+    """Loads (X, y, queries, their labels) of a set that is not in the repository, from NAME.npz in
+    the folder that CKNN_TEST_DATA names. Without that variable, the test is skipped."""
 
     def load(name):
-        path = REAL_DATA / f"{name}.npz"
-        if not path.exists():
-            pytest.skip(f"{path} is absent")
-        with np.load(path) as arrays:
+        if "CKNN_TEST_DATA" not in os.environ:
+            pytest.skip("CKNN_TEST_DATA is not set")
+        with np.load(Path(os.environ["CKNN_TEST_DATA"], f"{name}.npz")) as arrays:
             return tuple(arrays[key] for key in ("X_train", "y_train", "X_test", "y_test"))
 
     return load

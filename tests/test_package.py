@@ -1,6 +1,8 @@
 """The package as it is installed: its self-check, its imports, and the examples in its docs."""
 
+import ast
 import doctest
+import inspect
 import os
 import pkgutil
 import re
@@ -53,11 +55,42 @@ def test_an_instruction_set_that_cannot_run_is_refused():
 def test_numpy_is_the_only_library_that_a_classification_imports():
     program = (
         "import sys, numpy; before = set(sys.modules); import cknn; "
-        "cknn.KNeighborsClassifier(1).fit([[0], [1]], [0, 1]).predict([[0]]); "
+        "cknn.KNeighborsClassifier(1).fit([[0], [1]], [0, 1]).score([[0]], [0]); "
         "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
     )
     imported = set(python("-c", program).stdout.split()) - sys.stdlib_module_names
     assert {name for name in imported if "cython" not in name} - {"numpy"} == {"cknn"}
+
+
+@pytest.mark.parametrize("name", [name for name in cknn.__all__ if name != "oracle"])
+def test_the_source_of_each_public_name_can_be_shown(name):
+    assert re.search(rf"^(class|def) {name}\(", inspect.getsource(getattr(cknn, name)), re.M)
+
+
+# A part of the package imports only from those on later lines.
+LAYERS = [
+    {"dask", "plot", "__main__"},
+    {"_estimators"},
+    {"_model_selection"},
+    {"_prediction", "_index"},
+    {"_engines"},
+    {"_metrics"},
+    {"_validation"},
+]
+
+
+def test_imports_point_down():
+    depth = {part: number for number, layer in enumerate(LAYERS) for part in layer}
+    source, upward = ROOT / "src/cknn", []
+    for path in source.rglob("*.py"):
+        part = path.relative_to(source).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("cknn."):
+                used = node.module.split(".")[1]
+                is_above = used in depth and depth[used] <= depth.get(part, len(LAYERS))
+                if is_above and part not in (used, "__init__"):
+                    upward.append((part, used))
+    assert upward == []
 
 
 def test_types_are_shipped():

@@ -70,6 +70,11 @@ class Neighbors(NamedTuple):
         parts = (values[start:stop] for start, stop in pairwise(self.offsets.tolist()))
         return np.fromiter(parts, dtype=object, count=len(self.offsets) - 1)
 
+    def where(self, is_kept: NDArray[np.bool_]) -> "Neighbors":
+        """Only the neighbours marked True."""
+        kept_before = np.concatenate([[0], np.cumsum(is_kept, dtype=np.int64)])
+        return Neighbors(kept_before[self.offsets], self.distances[is_kept], self.indices[is_kept])
+
     def listed(self, position: int, most: int | None = None) -> list[tuple[float, int]]:
         """One query's neighbours, as the oracle writes them."""
         span = slice(*self.offsets[position : position + 2].tolist())

@@ -28,8 +28,8 @@ def test_published_results(real_data, name):
     ]
 
 
-def test_errors_on_letter(real_data):
-    X, y, queries, truth = real_data("letter")
+def test_errors_on_letter(letter):
+    (X, queries), (y, truth) = (np.split(array, [16_000]) for array in letter)
     assert [(cknn.knn(queries, X, y, k) != truth).sum() for k in (1, 3, 5)] == [174, 197, 221]
 
 

@@ -1,7 +1,5 @@
 """Warnings for answers that follow the definition, but are seldom what the user meant."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -60,12 +58,9 @@ def test_rounded_values_coincide_by_chance(rng):
 
 @pytest.mark.parametrize("is_scaled", [False, True])
 @pytest.mark.parametrize("name", ["letter", "iris", "digits"])
-def test_ordinary_data_gets_no_warning_even_if_sorted(name, is_scaled):
+def test_ordinary_data_gets_no_warning_even_if_sorted(letter, name, is_scaled):
     if name == "letter":
-        table = np.loadtxt(
-            Path(__file__).parents[2] / "data/letter.csv", str, delimiter=",", skiprows=1
-        )
-        X, y = table[:, :-1].astype(float), table[:, -1]
+        X, y = letter
     else:
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     X, y = X[y.argsort()] / (X.std(axis=0) + 0.1 if is_scaled else 1), np.sort(y)

@@ -58,6 +58,21 @@ def test_choosing_k(estimator, distance_ties):
     assert model.cv_results_["mean_test_score"].tolist() == [1] * 6
     with pytest.raises(ValueError, match=r"row 4 .*missing values"):
         model.fit([*rows, BLANK], [*y, 0])
+    with pytest.raises(ValueError, match=r"row 4 .*missing values"):
+        model.set_params(cv=[([0, 1, 2, 3], [4])]).fit([*rows, BLANK], [*y, 0])
+
+
+@pytest.mark.parametrize("is_precomputed", [False, True])
+def test_infinity_from_a_function_or_a_table(is_precomputed):
+    def within_kind(a, b):
+        return abs(a[1] - b[1]) if a[0] == b[0] else inf
+
+    rows, queries = [[0, 1], [0, 2], [1, 9]], [[1, 0]]
+    model = cknn.KNeighborsRegressor(3, metric=within_kind, verify=True)
+    if is_precomputed:
+        rows, queries = [[[within_kind(a, b) for b in rows] for a in t] for t in (rows, queries)]
+        model.set_params(metric="precomputed")
+    assert model.fit(rows, [100, 100, 7]).predict(queries).tolist() == [7]
 
 
 def test_dask():
@@ -65,6 +80,8 @@ def test_dask():
     model = cknn.dask.KNeighborsRegressor(3, **METRIC)
     model.fit(da.from_array(np.array(X), (1, 2)), [100, 100, 7])
     assert model.predict([QUERY]).compute().tolist() == [7]
+    with pytest.warns(UserWarning, match=r"queries \[2\].*missing values"):
+        model.predict(da.from_array(np.array([QUERY, QUERY, BLANK]), 2)).compute()
 
 
 def test_a_plot_counts_only_voters():

@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -86,6 +87,17 @@ def test_format_1_stays_readable():
     queries = pd.DataFrame({"x": [0.9, 3]})
     assert model.predict(queries).tolist() == ["a", "b"]
     assert model.predict_proba(queries).tolist() == [[0.75, 0.25], [0, 1]]
+
+
+def test_routing_aliases_are_stored_as_plain_values(data):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = cknn.KNeighborsClassifier().set_fit_request(row_weight="w").fit(*data)
+        assert b"sklearn" not in pickle.dumps(model)
+        # Release 0.1.0 stored scikit-learn's own object.
+        theirs = model.get_metadata_routing()
+        older = restore(model, lambda state: state["attributes"].update(_metadata_request=theirs))
+        for other in (reload(model), sklearn.clone(reload(model)), older, reload(older)):
+            assert other.get_metadata_routing().fit.requests == {"row_weight": "w"}
 
 
 def restore(model, change):

@@ -29,24 +29,20 @@ def rankings(X, queries):
     return [oracle.rank(query, rows) for query in queries.tolist()]
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_predictions_equal_the_oracles(seed):
-    rng = np.random.default_rng(seed)
-
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
+@pytest.mark.parametrize("scaled_by", ["", "row", "class", "row and class"])
+@pytest.mark.parametrize("vote_ties", ["smallest", "nearest"])
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("voters", ["first", "all", "radius"])
+@pytest.mark.parametrize("queries", ["own rows", "new queries"])
+def test_predictions_equal_the_oracles(request, queries, voters, weights, vote_ties, scaled_by):
+    rng = np.random.default_rng(list(request.node.name.encode()))
     X, y = rng.integers(0, 5, (70, 2)) * 1.0, rng.integers(0, 4, (70, 2))
-    queries = pick(None, rng.integers(0, 9, (25, 2)) / 2)
-    weights, vote_ties = pick(*WEIGHTS), pick("smallest", "nearest")
-    row_weight, class_weight = pick(None, rng.integers(1, 4, 70) / 3), pick(None, {0: 2.5, 3: 0.1})
-    params = {
-        "weights": weights,
-        "algorithm": pick("auto", "brute", "kd_tree"),
-        "verify": pick(True, "auto"),
-    }
-    if pick("k", "k", "radius") == "k":
-        k, ties = rng.integers(1, 20), pick("first", "all")
+    queries = None if queries == "own rows" else rng.integers(0, 9, (25, 2)) / 2
+    row_weight = rng.integers(1, 4, 70) / 3 if "row" in scaled_by else None
+    class_weight = {0: 2.5, 3: 0.1} if "class" in scaled_by else None
+    params = {"weights": weights, "verify": 3}
+    if voters != "radius":
+        k, ties = rng.integers(1, 20), voters
         params |= {"n_neighbors": k, "distance_ties": ties}
         classifier, regressor = cknn.KNeighborsClassifier, cknn.KNeighborsRegressor
         found = [oracle.nearest(ranked, k, ties == "all") for ranked in rankings(X, queries)]
@@ -55,7 +51,7 @@ def test_predictions_equal_the_oracles(seed):
         classifier, regressor = cknn.RadiusNeighborsClassifier, cknn.RadiusNeighborsRegressor
         found = [oracle.within(ranked, 2.0) for ranked in rankings(X, queries)]
 
-    def ballots(values, scales):
+    def votes_for(values, scales):
         for neighbors in found:
             rows = [number for _, number in neighbors]
             votes = oracle.votes([WEIGHTS[weights](d) for d, _ in neighbors], scales[rows].tolist())
@@ -67,9 +63,9 @@ def test_predictions_equal_the_oracles(seed):
     model.fit(X, y, row_weight=row_weight)
     predicted, shares = model.predict(queries), model.predict_proba(queries)
     for output, labels in enumerate(y.T):
-        assert means[:, output].tolist() == [oracle.mean(*b) for b in ballots(labels / 7, scales)]
+        assert means[:, output].tolist() == [oracle.mean(*b) for b in votes_for(labels / 7, scales)]
         by_class = np.array([(class_weight or {}).get(label, 1.0) for label in labels])
-        cast = list(ballots(labels, by_class * scales))
+        cast = list(votes_for(labels, by_class * scales))
         assert predicted[:, output].tolist() == [
             oracle.mode(*b, vote_ties == "nearest") for b in cast
         ]

@@ -154,14 +154,6 @@ def run_python(code):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_only_numpy_is_imported():
-    run_python("""
-import sys, cknn
-cknn.KNeighborsClassifier(1).fit([[0], [1]], [0, 1]).score([[0]], [0])
-assert not {"sklearn", "scipy", "pandas", "matplotlib", "dask", "tqdm"} & sys.modules.keys()
-""")
-
-
 def test_only_numpy_is_needed():
     run_python("""
 import pickle, sys

@@ -24,6 +24,8 @@ from cknn._model_selection.search import (
     Scoring,
     check_ks,
     check_scoring,
+    check_weightings,
+    choose,
     is_built_in,
     score_folds,
     truncate,
@@ -31,7 +33,7 @@ from cknn._model_selection.search import (
 from cknn._prediction.voting import Aggregator
 from cknn._types import Neighbors, Progress, Request, Rows, Verify
 from cknn._validation.alignment import by_column_name
-from cknn._validation.parameters import Weights, check_weights, refuse
+from cknn._validation.parameters import Weights
 from cknn._validation.tables import is_pandas, is_sparse
 
 Self = TypeVar("Self", bound="KNeighborsCVBase")
@@ -125,25 +127,18 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         return self._parameters_for(k_request(k, self.distance_ties), weights)
 
     def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
-        index, targets = state.index, state.targets
-        assert targets is not None
-        compares_weights = isinstance(self.weights, list | tuple)
-        listed: Any = self.weights if compares_weights else [self.weights]
-        if not listed:
-            refuse("weights", "a list of at least one entry", listed)
-        weightings = [check_weights(weights) for weights in listed]
+        index, weightings = state.index, check_weightings(self.weights)
+        assert state.targets is not None
         by_row = is_leave_one_out(self.cv) and self._learns_nothing_from_rows(state, weightings)
         score = check_scoring(self.scoring, self._estimator_type, by_row)
+        groups = state.groups if self.cv is None else None
 
         folds: Iterable[Fold]
-        groups = state.groups if self.cv is None else None
         if self.cv is None or by_row:  # one search, in which each row skips itself or its group
             available, n_held_out = index.available(True, Request(groups=groups)), index.n_rows
-            model = self._new_fold_model(state)
-            model._install(FittedState(index, targets), {})
-            folds = [Fold(index, targets, None, targets, None, model, data.X, as_y(targets))]
+            folds = [self._fold_of_all_rows(state, data)]
         else:
-            splits = split_rows(self.cv, data.X, data.y, data.groups, targets)
+            splits = split_rows(self.cv, data.X, data.y, data.groups, state.targets)
             available = min(split.n_train for split in splits)
             n_held_out = sum(len(split.test) for split in splits)
             folds = self._fit_folds(state, data, splits)
@@ -152,27 +147,14 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         request = k_request(int(ks[-1]), self.distance_ties)._replace(groups=groups)
         checked = [self._parameters_for(request, weights) for weights in weightings]
         grid = Grid(ks, [each.vote for each in checked], request)
-        scores, deviations = score_folds(folds, n_held_out, grid, score, checked[0].options)
+        means, deviations = score_folds(folds, n_held_out, grid, score, checked[0].options)
+        chosen = choose(grid, means, deviations, isinstance(self.weights, list | tuple))
 
-        means = scores.mean(axis=1)
-        if np.isnan(means).all():
-            raise ValueError("Every K scored NaN, so none can be chosen. Look at scoring and cv.")
-        best = int(np.nanargmax(means))  # the first of equal scores, which has the smallest K
-        k = int(ks[best // len(weightings)])
-        results: dict[str, Any] = {"n_neighbors": np.repeat(ks, len(weightings))}
-        if compares_weights:
-            results["weights"] = np.tile(np.fromiter(weightings, object), len(ks))
-        results["mean_test_score"] = means
-        results["std_test_score"] = deviations if by_row else scores.std(axis=1)
         if is_leave_one_out(self.cv) or (self.cv is None and groups is None):
             pitfalls.warn_if_rows_have_copies(index)
-        pitfalls.warn_if_row_order_decides(index, targets, None, request._replace(k=k))
-        return {
-            "cv_results_": results,
-            "n_neighbors_": k,
-            "weights_": weightings[best % len(weightings)],
-            "best_score_": float(means[best]),
-        }
+        best = request._replace(k=chosen["n_neighbors_"])
+        pitfalls.warn_if_row_order_decides(index, state.targets, None, best)
+        return chosen
 
     def _class_weight(self) -> Any:
         return self.class_weight if isinstance(self, Classifier) else None
@@ -195,16 +177,19 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         params["metric_params"] = by_column_name(self.metric_params, state.index.schema.names)
         return self._fold_model(**params | {"copy_X": False, "progress": False})
 
+    def _fold_of_all_rows(self, state: FittedState, data: TrainingData) -> Fold:
+        index, targets, model = state.index, state.targets, self._new_fold_model(state)
+        assert targets is not None
+        model._install(FittedState(index, targets), {})
+        return Fold(index, targets, None, targets, None, model, data.X, as_y(targets))
+
     def _fit_folds(
         self, state: FittedState, data: TrainingData, splits: list[Split]
     ) -> Iterator[Fold]:
         """One at a time, so that only one fold's rows and index are held."""
         assert state.targets is not None
-        rows, y, is_precomputed = (
-            state.index.rows,
-            as_y(state.targets),
-            state.index.metric.is_precomputed,
-        )
+        rows, y = state.index.rows, as_y(state.targets)
+        is_precomputed = state.index.metric.is_precomputed
         row_weight = None if data.row_weight is None else np.asarray(data.row_weight)
         for split in splits:
             train, test = split.train, split.test

@@ -52,8 +52,9 @@ def warn_if_row_order_decides(
     spaced /= scale  # so that squares cannot overflow
     # Von Neumann's test. In a random order, the mean square of the step from one value to the next
     # is twice the variance, and in a sorted order it is near 0.
-    variance = spaced.var()
-    if not np.square(np.diff(spaced)).mean() < variance:
+    steps, centred = spaced[1:] - spaced[:-1], spaced - spaced.sum() / len(spaced)
+    variance = centred.dot(centred) / len(spaced)
+    if not steps.dot(steps) / len(spaced) < variance:
         return
     changed: list[bool] = []
 
@@ -88,6 +89,10 @@ def warn_if_rows_have_copies(index: NeighborIndex) -> None:
     is_graph = index.metric.is_precomputed and not is_dense  # which may store too few neighbours
     if n_rows < 2 * PROBED_NEIGHBORS or is_graph:
         return
+    if is_dense:  # copies repeat values in every column, and one column is quick to sort
+        column = np.sort(rows[:, 0])
+        if 2 * np.count_nonzero(column[1:] == column[:-1]) < MANY_COPIES * n_rows:
+            return
     sample = rows[_scattered(min(max(n_rows // 16, SAMPLED_QUERIES), SAMPLED_ROWS), n_rows)]
     if is_dense and not _has_continuous_column(sample):
         return

@@ -26,17 +26,20 @@ OUTPUTS_PER_PASS = 8
 
 
 class RunningScore(ABC):
-    """Is shown each block of neighbours of the held-out rows, as found for the largest K."""
+    """Is shown each block of neighbours of the held-out rows, as found for the largest K.
 
-    def __init__(self, aggregator: Aggregator, ks: Integers) -> None:
-        self.aggregator, self._ks = aggregator, ks
+    With `by_row`, each row stands for a fold of its own, and scores differ between those folds.
+    """
+
+    def __init__(self, aggregator: Aggregator, ks: Integers, by_row: bool) -> None:
+        self.aggregator, self._ks, self._by_row = aggregator, ks, by_row
         self._lock = threading.Lock()
 
     @abstractmethod
     def add(self, block: Block, given: Floats | None = None) -> None: ...
 
     def result(self, verified: VerifiedQueries = ()) -> tuple[Floats, Floats]:
-        """For each K the score, and its standard deviation if each row is a fold of its own."""
+        """For each K the score, and its standard deviation over the rows if `by_row`, or else 0."""
         if self.aggregator.outliers:
             raise InvalidDataError(
                 "Held-out row {query} cannot be scored: it has no neighbour at a finite distance, "
@@ -46,7 +49,10 @@ class RunningScore(ABC):
             )
         for query, neighbors in verified:
             self._verify(query, neighbors)
-        return self._scores()
+        scores = self._scores()
+        if not self._by_row:
+            return scores, np.zeros_like(scores)
+        return scores, np.sqrt(np.maximum(self._mean_squares(scores) - scores**2, 0))
 
     def _verify(self, query: int, neighbors: list[oracle.Neighbor]) -> None:
         """Hold one query's vote at one K, which differs from query to query, against the oracle."""
@@ -59,7 +65,11 @@ class RunningScore(ABC):
         self.aggregator.verify(query, nearest, predictions)
 
     @abstractmethod
-    def _scores(self) -> tuple[Floats, Floats]: ...
+    def _scores(self) -> Floats: ...
+
+    @abstractmethod
+    def _mean_squares(self, scores: Floats) -> Floats:
+        """For each K, the mean square of the scores of single rows."""
 
     @abstractmethod
     def _predictions(self, block: Block, place: int) -> list[Any]:
@@ -78,8 +88,9 @@ class Accuracy(RunningScore):
         options: VoteOptions,
         ks: Integers,
         is_balanced: bool = False,
+        by_row: bool = False,
     ) -> None:
-        super().__init__(MajorityVote(targets, options, 0), ks)
+        super().__init__(MajorityVote(targets, options, 0), ks, by_row)
         if is_balanced and len(truth) > 1:
             raise ValueError("scoring='balanced_accuracy' needs y to have a single output.")
         self._truth = [_codes_in(fold, true) for fold, true in zip(targets, truth, strict=True)]
@@ -104,11 +115,13 @@ class Accuracy(RunningScore):
         with self._lock:
             self._hits[present] += hits
 
-    def _scores(self) -> tuple[Floats, Floats]:
+    def _scores(self) -> Floats:
         present = self._sizes > 0
         recalls = self._hits[present] / self._sizes[present, None]
-        scores = np.array([recall.mean() for recall in recalls.T])
-        return scores, np.sqrt(scores * (1 - scores))  # a single row scores 0 or 1
+        return np.array([recall.mean() for recall in recalls.T])
+
+    def _mean_squares(self, scores: Floats) -> Floats:
+        return scores  # a single row scores 0 or 1
 
     def _predictions(self, block: Block, place: int) -> list[Any]:
         return [
@@ -118,10 +131,7 @@ class Accuracy(RunningScore):
 
 
 class SquaredError(RunningScore):
-    """Minus the mean squared error, or if `is_relative` R².
-
-    The deviation takes a second sum, so it is 0 unless `with_deviation`.
-    """
+    """Minus the mean squared error, or if `is_relative` R²."""
 
     aggregator: WeightedMean
 
@@ -132,11 +142,11 @@ class SquaredError(RunningScore):
         options: VoteOptions,
         ks: Integers,
         is_relative: bool = False,
-        with_deviation: bool = False,
+        by_row: bool = False,
     ) -> None:
-        super().__init__(WeightedMean(targets, options, 0), ks)
+        super().__init__(WeightedMean(targets, options, 0), ks, by_row)
         self._truth = truth.values.reshape(len(truth.values), -1)
-        self._is_relative, self._with_deviation = is_relative, with_deviation
+        self._is_relative = is_relative
         # Exact sums, as _core/voting/exact_sums.pxi holds them: of the squared errors by K and
         # output, and of the squares of the rows' scores by K.
         self._errors = np.zeros((len(ks), self._truth.shape[1], vote.SUM_DIGITS), np.int64)
@@ -150,10 +160,10 @@ class SquaredError(RunningScore):
             means = self.aggregator.means(block, given, self._ks, outputs)
             truth = self._truth[block.queries, outputs]
             self._add_squares(self._errors[:, outputs], means, truth)
-            if self._with_deviation:
+            if self._by_row:
                 squares = np.square(means - truth[:, None])
                 row_scores += squares.sum(axis=2, keepdims=True) / n_outputs
-        if self._with_deviation:
+        if self._by_row:
             self._add_squares(self._squared_scores, row_scores, np.zeros((len(row_scores), 1)))
 
     def _add_squares(self, total: Integers, values: Floats, truth: Floats) -> None:
@@ -162,13 +172,12 @@ class SquaredError(RunningScore):
         with self._lock:
             total += sums
 
-    def _scores(self) -> tuple[Floats, Floats]:
+    def _scores(self) -> Floats:
         errors = self._means_of(self._errors)
-        scores = explained(errors, self._truth) if self._is_relative else -errors.mean(axis=1)
-        if not self._with_deviation:
-            return scores, np.zeros_like(scores)
-        variances = self._means_of(self._squared_scores)[:, 0] - scores**2
-        return scores, np.sqrt(np.maximum(variances, 0))
+        return explained(errors, self._truth) if self._is_relative else -errors.mean(axis=1)
+
+    def _mean_squares(self, scores: Floats) -> Floats:
+        return self._means_of(self._squared_scores)[:, 0]
 
     def _means_of(self, sums: Integers) -> Floats:
         """Exact sums divided by the number of rows, with a single rounding."""
@@ -192,19 +201,20 @@ def _codes_in(fold: Labels, truth: Labels) -> Integers:
     return codes[truth.codes]
 
 
+R_SQUARED = partial(SquaredError, is_relative=True)
+ACCURACY_BY_ROW = partial(Accuracy, by_row=True)
 MakeScore: TypeAlias = Callable[[Any, Any, VoteOptions, Integers], RunningScore]
 # By the estimator's type and `scoring`: the score of a fold, and the one that gives the mean and
 # deviation over folds of a single row. One row has no R², so that stays the score of all rows.
-R_SQUARED = partial(SquaredError, is_relative=True)
 BUILT_IN: dict[str | None, dict[str | None, tuple[MakeScore, MakeScore]]] = {
     "classifier": {
-        None: (Accuracy, Accuracy),
-        "accuracy": (Accuracy, Accuracy),
-        "balanced_accuracy": (partial(Accuracy, is_balanced=True), Accuracy),
+        None: (Accuracy, ACCURACY_BY_ROW),
+        "accuracy": (Accuracy, ACCURACY_BY_ROW),
+        "balanced_accuracy": (partial(Accuracy, is_balanced=True), ACCURACY_BY_ROW),
     },
     "regressor": {
         None: (R_SQUARED, R_SQUARED),
         "r2": (R_SQUARED, R_SQUARED),
-        "neg_mean_squared_error": (SquaredError, partial(SquaredError, with_deviation=True)),
+        "neg_mean_squared_error": (SquaredError, partial(SquaredError, by_row=True)),
     },
 }

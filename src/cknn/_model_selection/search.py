@@ -15,12 +15,17 @@ import numpy as np
 
 from cknn._errors import LocatedError
 from cknn._index.index import NeighborIndex, progress_bar
-from cknn._index.results import merge
 from cknn._model_selection.folds import Split
 from cknn._model_selection.running_scores import BUILT_IN, MakeScore
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Block, Floats, Integers, Neighbors, Progress, Request, Rows, SearchOptions
-from cknn._validation.parameters import check_count, check_enough_rows, refuse
+from cknn._validation.parameters import (
+    Weights,
+    check_count,
+    check_enough_rows,
+    check_weights,
+    refuse,
+)
 from cknn._validation.targets import Targets
 
 Scorer: TypeAlias = Callable[[Any, Any, Any], float]
@@ -52,7 +57,8 @@ class Fold(NamedTuple):
     y: Any
 
 
-# Gives the scores of a fold, by K and weights, and their deviations over its rows if it has them.
+# Gives the scores of a fold, by K and weights. It also gives their standard deviations, which are 0
+# unless each held-out row stands for a fold of its own.
 ScoreFold: TypeAlias = Callable[[Fold, Grid, SearchOptions], tuple[Floats, Floats]]
 
 
@@ -67,6 +73,14 @@ def check_ks(ks: Any, n_rows: int, available: int, has_class_weights: bool) -> I
         refuse("ks", "the values of K to compare, such as range(1, 51)", ks)
     check_enough_rows("max(ks)", chosen[-1], available, n_rows)
     return np.array(chosen, dtype=np.int64)
+
+
+def check_weightings(weights: Any) -> list[Weights]:
+    """The values of `weights` to compare."""
+    listed = weights if isinstance(weights, list | tuple) else [weights]
+    if not listed:
+        refuse("weights", "a list of at least one entry", listed)
+    return [check_weights(each) for each in listed]
 
 
 def is_built_in(scoring: Scoring, kind: str | None) -> bool:
@@ -92,8 +106,8 @@ def check_scoring(scoring: Scoring, kind: str | None, by_row: bool) -> ScoreFold
 def score_folds(
     folds: Iterable[Fold], n_held_out: int, grid: Grid, score: ScoreFold, options: SearchOptions
 ) -> tuple[Floats, Floats]:
-    """The scores, with a line for each point of the grid and a column for each fold, and the last
-    fold's deviations. The points run by K, and within each K by weights."""
+    """The mean score over the folds and its standard deviation, for each point of the grid. The
+    points run by K, and within each K by weights."""
     if options.progress is True:
         with progress_bar(n_held_out, "Choosing K") as bar:
             return score_folds(folds, n_held_out, grid, score, options._replace(progress=bar))
@@ -108,7 +122,24 @@ def score_folds(
             raise
         columns.append(scores.ravel())
         done += fold.training.count(fold.queries)
-    return np.stack(columns, axis=1), deviations.ravel()
+    table = np.stack(columns, axis=1)
+    return table.mean(axis=1), table.std(axis=1) if len(columns) > 1 else deviations.ravel()
+
+
+def choose(grid: Grid, means: Floats, deviations: Floats, lists_weights: bool) -> dict[str, Any]:
+    """The best point of the grid and all the scores, as an estimator's fitted attributes."""
+    if np.isnan(means).all():
+        raise ValueError("Every K scored NaN, so none can be chosen. Look at scoring and cv.")
+    best = int(np.nanargmax(means))  # the first of equal scores, which has the smallest K
+    ks = np.repeat(grid.ks, len(grid.votes))
+    weights = np.tile(np.fromiter((vote.weights for vote in grid.votes), object), len(grid.ks))
+    points = {"n_neighbors": ks, "weights": weights} if lists_weights else {"n_neighbors": ks}
+    return {
+        "cv_results_": points | {"mean_test_score": means, "std_test_score": deviations},
+        "n_neighbors_": int(ks[best]),
+        "weights_": weights[best],
+        "best_score_": float(means[best]),
+    }
 
 
 def _report_fold(report: Progress, before: int, total: int, done: int, _: int) -> None:
@@ -159,9 +190,10 @@ def score_by_scorer(
 
 def truncate(found: Neighbors, k: int, keep_ties: bool) -> Neighbors:
     """The answer for K, cut from that for a K at least as large."""
-    if keep_ties:
-        return merge([found], k, keep_ties)
     offsets, distances, indices = found
+    if keep_ties:
+        kth_distances = distances[offsets[:-1] + k - 1]
+        return found.where(distances <= np.repeat(kth_distances, np.diff(offsets)))
     places = (offsets[:-1, None] + np.arange(k)).ravel()
     starts = np.arange(len(offsets), dtype=np.int64) * k
     return Neighbors(starts, distances[places], indices[places])

@@ -46,7 +46,7 @@ def explained(squared_error: Floats, truth: Floats, weights: Floats | None = Non
         warn("R² needs at least two rows, and is NaN for fewer.")
         return np.full(squared_error.shape[:-1], np.nan)
     centred = truth - np.average(truth, axis=0, weights=weights)
-    variance = np.average(centred**2, axis=0, weights=weights)
+    variance = np.average(np.square(centred, out=centred), axis=0, weights=weights)
     # A constant target scores 1 if it is hit exactly, and otherwise 0.
     unexplained = np.divide(squared_error, variance, out=np.sign(squared_error), where=variance > 0)
     score: Floats = (1 - unexplained).mean(axis=-1)

@@ -27,7 +27,7 @@ def is_integer(value: object) -> bool:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
 
 
 def check_count(name: str, value: Any) -> int:
@@ -93,6 +93,8 @@ def check_radius(radius: Any) -> float:
 
 def check_radii(radius: Any, n_queries: int) -> Floats:
     """A radius for each query, from one for all or one for each."""
+    if type(radius) is float:
+        return np.full(n_queries, check_radius(radius))
     if np.ndim(radius) == 0:
         return np.full(n_queries, check_radius(np.asarray(unmasked(radius)).item()))
     return check_non_negative("radius", radius, n_queries, "query", allow_infinity=True)

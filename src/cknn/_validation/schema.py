@@ -17,6 +17,8 @@ from cknn._validation.alignment import (
 from cknn._validation.integers import LargeIntegers, check_large_queries
 from cknn._validation.tables import Names, as_rows, column_names, is_searchable
 
+USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))  # all of which can be searched as they are
+
 
 class Schema:
     """`names`, `order` and `large` are what the user's table said, and its array does not."""
@@ -43,7 +45,7 @@ class Schema:
         """`X` as rows that match the training rows. None stands for those themselves."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.n_columns
         needs_no_check = self.feature_names is None and not self.large
-        if X is None or (is_plain and needs_no_check and is_searchable(X.dtype)):
+        if X is None or (is_plain and needs_no_check and X.dtype in USUAL_TYPES):
             return X
         if isinstance(X, list | tuple) and not X:
             return np.empty((0, self.n_columns))

@@ -108,8 +108,5 @@ def search(asked: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any
 def _without_own_rows(found: Neighbors, first_own: int) -> Neighbors:
     """Query i is the shard's row `first_own + i`, if it has such a row. The index cannot leave
     that out by itself, since it gets the queries as a separate block."""
-    offsets, distances, indices = found
-    own = np.arange(first_own, first_own + len(offsets) - 1)
-    is_other = indices != np.repeat(own, np.diff(offsets))
-    kept_before = np.concatenate([[0], np.cumsum(is_other, dtype=np.int64)])
-    return Neighbors(kept_before[offsets], distances[is_other], indices[is_other])
+    counts = np.diff(found.offsets)
+    return found.where(found.indices != np.repeat(first_own + np.arange(len(counts)), counts))
