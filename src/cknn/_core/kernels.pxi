@@ -36,9 +36,11 @@ include "metrics/loading.pxi"
 
 include "select/pair_list.pxi"
 include "select/partial_sort.pxi"
+include "select/shortlist.pxi"
 include "select/result_set.pxi"
 include "select/candidates.pxi"
 
+include "index/splits.pxi"
 include "index/partition.pxi"
 include "index/boxes.pxi"
 include "index/leaves.pxi"

@@ -6,7 +6,6 @@ import numpy as np
 from cknn._core import kernels
 from cknn._engines.base import Chunk
 from cknn._engines.dense import DenseEngine, DenseRows, as_matrix
-from cknn._engines.partition import Partition
 from cknn._threads import run_range
 from cknn._types import Request, Rows
 
@@ -17,14 +16,14 @@ class IndexedEngine(DenseEngine):
     search_type: "type[kernels.IndexedSearch]"
 
     def __init__(
-        self, rows: DenseRows, tree: "kernels.BoxTree", partition: Partition, n_jobs: int | None
+        self, rows: DenseRows, tree: "kernels.BoxTree", n_jobs: int | None
     ) -> None:
-        kernel, n_slots = rows.kernel, 8 * len(partition.nodes)
+        kernel, n_slots = rows.kernel, 8 * tree.n_nodes
         packing_cycles = len(rows.array) * (10 + 3 * kernel.n_axes + kernel.cycles)
         run_range(tree.pack, n_slots, packing_cycles / n_slots, n_jobs)
         tree.enclose_branches()
         self.tree = tree
-        self.locate_cycles = partition.depth * (16 + 2 * kernel.n_axes) + 2 * kernel.cycles
+        self.locate_cycles = tree.depth * (16 + 2 * kernel.n_axes) + 2 * kernel.cycles
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None

@@ -17,7 +17,7 @@ class KdTreeEngine(IndexedEngine):
     def __init__(self, rows: DenseRows, n_jobs: int | None) -> None:
         kernel, nodes = rows.kernel, partition(rows, (kernels.LEAF_ROWS, kernels.LEAF_ROWS), n_jobs)
         tree = kernels.KdTree(rows.matrix, kernel, nodes, point_type(rows))
-        super().__init__(rows, tree, nodes, n_jobs)
+        super().__init__(rows, tree, n_jobs)
         # The leaves visited double with every two axes, until they are all of them.
         every_leaf = len(rows.array) * kernel.n_axes / 4
         self.walk_cycles = min(150 * 2 ** min(kernel.n_axes / 2, 30), every_leaf)

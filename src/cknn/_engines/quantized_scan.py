@@ -17,7 +17,7 @@ class ScanEngine(IndexedEngine):
 
     def __init__(self, rows: DenseRows, n_jobs: int | None) -> None:
         kernel, nodes = rows.kernel, partition(rows, cell_rows(rows), n_jobs)
-        super().__init__(rows, kernels.CellTree(rows.matrix, kernel, nodes), nodes, n_jobs)
+        super().__init__(rows, kernels.CellTree(rows.matrix, kernel, nodes), n_jobs)
         self.scan_cycles = len(rows.array) * (kernel.n_axes / 4 + 2) / 32
         self.neighbor_cycles = 200 + 8 * kernel.cycles
 

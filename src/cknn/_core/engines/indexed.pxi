@@ -54,7 +54,7 @@ cdef class IndexedSearch(DenseSearch):
         while first < count and wanted > 0 and distances[0] <= results_worst(&query.results):
             for i in range(LANES):
                 numbers[i] = rows[min(first + i, count - 1)] if rows else first + i
-            lanes = self.admitted(query, numbers, first_lanes(count - first))
+            lanes = self.admitted(query, 1, numbers, first_lanes(count - first))
             self.add_rows(query, 1, distances, numbers, lanes)
             first, wanted = first + LANES, wanted - count_bits(lanes)
         return self.spend(LANES * self.metric.cycles + first)

@@ -1,106 +1,233 @@
-# Searching the k-d tree, for few columns: depth first, nearest child first, passing over any child
-# whose box is beyond the threshold. It runs bottom-up, from the query's home leaf to the root.
+# Searching the k-d tree, for few columns.
 #
-# Uses: primitives, norms, rescaling, candidates, partition, leaves, indexed.
+# The textbook search goes depth first, nearest child first, and updates its neighbours at every
+# leaf. In two or three columns it spends most of its time on mispredicted branches. So here the
+# home leaf gives each query a threshold, and a whole batch then goes through the tree *breadth*
+# first, in a few long loops over lists of (query, child) pairs. Each query's rows are sorted once.
+#
+# That wastes work if the home leaf's threshold is poor. Many children of some node then pass the
+# test, and that node is searched the textbook way.
+#
+# Uses: primitives, norms, rescaling, pair_list, partial_sort, result_set, candidates, partition,
+# leaves, indexed.
 
 cdef enum:
     TREE_BATCH = 16  # queries whose waits for memory overlap
     TREE_ANSWERS = 1 << 10  # fewer, if their lists would not stay in the L1 cache
+    FEW_CHILDREN = 4  # at most, of one node, that are listed for later
 
 
 @cython.final
 cdef class KdTreeSearch(IndexedSearch):
-    cdef KdTree leaves
+    cdef KdTree kd_tree
+    # The children that are still to be entered, keyed by their bounds. In place of a row number,
+    # each has its query's place in the batch times 2**32, plus its slot.
+    cdef PairList branches, leaves
+    cdef Shortlist* shortlists  # one for each query of the batch
+    cdef Py_ssize_t n_wanted  # so many of the nearest rows are sure to hold the answer
 
     def __init__(self, KdTree tree, queries, homes, subtree_groups):
         super().__init__(tree, queries, homes, subtree_groups)
-        self.leaves, self.batch_size, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
+        self.kd_tree, self.batch_size, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
+
+    def __dealloc__(self):
+        free(self.branches.block)
+        free(self.leaves.block)
+
+    cdef int set_up(self) except -1:
+        self.shortlists = <Shortlist*>self.allocate(self.batch_size * sizeof(Shortlist))
+        self.n_wanted = NO_K if self.mask or self.row_groups else self.k + self.skips_itself
+        for i in range(self.batch_size):
+            memset(self.shortlists[i].tags, 0, sizeof(self.shortlists[i].tags))
+        return IndexedSearch.set_up(self)
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
-        """Search the home leaf, then climb to the root, searching the other children on the way."""
         cdef Py_ssize_t i, slot
         cdef Query* query
+        self.branches.size = self.leaves.size = 0
         for i in range(count):
-            query, slot = &self.batch[i], self.homes[i]
-            if query.threshold >= 0:
-                self.enter(query, slot // LANES, slot % LANES)
-        for i in range(count):
-            query, slot = &self.batch[i], self.homes[i]
+            self.shortlists[i].n_leaves = self.shortlists[i].n_tags = 0
+            if self.batch[i].threshold >= 0:
+                self.search_home(&self.batch[i], self.homes[i])
+        for i in range(count):  # the rest of the tree hangs from the home leaf's ancestors
+            slot = self.homes[i]
             while slot >= 0:
-                self.visit(query, slot // LANES, 1 << slot % LANES)
+                self.expand(i, slot // LANES, 1 << slot % LANES)
                 slot = self.tree.nodes[slot // LANES].parent
-        return 0
+        i = 0
+        while i < self.branches.size:
+            slot = <uint32_t>self.branches.rows[i]
+            self.expand(
+                self.branches.rows[i] >> 32, self.tree.nodes[slot // LANES].link[slot % LANES], 0
+            )
+            i += 1
+        for i in range(self.leaves.size):
+            query = &self.batch[self.leaves.rows[i] >> 32]
+            if self.leaves.keys[i] <= query.threshold:
+                self.search_leaf(query, <uint32_t>self.leaves.rows[i], False)
+        if self.metric.filter_is_exact:  # as `settle` does, but one step at a time for all
+            for i in range(count):
+                shortlist_take(self, &self.shortlists[i], self.n_wanted, &self.batch[i].candidates)
+            for i in range(count):
+                self.take_roots(&self.batch[i])
+        return self.spend(self.leaves.size * (64 + 4 * self.metric.n_axes))
 
-    cdef int visit(self, Query* query, Py_ssize_t number, uint64_t done) except -1 nogil:
-        """Enter the children that the threshold allows, nearest first."""
-        cdef uint64_t lanes = first_bits(self.tree.nodes[number].n_children) & ~done
-        cdef double bounds[LANES]
-        cdef int lane
-        self.nodes_visited += 1
-        f64_store(bounds, self.tree.bounds(number, query.point))
-        while True:
-            lanes &= f64_at_most(f64_load(bounds), f64_splat(query.threshold))
-            if not lanes:
-                return 0
-            lane = least_lane(bounds, lanes)
-            lanes ^= 1 << lane
-            self.enter(query, number, lane)
+    cdef inline int search_home(self, Query* query, Py_ssize_t slot) except -1 nogil:
+        if self.tree.nodes[slot // LANES].kind[slot % LANES] != LEAF or self.skips(query, slot):
+            return self.enter(query, slot)
+        return self.search_leaf(query, slot, True)
 
-    cdef inline int enter(self, Query* query, Py_ssize_t number, int lane) except -1 nogil:
+    cdef inline int expand(self, int64_t place, Py_ssize_t number, unsigned done) except -1 nogil:
+        """List the children of a node that are within the query's threshold."""
+        cdef Query* query = &self.batch[place]
         cdef Node* node = &self.tree.nodes[number]
-        if self.skips(query, number * LANES + lane):
-            return 0
-        if node.kind[lane] == LEAF:
-            return self.search_leaf(query, node.start[lane], node.count[lane])
-        if node.kind[lane] == BRANCH:
-            return self.visit(query, node.link[lane], 0)
-        return self.add_tied(query, self.tree.order + node.start[lane], node.count[lane])
-
-    cdef int search_leaf(self, Query* query, Py_ssize_t start, Py_ssize_t count) except -1 nogil:
-        """Under a plain norm, a leaf's reduced distances are the formula's own sums, and there is
-        nothing to refine. Under other metrics they are lower bounds."""
-        cdef f64v rdists[LEAF_VECTORS]
-        cdef double keys[LEAF_ROWS]
-        cdef int64_t rows[LEAF_ROWS]
-        cdef bint is_exact = self.metric.filter_is_exact, takes_root = self.metric.takes_root
-        cdef uint64_t lanes = 0
-        cdef Py_ssize_t i
-        self.spend(64 + 4 * self.metric.n_axes)
-        self.rows_filtered += count
-        self.leaves.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
-        for i in range(LEAF_VECTORS):
-            lanes |= <uint64_t>f64_at_most(rdists[i], f64_splat(query.threshold)) << i * LANES
-        lanes &= first_bits(count)
+        cdef double bounds[LANES]
+        cdef int64_t slots[LANES]
+        cdef unsigned lanes = self.test_children(query, number, bounds) & ~done
         if not lanes:
             return 0
-        if is_exact and takes_root:
-            is_exact = not self.needs_rescaling(query, start, count, rdists)
-        for i in range(LEAF_VECTORS):
-            f64_store(
-                keys + i * LANES, f64_sqrt(rdists[i]) if is_exact and takes_root else rdists[i]
-            )
-        for i in range(LEAF_ROWS):
-            rows[i] = self.tree.order[start + i]
-        if is_exact:
-            return self.add_rows(query, LEAF_VECTORS, keys, rows, lanes)
-        self.add_candidates(query, LEAF_VECTORS, keys, rows, lanes)
-        return self.refine_if_due(query)
+        if unlikely(
+            count_bits(lanes) > FEW_CHILDREN
+            or lanes & ~(node.leaf_lanes | node.branch_lanes)
+            or self.subtree_groups is not None
+        ):
+            return self.enter_nearest_first(query, number, bounds, lanes)
+        number_lanes(slots, (place << 32) + number * LANES)
+        list_reserve(self, &self.leaves, LANES)
+        list_reserve(self, &self.branches, LANES)
+        list_append_marked(&self.leaves, bounds, slots, lanes & node.leaf_lanes)
+        list_append_marked(&self.branches, bounds, slots, lanes & node.branch_lanes)
+        return 0
 
-    cdef inline bint needs_rescaling(
-        self, const Query* query, Py_ssize_t start, Py_ssize_t count, const f64v* rdists
+    cdef inline unsigned test_children(
+        self, const Query* query, Py_ssize_t number, double* bounds
     ) noexcept nogil:
-        """Whether a sum of squares is out of range, other than the 0 of a copy of the query."""
-        cdef f64v low = rdists[0], high = low
-        cdef f64v widest[LEAF_VECTORS]
+        cdef f64v values = self.tree.bounds(number, query.point)
+        self.nodes_visited += 1
+        f64_store(bounds, values)
+        return (
+            f64_at_most(values, f64_splat(query.threshold))
+            & first_bits(self.tree.nodes[number].n_children)
+        )
+
+    cdef int enter_nearest_first(
+        self, Query* query, Py_ssize_t number, const double* bounds, unsigned lanes
+    ) except -1 nogil:
+        cdef int lane
+        while lanes:
+            lane = least_lane(bounds, lanes)
+            self.enter(query, number * LANES + lane)
+            lanes &= f64_at_most(f64_load(bounds), f64_splat(query.threshold)) & ~(1 << lane)
+        return 0
+
+    cdef int enter(self, Query* query, Py_ssize_t slot) except -1 nogil:
+        cdef Node* node = &self.tree.nodes[slot // LANES]
+        cdef Py_ssize_t lane = slot % LANES
+        cdef double bounds[LANES]
+        cdef unsigned lanes
+        if self.skips(query, slot):
+            return 0
+        if node.kind[lane] == BRANCH:
+            lanes = self.test_children(query, node.link[lane], bounds)
+            return self.enter_nearest_first(query, node.link[lane], bounds, lanes)
+        if node.kind[lane] == DUPLICATES:
+            return self.add_tied(query, self.tree.order + node.start[lane], node.count[lane])
+        self.search_leaf(query, slot, False)
+        if 2 * self.shortlists[query - self.batch].n_tags > min(self.k, RANK_LIMIT):
+            self.settle(query)
+        return self.spend(64 + 4 * self.metric.n_axes)
+
+    cdef inline int search_leaf(self, Query* query, Py_ssize_t slot, bint is_home) except -1 nogil:
+        """Under a plain norm, a leaf's reduced distances are the formula's own sums, and go to the
+        query's shortlist. Under other metrics they are lower bounds, and make candidates."""
+        cdef Node* node = &self.tree.nodes[slot // LANES]
+        cdef Py_ssize_t i, start = node.start[slot % LANES], count = node.count[slot % LANES]
+        cdef Shortlist* shortlist = &self.shortlists[query - self.batch]
+        cdef double* stored_rdists = shortlist_room(shortlist)
+        cdef f64v rdists[LEAF_VECTORS]
+        self.rows_filtered += count
+        self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
+        for i in range(LEAF_VECTORS):
+            f64_store(stored_rdists + i * LANES, rdists[i])
+        if not self.metric.filter_is_exact:
+            return self.add_leaf_candidates(query, stored_rdists, self.tree.order + start, count)
+        if is_home:
+            self.limit_by_leaf(query, rdists, count)
+        if unlikely(shortlist_add(shortlist, self.tree.order + start, count, query.threshold)):
+            self.settle(query)
+        return 0
+
+    cdef int add_leaf_candidates(
+        self, Query* query, const double* bounds, const int32_t* leaf_rows, Py_ssize_t count
+    ) except -1 nogil:
+        cdef f64v threshold = f64_splat(query.threshold)
+        cdef int64_t rows[LEAF_ROWS]
         cdef uint64_t lanes = 0
         cdef int i
-        for i in range(1, LEAF_VECTORS):
-            low, high = f64_min(low, rdists[i]), f64_max(high, rdists[i])
-        if sums_in_range(low, 1) & sums_in_range(high, 1) == 255:
-            return False
-        self.leaves.leaf_rdists(LMAX, start, count, query.point, widest)
         for i in range(LEAF_VECTORS):
-            lanes |= <uint64_t>(
-                sums_in_range(rdists[i], 1) | f64_at_most(widest[i], f64_splat(0))
-            ) << i * LANES
-        return ~lanes & first_bits(count) != 0
+            lanes |= <uint64_t>f64_at_most(f64_load(bounds + i * LANES), threshold) << i * LANES
+            widen_integers(rows + i * LANES, leaf_rows + i * LANES, 0)
+        self.add_candidates(query, LEAF_VECTORS, bounds, rows, lanes & first_bits(count))
+        return self.refine_if_due(query)
+
+    cdef inline void limit_by_leaf(
+        self, Query* query, const f64v* rdists, Py_ssize_t count
+    ) noexcept nogil:
+        """Bound the K-th distance without sorting. Deal the leaf's rows into piles: if K piles have
+        their nearest row within some distance, then so have K rows."""
+        cdef double minima[RANK_BLOCK]
+        cdef f64v least[2]
+        cdef f64v values
+        cdef int i
+        if self.n_wanted > min(count, RANK_BLOCK):
+            return
+        for i in range(LEAF_VECTORS):
+            values = f64_max(rdists[i], f64_load(PAST_THE_END + LEAF_ROWS - count + i * LANES))
+            least[i % 2] = f64_min(least[i % 2], values) if i >= 2 else values
+        f64_store(minima, least[0])
+        f64_store(minima + LANES, least[1])
+        # UNDERFLOW covers a sum whose terms were lost, and whose exact distance will be rescaled.
+        cdef double bound = bound_on_kth(minima, self.n_wanted) + UNDERFLOW
+        results_limit(&query.results, sqrt(bound) if self.metric.takes_root else bound)
+        query.threshold = min(query.threshold, bound * self.margins.gain)
+
+    cdef int settle(self, Query* query) except -1 nogil:
+        """Bring the query's results and threshold up to date with its shortlist."""
+        shortlist_take(self, &self.shortlists[query - self.batch], self.n_wanted, &query.candidates)
+        self.take_roots(query)
+        return self.tighten(query)
+
+    cdef inline int take_roots(self, Query* query) except -1 nogil:
+        """Refine candidates whose keys are the formula's own sums."""
+        cdef PairList* candidates = &query.candidates
+        cdef Py_ssize_t i, count = candidates.size
+        cdef unsigned lanes
+        cdef f64v sums
+        for i in range(0, count, 8):
+            lanes = self.admitted(query, 1, candidates.rows + i, first_lanes(count - i))
+            if self.metric.takes_root:
+                sums = f64_load(candidates.keys + i)
+                if unlikely(lanes & ~sums_in_range(sums, 1)) and self.needs_formula(query, sums):
+                    sums = self.distances_to(query, candidates.rows + i, count - i)
+                    self.exact_distances += count_bits(lanes)
+                else:
+                    sums = f64_sqrt(sums)
+                f64_store(candidates.keys + i, sums)
+            results_add(self, &query.results, 1, candidates.keys + i, candidates.rows + i, lanes)
+        candidates.size = 0
+        return 0
+
+    cdef bint needs_formula(self, const Query* query, f64v sums) noexcept nogil:
+        """Whether sums of squares that are out of range may need rescaling. Usually they are the
+        zeros of copies of the query. A gap can be tiny only where both its values are."""
+        cdef bint rows_may_be_tiny = self.tree.element == FLOAT64
+        cdef Py_ssize_t axis
+        for axis in range(self.metric.n_axes):
+            if fabs(query.point[axis]) < 2.0**-400 and (query.point[axis] or rows_may_be_tiny):
+                return True
+        return f64_at_most(f64_splat(INFINITY), sums) != 0
+
+
+# Zeros and then infinities, so that a load from the right place marks the lanes past a leaf's end.
+cdef double PAST_THE_END[2 * LEAF_ROWS]
+PAST_THE_END[:] = [0.0] * LEAF_ROWS + [INFINITY] * LEAF_ROWS

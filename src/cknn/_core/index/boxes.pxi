@@ -18,7 +18,7 @@ cdef class BoxTree:
     cdef Margins margins
     cdef list arrays  # owns the memory behind every pointer
     cdef Node* nodes
-    cdef Py_ssize_t n_nodes, depth
+    cdef readonly Py_ssize_t n_nodes, depth
     cdef const int32_t* order
     cdef Element element  # of the boxes
     cdef void* boxes
@@ -27,7 +27,8 @@ cdef class BoxTree:
         cdef const int32_t[::1] order = partition.order
         self.rows, self.metric, self.arrays = rows, metric, [partition]
         self.nodes, self.n_nodes = nodes_of(partition.nodes), len(partition.nodes)
-        self.order, self.depth, self.element = &order[0], partition.depth, ELEMENTS[dtype]
+        self.order, self.element = &order[0], ELEMENTS[dtype]
+        self.depth = 1 + int(partition.nodes["depth"].max())
         self.margins = margins_for(metric, self.element)
         self.boxes = aligned_array(
             self.arrays, self.n_nodes * metric.n_axes * 2 * LANES * dtype.itemsize

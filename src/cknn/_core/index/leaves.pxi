@@ -7,9 +7,6 @@
 #
 # Uses: primitives, task, matrix, norms, loading, partition, boxes.
 
-cpdef enum:
-    LEAF_ROWS = 48
-
 cdef enum:
     LEAF_VECTORS = LEAF_ROWS // LANES
 
@@ -51,6 +48,8 @@ cdef class KdTree(BoxTree):
             low, high = f64_splat(INFINITY), f64_splat(-INFINITY)
             for i in range(0, count, 8):
                 values = f64_load(panels + i * n_axes + axis * LANES)
+                if self.metric.needs_embedding:  # the type may be too narrow for the point
+                    values = f64_clamp(values, -self.margins.ceiling, self.margins.ceiling)
                 low, high = f64_min(low, values), f64_max(high, values)
                 f64_store(column + i, values)
             self.set_box(slot, axis, f64_least(low), f64_greatest(high))

@@ -53,15 +53,18 @@ cdef class Refiner(Task):
 
     @cython.final
     cdef inline uint64_t admitted(
-        self, const Query* query, const int64_t* rows, uint64_t lanes
+        self, const Query* query, int n_vectors, const int64_t* rows, uint64_t lanes
     ) noexcept nogil:
         """The marked rows, less those that a mask or the query's group leaves out."""
-        cdef uint64_t unchecked = lanes if self.mask or self.skips_itself else 0
+        cdef uint64_t unchecked = lanes if self.mask or self.row_groups else 0
         cdef int i
+        if self.skips_itself and not self.row_groups:  # a loop of a fixed length is never mispredicted
+            for i in range(n_vectors * LANES):
+                lanes &= ~(<uint64_t>(rows[i] == query.group) << i)
         while unchecked:
             i = lowest_bit(unchecked)
             unchecked &= unchecked - 1
-            lanes ^= <uint64_t>(not self.admits(query, rows[i])) << i
+            lanes &= ~(<uint64_t>(not self.admits(query, rows[i])) << i)
         return lanes
 
     @cython.final
@@ -70,7 +73,7 @@ cdef class Refiner(Task):
         uint64_t lanes,
     ) except -1 nogil:
         """Add the marked rows, of `n_vectors` x 8, whose exact distances are known."""
-        lanes = self.admitted(query, rows, lanes)
+        lanes = self.admitted(query, n_vectors, rows, lanes)
         if results_add(self, &query.results, n_vectors, distances, rows, lanes):
             self.tighten(query)
         return 0
@@ -81,7 +84,7 @@ cdef class Refiner(Task):
     ) except -1 nogil:
         """Add the marked rows, of `n_vectors` x 8, whose bounds are within the threshold."""
         cdef int i
-        lanes = self.admitted(query, rows, lanes)
+        lanes = self.admitted(query, n_vectors, rows, lanes)
         list_reserve(self, &query.candidates, n_vectors * LANES)
         for i in range(n_vectors):
             list_append_marked(

@@ -74,3 +74,15 @@ cdef inline void list_keep_within(
         lanes = f64_at_most(f64_load(kept.keys + i), f64_splat(limit)) & first_lanes(size - i)
         list_append_marked(&kept, kept.keys + i, kept.rows + i, lanes)
     pairs.size = kept.size
+
+
+cdef inline bint list_ascends(const PairList* pairs) noexcept nogil:
+    """Whether each key is strictly less than the next."""
+    cdef Py_ssize_t i
+    for i in range(1, pairs.size, 8):
+        if (
+            f64_at_most(f64_load(pairs.keys + i), f64_load(pairs.keys + i - 1))
+            & first_lanes(pairs.size - i)
+        ):
+            return False
+    return True

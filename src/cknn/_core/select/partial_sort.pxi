@@ -11,6 +11,15 @@ cdef enum:
     RANK_VECTORS = RANK_BLOCK // WORD_LANES
     RANK_LIMIT = 64  # beyond it, counting's n * n comparisons lose to partitioning; a power of 2
 
+# Tags below every key's, and then rising ones above them all. A load from the right place marks the
+# lanes past the end of a list.
+cdef uint32_t PADDING_TAGS[2 * RANK_LIMIT]
+PADDING_TAGS[:] = [2**31] * RANK_LIMIT + [2**31 - RANK_LIMIT + i for i in range(RANK_LIMIT)]
+
+
+cdef inline i32v padding_tags(Py_ssize_t count, Py_ssize_t first) noexcept nogil:
+    return i32_load(PADDING_TAGS + RANK_LIMIT - count + first)
+
 
 cdef inline bint precedes(double key, int64_t row, double other, int64_t other_row) noexcept nogil:
     return (key < other) | ((key == other) & (row < other_row))
@@ -103,40 +112,79 @@ cdef void sort_by_rank(double* keys, int64_t* rows, Py_ssize_t count) noexcept n
 cdef inline void sort_blocks(
     int n_blocks, double* keys, int64_t* rows, Py_ssize_t count
 ) noexcept nogil:
-    """An entry's place is the number of entries below it, which vectors count quickly.
+    """A pair's place is its rank: the number of pairs below it, which vectors count quickly.
 
-    They compare *tags*: a key's leading bits, made unique by the entry's position. That leaves
-    near-ties in their old order, for an insertion sort to mend. Entries past `count` stay put.
+    They compare *tags*, which are the keys' leading 32 bits. If those all differ, the ranks are 0,
+    1, 2... in some order, and we are done. Otherwise the ranks are counted again, with ties broken
+    by row number, and an insertion sort mends whatever lay in the bits that were left out.
+    Pairs past `count` stay where they are.
     """
     cdef uint32_t tags[RANK_LIMIT]
     cdef uint32_t ranks[RANK_LIMIT]
     cdef double old_keys[RANK_LIMIT]
     cdef int64_t old_rows[RANK_LIMIT]
+    cdef int i, shift, size = n_blocks * RANK_BLOCK
+    cdef uint32_t bits, total = 0
+    cdef i32v padding
+    for i in range(0, size, 8):
+        f64_store(old_keys + i, f64_load(keys + i))
+        copy_marked(old_rows + i, rows + i, 255)
+    for i in range(n_blocks * RANK_VECTORS):
+        padding = padding_tags(count, i * WORD_LANES)
+        i32_store(tags + i * WORD_LANES, i32_max(tags_of(keys + i * WORD_LANES), padding))
+    count_ranks(n_blocks, tags, ranks)
+    for i in range(size):
+        total += ranks[i]
+    cdef bint has_ties = total != <uint32_t>(size * (size - 1) // 2)
+    if has_ties:
+        bits = 1 << 18
+        for i in range(size):
+            bits |= <uint32_t>old_rows[i] if i < <int>count else 0
+        shift = highest_bit(bits) - 18
+        for i in range(size):  # 6 bits of rank, the leading 19 of the row, and 6 of position
+            tags[i] = ranks[i] << 25 | (<uint32_t>old_rows[i] >> shift & 0x7FFFF) << 6 | i
+        count_ranks(n_blocks, tags, ranks)
+    for i in range(size):
+        keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
+    if has_ties:
+        mend_near_ties(keys, rows, count)
+
+
+cdef inline i32v tags_of(const double* keys) noexcept nogil:
+    """Integers in the order of the keys. The bits of negative keys run backwards, so flip those."""
+    cdef i32v bits = i32_load_high_words(keys)
+    return i32_xor(bits, i32_shift_right(i32_signs(bits), 1))
+
+
+cdef inline void count_ranks(int n_blocks, const uint32_t* tags, uint32_t* ranks) noexcept nogil:
     cdef i32v block_tags[RANK_VECTORS]
     cdef i32v counts[2][RANK_VECTORS]  # two, since each addition waits for the one before
-    cdef int i, j, block, size = n_blocks * RANK_BLOCK
-    cdef uint32_t bits
-    for block in range(n_blocks):
-        for i in range(block * RANK_BLOCK, (block + 1) * RANK_BLOCK):
-            old_keys[i], old_rows[i] = keys[i], rows[i]
-            bits = bits_of(keys[i]) >> 32
-            bits ^= (0 - (bits >> 31)) >> 1  # negative keys run backwards
-            bits = bits if i < <int>count else 0x7FFFFFFFu
-            tags[i] = (bits & ~<uint32_t>(RANK_LIMIT - 1)) | <uint32_t>i
+    cdef int i, j, block
     for block in range(n_blocks):
         for j in range(RANK_VECTORS):
             block_tags[j] = i32_load(tags + block * RANK_BLOCK + j * WORD_LANES)
             counts[0][j] = counts[1][j] = i32_splat(0)
-        for i in range(0, size, 2):
+        for i in range(0, n_blocks * RANK_BLOCK, 2):
             for j in range(RANK_VECTORS):
                 counts[0][j] = i32_count_less(counts[0][j], i32_splat(tags[i]), block_tags[j])
                 counts[1][j] = i32_count_less(counts[1][j], i32_splat(tags[i + 1]), block_tags[j])
         for j in range(RANK_VECTORS):
             counts[0][j] = i32_add(counts[0][j], counts[1][j])
             i32_store(ranks + block * RANK_BLOCK + j * WORD_LANES, counts[0][j])
-    for i in range(size):
-        keys[ranks[i]], rows[ranks[i]] = old_keys[i], old_rows[i]
-    mend_near_ties(keys, rows, count)
+
+
+cdef inline double bound_on_kth(const double* keys, Py_ssize_t k) noexcept nogil:
+    """A little more than the k-th least of RANK_BLOCK keys, none of which is negative."""
+    cdef uint32_t tags[RANK_BLOCK]
+    cdef uint32_t ranks[RANK_BLOCK]
+    cdef uint32_t kth = 0
+    cdef int i
+    for i in range(RANK_VECTORS):
+        i32_store(tags + i * WORD_LANES, i32_load_high_words(keys + i * WORD_LANES))
+    count_ranks(1, tags, ranks)
+    for i in range(RANK_BLOCK):
+        kth = max(kth, tags[i] & (0 - <uint32_t>(ranks[i] < <uint32_t>k)))
+    return from_bits(min(<uint64_t>(kth + 1) << 32, bits_of(INFINITY)))
 
 
 cdef inline void mend_near_ties(double* keys, int64_t* rows, Py_ssize_t count) noexcept nogil:

@@ -44,6 +44,11 @@ cdef inline Py_ssize_t results_wanted_ties(const ResultSet* results) noexcept no
     return NO_K if results.keep_ties else results.k
 
 
+cdef inline void results_limit(ResultSet* results, double distance) noexcept nogil:
+    """Take note that K rows lie within this distance. Requires that none has been added yet."""
+    results.worst_distance = min(results.worst_distance, distance)
+
+
 cdef inline int results_add(
     Task task, ResultSet* results, int n_vectors, const double* distances, const int64_t* rows,
     uint64_t lanes,
@@ -82,5 +87,8 @@ cdef inline int results_trim(Task task, ResultSet* results, bint in_order) excep
 
 cdef inline const PairList* results_finish(Task task, ResultSet* results) except NULL nogil:
     """The answer, in order."""
-    results_trim(task, results, True)
+    if results.best.size != results.ordered_size and list_ascends(&results.best):
+        results.best.size = min(results.best.size, results.k)
+    else:
+        results_trim(task, results, True)
     return &results.best

@@ -10,8 +10,13 @@ typedef __m256i i32v;
 
 #define part_load_f32(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
 #define part_load_i16(p) _mm256_cvtepi32_pd(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)(p))))
+#define part_load_integers(p) _mm256_castsi256_pd(_mm256_cvtepi32_epi64(_mm_loadu_si128((const __m128i *)(p))))
+#define part_add_integer(a, n) _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(a), _mm256_set1_epi64x(n)))
 #define part_at_most(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ))
 #define f32_at_most(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ))
+#define i32_or _mm256_or_si256
+#define i32_below(a, b) _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a)))
+#define i32_xor _mm256_xor_si256
 #define i32_load(p) _mm256_loadu_si256((const __m256i *)(p))
 #define i32_store(p, a) _mm256_storeu_si256((__m256i *)(p), a)
 #define i32_count_less(counts, a, b) _mm256_sub_epi32(counts, _mm256_cmpgt_epi32(b, a))
@@ -35,6 +40,20 @@ PRIMITIVE void part_copy_marked(void *to, const void *from, unsigned marks) {
     };
     i32v digits = _mm256_srlv_epi32(i32_splat(sources[marks]), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
     i32_store(to, _mm256_permutevar8x32_epi32(i32_load(from), digits));
+}
+
+PRIMITIVE void i32_store_marked(uint32_t *p, i32v a, unsigned lanes) {
+    static const int sources[16] = { /* of four lanes, a hexadecimal digit for each marked one */
+        0x0, 0x0, 0x1, 0x10, 0x2, 0x20, 0x21, 0x210, 0x3, 0x30, 0x31, 0x310, 0x32, 0x320, 0x321, 0x3210,
+    };
+    int both = sources[lanes & 15] | (unsigned)(sources[lanes >> 4] + 0x4444) << 4 * count_bits(lanes & 15);
+    i32v digits = _mm256_srlv_epi32(i32_splat(both), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    i32_store(p, _mm256_permutevar8x32_epi32(a, digits));
+}
+
+PRIMITIVE i32v i32_load_high_words(const double *p) {
+    __m256 mixed = _mm256_shuffle_ps(f32_load((const float *)p), f32_load((const float *)(p + 4)), 0xdd);
+    return _mm256_permute4x64_epi64(_mm256_castps_si256(mixed), 0xd8);
 }
 
 PRIMITIVE double part_least(f64part a) {

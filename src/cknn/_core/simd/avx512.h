@@ -11,6 +11,8 @@ typedef __m512i i32v;
 #define part_load_f32(p) _mm512_cvtps_pd(_mm256_loadu_ps(p))
 #define part_load_i16(p) _mm512_cvtepi64_pd(_mm512_cvtepi16_epi64(_mm_loadu_si128((const __m128i *)(p))))
 #define part_load_u8(p) _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)(p))))
+#define part_load_integers(p) _mm512_castsi512_pd(_mm512_cvtepi32_epi64(_mm256_loadu_si256((const __m256i *)(p))))
+#define part_add_integer(a, n) _mm512_castsi512_pd(_mm512_add_epi64(_mm512_castpd_si512(a), _mm512_set1_epi64(n)))
 #define part_store_low_words(p, a) \
     _mm256_storeu_si256((__m256i *)(p), _mm512_cvtepi64_epi32(_mm512_castpd_si512(a)))
 #define part_at_most(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
@@ -18,11 +20,20 @@ typedef __m512i i32v;
     _mm512_storeu_si512(to, _mm512_maskz_compress_epi64((__mmask8)(marks), _mm512_loadu_si512(from)))
 #define part_least _mm512_reduce_min_pd
 #define f32_at_most(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
+#define i32_or _mm512_or_si512
+#define i32_below _mm512_cmplt_epi32_mask
+#define i32_store_marked(p, a, lanes) i32_store(p, _mm512_maskz_compress_epi32((__mmask16)(lanes), a))
+#define i32_xor _mm512_xor_si512
 #define i32_load _mm512_loadu_si512
 #define i32_store _mm512_storeu_si512
 
 PRIMITIVE i32v i32_count_less(i32v counts, i32v a, i32v b) {
     return _mm512_mask_sub_epi32(counts, _mm512_cmplt_epi32_mask(a, b), counts, i32_splat(-1));
+}
+
+PRIMITIVE i32v i32_load_high_words(const double *p) {
+    i32v odd = _mm512_set_epi32(31, 29, 27, 25, 23, 21, 19, 17, 15, 13, 11, 9, 7, 5, 3, 1);
+    return _mm512_permutex2var_epi32(i32_load(p), odd, i32_load(p + 8));
 }
 
 PRIMITIVE void part_transpose(f64part *v) {

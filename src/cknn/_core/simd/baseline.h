@@ -27,11 +27,12 @@ typedef union { uint32_t lane[WORD_LANES]; uint8_t byte[4 * WORD_LANES]; } i32v;
 #define part_least(a) (a)
 #define part_transpose(square) ((void)(square))
 
-PRIMITIVE void part_store_low_words(uint32_t *p, double a) {
-    uint64_t bits;
-    memcpy(&bits, &a, 8);
-    *p = (uint32_t)bits;
-}
+PRIMITIVE uint64_t part_bits(double a) { uint64_t bits; memcpy(&bits, &a, 8); return bits; }
+PRIMITIVE double part_from_bits(uint64_t bits) { double a; memcpy(&a, &bits, 8); return a; }
+#define part_store_low_words(p, a) (*(p) = (uint32_t)part_bits(a))
+/* These two use a double's 64 bits to hold an integer. */
+#define part_load_integers(p) part_from_bits((int64_t)*(p))
+#define part_add_integer(a, n) part_from_bits(part_bits(a) + (n))
 
 #define LANEWISE(type, name, parameters, value) \
     PRIMITIVE type name parameters { type r; for (int i = 0; i < WORD_LANES; i++) r.lane[i] = value; return r; }
@@ -47,6 +48,11 @@ LANEWISE(f32v, f32_from_i32, (i32v a), (float)(int32_t)a.lane[i])
 LANEWISE(i32v, i32_load, (const uint32_t *p), p[i])
 LANEWISE(i32v, i32_splat, (uint32_t x), x)
 LANEWISE(i32v, i32_add, (i32v a, i32v b), a.lane[i] + b.lane[i])
+LANEWISE(i32v, i32_or, (i32v a, i32v b), a.lane[i] | b.lane[i])
+LANEWISE(i32v, i32_xor, (i32v a, i32v b), a.lane[i] ^ b.lane[i])
+LANEWISE(i32v, i32_max, (i32v a, i32v b), part_max((int32_t)a.lane[i], (int32_t)b.lane[i]))
+LANEWISE(i32v, i32_signs, (i32v a), 0 - (a.lane[i] >> 31))
+LANEWISE(i32v, i32_load_high_words, (const double *p), (uint32_t)(part_bits(p[i]) >> 32))
 LANEWISE(i32v, i32_shift_right, (i32v a, int bits), a.lane[i] >> bits)
 LANEWISE(i32v, i32_count_less, (i32v counts, i32v a, i32v b),
          counts.lane[i] + ((int32_t)a.lane[i] < (int32_t)b.lane[i]))
@@ -61,6 +67,17 @@ PRIMITIVE unsigned f32_at_most(f32v a, f32v b) {
     unsigned bits = 0;
     for (int i = 0; i < WORD_LANES; i++) bits |= (unsigned)(a.lane[i] <= b.lane[i]) << i;
     return bits;
+}
+
+PRIMITIVE unsigned i32_below(i32v a, i32v b) {
+    unsigned bits = 0;
+    for (int i = 0; i < WORD_LANES; i++) bits |= (unsigned)((int32_t)a.lane[i] < (int32_t)b.lane[i]) << i;
+    return bits;
+}
+
+/* Store the marked lanes at the front of WORD_LANES places. The rest get junk. */
+PRIMITIVE void i32_store_marked(uint32_t *p, i32v a, unsigned lanes) {
+    for (int i = 0; i < WORD_LANES; p += lanes >> i++ & 1) *p = a.lane[i];
 }
 
 /* Add to each lane the products of its four bytes: a's are row codes, b's are signed. Sums wrap. */

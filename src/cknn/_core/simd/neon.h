@@ -11,6 +11,8 @@ typedef uint32x4_t i32v;
 #define part_load_f32(p) vcvt_f64_f32(vld1_f32(p))
 #define part_load_i16(p) part_of((p)[0], (p)[1])
 #define part_load_u8 part_load_i16
+#define part_load_integers(p) vreinterpretq_f64_s64(vmovl_s32(vld1_s32(p)))
+#define part_add_integer(a, n) vreinterpretq_f64_s64(vaddq_s64(vreinterpretq_s64_f64(a), vdupq_n_s64(n)))
 #define part_store vst1q_f64
 #define part_store_low_words(p, a) vst1_u32(p, vmovn_u64(vreinterpretq_u64_f64(a)))
 #define part_splat vdupq_n_f64
@@ -66,9 +68,26 @@ PRIMITIVE unsigned f32_at_most(f32v a, f32v b) {
 #define i32_store vst1q_u32
 #define i32_splat vdupq_n_u32
 #define i32_add vaddq_u32
+#define i32_or vorrq_u32
+#define i32_xor veorq_u32
+#define i32_max(a, b) vreinterpretq_u32_s32(vmaxq_s32(vreinterpretq_s32_u32(a), vreinterpretq_s32_u32(b)))
+#define i32_signs(a) vcltzq_s32(vreinterpretq_s32_u32(a))
+#define i32_load_high_words(p) \
+    vuzp2q_u32(vreinterpretq_u32_f64(vld1q_f64(p)), vreinterpretq_u32_f64(vld1q_f64((p) + 2)))
 #define i32_shift_right(a, bits) vshlq_u32(a, vdupq_n_s32(-(bits)))
 #define i32_count_less(counts, a, b) \
     vsubq_u32(counts, vcltq_s32(vreinterpretq_s32_u32(a), vreinterpretq_s32_u32(b)))
+
+PRIMITIVE unsigned i32_below(i32v a, i32v b) {
+    static const uint32_t bits[4] = {1, 2, 4, 8};
+    return vaddvq_u32(vandq_u32(vcltq_s32(vreinterpretq_s32_u32(a), vreinterpretq_s32_u32(b)), vld1q_u32(bits)));
+}
+
+PRIMITIVE void i32_store_marked(uint32_t *p, i32v a, unsigned lanes) {
+    uint32_t values[4];
+    vst1q_u32(values, a);
+    for (int i = 0; i < 4; p += lanes >> i++ & 1) *p = values[i];
+}
 
 #define BYTES vreinterpretq_u8_u32
 #define u8_min(a, b) vreinterpretq_u32_u8(vminq_u8(BYTES(a), BYTES(b)))

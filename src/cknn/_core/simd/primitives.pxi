@@ -19,7 +19,9 @@ cdef extern from "simd/simd.h" nogil:
     void prefetch(const void* address)
     bint unlikely(bint condition)  # from Cython's own preamble
     int lowest_bit(uint64_t bits)
+    int highest_bit(uint64_t bits)
     int count_bits(uint64_t bits)
+    void widen_integers(int64_t* to, const int32_t* source, int64_t plus)
     void copy_marked(void* to, const void* source, unsigned lanes)
 
     f64v f64_load(const double* p)
@@ -54,6 +56,13 @@ cdef extern from "simd/simd.h" nogil:
     i32v i32_load(const uint32_t* p)
     i32v i32_splat(uint32_t x)
     i32v i32_add(i32v a, i32v b)
+    i32v i32_load_high_words(const double* p)
+    unsigned i32_below(i32v a, i32v b)
+    void i32_store_marked(uint32_t* p, i32v a, unsigned lanes)
+    i32v i32_or(i32v a, i32v b)
+    i32v i32_xor(i32v a, i32v b)
+    i32v i32_max(i32v a, i32v b)
+    i32v i32_signs(i32v a)
     i32v i32_shift_right(i32v a, int bits)
     i32v i32_count_less(i32v counts, i32v a, i32v b)
     void i32_store(uint32_t* p, i32v a)
@@ -124,10 +133,15 @@ cdef inline uint64_t bits_of(double value) noexcept nogil:
     return bits
 
 
+cdef inline double from_bits(uint64_t bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, sizeof(double))
+    return value
+
+
 cdef inline void number_lanes(int64_t* numbers, int64_t first) noexcept nogil:
-    cdef int lane
-    for lane in range(LANES):
-        numbers[lane] = first + lane
+    cdef int32_t[LANES] steps = [0, 1, 2, 3, 4, 5, 6, 7]
+    widen_integers(numbers, steps, first)
 
 
 cdef inline void store_lanes(double* to, f64v values, unsigned lanes) noexcept nogil:

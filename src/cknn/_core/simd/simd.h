@@ -13,6 +13,7 @@
 #define PRIMITIVE static __forceinline
 #define prefetch(address) ((void)(address))
 PRIMITIVE int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
+PRIMITIVE int highest_bit(uint64_t bits) { unsigned long at; _BitScanReverse64(&at, bits); return at; }
 PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU's baseline */
     bits -= bits >> 1 & 0x5555555555555555;
     bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
@@ -22,6 +23,7 @@ PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU
 #define PRIMITIVE static inline __attribute__((always_inline))
 #define prefetch __builtin_prefetch
 #define lowest_bit __builtin_ctzll
+#define highest_bit(bits) (63 - __builtin_clzll(bits))
 #define count_bits __builtin_popcountll
 #endif
 
@@ -64,6 +66,15 @@ PRIMITIVE void f64_store(double *p, f64v a) { EACH_PART part_store(p + i * PART_
 /* The low 32 bits of each lane's bit pattern. */
 PRIMITIVE void f64_store_low_words(uint32_t *p, f64v a) {
     EACH_PART part_store_low_words(p + i * PART_LANES, a.part[i]);
+}
+
+/* Store eight 32-bit integers, plus a number, as 64-bit ones. Left to itself, a compiler may do it
+ * in narrower stores, and a full vector that reads them back then has to wait. */
+PRIMITIVE void widen_integers(int64_t *to, const int32_t *from, int64_t plus) {
+    EACH_PART {
+        f64part wide = part_add_integer(part_load_integers(from + i * PART_LANES), plus);
+        memcpy(to + i * PART_LANES, &wide, sizeof wide);
+    }
 }
 
 /* Bit i is set where lane i of a is at most that of b. */

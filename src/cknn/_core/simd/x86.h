@@ -22,6 +22,8 @@
 
 #define i32_splat X86(set1_epi32)
 #define i32_add X86(add_epi32)
+#define i32_max X86(max_epi32)
+#define i32_signs(a) X86(srai_epi32)(a, 31)
 #define i32_shift_right X86(srli_epi32)
 #define u8_min X86(min_epu8)
 #define u8_max X86(max_epu8)

@@ -1,0 +1,209 @@
+# One binary split of the k-d tree: choosing it from a sample of the rows, and applying it.
+#
+# The rule is the classic one: cut the column of greatest variance, near its middle. Only row
+# numbers move, and they stay in ascending order on each side. Searches prune by true bounding
+# boxes, so a poor split costs time and never an answer.
+#
+# Uses: primitives, task, matrix, norms, base, partial_sort.
+
+cdef enum:
+    ROWS_PER_PANEL = 96  # the sample has one more panel for every so many rows
+    MOST_PANELS = RANK_LIMIT // LANES
+    MOST_SAMPLED_COLUMNS = 1 << 18
+
+cdef enum SplitKind:
+    BY_VALUE  # rows up to `pivot` in `column` go first
+    BY_DUPLICATES  # the copies of row `original` go first
+    BY_POSITION  # the first half goes first
+
+cdef struct Split:
+    SplitKind kind
+    Py_ssize_t column, original
+    double pivot
+
+
+cdef class Splitter(Task):
+    """`row_transforms` come from `validate_rows`, or are None."""
+
+    cdef Matrix rows
+    cdef const double[::1] importance  # weighs each column's variance
+    cdef const double* row_transforms
+    cdef int32_t* spare  # room for as many rows as are split at once
+    cdef double* sample
+    cdef Py_ssize_t most_panels, n_panels
+
+    def __init__(self, Matrix rows, Metric metric, row_transforms, most_rows, check):
+        self.rows, self.check, self.importance = rows, check, metric.importance
+        if self.importance is None:
+            self.importance = np.ones(rows.n_columns)
+        if row_transforms is not None:
+            self.row_transforms = address_of(row_transforms.reshape(-1))
+        self.most_panels = min(1 + MOST_SAMPLED_COLUMNS // rows.n_columns, MOST_PANELS)
+        self.sample = self.allocate_panel(self.most_panels * rows.n_columns)
+        self.spare = <int32_t*>self.allocate(most_rows * sizeof(int32_t))
+
+    @cython.final
+    cdef Split choose_split(self, const int32_t* order, Py_ssize_t count) noexcept nogil:
+        """Duplicates are set apart if they are most of the sample. Otherwise the sample stays
+        loaded, for `closeness`."""
+        cdef int64_t rows[MOST_PANELS * LANES]
+        cdef Py_ssize_t i, column, n_duplicates = 1, n_sampled
+        cdef uint32_t jitter = order[0]
+        self.n_panels = min(1 + count // ROWS_PER_PANEL, self.most_panels)
+        n_sampled = self.n_panels * LANES
+        cdef uint64_t stride = (<uint64_t>count << 16) // n_sampled
+        for i in range(n_sampled):
+            jitter = jitter * 1664525u + 1013904223u  # even strides would fall in step with a grid
+            rows[i] = order[((i << 16) + (jitter >> 16)) * stride >> 32]
+        self.load_sample(rows)
+        for i in range(1, n_sampled):
+            n_duplicates += self.rows.are_duplicates(rows[0], rows[i])
+        if 2 * n_duplicates > n_sampled:
+            return Split(BY_DUPLICATES, 0, rows[0], 0)
+        column = self.widest_column()
+        return Split(BY_VALUE, column, 0, self.choose_pivot(column))
+
+    @cython.final
+    cdef inline double* sampled(self, Py_ssize_t panel, Py_ssize_t column) noexcept nogil:
+        return self.sample + (panel * self.rows.n_columns + column) * LANES
+
+    @cython.final
+    cdef inline double transformed(self, Py_ssize_t row, double value) noexcept nogil:
+        return (value - self.row_transforms[2 * row]) * self.row_transforms[2 * row + 1]
+
+    @cython.final
+    cdef inline void load_sample(self, const int64_t* rows) noexcept nogil:
+        cdef Py_ssize_t panel, column, lane
+        cdef double* values
+        for panel in range(self.n_panels):
+            self.rows.gather(rows, LANES, self.sampled(panel, 0))
+            for column in range(self.rows.n_columns if self.row_transforms else 0):
+                values = self.sampled(panel, column)
+                for lane in range(LANES):
+                    values[lane] = self.transformed(rows[lane], values[lane])
+            rows += LANES
+
+    @cython.final
+    cdef double closeness(self) noexcept nogil:
+        """How much closer the sample's close pairs are than its typical ones, as a ratio of squared
+        distances. It tells how many dimensions the rows really fill, whatever their number of
+        columns: about 0.15 for two, 0.5 for eight, and 0.7 for 32. Requires two panels."""
+        cdef double squares[RANK_LIMIT]
+        cdef int64_t unused[RANK_LIMIT]
+        cdef Py_ssize_t panel, column, other, count = self.n_panels * LANES
+        cdef f64v total, gap
+        memset(squares, 0, sizeof(squares))
+        memset(unused, 0, sizeof(unused))
+        for panel in range(self.n_panels):
+            total, other = f64_splat(0), (panel + 1) % self.n_panels
+            for column in range(self.rows.n_columns):
+                gap = f64_load(self.sampled(panel, column))
+                gap = f64_sub(gap, f64_load(self.sampled(other, column)))
+                total = f64_mul_add(f64_mul(gap, gap), f64_splat(self.importance[column]), total)
+            f64_store(squares + panel * LANES, f64_min(total, f64_splat(INFINITY)))
+        sort_by_rank(squares, unused, count)
+        return squares[count // 10] / squares[count // 2]
+
+    @cython.final
+    cdef inline Py_ssize_t widest_column(self) noexcept nogil:
+        cdef Py_ssize_t panel, column, widest = 0
+        cdef double spread, greatest = 0
+        cdef f64v origin, offset, sums, squares
+        for column in range(self.rows.n_columns):
+            origin = f64_splat(self.sampled(0, column)[0])
+            sums = squares = f64_splat(0)
+            for panel in range(self.n_panels):
+                offset = f64_sub(f64_load(self.sampled(panel, column)), origin)
+                sums, squares = f64_add(sums, offset), accumulate(L2, squares, offset)
+            spread = f64_total(squares) * self.n_panels * LANES - f64_total(sums) ** 2
+            spread *= self.importance[column]
+            widest = column if spread > greatest else widest
+            greatest = spread if spread > greatest else greatest
+        return widest
+
+    @cython.final
+    cdef inline double choose_pivot(self, Py_ssize_t column) noexcept nogil:
+        """The mean, which tends to fall between clusters. If a long tail has dragged it aside, the
+        mean of the larger side, and so on."""
+        cdef double values[MOST_PANELS * LANES]
+        cdef double total, pivot, better, low = -INFINITY, high = INFINITY
+        cdef Py_ssize_t i, n_inside, n_below, n_better, count = self.n_panels * LANES
+        cdef f64v sums = f64_splat(0)
+        for i in range(self.n_panels):
+            f64_store(values + i * LANES, f64_load(self.sampled(i, column)))
+            sums = f64_add(sums, f64_load(self.sampled(i, column)))
+        pivot = f64_total(sums) / count
+        n_below = count_at_most(values, count, pivot)
+        while not count <= 4 * n_below <= 3 * count:
+            low, high = (pivot, high) if 2 * n_below < count else (low, pivot)
+            total, n_inside = 0, 0
+            for i in range(count):
+                if low < values[i] <= high:
+                    total, n_inside = total + values[i], n_inside + 1
+            better = total / n_inside
+            n_better = count_at_most(values, count, better)
+            if fabs(2 * n_better - count) >= fabs(2 * n_below - count):
+                break
+            pivot, n_below = better, n_better
+        return pivot
+
+    @cython.final
+    cdef Py_ssize_t apply_split(
+        self, const Split* split, int32_t* order, Py_ssize_t count
+    ) except -1 nogil:
+        """Partition these rows, and return the number that go first."""
+        cdef Element element = self.rows.element
+        cdef Py_ssize_t n_first
+        self.spend(count * (self.rows.n_columns if split.kind == BY_DUPLICATES else 8))
+        if split.kind == BY_POSITION:
+            return count // 2
+        if split.kind == BY_DUPLICATES or self.row_transforms:
+            n_first = self.partition(split, order, count, element, False)
+        elif element == FLOAT64:
+            n_first = self.partition(split, order, count, FLOAT64, True)
+        elif element == FLOAT32:
+            n_first = self.partition(split, order, count, FLOAT32, True)
+        elif element == UINT8:
+            n_first = self.partition(split, order, count, UINT8, True)
+        else:
+            n_first = self.partition(split, order, count, element, True)
+        memcpy(order + n_first, self.spare, (count - n_first) * sizeof(int32_t))
+        return n_first
+
+    @cython.final
+    cdef inline Py_ssize_t partition(
+        self, const Split* split, int32_t* order, Py_ssize_t count, Element element, bint is_plain
+    ) noexcept nogil:
+        """Tests a run of rows before it moves any, so that their scattered reads overlap."""
+        cdef const char* column = self.rows.address(0, split.column)
+        cdef Py_ssize_t i, size, done = 0, n_first = 0, stride = self.rows.row_stride
+        cdef int32_t* spare = self.spare
+        cdef uint8_t goes_first[512]
+        cdef double value, pivot = split.pivot
+        cdef int32_t row
+        while done < count:
+            size = min(count - done, 512)
+            for i in range(size):
+                row = order[done + i]
+                value = read_value(element, column + row * stride)
+                if is_plain:
+                    goes_first[i] = value <= pivot
+                elif split.kind == BY_DUPLICATES:
+                    goes_first[i] = self.rows.are_duplicates(row, split.original)
+                else:
+                    goes_first[i] = self.transformed(row, value) <= pivot
+            for i in range(size):
+                row = order[done + i]
+                order[n_first] = spare[done + i - n_first] = row  # put on both sides, kept on one
+                n_first += goes_first[i]
+            done += size
+        return n_first
+
+
+cdef inline Py_ssize_t count_at_most(
+    const double* values, Py_ssize_t count, double limit
+) noexcept nogil:
+    cdef Py_ssize_t i, total = 0
+    for i in range(0, count, 8):
+        total += count_bits(f64_at_most(f64_load(values + i), f64_splat(limit)))
+    return total
