@@ -16,58 +16,58 @@ TOWARDS_ONE = "(1 + (({text}) - 1) * {kept})"
 
 BOUNDS = {
     "_core/index/quantizers.pxi": [
-        Bound("products: rows' rounding", "euclidean", "scan", "cell.worst_error"),
+        Bound("L2 codes: rows' rounding", "euclidean", "scan", "cell.worst_error"),
         Bound(
-            "products: query's rounding",
+            "L2 codes: query's rounding",
             "euclidean",
             "scan",
             "quantized.error, f64_splat(cell.worst_length)",
             "quantized.error, f64_splat(cell.worst_length * {kept})",
         ),
         Bound(
-            "products: rounding the start up",
+            "L2 codes: rounding the start up",
             "euclidean",
             "scan",
             "f64_add_product(f64_splat(1), start",
             "f64_add_product(f64_splat({kept}), start",
         ),
         Bound(
-            "products: query's length",
+            "L2 codes: query's length",
             "euclidean",
             "scan",
             "(n_axes + 8) * 2.0**-52",
             covered_by="tolerance of sums",
         ),
         Bound(
-            "products: points too far to code",
+            "L2 codes: points too far to code",
             "euclidean",
             "scan",
             "f64_at_most(peak, f64_splat(MAX_STEPS))",
             "f64_at_most(peak, f64_splat(MAX_STEPS / {kept}))",
         ),
         Bound(
-            "minima: rounding",
+            "L1 codes: rounding",
             "manhattan",
             "scan",
             "FLOAT_MARGIN)), quantized.error)",
             "FLOAT_MARGIN)), f64_mul(quantized.error, f64_splat({kept})))",
         ),
         Bound(
-            "minima: the way into the box",
+            "L1 codes: the move into the box",
             "manhattan",
             "scan",
-            "distance_to_box, f64_splat(1 - FLOAT_MARGIN)",
-            "distance_to_box, f64_splat((1 - FLOAT_MARGIN) * (2 - {kept}))",
+            "to_box, f64_splat(1 - FLOAT_MARGIN)",
+            "to_box, f64_splat((1 - FLOAT_MARGIN) * (2 - {kept}))",
         ),
         Bound(
-            "widest gap: rounding",
+            "LMAX codes: rounding",
             "chebyshev",
             "scan",
             "factor = f64_splat(1 - FLOAT_MARGIN)",
             "factor = f64_splat((1 - FLOAT_MARGIN) * (2 - {kept}))",
         ),
         Bound(
-            "shared gaps: rounding and columns",
+            "NaN codes: rounding and columns",
             "nan_euclidean",
             "scan",
             "f64_div(f64_splat(n_axes),",
@@ -83,7 +83,7 @@ BOUNDS = {
     ],
     "_core/engines/quantized_scan.pxi": [
         Bound(
-            "ties among whole numbers",
+            "ties among integers",
             "euclidean manhattan hamming",
             "scan",
             "(floor(query.threshold) - 1)",
@@ -94,7 +94,7 @@ BOUNDS = {
             "euclidean",
             "scan",
             "1e-37",
-            covered_by="products: rounding the start up",
+            covered_by="L2 codes: rounding the start up",
         ),
     ],
     "_core/engines/inverted.pxi": [
@@ -102,68 +102,59 @@ BOUNDS = {
             "sparse: cancellation",
             "euclidean manhattan",
             "inverted",
-            "2 * (self.distance.tolerance - 1)",
+            "2 * (self.metric.tolerance - 1)",
         ),
     ],
-    "_core/metrics/proxy.pxi": [
-        Bound("proxy: the whole radius", "euclidean", "kd_tree", "radius * distance.gain"),
+    "_core/engines/kd_tree.pxi": [
         Bound(
-            "Jaccard: radius",
-            "jaccard",
+            "home leaf's limit",
+            "euclidean manhattan",
             "kd_tree",
-            "2 * worst_distance / (2 - min(worst_distance, 1.0))",
+            "bound_on_kth(minima, self.n_wanted)",
         ),
         Bound(
-            "cosine: radius", "cosine", "kd_tree", "2 * (worst_distance + (distance.tolerance - 1))"
-        ),
-        Bound("cosine: cancellation", "cosine correlation", "kd_tree", "(distance.tolerance - 1)"),
-        Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * worst_distance)"),
-    ],
-    "_core/metrics/formulas.pxi": [
-        Bound(
-            "Minkowski: floors of powers",
-            "minkowski",
-            "brute",
-            "floors[lane] > ",
-            "floors[lane] * (2 - {kept}) > ",
-        ),
-        Bound(
-            "Minkowski: underflow",
-            "minkowski weighted",
-            "brute",
-            "distance.floor",
-            covered_by="Minkowski: rounding",
-        ),
-        Bound(
-            "Minkowski: rounding", "minkowski weighted", "brute", "distance.tolerance", TOWARDS_ONE
+            "home leaf's limit: underflow",
+            "euclidean",
+            "kd_tree",
+            "+ UNDERFLOW",
+            "+ UNDERFLOW * {kept}",
+            "the limit's rounding up",
         ),
     ],
-    "_search/recipes.py": [
-        Bound("tolerance of sums", "euclidean", "kd_tree", "4 * (n_columns + 1024) * EPSILON"),
+    "_core/metrics/base.pxi": [
+        Bound(
+            "proxy: the whole radius",
+            "euclidean",
+            "kd_tree",
+            "metric.proxy_radius(distance) * gain",
+        ),
+        Bound(
+            "tolerance of sums", "euclidean cosine", "kd_tree", "4 * (n_columns + 1024) * EPSILON"
+        ),
+        Bound("norms: underflow", "euclidean minkowski weighted", "kd_tree", "sqrt(UNDERFLOW)"),
+        Bound("float32 points' rounding", "cosine seuclidean haversine", "kd_tree", "2.0**-23"),
+        Bound("float32 points' underflow", "weighted seuclidean", "kd_tree", "1e-36"),
+    ],
+    "_core/metrics/minkowski.pxi": [
         Bound(
             "Hölder's factor",
             "minkowski",
             "kd_tree",
-            "plain.n_columns ** max(1 / proxy - root, 0)",
+            "pow(n_columns, max(per_r - 1 / p, 0.0))",
             TOWARDS_ONE,
         ),
-        Bound("Hamming: binary rows", "hamming", "scan", "math.sqrt(n_columns) * tolerance"),
-        Bound("Hamming: mismatches", "hamming", "scan", "n_columns * tolerance"),
-        Bound(
-            "norms: underflow", "euclidean minkowski weighted", "kd_tree", "max(floor, plain.floor)"
-        ),
         Bound("weighted points' rounding", "weighted seuclidean", "kd_tree", "4 * EPSILON"),
-        Bound("float32 points' rounding", "cosine seuclidean haversine", "kd_tree", "2.0**-23"),
-        Bound("float32 points' underflow", "weighted seuclidean", "kd_tree", "1e-36"),
-        Bound("haversine: points' rounding", "haversine", "kd_tree", "2.0**-45"),
+        Bound("Minkowski: table of powers", "minkowski", "brute", "most * self.tolerance"),
         Bound(
-            "unit points' rounding",
-            "cosine jaccard",
-            "kd_tree",
-            "floor=tolerance - 1",
-            "floor=(tolerance - 1) * {kept}",
-            covered_by="cosine: cancellation",
+            "Minkowski: underflow",
+            "minkowski weighted",
+            "brute",
+            "+ UNDERFLOW))",
+            "+ UNDERFLOW * {kept}))",
+            "norms: underflow",
         ),
+    ],
+    "_core/metrics/mahalanobis.pxi": [
         Bound("Mahalanobis: factorisation", "mahalanobis", "kd_tree", "margin * np.eye(d)"),
         Bound(
             "Mahalanobis: points' rounding",
@@ -171,12 +162,26 @@ BOUNDS = {
             "kd_tree",
             "8 * (d + 2) ** 1.5 * EPSILON",
         ),
+        Bound("Mahalanobis: underflow", "mahalanobis", "kd_tree", "1e-100"),
+    ],
+    "_core/metrics/angular.pxi": [
+        Bound("Jaccard: radius", "jaccard", "kd_tree", "2 * distance / (2 - min(distance, 1.0))"),
+        Bound("cosine: radius", "cosine", "kd_tree", "2 * (distance + (self.tolerance - 1))"),
+        Bound("cosine: cancellation", "cosine correlation", "kd_tree", "(self.tolerance - 1)"),
         Bound(
-            "Mahalanobis: underflow",
-            "mahalanobis",
+            "unit points' rounding",
+            "cosine jaccard",
             "kd_tree",
-            "floor=1e-100",
-            "floor=1e-100 * {kept}",
+            "floor = self.tolerance - 1",
+            "floor = (self.tolerance - 1) * {kept}",
+            "cosine: cancellation",
         ),
+    ],
+    "_core/metrics/haversine.pxi": [
+        Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * min(distance, M_PI))"),
+        Bound("haversine: points' rounding", "haversine", "kd_tree", "2.0**-45"),
+    ],
+    "_core/metrics/hamming.pxi": [
+        Bound("Hamming: mismatches", "hamming", "scan", "distance * self.n_columns"),
     ],
 }

@@ -43,7 +43,12 @@ class RegisterOnImport:
         if spec is not None:
             loader: Any = spec.loader
             load = loader.exec_module
-            loader.exec_module = lambda module: (load(module), register(module))
+
+            def load_and_register(module: Any) -> None:
+                load(module)
+                register(module)
+
+            loader.exec_module = load_and_register
         return spec
 
 

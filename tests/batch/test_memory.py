@@ -171,3 +171,35 @@ def squeeze(kind):
 def test_a_failed_allocation_is_a_memory_error(kind, in_fresh_process):
     pytest.importorskip("scipy")
     in_fresh_process(squeeze, kind, **EXACT_MALLOC)
+
+
+def search_with_heavy_queries():
+    rng = np.random.default_rng(0)
+    rows, queries = rng.normal(size=(200_000, 8)), rng.normal(size=(3000, 8))
+    rows[::2], queries[:400] = 3 + 1e-9 * rows[::2].round(-1), 3  # 100,000 neighbours for each
+    y = np.arange(len(rows)) % 3000
+    for model in [
+        cknn.RadiusNeighborsClassifier(0.5, outlier_label=0, n_jobs=2),
+        cknn.RadiusNeighborsClassifier(0.5, outlier_label=0, n_jobs=2, algorithm="kd_tree"),
+        cknn.KNeighborsClassifier(distance_ties="all", n_jobs=2),
+    ]:
+        model.fit(rows, y).predict(queries[1000:])  # starts the threads
+        with room_for(100 * MB):
+            assert not model.predict(queries)[:400].any()
+
+
+def test_a_few_queries_with_very_many_neighbours(in_fresh_process):
+    in_fresh_process(search_with_heavy_queries, **EXACT_MALLOC)
+
+
+def list_a_large_radius():
+    rows = rows_of(5000, 2)
+    model = cknn.NearestNeighbors(radius=0.4, n_jobs=2).fit(rows)
+    size = sum(part.nbytes for part in model.radius_neighbors(rows, return_distance=False))
+    assert size > 60 * MB
+    with room_for(size * 3 // 2):
+        model.radius_neighbors(rows, return_distance=False)
+
+
+def test_row_numbers_need_little_beyond_themselves(in_fresh_process):
+    in_fresh_process(list_a_large_radius, **EXACT_MALLOC)

@@ -165,3 +165,42 @@ def test_negative_counts_leave_cores_free(monkeypatch):
     monkeypatch.setattr(cpus, "LIMIT", 6)
     monkeypatch.setattr(cpus._threadpoolctl, "limit", 16)
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -99, 8)] == [6, 6, 5, 1, 8]
+
+
+@pytest.mark.parametrize(
+    ("imports", "limit", "variables"),
+    [
+        ("cknn, joblib", "joblib.parallel_config(n_jobs=1)", {}),
+        ("cknn, threadpoolctl", "threadpoolctl.threadpool_limits(1)", {}),
+        ("threadpoolctl, cknn", "threadpoolctl.threadpool_limits(1)", {}),
+        ("cknn, contextlib", "contextlib.nullcontext()", {"PYTHON_CPU_COUNT": "1"}),
+    ],
+)
+def test_the_usual_limits_on_threads(python, imports, limit, variables):
+    script = f"""
+import {imports}, threading, numpy
+X = numpy.random.default_rng(0).random((20_000, 3))
+with {limit}:
+    model = cknn.NearestNeighbors().fit(X)
+    model.kneighbors()
+print(threading.active_count())
+model.kneighbors()
+print(threading.active_count() > 1)
+"""
+    has_more_after = not variables and thread_count(None) > 1
+    assert python("-c", script, **variables) == f"1\n{has_more_after}\n"
+
+
+def fork_after_a_search():
+    model = fitted()
+    expected = predict_on_threads(model)
+    if not (child := os.fork()):
+        os._exit(0)
+    print(len(os.listdir("/proc/self/task")))  # what Python 3.12 counts before it warns
+    os.waitpid(child, 0)
+    assert np.array_equal(predict_on_threads(model), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_idle_threads_end_before_a_fork(in_fresh_process):
+    assert in_fresh_process(fork_after_a_search, OPENBLAS_NUM_THREADS="1") == "1\n"

@@ -15,9 +15,7 @@ FEWEST_TO_ORDER = 64  # queries, below which planning their search is not worth 
 class IndexedEngine(DenseEngine):
     search_type: "type[kernels.IndexedSearch]"
 
-    def __init__(
-        self, rows: DenseRows, tree: "kernels.BoxTree", n_jobs: int | None
-    ) -> None:
+    def __init__(self, rows: DenseRows, tree: "kernels.BoxTree", n_jobs: int | None) -> None:
         kernel, n_slots = rows.kernel, 8 * tree.n_nodes
         packing_cycles = len(rows.array) * (10 + 3 * kernel.n_axes + kernel.cycles)
         run_range(tree.pack, n_slots, packing_cycles / n_slots, n_jobs)

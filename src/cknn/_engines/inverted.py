@@ -24,9 +24,9 @@ class InvertedEngine(Engine):
     def view_of(self, matrix: Rows, side: Side, first_number: int) -> "kernels.SparseMatrix":
         check_finite(matrix, side, first_number)
         return kernels.SparseMatrix(
-            np.require(matrix.indptr, np.int64, "CA"),
-            np.require(matrix.indices, np.int64, "CA"),
-            np.require(self.metric.sparse_values(matrix), np.float64, "CA"),
+            np.require(matrix.indptr, np.int64, ["C", "A"]),
+            np.require(matrix.indices, np.int64, ["C", "A"]),
+            np.require(self.metric.sparse_values(matrix), np.float64, ["C", "A"]),
         )
 
     def cycles(self, k: int, n_queries: int) -> float:

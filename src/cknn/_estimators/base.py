@@ -99,7 +99,8 @@ class NeighborsBase(Estimator, ABC):
     def _build_index(self, table: Table, copy: bool, n_jobs: int | None) -> NeighborIndex:
         rows, schema, is_private = table
         params = by_column_name(self.metric_params, schema.names)
-        metric = make_metric(self.metric, self.p, params, rows)
+        with schema.naming_columns():  # a default may be estimated from the rows
+            metric = make_metric(self.metric, self.p, params, rows)
         copy = copy and not is_private
         return NeighborIndex(rows, schema, metric, self.algorithm, copy=copy, n_jobs=n_jobs)
 

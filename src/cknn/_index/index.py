@@ -44,13 +44,10 @@ class NeighborIndex:
     ) -> None:
         self.schema, self.metric, self.n_rows = schema, metric, int(rows.shape[0])
         self.algorithm = check_algorithm(algorithm, metric, rows)
-        try:
+        with schema.naming_columns():
             self.segment = Segment(
                 rows, metric, self.algorithm, copy=copy, lazy=lazy, n_jobs=n_jobs
             )
-        except InvalidDataError as error:
-            schema.name_column(error)
-            raise
         self._is_unverified = True
 
     @property

@@ -60,9 +60,9 @@ class Job:
                 self.deliver(self.split_rows(engine, n_threads), True)
             else:
                 size = engine.chunk_size(self.queries)
-                for self.first_query in range(0, self.n_queries, size):
-                    queries = self.queries[self.first_query : self.first_query + size]
-                    chunk = engine.prepare(queries, self.first_query, self.request, n_threads)
+                for first in range(0, self.n_queries, size):
+                    self.first_query, queries = first, self.queries[first : first + size]
+                    chunk = engine.prepare(queries, first, self.request, n_threads)
                     blocks = cut(queries.shape[0], n_threads, *block_sizes(engine, k, cycles))
                     answer = partial(self.answer, chunk, self.deliver)
                     run_spans(answer, blocks, n_threads, self.report)

@@ -17,7 +17,8 @@ class Cosine(CompiledMetric):
 
     def sparse_values(self, matrix: Rows) -> Any:
         return kernels.moderated_entries(
-            np.require(matrix.indptr, np.int64, "CA"), np.require(matrix.data, np.float64, "CA")
+            np.require(matrix.indptr, np.int64, ["C", "A"]),
+            np.require(matrix.data, np.float64, ["C", "A"]),
         )
 
 

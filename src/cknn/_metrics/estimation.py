@@ -26,7 +26,8 @@ def covariance(rows: Rows) -> Floats:
     for block in _centred_blocks(rows, "VI"):
         for first in range(0, len(block), ROWS_IN_CACHE):
             kernels.add_outer_products(block[first : first + ROWS_IN_CACHE], sums)
-    return (sums + np.tril(sums, -1).T) / (len(rows) - 1)
+    sums += np.tril(sums, -1).T
+    return sums / (len(rows) - 1)
 
 
 def _centred_blocks(rows: Rows, name: str) -> Iterator[Floats]:

@@ -64,4 +64,4 @@ def _invert(matrix: Floats) -> Floats:
         inverse[i] /= pivot
         inverse -= np.outer(column, inverse[i])
     inverse /= scales
-    return (inverse + inverse.T) / 2
+    return np.asarray((inverse + inverse.T) / 2)

@@ -1,10 +1,10 @@
-"""Norms of the gaps between two rows: Minkowski's, its special cases, and standardised Euclidean."""
+"""Norms of the gaps between two rows: Minkowski's, its special cases, and `seuclidean`."""
 
 import math
 from typing import Any
 
 from cknn._core import Norm, kernels
-from cknn._errors import ParameterError
+from cknn._errors import ParameterError, warn
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.estimation import variances
 from cknn._types import Rows
@@ -54,9 +54,7 @@ class Euclidean(NamedNorm):
 
     def __init__(self, name: str, rows: Rows, w: Any = None, squared: Any = False) -> None:
         if check_flag("squared", squared):
-            if w is not None:
-                raise ParameterError("For w and squared together, use metric='sqeuclidean'.")
-            name = "sqeuclidean"
+            warn("As in scikit-learn, squared=True is ignored here. Use metric='sqeuclidean'.")
         super().__init__(name, rows, w=w)
 
 

@@ -1,5 +1,7 @@
 """What queries must have in common with the training rows: their width, names and types."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -65,6 +67,14 @@ class Schema:
         if self.large:
             check_large_queries(X, rows, self.large, name)
         return rows
+
+    @contextmanager
+    def naming_columns(self) -> Iterator[None]:
+        try:
+            yield
+        except InvalidDataError as error:
+            self.name_column(error)
+            raise
 
     def name_column(self, error: InvalidDataError) -> None:
         """Have an error call its column by name. Columns of vectors have no names of their own."""

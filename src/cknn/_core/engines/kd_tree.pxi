@@ -8,8 +8,8 @@
 # That wastes work if the home leaf's threshold is poor. Many children of some node then pass the
 # test, and that node is searched the textbook way.
 #
-# Uses: primitives, norms, rescaling, pair_list, partial_sort, result_set, candidates, partition,
-# leaves, indexed.
+# Uses: primitives, norms, rescaling, pair_list, partial_sort, shortlist, result_set, candidates,
+# partition, leaves, indexed.
 
 cdef enum:
     TREE_BATCH = 16  # queries whose waits for memory overlap

@@ -58,7 +58,8 @@ cdef class ScanSearch(IndexedSearch):
         cdef Py_ssize_t i, first = 0, n_members = 0
         for i in range(count):
             self.members[n_members] = i
-            n_members += self.batch[i].threshold >= 0 and not self.skips(&self.batch[i], self.homes[i])
+            if self.batch[i].threshold >= 0 and not self.skips(&self.batch[i], self.homes[i]):
+                n_members += 1
         for i in range(1, n_members + 1):  # neighbours in the batch mostly share a home
             if i == n_members or self.homes[self.members[i]] != self.homes[self.members[first]]:
                 self.enter(self.homes[self.members[first]], self.members + first, i - first, 0)
@@ -125,7 +126,9 @@ cdef class ScanSearch(IndexedSearch):
         cdef double unit = cell.step * cell.step if self.metric.norm == L2 else cell.step
         cdef Strips strips
         for first in range(0, count, 8):
-            self.quantize_queries(number, members + first, count - first, &self.codes[first // LANES])
+            self.quantize_queries(
+                number, members + first, count - first, &self.codes[first // LANES]
+            )
         self.rows_filtered += count * n_rows
         strips.n_words = self.cells.n_words
         while done < n_rows:
@@ -146,7 +149,7 @@ cdef class ScanSearch(IndexedSearch):
     ) noexcept nogil:
         cdef Cell* cell = &self.cells.cells[number]
         cdef double* panel = self.query_panel
-        cdef f64v distance_to_box = f64_splat(0), outside, inside
+        cdef f64v to_box = f64_splat(0), outside, inside
         cdef Py_ssize_t axis
         cdef QuantizedPanel quantized
         self.point_matrix.gather(members, count, panel)
@@ -161,11 +164,11 @@ cdef class ScanSearch(IndexedSearch):
                 inside = f64_clamp(
                     outside, self.cells.lows[number, axis], self.cells.highs[number, axis]
                 )
-                distance_to_box = accumulate(L1, distance_to_box, f64_sub(outside, inside))
+                to_box = accumulate(L1, to_box, f64_sub(outside, inside))
                 f64_store(panel + axis * LANES, inside)
-            distance_to_box = f64_min(f64_div(distance_to_box, f64_splat(cell.step)), f64_splat(DBL_MAX))
+            to_box = f64_min(f64_div(to_box, f64_splat(cell.step)), f64_splat(DBL_MAX))
         self.cells.quantize(number, panel, True, codes.words, &quantized)
-        set_query_terms(self.cells.quantizer, &quantized, cell, self.metric.n_axes, distance_to_box, codes)
+        set_query_terms(self.cells.quantizer, &quantized, cell, self.metric.n_axes, to_box, codes)
 
     cdef int scan_run(
         self, const Strips* strips, const int32_t* rows, double unit, QueryCodes* codes,
@@ -247,7 +250,7 @@ cdef class ScanSearch(IndexedSearch):
         self, Query* query, const Hits* hits, const int32_t* rows, double unit,
         const QueryCodes* codes, Py_ssize_t which, float above, float up_to,
     ) except -1 nogil:
-        """Make candidates of the hits with values in a range. `above` is NaN if it has no lower end."""
+        """Make candidates of the hits with values in a range, which is open if `above` is NaN."""
         cdef double base = codes.base[which]
         cdef float strictly = up_to
         cdef int64_t last_row = 0

@@ -102,7 +102,7 @@ cdef class Search(Refiner):
     cdef void empty_lists(self) noexcept:
         cdef Py_ssize_t i
         for i in range(self.batch_size):
-            list_reset(&self.batch[i].results.best, self.list_memory + 2 * i * LIST_START)
+            results_reset(&self.batch[i].results, self.list_memory + 2 * i * LIST_START)
             list_reset(&self.batch[i].candidates, self.list_memory + (2 * i + 1) * LIST_START)
         self.bytes_held = 0
 

@@ -4,8 +4,8 @@
 #     strip    columns 0-3:  row 0 | row 1 | ... | last row      <- TILE_VECTORS vectors
 #              columns 4-7:  row 0 | row 1 | ... | last row
 #
-# Each row also has an offset and a scale (see quantizers.pxi). Rows that pad a cell's last strip have an
-# infinite offset, and so pass no test.
+# Each row also has an offset and a scale (see quantizers.pxi). Rows that pad a cell's last strip
+# have an infinite offset, and so pass no test.
 #
 # Uses: primitives, task, norms, loading, partial_sort, partition, boxes, quantizers.
 
@@ -49,7 +49,8 @@ cdef class CellTree(BoxTree):
         return <double*>memset(panels, 0, count * 4 * self.n_words * LANES * sizeof(double))
 
     cdef inline void quantize(
-        self, Py_ssize_t cell, double* panel, bint is_query, uint32_t* words, QuantizedPanel* quantized
+        self, Py_ssize_t cell, double* panel, bint is_query, uint32_t* words,
+        QuantizedPanel* quantized,
     ) noexcept nogil:
         cdef const double* centre = &self.centres[cell, 0]
         cdef double step = self.cells[cell].step

@@ -148,27 +148,28 @@ cdef class TreeBuilder(Splitter):
     def plan(self, Py_ssize_t start, Py_ssize_t count, int depth):
         cdef Plan plan = Plan()
         cdef int32_t sample[PLAN_ROWS]
-        cdef Py_ssize_t i, stride = count // PLAN_ROWS, n_sampled = PLAN_ROWS
+        cdef Py_ssize_t i, stride = count // PLAN_ROWS, size = PLAN_ROWS
         if stride == 0:
-            stride, n_sampled = 1, count
+            stride, size = 1, count
         with nogil:
-            for i in range(n_sampled):  # one from each stride, at a scattered place in it
-                sample[i] = self.order[start + i * count // n_sampled + i * 7919 % stride]
-            self.split_node(&plan.node, sample, 0, n_sampled, depth, count / <double>n_sampled, plan)
+            for i in range(size):  # one from each stride, at a scattered place in it
+                sample[i] = self.order[start + i * count // size + i * 7919 % stride]
+            self.split_node(&plan.node, sample, 0, size, depth, count / <double>size, plan)
         return plan
 
     def follow_plan(self, Plan plan, Py_ssize_t first, Py_ssize_t last, int32_t[::1] into):
         """Copy this span of the order to `into`, sorted by child. Returns the children's parts."""
         cdef int64_t[:, ::1] parts = np.zeros((2, LANES), np.int64)  # starts, and counts
-        cdef Py_ssize_t step, lane, n_first
+        cdef Py_ssize_t step, lane, start, count, n_first
         parts[0, 0], parts[1, 0] = first, last - first
         with nogil:
             memcpy(&into[first], &self.order[first], (last - first) * sizeof(int32_t))
             for step in range(plan.node.n_children - 1):
                 lane = plan.lanes[step]
-                n_first = self.apply_split(&plan.splits[step], &into[parts[0, lane]], parts[1, lane])
-                parts[0, step + 1] = parts[0, lane] + n_first
-                parts[1, step + 1], parts[1, lane] = parts[1, lane] - n_first, n_first
+                start, count = parts[0, lane], parts[1, lane]
+                n_first = self.apply_split(&plan.splits[step], &into[start], count)
+                parts[0, step + 1], parts[1, step + 1] = start + n_first, count - n_first
+                parts[1, lane] = n_first
         return parts.base
 
     def planned_node(self, Plan plan, Py_ssize_t start, const int64_t[::1] counts):

@@ -1,4 +1,4 @@
-# Scalar quantisation: each coordinate of a point becomes one byte, its *code*. Integer arithmetic on
+# Scalar quantisation: each coordinate of a point becomes a byte, its *code*. Integer arithmetic on
 # the codes, corrected by their measured rounding errors, gives a lower bound on a reduced distance.
 #
 # Codes are local to a *cell* of nearby rows, which has a centre and a step. Below, x and q are a
@@ -32,7 +32,7 @@
 
 cdef extern from *:
     const double FLOAT_MARGIN "(1.0 / 1048576)"  # 2**-20
-    const double MAX_STEPS "1099511627776.0"  # 2**40 steps: squares beyond it could overflow a float32
+    const double MAX_STEPS "1099511627776.0"  # 2**40: squares beyond it overflow a float32
     const double ROUNDER "6755399441055744.0"  # adding it rounds, into the low bits
 
 cdef struct Cell:
@@ -89,12 +89,14 @@ cdef void quantize_scaled(
     per_scale = f64_div(f64_splat(1), quantized.scale)
     if quantized.out_of_range:
         for axis in range(4 * n_words):
-            f64_store(panel + axis * LANES, f64_clamp(f64_load(panel + axis * LANES), -MAX_STEPS, MAX_STEPS))
+            x = f64_load(panel + axis * LANES)
+            f64_store(panel + axis * LANES, f64_clamp(x, -MAX_STEPS, MAX_STEPS))
     for word in range(n_words):
         for i in range(4):
             x = f64_mul(f64_load(panel + (4 * word + i) * LANES), per_scale)
             code = nearest_integer(x)
-            errors, squares = accumulate(L2, errors, f64_sub(x, code)), accumulate(L2, squares, code)
+            errors = accumulate(L2, errors, f64_sub(x, code))
+            squares = accumulate(L2, squares, code)
             code_sum, codes[i] = f64_add(code_sum, code), f64_add(code, f64_splat(128))
         store_words(words + word * stride, codes)
         if is_signed:
@@ -130,7 +132,8 @@ cdef void quantize_on_grid(
                 present = f64_max(f64_add(f64_sub(value, value), one), zero)
                 codes[i], n_present = f64_mul(codes[i], present), f64_add(n_present, present)
         store_words(words + word * stride, codes)
-    quantized.scale, quantized.size, quantized.error, quantized.length = one, n_present, errors, zero
+    quantized.scale, quantized.size = one, n_present
+    quantized.error, quantized.length = errors, zero
     quantized.code_sum, quantized.out_of_range = code_sum, 0
 
 
@@ -161,10 +164,10 @@ cdef struct QueryCodes:
 
 
 cdef inline void set_query_terms(
-    Quantizer quantizer, const QuantizedPanel* quantized, const Cell* cell, Py_ssize_t n_axes, f64v distance_to_box,
-    QueryCodes* query,
+    Quantizer quantizer, const QuantizedPanel* quantized, const Cell* cell, Py_ssize_t n_axes,
+    f64v to_box, QueryCodes* query,
 ) noexcept nogil:
-    """`distance_to_box` is the L1 distance, in steps, by which L1_CODES moved each query."""
+    """`to_box` is the L1 distance, in steps, by which L1_CODES moved each query."""
     cdef f64v start = f64_splat(0), base = start, factor = f64_splat(1 - FLOAT_MARGIN)
     cdef f64v length, n_present
     cdef double factors[LANES]
@@ -179,9 +182,10 @@ cdef inline void set_query_terms(
         base = f64_mul(quantized.size, f64_splat(1 - (n_axes + 8) * 2.0**-52))
     elif quantizer == L1_CODES:
         factor = f64_splat(-2)
-        base = f64_add_product(row_offsets(L1_CODES, quantized), distance_to_box, f64_splat(1 - FLOAT_MARGIN))
+        base = row_offsets(L1_CODES, quantized)
+        base = f64_add_product(base, to_box, f64_splat(1 - FLOAT_MARGIN))
     elif quantizer == NAN_L2_CODES:
-        n_present = f64_sub(quantized.size, f64_splat(round_up(n_axes, 4) - n_axes))  # less the padding
+        n_present = f64_sub(quantized.size, f64_splat(round_up(n_axes, 4) - n_axes))  # less padding
         factor = f64_mul(factor, f64_div(f64_splat(n_axes), f64_max(n_present, f64_splat(1))))
     f64_store_low_words(query.start, f64_add(start, f64_splat(ROUNDER)))
     f64_store(factors, factor)

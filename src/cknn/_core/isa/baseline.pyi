@@ -18,6 +18,7 @@ _Nodes: TypeAlias = NDArray[np.void]
 ELEMENT_TYPES: frozenset[np.dtype[Any]]
 NODE: np.dtype[np.void]
 LEAF_ROWS: int
+SUBTREE_ROWS: int
 
 class Matrix:
     def __init__(self, array: NDArray[Any]) -> None: ...
@@ -77,21 +78,33 @@ def validate_rows(
 
 # index/
 
-class Splitter:
+class Child(IntEnum):
+    BRANCH = ...
+
+class Plan: ...
+
+class TreeBuilder:
     def __init__(
         self,
         rows: Matrix,
         metric: Metric,
         row_transforms: _Floats | None,
-        small_leaf: int,
-        large_leaf: int,
+        order: _Numbers,
+        leaf_sizes: tuple[int, int],
+        max_depth: int,
         check: _Check,
     ) -> None: ...
-    def split_nodes(self, array: _Nodes, order: _Numbers, by_value: bool) -> None: ...
+    def build_subtree(self, start: int, count: int, depth: int) -> _Nodes: ...
+    def plan(self, start: int, count: int, depth: int) -> Plan: ...
+    def follow_plan(self, plan: Plan, first: int, last: int, into: _Numbers) -> _Integers: ...
+    def planned_node(self, plan: Plan, start: int, counts: _Integers) -> _Nodes: ...
 
-def next_level(level: _Nodes, first_number: int) -> _Nodes: ...
+def move_parts(source: _Numbers, parts: _Integers, targets: _Integers, order: _Numbers) -> None: ...
+def join_subtrees(subtrees: list[_Nodes], parents: list[int]) -> _Nodes: ...
 
 class BoxTree:
+    n_nodes: int
+    depth: int
     def pack(self, first_slot: int, last_slot: int, check: _Check) -> None: ...
     def enclose_branches(self) -> None: ...
     def locate(

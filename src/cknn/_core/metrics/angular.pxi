@@ -102,7 +102,7 @@ cdef inline double moderating_unit(double largest) noexcept nogil:
 
 
 def moderated_entries(const int64_t[::1] starts, const double[::1] values):
-    """`moderate_rows` for the entries of sparse rows. They are copied only if some have to change."""
+    """`moderate_rows` for the entries of sparse rows. They are copied only if some change."""
     cdef double[::1] changed = None
     cdef Py_ssize_t row, i
     cdef double unit

@@ -53,13 +53,14 @@ cdef inline void rdist_to_rows(
 cdef inline f64v min_rdist_to_boxes_in(
     Norm norm, const stored* boxes, Py_ssize_t n_columns, const double* point
 ) noexcept nogil:
-    cdef f64v total = f64_splat(0), coordinate, below, above
+    cdef f64v total = f64_splat(0), coordinate, below, above, gap
     cdef Py_ssize_t column
     for column in range(n_columns):
         coordinate = f64_splat(point[column])
         below = f64_sub(f64_widen(boxes + 2 * LANES * column), coordinate)
         above = f64_sub(coordinate, f64_widen(boxes + 2 * LANES * column + LANES))
-        total = accumulate(norm, total, f64_max(f64_max(below, above), f64_splat(0)))  # NaN becomes 0
+        gap = f64_max(f64_max(below, above), f64_splat(0))  # NaN becomes 0
+        total = accumulate(norm, total, gap)
     return total
 
 

@@ -58,7 +58,7 @@ cdef class Refiner(Task):
         """The marked rows, less those that a mask or the query's group leaves out."""
         cdef uint64_t unchecked = lanes if self.mask or self.row_groups else 0
         cdef int i
-        if self.skips_itself and not self.row_groups:  # a loop of a fixed length is never mispredicted
+        if self.skips_itself and not self.row_groups:  # a fixed length is never mispredicted
             for i in range(n_vectors * LANES):
                 lanes &= ~(<uint64_t>(rows[i] == query.group) << i)
         while unchecked:

@@ -21,6 +21,10 @@ cdef struct ResultSet:
     Py_ssize_t ordered_size  # while `best` has this size, it is trimmed and in order
 
 
+cdef inline void results_reset(ResultSet* results, double* memory) noexcept nogil:
+    list_reset(&results.best, memory)
+
+
 cdef inline void results_begin(
     ResultSet* results, Py_ssize_t k, bint keep_ties, double radius
 ) noexcept nogil:
