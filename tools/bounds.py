@@ -100,9 +100,31 @@ BOUNDS = {
     "_core/engines/inverted.pxi": [
         Bound(
             "sparse: cancellation",
-            "euclidean manhattan",
+            "euclidean manhattan weighted",
             "inverted",
             "2 * (self.metric.tolerance - 1)",
+        ),
+        Bound("sparse: underflow", "weighted seuclidean", "inverted", "terms.underflow"),
+        Bound(
+            "sparse: sums of whole numbers",
+            "sqeuclidean manhattan",
+            "inverted",
+            "2.0**51",
+            "(2.0**51 / {kept})",
+        ),
+        Bound(
+            "sparse: least sizes",
+            "euclidean manhattan chebyshev",
+            "inverted",
+            "f64_load(&self.index.least_sizes[start // BAND_ROWS])",
+            "f64_mul({text}, f64_splat(2 - {kept}))",
+        ),
+        Bound(
+            "sparse: largest gap",
+            "chebyshev",
+            "inverted",
+            "f64_sub(both, sums)",
+            "f64_sub(both, f64_mul(sums, f64_splat({kept})))",
         ),
     ],
     "_core/engines/kd_tree.pxi": [

@@ -80,6 +80,24 @@ def mostly_zero(rng, n, d):
     return np.where(rng.random((n, d)) < 0.2, 5 * normal(rng, n, d), 0.0)
 
 
+def few_counts(rng, n, d):
+    """Short texts: many rows share no column, and tie. The squares of large counts round."""
+    counts = rng.integers(1, 4, (n, d)) + rng.choice([0, 0, 0, 2**24, 2**27, 2**53 - 4])
+    return counts * (rng.random((n, d)) < rng.choice([0.5, 1.5, 3]) / d).astype(float)
+
+
+def unit_texts(rng, n, d):
+    """Rows that share no column are equally far apart, but for rounding."""
+    rows = rng.random((n, d)) * (rng.random((n, d)) < rng.choice([1, 2, 4]) / d)
+    return rows / np.linalg.norm(rows, rng.choice([1, 2]), axis=1, keepdims=True).clip(1e-9)
+
+
+def growing_texts(rng, n, d):
+    """Neighbouring rows are alike in size, so that the least of them is a tight bound."""
+    sizes = np.sort(rng.random((n, 1)), axis=0)[:: rng.choice([-1, 1])]
+    return unit_texts(rng, n, d) * sizes * 10.0 ** rng.choice([0, 0, -160, 154])
+
+
 def heavy_tails(rng, n, d):
     return rng.standard_cauchy((n, d))
 
@@ -129,5 +147,5 @@ SHAPES = [
     *[normal, ties, copies, offset, outliers, constant_columns, mixed_magnitudes, far_clusters],
     *[ulps_apart, shell, half_steps, range_ends, mostly_zero, heavy_tails, line, spikes, corners],
     *[nearly_parallel, underflowing, denormal_in_float32, far_strays, nearly_binary, mostly_whole],
-    tiny_beside_plain,
+    *[tiny_beside_plain, few_counts, unit_texts, growing_texts],
 ]

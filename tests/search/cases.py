@@ -23,7 +23,7 @@ METRICS = [
     *["mahalanobis", "cosine", "correlation", "haversine", "hamming", "jaccard", "nan_euclidean"],
 ]
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
-CASE_COUNTS = {"brute": 3, "kd_tree": 5, "scan": 8, "inverted": 3}
+CASE_COUNTS = {"brute": 3, "kd_tree": 5, "scan": 8, "inverted": 5}
 
 
 def pick(rng, options):

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from cknn import _threads
-from cknn._engines import quantized_scan
+from cknn._engines import quantized_scan, sparse
 from cknn._index import scheduling
 from cknn._index.results import join
 from cknn._index.segment import Segment
@@ -38,9 +38,10 @@ def index_on(engine, rows, metric, n_threads=1):
         rows = scipy.sparse.csr_matrix(rows.astype(float))
     checked = make_metric(metric.name, None, metric.options, rows)
     algorithm = {"kd_tree": "kd_tree", "scan": "brute"}.get(engine, "auto")
-    segment = Segment(
-        rows, checked, algorithm, copy=False, lazy=engine == "brute", n_jobs=n_threads
-    )
+    with mock.patch.object(sparse, "is_dense_enough", return_value=False):
+        segment = Segment(
+            rows, checked, algorithm, copy=False, lazy=engine == "brute", n_jobs=n_threads
+        )
     if engine == "brute":
         segment._cycles_spent = -math.inf  # so that no index ever pays
     has_proxy = engine == "inverted" or checked.kernel(rows).has_proxy

@@ -43,10 +43,16 @@ CEILINGS = {
     ("scan", "hamming"): (2, 20000, 26),
     ("scan", "jaccard"): (2, 20000, 18),
     ("scan", "nan_euclidean"): (2, 20000, 37),
-    ("inverted", "euclidean"): (0, 20000, 31),
-    ("inverted", "manhattan"): (0, 20000, 31),
-    ("inverted", "cosine"): (0, 20000, 0),
-    ("inverted", "jaccard"): (0, 20000, 0),
+    ("inverted", "euclidean"): (2, 20000, 41),
+    ("inverted", "sqeuclidean"): (2, 20000, 41),
+    ("inverted", "manhattan"): (2, 20000, 41),
+    ("inverted", "chebyshev"): (2, 20000, 18000),
+    ("inverted", "minkowski"): (2, 20000, 41),
+    ("inverted", "weighted"): (2, 20000, 41),
+    ("inverted", "seuclidean"): (2, 20000, 41),
+    ("inverted", "cosine"): (2, 20000, 0),
+    ("inverted", "hamming"): (2, 20000, 0),
+    ("inverted", "jaccard"): (2, 20000, 0),
 }
 
 

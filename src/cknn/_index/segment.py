@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from cknn._engines.base import Engine
 from cknn._engines.brute import BruteEngine
 from cknn._engines.dense import DenseRows, is_mapped
-from cknn._engines.inverted import InvertedEngine
 from cknn._engines.precomputed import PairwiseEngine, PrecomputedEngine
 from cknn._engines.selection import build_index
+from cknn._engines.sparse import build_sparse_index
 from cknn._errors import InvalidDataError
 from cknn._index.scheduling import TYPICAL_COUNT, Job
 from cknn._metrics.base import CompiledMetric, Metric
@@ -103,7 +103,7 @@ class Segment:
             return
         self.rows = rows = rows.copy() if copy else rows
         if isinstance(metric, CompiledMetric):
-            self._engine = InvertedEngine(rows, metric)
+            self._engine = build_sparse_index(rows, metric, n_jobs)
         elif isinstance(metric, PairwiseMetric):
             self._engine = PairwiseEngine(rows, metric)
         else:

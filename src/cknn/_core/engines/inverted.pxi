@@ -1,132 +1,262 @@
-# Sparse rows, through an inverted index. A query reads the postings of its own columns, and adds up
-# in an accumulator its *overlap* with each row that it meets there:
+# Sparse rows, through an inverted index. A query adds up its overlap with the rows that it meets in
+# its columns' postings. The other rows are *disjoint* from it: their overlap is 0, so the least
+# size in a band of them can rule out the whole band.
 #
-#     Euclidean    |x - q|^2 = |x|^2 + |q|^2 - 2 * sum(x * q)
-#     Manhattan    |x - q|_1 = |x|_1 + |q|_1 - 2 * sum(min(|x|, |q|), where the signs agree)
+# Size and overlap give a row's exact distance in these cases:
 #
-# These subtractions lose digits, so they give only lower bounds. Each of the three sums is within a
-# factor of `tolerance` of its true value, and the overlap is at most half the two norms, hence the
-# margin in `filter_rows`. Under cosine and Jaccard the overlap is the formula's own dot product:
-# the same terms in the same order, less zeros. Under other metrics every row is a candidate.
+#   - Under cosine and Jaccard they are the formula's own sums, less zeros.
+#   - Sums of whole numbers below 2**53 do not round, in any order.
+#   - From an empty query, a row's size is the formula's own sum.
+#   - The largest gap from a disjoint row is the greater of the two sizes.
 #
-# Uses: primitives, norms, base, candidates, postings, search.
+# Otherwise they give a lower bound. A row's *key* is that distance or that bound. Candidates are
+# refined by merging their entries with the query's.
+#
+# No bound can part rows that differ only in rounding, as disjoint rows of unit length do. So when
+# many candidates remain, one sweep measures all rows instead.
+#
+# Uses: primitives, norms, metrics/base, terms, result_set, candidates, postings, accumulators,
+# search.
 
 cdef enum:
-    REFINE_ROWS = 2048  # rows between refinements, which are dear here
+    STRETCH_ROWS = LANES * BAND_ROWS  # in the bands that one vector tests
+    ROWS_PER_MERGE = 16  # sweeping so many rows costs as much as merging one
+
+cdef double[BAND_ROWS] NO_OVERLAPS  # all 0
 
 
 @cython.final
 cdef class InvertedSearch(Search):
     """`longest_pair` is the most entries that a row and a query can have between them."""
 
+    cdef InvertedIndex index
     cdef SparseMatrix rows, queries
-    cdef InvertedIndex postings
-    cdef const double[::1] norms
-    cdef Py_ssize_t n_rows
-    cdef double* overlaps
+    cdef Accumulator accumulator
     cdef double* panel
     cdef double* point
     cdef double* weights
+    # Of the query under way:
+    cdef double size
+    cdef bint is_exact  # `keys_for` gives distances, and not bounds
+    cdef bint can_sweep, is_swept
 
-    def __init__(self, rows, postings, norms, longest_pair, metric, queries):
-        self.rows, self.postings, self.norms, self.metric = rows, postings, norms, metric
-        self.queries, self.margins = queries, margins_for(metric, FLOAT64)
-        self.n_rows, self.batch_size = len(self.rows.starts) - 1, 1
-        self.overlaps = <double*>self.allocate(len(norms) * sizeof(double))
+    def __init__(self, InvertedIndex index, queries, longest_pair):
+        self.index, self.rows, self.metric, self.queries = index, index.rows, index.metric, queries
+        # The bounds are on the formula's own sum, so a proxy's looseness needs no allowance.
+        self.margins, self.batch_size = self.metric.margins, 1
+        self.margins.gain = self.metric.tolerance
         self.panel = self.allocate_panel(longest_pair)
         self.point = <double*>self.allocate(longest_pair * sizeof(double))
         self.weights = <double*>self.allocate(longest_pair * sizeof(double))
 
-    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+    def run(self, *arguments):
+        """A new accumulator costs more the more rows there are, so searches pass them on."""
+        try:
+            self.accumulator = self.index.idle_accumulators.pop()
+        except IndexError:
+            self.accumulator = Accumulator(self.rows.n_rows)
+        answers = Search.run(self, *arguments)
+        self.index.idle_accumulators.append(self.accumulator)
+        return answers
+
+    cdef int load(self, Py_ssize_t count) except -1 nogil:
         cdef Query* query = self.batch
-        cdef f64v size = f64_splat(self.queries.norm(query.number, self.metric.norm))
-        cdef f64v overlaps, norms, distances
-        cdef bint is_filtered = self.metric.filter_is_exact and self.metric.norm != LMAX
-        cdef Py_ssize_t first
+        cdef Py_ssize_t number = query.number
+        cdef Values values = min(self.index.values, self.queries.classify(number, number + 1))
+        self.size = self.queries.size(number, &self.index.terms)
+        self.can_sweep, self.is_swept = self.metric.filter_is_exact and values >= MODERATE, False
+        self.is_exact = (
+            self.metric.follows_from_products
+            or self.metric.counts_columns
+            or self.can_sweep and self.size == 0
+            or self.metric.keeps_integers and values == WHOLE and self.metric.norm != LMAX
+            and self.size + self.index.greatest_size <= 2.0**51
+        )
         query.slack = self.margins.floor
         self.update_threshold(query)
-        if is_filtered or self.metric.follows_from_products:
-            self.add_overlaps(query.number)
-        for first in range(0, self.n_rows, 8):
-            if self.metric.follows_from_products:
-                overlaps, norms = f64_load(self.overlaps + first), f64_load(&self.norms[first])
-                distances = self.metric.from_products(overlaps, norms, size)
-                self.add_run(query, distances, first, self.n_rows - first)
-                continue
-            self.filter_rows(query, first, size, is_filtered)
-            if (first + LANES) % REFINE_ROWS == 0:
-                self.refine_if_due(query)
-        self.rows_filtered += self.n_rows
-        return self.spend(self.n_rows)
-
-    cdef int add_overlaps(self, Py_ssize_t query) except -1 nogil:
-        cdef double* overlaps = self.overlaps
-        cdef const int32_t* rows = &self.postings.rows[0]
-        cdef const double* values = &self.postings.values[0]
-        cdef Py_ssize_t entry, place, i, start, end
-        cdef double q, low, high
-        memset(overlaps, 0, self.norms.shape[0] * sizeof(double))
-        for entry in range(self.queries.starts[query], self.queries.starts[query + 1]):
-            q = self.queries.values[entry]
-            place = self.postings.place_of(self.queries.indices[entry])
-            start, end = self.postings.starts[place], self.postings.starts[place + 1]
-            if self.metric.norm == L2:
-                for i in range(start, end):
-                    overlaps[rows[i]] += values[i] * q
-            else:
-                low, high = min(q, 0.0), max(q, 0.0)
-                for i in range(start, end):
-                    overlaps[rows[i]] += fabs(min(max(values[i], low), high))
-            self.spend(2 * (end - start))
         return 0
 
-    cdef inline int filter_rows(
-        self, Query* query, Py_ssize_t first, f64v size, bint is_filtered
+    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        cdef Query* query = self.batch
+        self.accumulator.find_overlaps(self, self.index, self.queries, query.number)
+        if self.accumulator.is_listing:
+            self.add_listed(query)
+            self.is_exact |= self.index.terms.power == INFINITY
+        return self.add_unlisted(query)
+
+    cdef int add_listed(self, Query* query) except -1 nogil:
+        """Take few rows at first, while the threshold falls fastest."""
+        cdef Py_ssize_t first = 0, count, n_listed = self.accumulator.n_listed
+        cdef const int64_t* rows
+        while first < n_listed:
+            rows = self.accumulator.listed_rows + first
+            count = min(max(first, 2 * LANES), BAND_ROWS, n_listed - first)
+            self.add_some(
+                query, self.accumulator.listed_sizes + first, self.accumulator.listed_sums + first,
+                rows, count, 0,
+            )
+            first += count
+        return self.narrow_down(query)
+
+    cdef int add_unlisted(self, Query* query) except -1 nogil:
+        """Go through the other rows, in order. A disjoint row's key never falls as its size grows,
+        so the key of a least size holds for all the rows that it is the least of."""
+        cdef Py_ssize_t start, first, i, n_rows = self.rows.n_rows
+        cdef f64v zero = f64_splat(0), keys = zero
+        cdef f64v least = self.keys_for(f64_splat(self.index.least_size), zero)
+        cdef int64_t rows[BAND_ROWS]
+        cdef unsigned bands
+        cdef bint are_disjoint
+        for start in range(0, n_rows, 512):
+            bands = first_lanes((n_rows - start + BAND_ROWS - 1) // BAND_ROWS)
+            are_disjoint = self.accumulator.is_listing and not self.is_swept
+            if are_disjoint:
+                if not self.may_matter_from(query, least, start):
+                    break
+                keys = self.keys_for(f64_load(&self.index.least_sizes[start // BAND_ROWS]), zero)
+                bands &= self.may_matter_from(query, keys, start)
+                self.nodes_visited += 1
+            while bands:
+                first = start + BAND_ROWS * lowest_bit(bands)
+                for i in range(BAND_ROWS):
+                    rows[i] = first + i
+                self.add_some(
+                    query, &self.index.sizes[first],
+                    &NO_OVERLAPS[0] if are_disjoint else self.accumulator.sums + first,
+                    rows, min(n_rows - first, BAND_ROWS),
+                    self.accumulator.marks[first // BAND_ROWS],
+                )
+                bands &= bands - 1
+                if are_disjoint:
+                    bands &= self.may_matter_from(query, keys, first + BAND_ROWS)
+            if query.candidates.size >= query.refine_at:
+                self.narrow_down(query)
+            self.spend(STRETCH_ROWS)
+        return self.narrow_down(query)
+
+    cdef inline int add_some(
+        self, Query* query, const double* sizes, const double* sums, const int64_t* rows,
+        Py_ssize_t count, uint64_t left_out,
     ) except -1 nogil:
-        cdef f64v bounds = f64_splat(0), both, overlap
-        if is_filtered:
-            both = f64_add(f64_load(&self.norms[first]), size)
-            overlap = f64_load(self.overlaps + first)
-            bounds = f64_mul(both, f64_splat(1 - 2 * (self.metric.tolerance - 1)))
-            bounds = f64_sub(bounds, f64_add(overlap, overlap))
-            # Sizes that overflowed make a NaN, which becomes 0.
-            bounds = f64_max(f64_add(bounds, f64_sub(both, both)), f64_splat(0))
-        cdef unsigned lanes = f64_at_most(bounds, f64_splat(query.threshold))
-        cdef double keys[LANES]
-        cdef int64_t rows[LANES]
-        if lanes:
-            f64_store(keys, bounds)
-            number_lanes(rows, first)
-            self.add_candidates(query, 1, keys, rows, lanes & first_lanes(self.n_rows - first))
-        return 0
+        """Add those of up to 64 rows that may be in the answer."""
+        cdef double keys[BAND_ROWS]
+        cdef int64_t last_row = results_last_row(&query.results)
+        cdef uint64_t lanes = 0
+        cdef int at, n_vectors = round_up(count, LANES) // LANES
+        cdef f64v found
+        for at in range(0, count, 8):
+            found = self.keys_for(f64_load(sizes + at), f64_load(sums + at))
+            f64_store(keys + at, found)
+            lanes |= <uint64_t>self.may_matter(query, found, rows_up_to(rows + at, last_row)) << at
+        lanes &= ~left_out & ~<uint64_t>0 >> (BAND_ROWS - count)
+        self.rows_filtered += count
+        if not lanes:
+            return 0
+        if self.is_exact:
+            return self.add_rows(query, n_vectors, keys, rows, lanes)
+        return self.add_candidates(query, n_vectors, keys, rows, lanes)
+
+    cdef inline unsigned may_matter(self, Query* query, f64v keys, unsigned early) noexcept nogil:
+        """Which keys could be in the answer. Only the `early` lanes can win a tie."""
+        cdef f64v worst = f64_splat(results_worst(&query.results))
+        if not self.is_exact:
+            return f64_at_most(keys, f64_splat(query.threshold))
+        return f64_at_most(keys, worst) & (early | ~f64_at_most(worst, keys))
+
+    cdef inline unsigned may_matter_from(self, Query* query, f64v keys, int64_t row) noexcept nogil:
+        """The same, for rows of this number or higher."""
+        return self.may_matter(query, keys, 255 if row <= results_last_row(&query.results) else 0)
+
+    cdef inline f64v keys_for(self, f64v sizes, f64v sums) noexcept nogil:
+        """Distances or bounds, from rows' sizes and what the accumulator holds for them."""
+        cdef f64v size = f64_splat(self.size), both, total
+        if self.metric.follows_from_products:
+            return self.metric.from_products(sums, sizes, size)
+        if self.is_swept:
+            return self.distances_from(sums)
+        if self.index.terms.power == INFINITY:
+            # Where the largest value is, the gap is at least that value less the column's overlap.
+            both = f64_max(sizes, size)
+            total = f64_sub(both, sums)
+        else:
+            both = f64_add(sizes, size)
+            total = f64_sub(both, f64_add(sums, sums))
+        return self.distances_from(total) if self.is_exact else self.bounds_from(total, both)
+
+    cdef inline f64v distances_from(self, f64v sums) noexcept nogil:
+        if self.metric.counts_columns:
+            return f64_div(sums, f64_splat(self.metric.n_columns))
+        return f64_sqrt(sums) if self.metric.takes_root else sums
+
+    cdef inline f64v bounds_from(self, f64v total, f64v both) noexcept nogil:
+        """Lower bounds on reduced distances, where `total` is `both` sizes less the overlap.
+
+        That subtraction loses digits, but its error is relative to what goes into it. The rows' own
+        terms go in at most twice, which `margin` covers. The terms of the gaps in shared columns
+        come to no more than the true sum, so the threshold's `gain` covers those.
+        """
+        cdef const Terms* terms = &self.index.terms
+        cdef double bounds[LANES]
+        cdef int lane
+        cdef f64v margin = f64_mul(both, f64_splat(2 * (self.metric.tolerance - 1)))
+        total = f64_sub(total, f64_add(margin, f64_splat(terms.underflow)))
+        # Anything that overflowed makes a NaN, which becomes 0.
+        total = f64_max(f64_add(total, f64_sub(total, total)), f64_splat(0))
+        if terms.to_rdist == 1:
+            return total
+        f64_store(bounds, total)
+        for lane in range(LANES):
+            bounds[lane] = pow(bounds[lane], terms.to_rdist)
+        return f64_load(bounds)
+
+    cdef int narrow_down(self, Query* query) except -1 nogil:
+        """Refine the K likeliest candidates, and sweep if that leaves too many to merge."""
+        if self.k != NO_K:
+            self.refine(query, self.k)
+        query.refine_at = 2 * query.candidates.size + 2 * min(round_up(self.k, LANES), STRETCH_ROWS)
+        if not self.can_sweep or query.candidates.size * ROWS_PER_MERGE <= self.rows.n_rows:
+            return 0
+        if self.metric.norm == L2:
+            self.accumulator.sweep(L2, self, self.index, self.queries, query.number)
+        elif self.metric.norm == L1:
+            self.accumulator.sweep(L1, self, self.index, self.queries, query.number)
+        else:
+            self.accumulator.sweep(LMAX, self, self.index, self.queries, query.number)
+        self.is_swept = self.is_exact = True
+        self.exact_distances += self.rows.n_rows
+        return self.refine(query, query.candidates.size)
 
     cdef f64v distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
-        cdef double distances[LANES]
+        cdef double found[LANES]
         cdef Py_ssize_t lane
         cdef double worst = results_worst(&query.results)
         cdef Pairs pairs = Pairs(self.panel, self.point, NULL, 0)
+        if self.is_swept:
+            for lane in range(LANES):
+                found[lane] = self.accumulator.sums[rows[min(lane, count - 1)]]
+            return self.distances_from(f64_load(found))
         if self.metric.weights is not None:
             pairs.weights = self.weights
         for lane in range(LANES):
-            distances[lane] = INFINITY
+            found[lane] = INFINITY
             if lane < count:
                 pairs.n_columns = self.merge_columns(rows[lane], query.number)
-                distances[lane] = f64_least(self.metric.distances(&pairs, worst))
+                found[lane] = f64_least(self.metric.distances(&pairs, worst))
                 self.cycles += 16 * pairs.n_columns
-        return f64_load(distances)
+        return f64_load(found)
 
     cdef Py_ssize_t merge_columns(self, Py_ssize_t row, Py_ssize_t query) noexcept nogil:
         """Lay out a row (in every lane) and a query over the columns where either has an entry."""
         cdef Py_ssize_t i = self.rows.starts[row], i_end = self.rows.starts[row + 1]
         cdef Py_ssize_t j = self.queries.starts[query], j_end = self.queries.starts[query + 1]
         cdef Py_ssize_t count = 0
-        cdef int64_t row_column, query_column
+        cdef int64_t row_column, query_column, past_all = self.index.starts.shape[0]
         cdef double x, q
         while i < i_end or j < j_end:
-            row_column = self.rows.indices[i] if i < i_end else self.metric.n_columns
-            query_column = self.queries.indices[j] if j < j_end else self.metric.n_columns
+            row_column = self.rows.column(i) if i < i_end else past_all
+            query_column = self.queries.column(j) if j < j_end else past_all
             x = self.rows.values[i] if row_column <= query_column else 0
             q = self.queries.values[j] if query_column <= row_column else 0
             f64_store(self.panel + count * LANES, f64_splat(x))
@@ -137,3 +267,12 @@ cdef class InvertedSearch(Search):
             j += query_column <= row_column
             count += 1
         return count
+
+
+cdef inline unsigned rows_up_to(const int64_t* rows, int64_t last_row) noexcept nogil:
+    """Which of eight rows are no later. Row numbers keep their order when read as doubles."""
+    cdef double numbers[LANES]
+    cdef double last
+    memcpy(numbers, rows, sizeof(numbers))
+    memcpy(&last, &last_row, sizeof(last))
+    return f64_at_most(f64_load(numbers), f64_splat(last))

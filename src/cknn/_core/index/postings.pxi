@@ -1,79 +1,153 @@
 # Sparse rows, and their inverted index: for each column, the *postings* (row, value) of the rows
-# that have an entry there.
+# that have an entry there. A row's *size* is the sum of its terms: its own distance from 0, before
+# any root is taken.
 #
-# Uses: primitives, task, norms.
+# Uses: primitives, task, metrics/base, terms.
+
+cdef enum:
+    BAND_ROWS = 64  # a *band* is so many consecutive rows, one for each bit of a word
+    FILL_AHEAD = 24  # postings whose places are asked for from memory before they are written
+
+cdef enum Values:  # what is known of some values; each implies those before it
+    FINITE
+    MODERATE  # 0, or from 2**-200 to 2**200 in size, so that no squared gap leaves float64's range
+    WHOLE
+
+cdef packed struct Posting:
+    int32_t row
+    double value
 
 
 @cython.final
 cdef class SparseMatrix:
     """A view of compressed rows, each with its columns in ascending order."""
 
-    cdef const int64_t[::1] starts, indices
+    cdef const int64_t[::1] starts
+    cdef const int32_t[::1] narrow_columns
+    cdef const int64_t[::1] wide_columns
     cdef const double[::1] values
+    cdef Py_ssize_t n_rows
+    cdef bint is_wide
 
-    def __init__(self, starts, indices, values):
-        self.starts, self.indices, self.values = starts, indices, values
+    def __init__(self, starts, columns, values):
+        self.starts, self.values, self.n_rows = starts, values, len(starts) - 1
+        self.is_wide = columns.itemsize == 8
+        if self.is_wide:
+            self.wide_columns = columns
+        else:
+            self.narrow_columns = columns
 
-    cdef double norm(self, Py_ssize_t row, Norm norm) noexcept nogil:
-        cdef double total = 0
-        cdef Py_ssize_t i
-        for i in range(self.starts[row], self.starts[row + 1]):
-            total += self.values[i] * self.values[i] if norm == L2 else fabs(self.values[i])
+    cdef inline int64_t column(self, Py_ssize_t entry) noexcept nogil:
+        return self.wide_columns[entry] if self.is_wide else self.narrow_columns[entry]
+
+    cdef inline double size(self, Py_ssize_t row, const Terms* terms) noexcept nogil:
+        cdef Py_ssize_t entry, first = self.starts[row], last = self.starts[row + 1]
+        cdef double total = 0, term
+        if terms.power == 2 and terms.weights == NULL:
+            for entry in range(first, last):
+                total += self.values[entry] * self.values[entry]
+            return total
+        for entry in range(first, last):
+            term = term_of(terms, self.values[entry], self.column(entry))
+            total = max(total, term) if terms.power == INFINITY else total + term
         return total
 
-    def norms(self, Norm norm):
-        """Each row's reduced distance from 0, with zeros after them to fill a vector."""
-        cdef Py_ssize_t row, n_rows = len(self.starts) - 1
-        cdef double[::1] norms = np.zeros(round_up(n_rows, LANES))
-        with nogil:
-            for row in range(n_rows):
-                norms[row] = self.norm(row, norm)
-        return norms.base
+    cdef Values classify(self, Py_ssize_t first_row, Py_ssize_t last_row) noexcept nogil:
+        cdef const double* values = &self.values[0]
+        cdef int64_t is_extreme = 0, has_fraction = 0  # as wide as the values, so it vectorises
+        cdef Py_ssize_t entry
+        cdef double x
+        for entry in range(self.starts[first_row], self.starts[last_row]):
+            x = fabs(values[entry])
+            is_extreme |= (x > 2.0**200) | ((x < 2.0**-200) & (x != 0))
+            has_fraction |= x + 2.0**52 - 2.0**52 != x
+        return FINITE if is_extreme else MODERATE if has_fraction else WHOLE
 
 
 @cython.final
 cdef class InvertedIndex:
-    """The entries of a sparse matrix, listed by column. Where there are far more columns than
-    entries, as with hashed features, the lists are places in a hash table."""
+    """Built by a counting sort, in which threads take different *parts* of the rows: `count` each
+    part, `allot` room to the columns, `fill` it from each part, and `finish`. The postings are then
+    in order of (column, row)."""
 
-    cdef int64_t[::1] starts
-    cdef int32_t[::1] rows
-    cdef double[::1] values
-    cdef int64_t[::1] columns  # the one that has each place, or -1; None if each is in its own
-    cdef readonly double postings_per_query  # the entries in the lists of a typical row's columns
+    cdef SparseMatrix rows
+    cdef Metric metric
+    cdef Terms terms
+    cdef list memory
+    cdef Posting* postings
+    cdef int64_t[::1] starts  # of each column's postings
+    cdef int64_t[:, ::1] cursors  # for each part and column: a count, and then where to write
+    cdef uint8_t[::1] part_values
+    cdef Values values
+    cdef double[::1] sizes, least_sizes  # of each row and each band, with zeros to fill a vector
+    cdef double least_size, greatest_size
+    cdef list idle_accumulators
+    cdef readonly double postings_per_query  # in the columns of a typical row
 
-    def __init__(self, SparseMatrix matrix, int64_t n_columns, check):
+    def __init__(self, SparseMatrix rows, Py_ssize_t n_columns, Metric metric, Py_ssize_t n_parts):
+        self.rows, self.metric, self.terms = rows, metric, terms_of(metric)
+        self.memory, self.idle_accumulators = [], []
+        self.postings = <Posting*>aligned_array(
+            self.memory, rows.starts[rows.n_rows] * sizeof(Posting)
+        )
+        self.starts = np.empty(n_columns + 1, np.int64)
+        self.cursors = np.zeros((n_parts, n_columns), np.int64)
+        self.part_values = np.empty(n_parts, np.uint8)
+        self.sizes = np.zeros(round_up(rows.n_rows, BAND_ROWS))
+        self.least_sizes = np.zeros(round_up(len(self.sizes) // BAND_ROWS, LANES))
+
+    cdef inline Py_ssize_t length(self, Py_ssize_t column) noexcept nogil:
+        return self.starts[column + 1] - self.starts[column]
+
+    cdef inline Py_ssize_t first_row(self, Py_ssize_t part) noexcept nogil:
+        return self.rows.n_rows * part // self.part_values.shape[0]
+
+    def count(self, Py_ssize_t part, check):
         cdef Task task = Task()
-        cdef Py_ssize_t n_rows = len(matrix.starts) - 1, n_entries = matrix.starts[n_rows]
-        cdef Py_ssize_t row, entry, place, at, n_places = min(n_columns, 2 * n_entries + 1)
+        cdef SparseMatrix rows = self.rows
+        cdef Terms terms = self.terms
+        cdef int64_t* counts = &self.cursors[part, 0]
+        cdef Py_ssize_t row, entry, first = self.first_row(part), last = self.first_row(part + 1)
         task.check = check
-        self.columns = np.full(n_places, -1, np.int64) if n_places < n_columns else None
-        self.starts = np.zeros(n_places + 2, np.int64)
-        self.rows, self.values = np.empty(n_entries, np.int32), np.empty(n_entries)
-        with nogil:  # a counting sort
-            for entry in range(n_entries):
-                place = self.place_of(matrix.indices[entry])
-                if self.columns is not None:
-                    self.columns[place] = matrix.indices[entry]
-                self.starts[place + 2] += 1
-                task.spend(64)
-            for place in range(2, n_places + 2):
-                self.postings_per_query += <double>self.starts[place] * self.starts[place] / n_rows
-                self.starts[place] += self.starts[place - 1]
-            for row in range(n_rows):
-                for entry in range(matrix.starts[row], matrix.starts[row + 1]):
-                    place = self.place_of(matrix.indices[entry]) + 1
-                    at = self.starts[place]
-                    self.rows[at], self.values[at] = row, matrix.values[entry]
-                    self.starts[place] += 1
-                    task.spend(128)
+        with nogil:
+            self.part_values[part] = rows.classify(first, last)
+            for row in range(first, last):
+                self.sizes[row] = rows.size(row, &terms)
+                task.spend(8 * (rows.starts[row + 1] - rows.starts[row]))
+            for entry in range(rows.starts[first], rows.starts[last]):
+                counts[rows.column(entry)] += 1
 
-    cdef inline Py_ssize_t place_of(self, int64_t column) noexcept nogil:
-        """Where the column's list is. A column with no entries gets an empty one."""
-        cdef Py_ssize_t place
-        if self.columns is None:
-            return column
-        place = (<uint64_t>column * 0x9E3779B97F4A7C15ULL >> 16) % <uint64_t>self.columns.shape[0]
-        while self.columns[place] != column and self.columns[place] >= 0:
-            place = place + 1 if place + 1 < self.columns.shape[0] else 0
-        return place
+    def allot(self):
+        cdef Py_ssize_t column, part, count, row, at = 0, n_rows = self.rows.n_rows
+        cdef double size, squares = 0
+        self.starts[0] = 0
+        for column in range(self.cursors.shape[1]):
+            for part in range(self.cursors.shape[0]):
+                count, self.cursors[part, column] = self.cursors[part, column], at
+                at += count
+            self.starts[column + 1] = at
+            squares += <double>self.length(column) * self.length(column)
+        self.postings_per_query, self.values = squares / n_rows, min(self.part_values)
+        self.least_sizes[:] = INFINITY
+        for row in range(n_rows):
+            size = self.sizes[row] if self.sizes[row] < INFINITY else 0  # an overflow tells nothing
+            self.least_sizes[row // BAND_ROWS] = min(self.least_sizes[row // BAND_ROWS], size)
+        self.least_size, self.greatest_size = np.min(self.least_sizes), np.max(self.sizes)
+
+    def fill(self, Py_ssize_t part, check):
+        cdef Task task = Task()
+        cdef SparseMatrix rows = self.rows
+        cdef int64_t* cursors = &self.cursors[part, 0]
+        cdef Py_ssize_t row, entry, column, last = rows.starts[rows.n_rows] - 1
+        task.check = check
+        with nogil:
+            for row in range(self.first_row(part), self.first_row(part + 1)):
+                for entry in range(rows.starts[row], rows.starts[row + 1]):
+                    prefetch(self.postings + cursors[rows.column(min(entry + FILL_AHEAD, last))])
+                    column = rows.column(entry)
+                    self.postings[cursors[column]] = Posting(row, rows.values[entry])
+                    cursors[column] += 1
+                task.spend(128 * (rows.starts[row + 1] - rows.starts[row]))
+
+    def finish(self):
+        self.cursors = None

@@ -36,6 +36,7 @@ class Metric:
     n_axes: int
     cycles: int
     norm: int
+    importance: _Floats | None
     has_proxy: bool
     needs_embedding: bool
     normalises_rows: bool
@@ -124,12 +125,19 @@ class CellTree(BoxTree):
     def __init__(self, rows: Matrix, metric: Metric, partition: object) -> None: ...
 
 class SparseMatrix:
-    def __init__(self, starts: _Integers, indices: _Integers, values: _Floats) -> None: ...
-    def norms(self, norm: int) -> _Floats: ...
+    def __init__(
+        self, starts: _Integers, columns: _Integers | _Numbers, values: _Floats
+    ) -> None: ...
 
 class InvertedIndex:
     postings_per_query: float
-    def __init__(self, matrix: SparseMatrix, n_columns: int, check: _Check) -> None: ...
+    def __init__(
+        self, rows: SparseMatrix, n_columns: int, metric: Metric, n_parts: int
+    ) -> None: ...
+    def count(self, part: int, check: _Check) -> None: ...
+    def allot(self) -> None: ...
+    def fill(self, part: int, check: _Check) -> None: ...
+    def finish(self) -> None: ...
 
 # engines/
 
@@ -159,15 +167,7 @@ def scatter(
 ) -> None: ...
 
 class InvertedSearch(Search):
-    def __init__(
-        self,
-        rows: SparseMatrix,
-        index: InvertedIndex,
-        norms: _Floats,
-        longest_pair: int,
-        metric: Metric,
-        queries: SparseMatrix,
-    ) -> None: ...
+    def __init__(self, index: InvertedIndex, queries: SparseMatrix, longest_pair: int) -> None: ...
 
 class BruteSearch(Search):
     def __init__(

@@ -1,0 +1,170 @@
+# Term-at-a-time evaluation: a query reads one column's postings after another, and keeps a running
+# sum for each row in an *accumulator*. It can add up either of two things.
+#
+# A row's *overlap* with the query is half of what their shared columns take off their two sizes:
+#
+#     sum of terms(x - q)  =  size(x) + size(q) - 2 * overlap
+#
+# For squares that is the dot product. It needs only the postings of the query's own columns.
+#
+# A *sweep* reads all postings, and adds up the formula's own terms in the formula's own order.
+#
+# Uses: primitives, task, norms, terms, postings.
+
+cdef enum:
+    ROWS_PER_LISTED = 4  # going through so many rows costs as much as listing one
+
+cdef enum OverlapKind:
+    PRODUCTS, MINIMA, MATCHES, ANY_TERMS
+
+
+@cython.final
+cdef class Accumulator:
+    """It has a sum for every row. A query with few postings leaves those alone, and *lists* the
+    rows that it meets, so that its cost does not depend on how many others there are."""
+
+    cdef list memory
+    cdef Py_ssize_t n_rows, n_listed
+    cdef bint is_listing
+    cdef double* sums
+    cdef double* set_aside  # during a sweep
+    cdef uint64_t* marks  # a bit for each listed row
+    cdef int32_t* places  # in the list, of each listed row
+    cdef int64_t* listed_rows
+    cdef double* listed_sums
+    cdef double* listed_sizes
+
+    def __init__(self, Py_ssize_t n_rows):
+        cdef Py_ssize_t most_listed = n_rows // ROWS_PER_LISTED + BAND_ROWS
+        self.memory, self.n_rows = [], round_up(n_rows, BAND_ROWS)
+        self.sums = <double*>aligned_array(self.memory, self.n_rows * sizeof(double))
+        self.set_aside = <double*>aligned_array(self.memory, self.n_rows * sizeof(double))
+        self.marks = <uint64_t*>aligned_array(self.memory, self.n_rows // 8)
+        self.places = <int32_t*>aligned_array(self.memory, n_rows * sizeof(int32_t))
+        self.listed_rows = <int64_t*>aligned_array(self.memory, most_listed * sizeof(int64_t))
+        self.listed_sums = <double*>aligned_array(self.memory, most_listed * sizeof(double))
+        self.listed_sizes = <double*>aligned_array(self.memory, most_listed * sizeof(double))
+        memset(self.marks, 0, self.n_rows // 8)
+
+    cdef int find_overlaps(
+        self, Task task, InvertedIndex index, SparseMatrix queries, Py_ssize_t query
+    ) except -1 nogil:
+        cdef Py_ssize_t first = queries.starts[query], last = queries.starts[query + 1]
+        cdef Py_ssize_t entry, column, n_postings = 0
+        cdef double power = index.terms.power
+        for entry in range(first, last):
+            prefetch(index.postings + index.starts[queries.column(entry)])
+            n_postings += index.length(queries.column(entry))
+        self.begin(n_postings * ROWS_PER_LISTED < index.rows.n_rows)
+        for entry in range(first, last):
+            column = queries.column(entry)
+            if power == 2:
+                self.add_overlaps(PRODUCTS, index, column, queries.values[entry])
+            elif power == 1 or power == INFINITY:
+                self.add_overlaps(MINIMA, index, column, queries.values[entry])
+            elif power == 0:
+                self.add_overlaps(MATCHES, index, column, queries.values[entry])
+            else:
+                self.add_overlaps(ANY_TERMS, index, column, queries.values[entry])
+            task.spend(16 + 8 * index.length(column))
+        return 0
+
+    cdef inline void begin(self, bint is_listing) noexcept nogil:
+        cdef const int64_t* rows = self.listed_rows
+        cdef uint64_t* marks = self.marks
+        cdef Py_ssize_t i, n_listed = self.n_listed
+        if n_listed * 8 * BAND_ROWS > self.n_rows:  # a row for each cache line of marks
+            memset(marks, 0, self.n_rows // 8)
+        else:
+            for i in range(n_listed):
+                marks[rows[i] // BAND_ROWS] = 0
+        self.n_listed, self.is_listing = 0, is_listing
+        if not is_listing:
+            memset(self.sums, 0, self.n_rows * sizeof(double))
+
+    cdef inline void add_overlaps(
+        self, OverlapKind kind, InvertedIndex index, int64_t column, double q
+    ) noexcept nogil:
+        cdef Terms terms = index.terms
+        cdef const Posting* postings = index.postings
+        cdef const double* sizes = &index.sizes[0]
+        cdef double* sums = self.listed_sums if self.is_listing else self.sums
+        cdef uint64_t* marks = self.marks
+        cdef double overlap, weight = term_of(&terms, 1, column)
+        cdef Py_ssize_t i, start = index.starts[column], end = index.starts[column + 1]
+        cdef Py_ssize_t place = self.n_listed
+        cdef uint64_t row, bit
+        if not self.is_listing:
+            for i in range(start, end):
+                overlap = overlap_of(kind, &terms, column, weight, postings[i].value, q)
+                sums[postings[i].row] += overlap
+            return
+        for i in range(start, end):
+            overlap = overlap_of(kind, &terms, column, weight, postings[i].value, q)
+            row = postings[i].row
+            bit = <uint64_t>1 << row % BAND_ROWS
+            if unlikely(marks[row // BAND_ROWS] & bit != 0):
+                sums[self.places[row]] += overlap
+                continue
+            marks[row // BAND_ROWS] |= bit
+            self.places[row], self.listed_rows[place] = place, row
+            sums[place], self.listed_sizes[place] = overlap, sizes[row]
+            place += 1
+        self.n_listed = place
+
+    cdef inline int sweep(
+        self, Norm norm, Task task, InvertedIndex index, SparseMatrix queries, Py_ssize_t query
+    ) except -1 nogil:
+        """Leave each row's reduced distance from the query in `sums`."""
+        cdef const Posting* postings = index.postings
+        cdef double* sums = self.sums
+        cdef Py_ssize_t entry, i, start, end = 0
+        cdef double q
+        memset(sums, 0, self.n_rows * sizeof(double))
+        for entry in range(queries.starts[query], queries.starts[query + 1]):
+            start, q = index.starts[queries.column(entry)], queries.values[entry]
+            self.add_own_terms(norm, task, postings, end, start)
+            # Every row differs by q in this column, except those with postings.
+            end = index.starts[queries.column(entry) + 1]
+            for i in range(start, end):
+                self.set_aside[i - start] = with_term(
+                    norm, sums[postings[i].row], postings[i].value - q
+                )
+            for i in range(0, self.n_rows, 8):
+                f64_store(sums + i, accumulate(norm, f64_load(sums + i), f64_splat(q)))
+            for i in range(start, end):
+                sums[postings[i].row] = self.set_aside[i - start]
+            task.spend(self.n_rows)
+        return self.add_own_terms(norm, task, postings, end, index.rows.starts[index.rows.n_rows])
+
+    cdef inline int add_own_terms(
+        self, Norm norm, Task task, const Posting* postings, Py_ssize_t start, Py_ssize_t end
+    ) except -1 nogil:
+        """For the postings of columns where the query is 0."""
+        cdef double* sums = self.sums
+        cdef Py_ssize_t i
+        for i in range(start, end):
+            sums[postings[i].row] = with_term(norm, sums[postings[i].row], postings[i].value)
+        return task.spend(2 * (end - start))
+
+
+cdef inline double overlap_of(
+    OverlapKind kind, const Terms* terms, int64_t column, double weight, double x, double q
+) noexcept nogil:
+    """One column's part in an overlap. The last case defines it, and the others are shortcuts."""
+    if kind == PRODUCTS:
+        return x * (weight * q)
+    if kind == MINIMA:  # min(|x|, |q|), where the signs agree
+        return weight * fabs(min(max(x, min(q, 0.0)), max(q, 0.0)))
+    if kind == MATCHES:
+        return 0.5 * (<int>(x != 0) + <int>(q != 0) - <int>(x != q))
+    return 0.5 * (
+        term_of(terms, x, column) + term_of(terms, q, column) - term_of(terms, x - q, column)
+    )
+
+
+cdef inline double with_term(Norm norm, double total, double gap) noexcept nogil:
+    """`accumulate`, for one row."""
+    if norm == L2:
+        return total + gap * gap
+    return total + fabs(gap) if norm == L1 else max(total, fabs(gap))

@@ -1,0 +1,124 @@
+"""Sparse rows that are too many or too wide for the random cases, and the work that they take."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from awkward_tables import few_counts, growing_texts, mostly_zero, unit_texts
+from cases import Problem, random_metric
+from engines import collect, in_miniature, work_of
+from numpy.testing import assert_array_equal
+
+from cknn._errors import InvalidDataError
+from cknn._index.segment import Segment
+from cknn._metrics.registry import make_metric
+from cknn._types import Request
+
+METRICS = [
+    *["euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "weighted", "seuclidean"],
+    *["cosine", "hamming", "jaccard"],
+]
+
+
+def segment_of(rows, name="euclidean", n_jobs=1):
+    return Segment(rows, make_metric(name, None, {}, rows), n_jobs=n_jobs)
+
+
+def assert_same(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_rows_in_many_bands_that_rarely_overlap(name):
+    rng = np.random.default_rng(METRICS.index(name))
+    for shape in (few_counts, unit_texts, growing_texts):
+        values = shape(rng, 1100, 40)
+        queries = values[rng.integers(0, len(values), 4)] * (rng.random((4, 40)) < 0.7)
+        problem = Problem(values, queries, random_metric(rng, name, 40))
+        assert not any(any(problem.verdicts(rng, ["inverted"])) for _ in range(3))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev", "cosine", "jaccard"])
+@pytest.mark.parametrize("spread", [1, 2**20, 2**50])
+def test_hashed_columns_stored_zeros_and_columns_that_only_queries_use(name, spread, rng):
+    rows, queries = unit_texts(rng, 700, 60), unit_texts(rng, 50, 60)
+    rows[:, rng.random(60) < 0.4] = 0
+
+    def hashed(values):
+        places = np.nonzero((values != 0) | (rng.random(values.shape) < 0.001))
+        entries = values[places], (places[0], spread * places[1])
+        return scipy.sparse.csr_matrix(entries, shape=(len(values), 60 * spread))
+
+    with in_miniature(1000):
+        sparse = segment_of(hashed(rows), name, n_jobs=3)
+    assert sparse.engine == "inverted"
+    for request in (Request(1), Request(30, keep_ties=True)):
+        expected = collect(segment_of(rows, name), queries, request)
+        assert_same(collect(sparse, hashed(queries), request), expected)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "hamming"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "?"])
+def test_rows_with_few_zeros_go_to_a_dense_engine(name, dtype, rng):
+    values = mostly_zero(rng, 2000, 30).astype(dtype)
+    sparse = segment_of(scipy.sparse.csr_matrix(values), name)
+    dense = segment_of(values, name)
+    assert sparse.engine == "scan"
+    assert scipy.sparse.issparse(sparse.rows)
+    for queries in (None, values[:1], sparse.rows[:70]):
+        request = Request(4, mask=rng.random(2000) < 0.5)
+        assert_same(collect(sparse, queries, request), collect(dense, queries, request))
+
+
+def test_a_dense_engine_names_the_sparse_row_that_it_refuses(rng):
+    values = mostly_zero(rng, 2000, 30)
+    segment = segment_of(scipy.sparse.csr_matrix(values))
+    values[1234, 7] = np.nan
+    with pytest.raises(InvalidDataError, match="NaN: row 1234 of X, column 7"):
+        segment_of(scipy.sparse.csr_matrix(values))
+    with pytest.raises(InvalidDataError, match="NaN: row 1234 of the queries, column 7"):
+        collect(segment, scipy.sparse.csr_matrix(values), Request(1))
+
+
+def test_a_search_that_is_stopped_leaves_nothing_for_the_next(rng):
+    rows = texts(rng, 5000, 4, is_unit=True)
+    segment, request = segment_of(rows), Request(5)
+    expected = collect(segment, rows[:50], request)
+
+    def stop():
+        raise KeyboardInterrupt
+
+    chunk = segment._engine.prepare(rows, 0, request, 1)
+    with pytest.raises(KeyboardInterrupt):
+        chunk.start_search(0, 5000, stop).run(request, 0, False, None, 0, 5000, stop)
+    assert_same(collect(segment, rows[:50], request), expected)
+
+
+def texts(rng, count, n_words, is_unit):
+    columns = rng.integers(0, 30_000, (count, n_words)) + 30_000 * np.arange(n_words)
+    values = rng.random(columns.shape) if is_unit else np.ones(columns.shape)
+    values /= np.linalg.norm(values, axis=1, keepdims=True) if is_unit else 1
+    parts = values.ravel(), columns.ravel(), n_words * np.arange(count + 1)
+    return scipy.sparse.csr_matrix(parts, shape=(count, 120_000))
+
+
+# For each query: nodes visited, rows filtered, exact distances.
+@pytest.mark.parametrize(
+    ("name", "is_unit", "n_words", "ceilings"),
+    [
+        ("cosine", True, 4, (2, 110, 0)),
+        ("cosine", True, 0, (2, 100, 0)),
+        ("jaccard", False, 4, (2, 110, 0)),
+        ("euclidean", False, 4, (2, 110, 0)),
+        ("hamming", False, 4, (2, 110, 0)),
+        ("chebyshev", False, 4, (2, 110, 10)),
+        ("euclidean", True, 0, (150, 1900, 0)),
+        ("manhattan", True, 4, (150, 12_000, 160)),
+    ],
+)
+def test_queries_that_meet_fewer_than_k_rows_pass_over_the_rest(
+    name, is_unit, n_words, ceilings, rng
+):
+    segment = segment_of(texts(rng, 50_000, 4, is_unit), name)
+    work = work_of(segment, texts(rng, 50, n_words, is_unit), Request(20))
+    assert (work <= ceilings).all(), work
