@@ -11,6 +11,8 @@ def weigh(
     weights: NDArray[np.float64] | None,
     invert: bool,
     row_weight: NDArray[np.float64] | None,
+    codes: NDArray[np.int32] | None,
+    class_weight: NDArray[np.float64] | None,
     votes: NDArray[np.float64],
 ) -> None: ...
 def count_votes(

@@ -75,9 +75,12 @@ def weigh(
     const double[::1] weights,
     bint invert,
     const double[::1] row_weight,
+    const int32_t[::1] codes,
+    const double[::1] class_weight,
     double[::1] votes,
 ):
-    """Set each neighbour's vote to its weight (default 1), or the inverse, times its row's."""
+    """Set each neighbour's vote to its weight (default 1), or the inverse, times the weights of its
+    row and its class."""
     cdef Py_ssize_t query
     cdef int64_t j
     cdef double weight, scale
@@ -88,6 +91,8 @@ def weigh(
             for j in range(offsets[query], offsets[query + 1]):
                 weight = 1.0 if weights is None else 1.0 / weights[j] if invert else weights[j]
                 scale = 1.0 if row_weight is None else row_weight[indices[j]]
+                if class_weight is not None:
+                    scale *= class_weight[codes[indices[j]]]
                 if scale == 0:
                     votes[j] = 0.0
                 elif not isfinite(weight):

@@ -1,7 +1,7 @@
 """The stored form of a model: plain values and arrays, which every later release can open.
 
 docs/reference.md describes the format. A change that an earlier release would misread needs a new
-number, and a reader for the old.
+number, and a reader for the old. Format 2 only adds optional keys to format 1, so one reads both.
 """
 
 import copyreg
@@ -19,11 +19,11 @@ from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import make_metric, metric_class
 from cknn._types import Rows
 from cknn._validation.alignment import fingerprint
-from cknn._validation.parameters import check_row_weights
+from cknn._validation.parameters import check_non_negative, check_row_weights
 from cknn._validation.tables import as_rows, is_searchable, is_sparse
 from cknn._validation.targets import Labels, RegressionTargets, Targets, check_groups
 
-FORMAT = 1
+FORMAT = 2
 CSR_ARRAYS = ("data", "indices", "indptr")
 
 
@@ -89,15 +89,21 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
         "groups": state.groups,
         "output_names": state.output_names,
     }
-    model |= {key: value for key, value in optional.items() if value is not None}
+    model |= _given(optional)
     if isinstance(targets, RegressionTargets):
         model |= {"targets": targets.values, "row_weight": targets.row_weight}
     elif targets is not None:
-        model["labels"] = [
-            {"classes": classes, "codes": codes, "row_weight": row_weight}
-            for classes, codes, row_weight in targets
-        ]
+        model["labels"] = [*map(_pack_labels, targets)]
     return model
+
+
+def _pack_labels(labels: Labels) -> dict[str, Any]:
+    always = {"classes": labels.classes, "codes": labels.codes, "row_weight": labels.row_weight}
+    return always | _given({"class_weight": labels.class_weight, "declared": labels.is_declared})
+
+
+def _given(optional: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in optional.items() if value is not None}
 
 
 def unpack(cls: type[Estimator], stored: Any) -> tuple[dict[str, Any], FittedState | None]:
@@ -109,7 +115,7 @@ def unpack(cls: type[Estimator], stored: Any) -> tuple[dict[str, Any], FittedSta
             f"to format {FORMAT}. Upgrade cknn."
         )
     try:
-        _require(version == FORMAT, "it has no known format number")
+        _require(version in (1, FORMAT), "it has no known format number")
         # A parameter that is newer than the stored model gets its default.
         attributes = parameter_defaults(cls) | dict(stored["params"]) | dict(stored["attributes"])
         if "_metadata_request" in attributes:
@@ -182,4 +188,11 @@ def _unpack_labels(labels: dict[str, Any], n_rows: int) -> Labels:
     in_range = codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < len(classes)
     _require(classes.ndim == 1 and in_range, "its label codes do not match its classes")
     codes = np.ascontiguousarray(codes, dtype=np.int32)
-    return Labels(classes, codes, check_row_weights("row_weight", labels["row_weight"], n_rows))
+    row_weight = check_row_weights("row_weight", labels["row_weight"], n_rows)
+    by_class, is_declared = labels.get("class_weight"), labels.get("declared")
+    if by_class is not None:
+        by_class = check_non_negative("class_weight", by_class, len(classes), "class")
+    if is_declared is not None:
+        is_declared = np.asarray(is_declared, bool)
+        _require(is_declared.shape == classes.shape, "its declared classes do not match the others")
+    return Labels(classes, codes, row_weight, by_class, is_declared=is_declared)

@@ -71,13 +71,13 @@ def as_y(targets: Targets) -> Any:
     """Checked targets, as the one array that `fit` and a scorer take."""
     if isinstance(targets, RegressionTargets):
         return targets.values
-    return side_by_side([classes[codes] for classes, codes, _ in targets])
+    return side_by_side([classes[codes] for classes, codes, *_ in targets])
 
 
 def take(targets: Targets, rows: Integers) -> Targets:
     if isinstance(targets, RegressionTargets):
         return RegressionTargets(targets.values[rows])
-    return [Labels(classes, codes[rows]) for classes, codes, _ in targets]
+    return [Labels(classes, codes[rows]) for classes, codes, *_ in targets]
 
 
 def _strata(targets: Targets) -> NDArray[np.int32]:

@@ -23,7 +23,7 @@ def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
     columns, _ = as_columns(y, len(predicted))
     right = np.ones(len(predicted), dtype=bool)
     for guesses, column in zip(_outputs(predicted, len(columns)).T, columns, strict=True):
-        classes, codes, _ = labels = encode(column)
+        classes, codes, *_ = labels = encode(column)
         check_discrete(labels)
         if not are_comparable(classes[0], guesses[0]):
             raise ValueError(

@@ -85,7 +85,7 @@ class Aggregator(ABC):
             rows = [row for _, row in voters]
             outputs = self.targets if isinstance(self.targets, list) else [self.targets]
             for output, prediction in zip(outputs, predictions, strict=True):
-                votes = oracle_votes(voters, self.options.weights, given, output.row_weight)
+                votes = oracle_votes(voters, self.options.weights, given, output)
                 answer, expected = self._beside_oracle(prediction, output, rows, votes)
                 if answer != expected:
                     mismatch(query, "vote", answer, expected)
@@ -152,12 +152,12 @@ class ClassVote(Aggregator):
         Each class's share of the votes is written to `shares`, which has a line for every query.
         """
         weights, is_ragged, nearest_wins, _ = self.options
-        (classes, codes, row_weight), found = labels, block.found
-        all_count_one = weights == "uniform" and row_weight is None
+        (classes, codes, row_weight, class_weight, _, _), found = labels, block.found
+        all_count_one = weights == "uniform" and row_weight is None and class_weight is None
         winners = np.empty((len(found.offsets) - 1) * (1 if ks is None else len(ks)), np.int64)
         failed, n_outliers = vote.count_votes(
             *found,
-            None if all_count_one else weigh(found, weights, given, row_weight),
+            None if all_count_one else weigh(found, weights, given, labels),
             codes,
             len(classes),
             nearest_wins,
@@ -260,7 +260,7 @@ class WeightedMean(Aggregator):
         (values, row_weight), found = self.targets, block.found
         values = values.reshape(len(values), -1)[:, outputs]
         all_count_one = weights == "uniform" and row_weight is None
-        votes = None if all_count_one else weigh(found, weights, given, row_weight)
+        votes = None if all_count_one else weigh(found, weights, given, self.targets)
         means = np.empty((len(found.offsets) - 1, 1 if ks is None else len(ks), values.shape[1]))
         failed, n_outliers = vote.average(*found, votes, values, means, ks, is_ragged)
         if failed >= 0 or n_outliers:

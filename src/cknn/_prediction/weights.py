@@ -10,29 +10,37 @@ from cknn._core import vote
 from cknn._errors import InvalidDataError
 from cknn._types import Floats, Neighbors
 from cknn._validation.parameters import Weights
+from cknn._validation.targets import Labels, RegressionTargets
 
 
 def weigh(
-    found: Neighbors, weights: Weights, given: Floats | None, row_weight: Floats | None
+    found: Neighbors, weights: Weights, given: Floats | None, output: Labels | RegressionTargets
 ) -> Floats:
     """Each neighbour's vote. If `weights` is a function, `given` holds its values."""
     inverts = weights == "distance"
     votes = np.empty(len(found.indices))
     values = found.distances if inverts else given
-    vote.weigh(found.offsets, found.indices, values, inverts, row_weight, votes)
+    codes = class_weight = None
+    if isinstance(output, Labels):
+        codes, class_weight = output.codes, output.class_weight
+    vote.weigh(
+        found.offsets, found.indices, values, inverts, output.row_weight, codes, class_weight, votes
+    )
     return votes
 
 
 def oracle_votes(
-    voters: list[oracle.Neighbor], weights: Weights, given: Floats | None, row_weight: Floats | None
+    voters: list[oracle.Neighbor],
+    weights: Weights,
+    given: Floats | None,
+    output: Labels | RegressionTargets,
 ) -> list[float]:
     """What `weigh` should give for one query."""
     if given is not None:
         values = given[: len(voters)].tolist()
     else:
         values = [oracle.inverse(d) if weights == "distance" else 1.0 for d, _ in voters]
-    scales = [1.0 if row_weight is None else float(row_weight[row]) for _, row in voters]
-    return oracle.votes(values, scales)
+    return oracle.votes(values, output.weight_of([row for _, row in voters]).tolist())
 
 
 def call_weights(function: Callable[[Any], Any], found: Neighbors, is_ragged: bool) -> Floats:

@@ -40,7 +40,22 @@ class Labels(NamedTuple):
 
     classes: NDArray[Any]  # sorted
     codes: NDArray[np.int32]
-    row_weight: Floats | None = None  # with the weight of the row's class multiplied in
+    row_weight: Floats | None = None
+    # One for each class. It is kept apart from the rows' weights, since an added row changes every
+    # balanced weight.
+    class_weight: Floats | None = None
+    counts: Integers | None = None  # of each class's rows, once `codes` may hold removed ones too
+    is_declared: NDArray[np.bool_] | None = None  # such a class stays, even without rows
+
+    def class_counts(self) -> Integers:
+        if self.counts is not None:
+            return self.counts
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    def weight_of(self, rows: Any) -> Floats:
+        """What the votes of these rows are scaled by."""
+        own = np.ones(len(rows)) if self.row_weight is None else self.row_weight[rows]
+        return own if self.class_weight is None else self.class_weight[self.codes[rows]] * own
 
 
 class RegressionTargets(NamedTuple):
@@ -48,6 +63,9 @@ class RegressionTargets(NamedTuple):
 
     values: Floats  # as y was shaped: (rows,) or (rows, outputs)
     row_weight: Floats | None = None
+
+    def weight_of(self, rows: Any) -> Floats:
+        return np.ones(len(rows)) if self.row_weight is None else self.row_weight[rows]
 
 
 Targets: TypeAlias = list[Labels] | RegressionTargets
@@ -95,13 +113,13 @@ def _in_row(fault: str, row: Any) -> InvalidDataError:
 def encode(column: Any, name: str = "y") -> Labels:
     """The sorted distinct values of a column, and each row's place among them."""
     if isinstance(column, list | tuple):
-        classes, codes, _ = encode(np.fromiter(column, object, len(column)), name)
+        classes, codes, *_ = encode(np.fromiter(column, object, len(column)), name)
         return Labels(classes.astype(str), codes)
     if not isinstance(column.dtype, np.dtype):  # categorical, Arrow or nullable: pandas hashes it
         numbers, distinct = column.factorize()
         if numbers.min() < 0:
             raise _in_row(f"{name} has a missing value (NaN)", numbers.argmin())
-        classes, ranks, _ = encode(np.asarray(distinct), name)
+        classes, ranks, *_ = encode(np.asarray(distinct), name)
         return Labels(classes, ranks[numbers])
 
     values = plain_booleans(np.ascontiguousarray(column))
@@ -163,16 +181,8 @@ def check_labels(
         by_class = None
         if weight_of_class is not None:
             by_class = class_weights(weight_of_class, labels.classes, np.bincount(labels.codes))
-        outputs.append(weighted(labels, by_class, row_weight))
+        outputs.append(Labels(labels.classes, labels.codes, row_weight, by_class))
     return outputs
-
-
-def weighted(labels: Labels, by_class: Floats | None, row_weight: Floats | None) -> Labels:
-    """The labels, with each row's weight times that of its class."""
-    classes, codes, _ = labels
-    if by_class is not None:
-        row_weight = by_class[codes] if row_weight is None else by_class[codes] * row_weight
-    return Labels(classes, codes, row_weight)
 
 
 def warn_of_column_vector(ndim: int, n_outputs: int) -> None:
@@ -247,12 +257,12 @@ def check_outlier_label(outlier_label: Any, outputs: list[Labels]) -> list[Any] 
     if outlier_label is None:
         return None
     if isinstance(outlier_label, str) and outlier_label == "most_frequent":
-        return [classes[np.bincount(codes).argmax()] for classes, codes, _ in outputs]
+        return [labels.classes[labels.class_counts().argmax()] for labels in outputs]
     is_one = isinstance(outlier_label, str | bytes) or not hasattr(outlier_label, "__len__")
     chosen = [outlier_label] * len(outputs) if is_one else list(outlier_label)
     if len(chosen) != len(outputs):
         refuse("outlier_label", f"one label, or one for each of {len(outputs)} outputs", chosen)
-    for label, (classes, _, _) in zip(chosen, outputs, strict=True):
+    for label, (classes, *_) in zip(chosen, outputs, strict=True):
         is_fraction = isinstance(label, float | np.floating) and classes.dtype.kind in "iub"
         if np.ndim(label) or is_fraction or not are_comparable(label, classes[0]):
             refuse("outlier_label", f"a single label of the same kind as {classes[0]!r}", label)

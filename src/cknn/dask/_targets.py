@@ -22,7 +22,6 @@ from cknn._validation.targets import (
     encode,
     warn_of_column_vector,
     warn_of_many_classes,
-    weighted,
 )
 from cknn.dask._blocks import Origin, counted_from, cut_like, spans_of
 from cknn.dask._results import PartialResult
@@ -54,7 +53,7 @@ def shard_labels(
     for (distinct, counts), choice in zip(totals, choices, strict=True):
         warn_of_many_classes(distinct, sum(sizes))
         weight = None if choice is None else class_weights(choice, distinct, counts)
-        meta.append(Labels(distinct, np.arange(len(distinct), dtype=np.int32), weight))
+        meta.append(Labels(distinct, np.empty(0, np.int32), class_weight=weight))
     codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]
     return ShardedTargets(meta, _with_weights(codes, row_weight, sizes))
 
@@ -76,8 +75,8 @@ def predict_block(
         targets = RegressionTargets(table, row_weight)
     else:
         targets = [
-            weighted(Labels(classes, np.ascontiguousarray(codes)), by_class, row_weight)
-            for (classes, _, by_class), codes in zip(meta, table.T, strict=True)
+            labels._replace(codes=np.ascontiguousarray(codes), row_weight=row_weight)
+            for labels, codes in zip(meta, table.T, strict=True)
         ]
     vote = aggregator(targets, options, len(result.found.offsets) - 1, origin.first or 0)
     with counted_from(0, origin):
@@ -125,19 +124,19 @@ def _with_weights(blocks: list[Any], row_weight: Any, sizes: Sequence[int]) -> l
 
 
 def _tally(outputs: list[Labels]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-    return [(classes, np.bincount(codes)) for classes, codes, _ in outputs]
+    return [(labels.classes, labels.class_counts()) for labels in outputs]
 
 
 def _add_tallies(tallies: Sequence[Any]) -> tuple[NDArray[Any], Floats]:
     classes, counts = zip(*tallies, strict=True)
     is_mixed = not all(are_comparable(part[0], classes[0][0]) for part in classes)
-    distinct, codes, _ = encode(np.concatenate(classes, dtype=object if is_mixed else None))
+    distinct, codes, *_ = encode(np.concatenate(classes, dtype=object if is_mixed else None))
     return distinct, np.bincount(codes, np.concatenate(counts)).astype(np.float64)
 
 
 def _codes_among(all_classes: list[NDArray[Any]], outputs: list[Labels]) -> NDArray[np.int32]:
     columns = [
         np.searchsorted(everyone, classes).astype(np.int32)[codes]
-        for everyone, (classes, codes, _) in zip(all_classes, outputs, strict=True)
+        for everyone, (classes, codes, *_) in zip(all_classes, outputs, strict=True)
     ]
     return np.column_stack(columns)
