@@ -70,6 +70,23 @@ def test_rows_with_few_zeros_go_to_a_dense_engine(name, dtype, rng):
         assert_same(collect(sparse, queries, request), collect(dense, queries, request))
 
 
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "manhattan", "chebyshev"])
+def test_short_queries_share_sweeps_of_long_rows(name, rng):
+    def unit_rows(count, lengths):
+        values = rng.random((count, 2000)) * (rng.random((count, 2000)) < lengths / 2000)
+        order = {"manhattan": 1, "chebyshev": np.inf}.get(name, 2)
+        return values / np.linalg.norm(values, order, axis=1, keepdims=True).clip(1e-9)
+
+    rows, queries = unit_rows(603, 20), unit_rows(150, rng.choice([1, 3, 20], (150, 1)))
+    sparse, dense = segment_of(scipy.sparse.csr_matrix(rows), name), segment_of(rows, name)
+    radii = collect(dense, queries, Request(40)).distances[39::40].copy()
+    mask = rng.random(len(rows)) < 0.7
+    for request in (Request(40, mask=mask), Request(40, keep_ties=True), Request(radius=radii)):
+        assert_same(collect(sparse, queries, request), collect(dense, queries, request))
+    for request in (Request(200), Request(200, groups=rng.integers(0, 9, len(rows)))):
+        assert_same(collect(sparse, None, request), collect(dense, None, request))
+
+
 def test_a_dense_engine_names_the_sparse_row_that_it_refuses(rng):
     values = mostly_zero(rng, 2000, 30)
     segment = segment_of(scipy.sparse.csr_matrix(values))

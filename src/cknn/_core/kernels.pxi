@@ -49,6 +49,7 @@ include "index/quantizers.pxi"
 include "index/cells.pxi"
 include "index/postings.pxi"
 include "index/accumulators.pxi"
+include "index/sweeps.pxi"
 
 include "engines/search.pxi"
 include "engines/precomputed.pxi"

@@ -1,5 +1,7 @@
 """Which engine serves sparse rows best. A poor choice costs only time."""
 
+import numpy as np
+
 from cknn._engines.base import Engine
 from cknn._engines.dense import DenseRows
 from cknn._engines.inverted import InvertedEngine
@@ -8,9 +10,10 @@ from cknn._metrics.base import CompiledMetric
 from cknn._types import Rows
 from cknn._validation.values import MOST_DENSE_COLUMNS
 
-# With no more values than this for each entry, as in many one-hot tables, a query's postings cost
-# more than a scan of the zeros too. The rows then get a dense copy, whose size this also limits.
-VALUES_PER_ENTRY = 12
+# Where a few columns are often used, as in one-hot tables, a query's postings can cost more than a
+# dense scan of the zeros too. The rows then get a dense copy, if it is not too large.
+VALUES_PER_POSTING = 128  # that the scan gets through in the same time
+VALUES_PER_ENTRY = 32  # at most, in the copy
 FEWEST_ENTRIES = 1 << 13  # below which a dense index does not repay building it
 
 
@@ -24,4 +27,8 @@ def build_sparse_index(rows: Rows, metric: CompiledMetric, n_jobs: int | None) -
 def is_dense_enough(rows: Rows) -> bool:
     n_rows, n_columns = map(int, rows.shape)
     fewest = max(n_rows * n_columns / VALUES_PER_ENTRY, FEWEST_ENTRIES)
-    return bool(rows.nnz >= fewest) and n_columns <= MOST_DENSE_COLUMNS
+    if rows.nnz < fewest or n_columns > MOST_DENSE_COLUMNS:
+        return False
+    lengths = np.bincount(rows.indices).astype(np.float64)
+    postings_per_query = (lengths * lengths).sum() / n_rows
+    return bool(VALUES_PER_POSTING * postings_per_query >= n_rows * n_columns)

@@ -16,11 +16,15 @@
 # many candidates remain, one sweep measures all rows instead.
 #
 # Uses: primitives, norms, metrics/base, terms, result_set, candidates, postings, accumulators,
-# search.
+# sweeps, search.
 
 cdef enum:
     STRETCH_ROWS = LANES * BAND_ROWS  # in the bands that one vector tests
     ROWS_PER_MERGE = 16  # sweeping so many rows costs as much as merging one
+    SWEEP_BATCH = 64  # queries, among which some may share a sweep
+    # A shared sweep reads the postings once, but makes each query's entries dearer. It pays if the
+    # rows are longer than a query by this factor.
+    SHARING_RATIO = 4
 
 cdef double[BAND_ROWS] NO_OVERLAPS  # all 0
 
@@ -32,39 +36,65 @@ cdef class InvertedSearch(Search):
     cdef InvertedIndex index
     cdef SparseMatrix rows, queries
     cdef Accumulator accumulator
+    cdef Sweep sweep
+    cdef Py_ssize_t longest_sharer  # the most entries of a query that shares its sweep
     cdef double* panel
     cdef double* point
     cdef double* weights
     # Of the query under way:
     cdef double size
     cdef bint is_exact  # `keys_for` gives distances, and not bounds
-    cdef bint can_sweep, is_swept
+    cdef bint can_sweep
 
     def __init__(self, InvertedIndex index, queries, longest_pair):
         self.index, self.rows, self.metric, self.queries = index, index.rows, index.metric, queries
         # The bounds are on the formula's own sum, so a proxy's looseness needs no allowance.
-        self.margins, self.batch_size = self.metric.margins, 1
+        self.margins = self.metric.margins
         self.margins.gain = self.metric.tolerance
+        cdef Py_ssize_t n_rows = self.rows.n_rows
+        if self.metric.filter_is_exact and n_rows * sizeof(f64v) <= BATCH_BYTES:
+            self.longest_sharer = self.rows.starts[n_rows] // (SHARING_RATIO * n_rows)
+        self.batch_size = SWEEP_BATCH if self.longest_sharer else 1
+        self.batch_answers = ANSWERS_PER_CALL
         self.panel = self.allocate_panel(longest_pair)
         self.point = <double*>self.allocate(longest_pair * sizeof(double))
         self.weights = <double*>self.allocate(longest_pair * sizeof(double))
 
     def run(self, *arguments):
-        """A new accumulator costs more the more rows there are, so searches pass them on."""
+        """New working memory costs more the more rows there are, so searches pass it on."""
         try:
-            self.accumulator = self.index.idle_accumulators.pop()
+            self.accumulator, self.sweep = self.index.spare_memory.pop()
         except IndexError:
             self.accumulator = Accumulator(self.rows.n_rows)
+            self.sweep = Sweep(self.rows.n_rows, LANES if self.longest_sharer else 1)
         answers = Search.run(self, *arguments)
-        self.index.idle_accumulators.append(self.accumulator)
+        self.index.spare_memory.append((self.accumulator, self.sweep))
         return answers
 
-    cdef int load(self, Py_ssize_t count) except -1 nogil:
-        cdef Query* query = self.batch
+    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        cdef Query* sharers[LANES]
+        cdef Query* query
+        cdef Py_ssize_t i, length
+        cdef int n_sharers = 0
+        for i in range(count):
+            query = &self.batch[i]
+            length = self.queries.starts[query.number + 1] - self.queries.starts[query.number]
+            if self.filter_rows(query):
+                continue
+            if length > self.longest_sharer or not self.longest_sharer:
+                self.add_swept(&query, 1)
+                continue
+            sharers[n_sharers], n_sharers = query, (n_sharers + 1) % LANES
+            if not n_sharers:
+                self.add_swept(sharers, LANES)
+        return self.add_swept(sharers, n_sharers) if n_sharers else 0
+
+    cdef int filter_rows(self, Query* query) except -1 nogil:
+        """Returns False if it gives up in favour of a sweep, as do the functions that it calls."""
         cdef Py_ssize_t number = query.number
         cdef Values values = min(self.index.values, self.queries.classify(number, number + 1))
         self.size = self.queries.size(number, &self.index.terms)
-        self.can_sweep, self.is_swept = self.metric.filter_is_exact and values >= MODERATE, False
+        self.can_sweep = self.metric.filter_is_exact and values >= MODERATE
         self.is_exact = (
             self.metric.follows_from_products
             or self.metric.counts_columns
@@ -74,13 +104,10 @@ cdef class InvertedSearch(Search):
         )
         query.slack = self.margins.floor
         self.update_threshold(query)
-        return 0
-
-    cdef int explore(self, Py_ssize_t count) except -1 nogil:
-        cdef Query* query = self.batch
-        self.accumulator.find_overlaps(self, self.index, self.queries, query.number)
+        self.accumulator.find_overlaps(self, self.index, self.queries, number)
         if self.accumulator.is_listing:
-            self.add_listed(query)
+            if not self.add_listed(query):
+                return False
             self.is_exact |= self.index.terms.power == INFINITY
         return self.add_unlisted(query)
 
@@ -106,10 +133,9 @@ cdef class InvertedSearch(Search):
         cdef f64v least = self.keys_for(f64_splat(self.index.least_size), zero)
         cdef int64_t rows[BAND_ROWS]
         cdef unsigned bands
-        cdef bint are_disjoint
+        cdef bint are_disjoint = self.accumulator.is_listing
         for start in range(0, n_rows, 512):
             bands = first_lanes((n_rows - start + BAND_ROWS - 1) // BAND_ROWS)
-            are_disjoint = self.accumulator.is_listing and not self.is_swept
             if are_disjoint:
                 if not self.may_matter_from(query, least, start):
                     break
@@ -129,8 +155,8 @@ cdef class InvertedSearch(Search):
                 bands &= bands - 1
                 if are_disjoint:
                     bands &= self.may_matter_from(query, keys, first + BAND_ROWS)
-            if query.candidates.size >= query.refine_at:
-                self.narrow_down(query)
+            if query.candidates.size >= query.refine_at and not self.narrow_down(query):
+                return False
             self.spend(STRETCH_ROWS)
         return self.narrow_down(query)
 
@@ -168,12 +194,10 @@ cdef class InvertedSearch(Search):
         return self.may_matter(query, keys, 255 if row <= results_last_row(&query.results) else 0)
 
     cdef inline f64v keys_for(self, f64v sizes, f64v sums) noexcept nogil:
-        """Distances or bounds, from rows' sizes and what the accumulator holds for them."""
+        """Distances or bounds, from rows' sizes and overlaps."""
         cdef f64v size = f64_splat(self.size), both, total
         if self.metric.follows_from_products:
             return self.metric.from_products(sums, sizes, size)
-        if self.is_swept:
-            return self.distances_from(sums)
         if self.index.terms.power == INFINITY:
             # Where the largest value is, the gap is at least that value less the column's overlap.
             both = f64_max(sizes, size)
@@ -210,21 +234,38 @@ cdef class InvertedSearch(Search):
         return f64_load(bounds)
 
     cdef int narrow_down(self, Query* query) except -1 nogil:
-        """Refine the K likeliest candidates, and sweep if that leaves too many to merge."""
+        """Refine the K likeliest candidates. Returns whether the rest are few enough to merge."""
         if self.k != NO_K:
             self.refine(query, self.k)
         query.refine_at = 2 * query.candidates.size + 2 * min(round_up(self.k, LANES), STRETCH_ROWS)
-        if not self.can_sweep or query.candidates.size * ROWS_PER_MERGE <= self.rows.n_rows:
-            return 0
-        if self.metric.norm == L2:
-            self.accumulator.sweep(L2, self, self.index, self.queries, query.number)
-        elif self.metric.norm == L1:
-            self.accumulator.sweep(L1, self, self.index, self.queries, query.number)
-        else:
-            self.accumulator.sweep(LMAX, self, self.index, self.queries, query.number)
-        self.is_swept = self.is_exact = True
-        self.exact_distances += self.rows.n_rows
-        return self.refine(query, query.candidates.size)
+        return not self.can_sweep or query.candidates.size * ROWS_PER_MERGE <= self.rows.n_rows
+
+    cdef int add_swept(self, Query** queries, int count) except -1 nogil:
+        """Start these queries afresh, and add every row."""
+        cdef int64_t numbers[LANES]
+        cdef f64v square[LANES]
+        cdef double transposed[LANES * LANES]
+        cdef const double* sums
+        cdef Py_ssize_t first, lane, n_rows = self.rows.n_rows
+        cdef f64v distances
+        for lane in range(count):
+            numbers[lane], queries[lane].candidates.size = queries[lane].number, 0
+            self.begin_query(queries[lane], numbers[lane])
+        self.sweep.run(self, self.index, self.queries, numbers, count)
+        self.is_exact = True
+        for first in range(0, n_rows, 8):
+            sums = self.sweep.sums + first
+            if count > 1:
+                for lane in range(LANES):
+                    square[lane] = f64_load(self.sweep.sums + (first + lane) * LANES)
+                f64_store_transposed(transposed, square)
+                sums = transposed
+            for lane in range(count):
+                distances = self.distances_from(f64_load(sums + lane * LANES))
+                if self.may_matter_from(queries[lane], distances, first):
+                    self.add_run(queries[lane], distances, first, n_rows - first)
+        self.exact_distances += count * n_rows
+        return 0
 
     cdef f64v distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
@@ -233,10 +274,6 @@ cdef class InvertedSearch(Search):
         cdef Py_ssize_t lane
         cdef double worst = results_worst(&query.results)
         cdef Pairs pairs = Pairs(self.panel, self.point, NULL, 0)
-        if self.is_swept:
-            for lane in range(LANES):
-                found[lane] = self.accumulator.sums[rows[min(lane, count - 1)]]
-            return self.distances_from(f64_load(found))
         if self.metric.weights is not None:
             pairs.weights = self.weights
         for lane in range(LANES):

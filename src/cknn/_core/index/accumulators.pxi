@@ -1,5 +1,5 @@
 # Term-at-a-time evaluation: a query reads one column's postings after another, and keeps a running
-# sum for each row in an *accumulator*. It can add up either of two things.
+# sum for each row in an *accumulator*.
 #
 # A row's *overlap* with the query is half of what their shared columns take off their two sizes:
 #
@@ -7,9 +7,7 @@
 #
 # For squares that is the dot product. It needs only the postings of the query's own columns.
 #
-# A *sweep* reads all postings, and adds up the formula's own terms in the formula's own order.
-#
-# Uses: primitives, task, norms, terms, postings.
+# Uses: primitives, task, terms, postings.
 
 cdef enum:
     ROWS_PER_LISTED = 4  # going through so many rows costs as much as listing one
@@ -27,7 +25,6 @@ cdef class Accumulator:
     cdef Py_ssize_t n_rows, n_listed
     cdef bint is_listing
     cdef double* sums
-    cdef double* set_aside  # during a sweep
     cdef uint64_t* marks  # a bit for each listed row
     cdef int32_t* places  # in the list, of each listed row
     cdef int64_t* listed_rows
@@ -38,7 +35,6 @@ cdef class Accumulator:
         cdef Py_ssize_t most_listed = n_rows // ROWS_PER_LISTED + BAND_ROWS
         self.memory, self.n_rows = [], round_up(n_rows, BAND_ROWS)
         self.sums = <double*>aligned_array(self.memory, self.n_rows * sizeof(double))
-        self.set_aside = <double*>aligned_array(self.memory, self.n_rows * sizeof(double))
         self.marks = <uint64_t*>aligned_array(self.memory, self.n_rows // 8)
         self.places = <int32_t*>aligned_array(self.memory, n_rows * sizeof(int32_t))
         self.listed_rows = <int64_t*>aligned_array(self.memory, most_listed * sizeof(int64_t))
@@ -112,41 +108,6 @@ cdef class Accumulator:
             place += 1
         self.n_listed = place
 
-    cdef inline int sweep(
-        self, Norm norm, Task task, InvertedIndex index, SparseMatrix queries, Py_ssize_t query
-    ) except -1 nogil:
-        """Leave each row's reduced distance from the query in `sums`."""
-        cdef const Posting* postings = index.postings
-        cdef double* sums = self.sums
-        cdef Py_ssize_t entry, i, start, end = 0
-        cdef double q
-        memset(sums, 0, self.n_rows * sizeof(double))
-        for entry in range(queries.starts[query], queries.starts[query + 1]):
-            start, q = index.starts[queries.column(entry)], queries.values[entry]
-            self.add_own_terms(norm, task, postings, end, start)
-            # Every row differs by q in this column, except those with postings.
-            end = index.starts[queries.column(entry) + 1]
-            for i in range(start, end):
-                self.set_aside[i - start] = with_term(
-                    norm, sums[postings[i].row], postings[i].value - q
-                )
-            for i in range(0, self.n_rows, 8):
-                f64_store(sums + i, accumulate(norm, f64_load(sums + i), f64_splat(q)))
-            for i in range(start, end):
-                sums[postings[i].row] = self.set_aside[i - start]
-            task.spend(self.n_rows)
-        return self.add_own_terms(norm, task, postings, end, index.rows.starts[index.rows.n_rows])
-
-    cdef inline int add_own_terms(
-        self, Norm norm, Task task, const Posting* postings, Py_ssize_t start, Py_ssize_t end
-    ) except -1 nogil:
-        """For the postings of columns where the query is 0."""
-        cdef double* sums = self.sums
-        cdef Py_ssize_t i
-        for i in range(start, end):
-            sums[postings[i].row] = with_term(norm, sums[postings[i].row], postings[i].value)
-        return task.spend(2 * (end - start))
-
 
 cdef inline double overlap_of(
     OverlapKind kind, const Terms* terms, int64_t column, double weight, double x, double q
@@ -161,10 +122,3 @@ cdef inline double overlap_of(
     return 0.5 * (
         term_of(terms, x, column) + term_of(terms, q, column) - term_of(terms, x - q, column)
     )
-
-
-cdef inline double with_term(Norm norm, double total, double gap) noexcept nogil:
-    """`accumulate`, for one row."""
-    if norm == L2:
-        return total + gap * gap
-    return total + fabs(gap) if norm == L1 else max(total, fabs(gap))

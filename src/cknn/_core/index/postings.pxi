@@ -6,7 +6,6 @@
 
 cdef enum:
     BAND_ROWS = 64  # a *band* is so many consecutive rows, one for each bit of a word
-    FILL_AHEAD = 24  # postings whose places are asked for from memory before they are written
 
 cdef enum Values:  # what is known of some values; each implies those before it
     FINITE
@@ -81,12 +80,12 @@ cdef class InvertedIndex:
     cdef Values values
     cdef double[::1] sizes, least_sizes  # of each row and each band, with zeros to fill a vector
     cdef double least_size, greatest_size
-    cdef list idle_accumulators
+    cdef list spare_memory  # that finished searches have left for later ones
     cdef readonly double postings_per_query  # in the columns of a typical row
 
     def __init__(self, SparseMatrix rows, Py_ssize_t n_columns, Metric metric, Py_ssize_t n_parts):
         self.rows, self.metric, self.terms = rows, metric, terms_of(metric)
-        self.memory, self.idle_accumulators = [], []
+        self.memory, self.spare_memory = [], []
         self.postings = <Posting*>aligned_array(
             self.memory, rows.starts[rows.n_rows] * sizeof(Posting)
         )
@@ -138,12 +137,11 @@ cdef class InvertedIndex:
         cdef Task task = Task()
         cdef SparseMatrix rows = self.rows
         cdef int64_t* cursors = &self.cursors[part, 0]
-        cdef Py_ssize_t row, entry, column, last = rows.starts[rows.n_rows] - 1
+        cdef Py_ssize_t row, entry, column
         task.check = check
         with nogil:
             for row in range(self.first_row(part), self.first_row(part + 1)):
                 for entry in range(rows.starts[row], rows.starts[row + 1]):
-                    prefetch(self.postings + cursors[rows.column(min(entry + FILL_AHEAD, last))])
                     column = rows.column(entry)
                     self.postings[cursors[column]] = Posting(row, rows.values[entry])
                     cursors[column] += 1
