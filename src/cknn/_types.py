@@ -27,6 +27,9 @@ class Request(NamedTuple):
     keep_ties: bool = False  # also every row that is as near as the k-th
     mask: NDArray[np.bool_] | None = None  # only rows marked True take part
     groups: Integers | None = None  # when rows are their own queries: each skips its own group
+    # Given with a mask that leaves out few rows and never changes, as that of removed rows does.
+    # Engines keep here what they derive from it, so that a search need not read the whole mask.
+    mask_cache: dict[Any, Any] | None = None
 
     @property
     def has_fixed_length(self) -> bool:
@@ -49,6 +52,7 @@ class SearchOptions(NamedTuple):
     verify: Verify = 0
     progress: bool | Progress = False
     work: list[Work] | None = None  # gets an entry for each block
+    is_partial: bool = False  # other rows may yet displace these, so an overflow is no error so far
 
 
 class Neighbors(NamedTuple):

@@ -38,7 +38,10 @@ class IndexedEngine(DenseEngine):
             )
             order = self.tree.order_by_home(homes)
             if request.mask is not None or request.groups is not None:
-                subtree_groups = self.tree.subtree_groups(request.mask, request.groups)
+                cache = {} if request.mask_cache is None else request.mask_cache
+                if self not in cache:
+                    cache[self] = self.tree.subtree_groups(request.mask, request.groups)
+                subtree_groups = cache[self]
         return Chunk(
             lambda first, last, check: self.search_type(self.tree, matrix, homes, subtree_groups),
             order,

@@ -1,5 +1,7 @@
 """What all our estimators share: the one `fit`, and the ways from a fitted model to its index."""
 
+import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
@@ -15,6 +17,7 @@ from cknn._estimators.protocol import Estimator
 from cknn._estimators.state import (
     CheckedParameters,
     FittedState,
+    Presenter,
     Table,
     TrainingData,
     read_table,
@@ -24,7 +27,7 @@ from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import make_metric, metric_class
 from cknn._prediction.voting import Aggregator, VoteOptions
-from cknn._types import Neighbors, Progress, Request, Verify
+from cknn._types import Progress, Request, Verify
 from cknn._validation.alignment import by_column_name, check_same_order, check_same_outputs
 from cknn._validation.parameters import (
     Weights,
@@ -62,12 +65,17 @@ class NeighborsBase(Estimator, ABC):
     # Fitting
 
     def _fit(self: Self, data: TrainingData) -> Self:
+        self._check_parameters()
+        copy = check_flag("copy_X", self.copy_X)
+        return self._fit_table(data, *self._check_data(data), copy)
+
+    def _fit_table(
+        self: Self, data: TrainingData, table: Table, targets: Targets | None, copy: bool
+    ) -> Self:
         """Nothing is assigned before the last step, so a failure leaves the earlier model."""
-        options = self._check_parameters().options
         check_count("leaf_size", self.leaf_size)
-        table, targets = self._check_data(data)
         groups = check_groups(data.groups, table.rows.shape[0])
-        index = self._build_index(table, check_flag("copy_X", self.copy_X), options.n_jobs)
+        index = self._build_index(table, copy, self.n_jobs)
         names = None if targets is None else column_names(data.y)
         state = FittedState(index, targets, groups, None if names is None else names.tolist())
         self._install(state, self._learn(state, data))
@@ -83,6 +91,10 @@ class NeighborsBase(Estimator, ABC):
         """Check the parameters that say which rows are neighbours."""
 
     def _check_data(self, data: TrainingData) -> tuple[Table, Targets | None]:
+        table = self._check_table(data)
+        return table, self._check_targets(data.y, table.rows.shape[0], data.row_weight)
+
+    def _check_table(self, data: TrainingData) -> Table:
         X, y, row_weight, groups = data
         if isinstance(X, NeighborsBase):  # as in scikit-learn, a model stands for its rows
             index = X._local_state().index
@@ -91,7 +103,7 @@ class NeighborsBase(Estimator, ABC):
         else:
             table = read_table(X, self.metric, self.metric_params, self.algorithm)
         check_same_order(table.schema.order, y=y, groups=groups, row_weight=row_weight)
-        return table, self._check_targets(y, table.rows.shape[0], row_weight)
+        return table
 
     def _check_targets(self, y: Any, n_rows: int, row_weight: Any) -> Targets | None:
         return None
@@ -111,8 +123,25 @@ class NeighborsBase(Estimator, ABC):
     def _install(self, state: FittedState, learned: dict[str, Any]) -> None:
         attributes = vars(self)
         state.fitted_with = read_by_fit(attributes) | state.fitted_with
-        attributes.pop("feature_names_in_", None)
+        if state.index.schema.feature_names is None:
+            attributes.pop("feature_names_in_", None)
         attributes.update(state.attributes() | learned, _fitted=state)
+
+    def _update_lock(self) -> threading.RLock:
+        """Updates take turns. A forked child must not wait for a lock that its parent held."""
+        locks: dict[int, threading.RLock] = vars(self).setdefault("_update_locks", {})
+        return locks.setdefault(os.getpid(), threading.RLock())
+
+    def _compacted(self, state: FittedState) -> FittedState:
+        """The model's state in one segment, which it then keeps."""
+        if state.index.is_compact:
+            return state
+        with self._update_lock():
+            state = self._state()
+            compact = state.compacted(n_jobs=self.n_jobs)
+            if self._fitted is state:  # `fit` does not wait for the lock
+                vars(self)["_fitted"] = compact
+        return compact
 
     # Searching
 
@@ -132,11 +161,13 @@ class NeighborsBase(Estimator, ABC):
 
     def _local_state(self) -> FittedState:
         """The state, for callers that read the training rows themselves."""
-        return self._state()
+        return self._compacted(self._state())
 
-    def _ready(self) -> tuple[FittedState, CheckedParameters]:
-        """What every search starts from."""
+    def _ready(self, reads_rows: bool = False) -> tuple[FittedState, CheckedParameters]:
+        """What every search starts from. One with the training rows as queries `reads_rows`."""
         state = self._fitted or self._state()
+        if not state.index.is_compact and (reads_rows or state.index.should_compact):
+            state = self._compacted(state)
         checked = state.checked
         if checked is None:
             if names := changed(state.fitted_with, state.fitted_with | state.reassigned):
@@ -144,16 +175,19 @@ class NeighborsBase(Estimator, ABC):
                     f"This {type(self).__name__} was fitted before {' and '.join(names)} changed, "
                     "so it would answer with the old value: call fit again."
                 )
-            checked = state.checked = self._check_parameters()
+            checked = self._check_parameters()
+            if self._fitted is not state:  # so what it has learned may belong to a later state
+                return self._ready(reads_rows)
+            state.checked = checked
         return state, checked
 
-    def _find(self, X: Any, request: Request, present: Callable[[Neighbors], Any]) -> Any:
+    def _find(self, X: Any, request: Request, present: Presenter) -> Any:
         """The neighbours of the queries X, in the form that `present` gives them."""
-        state, checked = self._ready()
+        state, checked = self._ready(X is None)
         queries = state.index.schema.check_queries(X, type(self).__name__)
         if queries is None or request.radius is not None or request.mask is not None:
             request = state.check_request(request, X, queries)
-        return present(state.index.collect(queries, request, checked.options)[0])
+        return state.present(present, state.index.collect(queries, request, checked.options)[0])
 
     # scikit-learn and pickle
 
@@ -238,7 +272,7 @@ class Predictor(NeighborsBase):
 
     def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
         """Search for the neighbours of the queries X, and vote on each block as it is found."""
-        state, (request, options, vote_options) = self._ready()
+        state, (request, options, vote_options) = self._ready(X is None)
         index = state.index
         queries = index.schema.check_queries(X, type(self).__name__)
         if queries is None or request.k is None:

@@ -8,6 +8,7 @@ from cknn._estimators.base import Predictor
 from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, k_request
 from cknn._estimators.state import FittedState, TrainingData
+from cknn._estimators.updating import UpdatableClassifier
 from cknn._metrics.base import MetricLike
 from cknn._prediction.scores import accuracy
 from cknn._prediction.voting import ClassProbabilities, MajorityVote, VoteOptions
@@ -74,7 +75,7 @@ class Classifier(Predictor):
 
 
 @documented
-class KNeighborsClassifier(KNeighborsMixin, Classifier):
+class KNeighborsClassifier(KNeighborsMixin, Classifier, UpdatableClassifier):
     """Label each query by the vote of its K nearest training rows.
 
     Parameters
@@ -123,7 +124,7 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier):
 
 
 @documented
-class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
+class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier, UpdatableClassifier):
     """Label each query by the vote of the training rows within a radius.
 
     Parameters

@@ -3,7 +3,7 @@
 The grid search is in `_model_selection`. This file gives it its folds, and keeps what it chooses.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, k_request
 from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
-from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
+from cknn._estimators.state import CheckedParameters, FittedState, Presenter, TrainingData
 from cknn._metrics.base import MetricLike
 from cknn._model_selection.folds import Split, as_y, is_leave_one_out, split_rows, take
 from cknn._model_selection.search import (
@@ -34,7 +34,7 @@ from cknn._prediction.voting import Aggregator
 from cknn._types import Neighbors, Progress, Request, Rows, Verify
 from cknn._validation.alignment import by_column_name
 from cknn._validation.parameters import Weights
-from cknn._validation.tables import is_pandas, is_sparse
+from cknn._validation.tables import is_pandas, is_sparse, unmasked
 
 Self = TypeVar("Self", bound="KNeighborsCVBase")
 
@@ -48,10 +48,10 @@ class FoldModel(Predictor):
 
     def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
         state, (request, _, vote) = self._ready()
-        found = self._find(X, request, lambda found: found)
+        found = self._find(X, request, lambda _, found: found)
         return aggregator(state.targets, vote, len(found.offsets) - 1).result_for(found)
 
-    def _find(self, X: Any, request: Request, present: Callable[[Neighbors], Any]) -> Any:
+    def _find(self, X: Any, request: Request, present: Presenter) -> Any:
         index = self._state().index
         if X is not None and X is not self._held_out:
             queries = index.schema.check_queries(X, type(self).__name__, warns=False)
@@ -67,7 +67,7 @@ class FoldModel(Predictor):
             raise ValueError(
                 f"A scorer can ask for at most {self._largest_k} neighbours, without a mask."
             )
-        return present(truncate(self._found, request.k, request.keep_ties))
+        return present(index.n_rows, truncate(self._found, request.k, request.keep_ties))
 
 
 class FoldClassifier(FoldModel, KNeighborsClassifier):
@@ -190,7 +190,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         assert state.targets is not None
         rows, y = state.index.rows, as_y(state.targets)
         is_precomputed = state.index.metric.is_precomputed
-        row_weight = None if data.row_weight is None else np.asarray(data.row_weight)
+        row_weight = None if data.row_weight is None else np.asarray(unmasked(data.row_weight))
         for split in splits:
             train, test = split.train, split.test
             training, queries = rows[train], rows[test]

@@ -208,9 +208,9 @@ def _graph(
 ) -> Any:
     model._ready()  # which raises if it must be fitted again
     state = model._local_state()
-    as_graph = graph_maker(state.index.n_rows, mode)
+    as_graph = graph_maker(mode)
     if include_self == "auto":
         include_self = mode == "connectivity"
     queries = state.index.rows if check_flag("include_self", include_self) else None
     request = state.check_request(request, None, queries)
-    return as_graph(state.index.collect(queries, request, options)[0])
+    return state.present(as_graph, state.index.collect(queries, request, options)[0])

@@ -1,13 +1,13 @@
 """The two kinds of search that estimators offer: the K nearest rows, and all within a radius."""
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cknn._estimators.base import NeighborsBase
+from cknn._estimators.state import Presenter
 from cknn._types import Neighbors, Request
 from cknn._validation.parameters import check_choice, check_count, check_radius
 
@@ -26,24 +26,24 @@ def check_mode(mode: Any) -> str:
     return check_choice("mode", mode, "connectivity", "distance")
 
 
-def graph_maker(n_rows: int, mode: str) -> Callable[[Neighbors], Any]:
+def graph_maker(mode: str) -> Presenter:
     """scikit-learn's `sparse_interface` holds only in the thread that set it, so it is read now."""
     sklearn = sys.modules.get("sklearn")
     as_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
-    return partial(_as_graph, n_rows, check_mode(mode), as_array)
+    return partial(_as_graph, check_mode(mode), as_array)
 
 
-def _as_graph(n_rows: int, mode: str, as_array: bool, found: Neighbors) -> Any:
+def _as_graph(mode: str, as_array: bool, n_numbers: int, found: Neighbors) -> Any:
     """A CSR matrix whose rows keep the neighbours' order, and store distances of 0 too."""
     from scipy import sparse
 
     values = found.distances if mode == "distance" else np.ones(len(found.indices))
-    shape = (len(found.offsets) - 1, n_rows)
+    shape = (len(found.offsets) - 1, n_numbers)
     graph = sparse.csr_matrix((values, found.indices, found.offsets), shape=shape)
     return sparse.csr_array(graph) if as_array else graph
 
 
-def _as_tables(k: Any, found: Neighbors) -> list[Any]:
+def _as_tables(k: Any, n_numbers: int, found: Neighbors) -> list[Any]:
     return [found.distances.reshape(-1, k), found.indices.reshape(-1, k)]
 
 
@@ -114,7 +114,7 @@ class KNeighborsMixin(NeighborsBase):
         Its entries are 1, or the distances under ``mode="distance"``.
         """
         request = self._nearest(n_neighbors, mask)
-        return self._find(X, request, graph_maker(self.n_samples_fit_, mode))
+        return self._find(X, request, graph_maker(mode))
 
 
 class RadiusNeighborsMixin(NeighborsBase):
@@ -130,7 +130,7 @@ class RadiusNeighborsMixin(NeighborsBase):
 
     def _find_lists(self, X: Any, request: Request, with_distances: bool) -> list[Any]:
         """As `_find`, but the answers are never joined, since they may be very large."""
-        state, checked = self._ready()
+        state, checked = self._ready(X is None)
         queries = state.index.schema.check_queries(X, type(self).__name__)
         request = state.check_request(request, X, queries)
         return state.index.collect_lists(queries, request, checked.options, with_distances)
@@ -189,4 +189,4 @@ class RadiusNeighborsMixin(NeighborsBase):
         Its entries are 1, or the distances under ``mode="distance"``.
         """
         request = self._within(radius, mask)
-        return self._find(X, request, graph_maker(self.n_samples_fit_, mode))
+        return self._find(X, request, graph_maker(mode))

@@ -17,9 +17,9 @@ from cknn._estimators.protocol import Aliases, Estimator, parameter_defaults
 from cknn._estimators.state import FittedState, schema_for
 from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import make_metric, metric_class
-from cknn._types import Rows
+from cknn._types import Floats, Integers, Rows
 from cknn._validation.alignment import fingerprint
-from cknn._validation.parameters import check_non_negative, check_row_weights
+from cknn._validation.parameters import check_non_negative
 from cknn._validation.tables import as_rows, is_searchable, is_sparse
 from cknn._validation.targets import Labels, RegressionTargets, Targets, check_groups
 
@@ -45,7 +45,7 @@ def _blank(name: str) -> Any:
 
 def pack(estimator: Estimator, state: FittedState | None) -> dict[str, Any]:
     names = parameter_defaults(type(estimator))
-    derived = {"_fitted", *(state.attributes() if state else ())}
+    derived = {"_fitted", "_update_locks", *(state.attributes() if state else ())}
     kept = {name: value for name, value in sorted(vars(estimator).items()) if name not in derived}
     if "_metadata_request" in kept:
         kept["_metadata_request"] = dict(kept["_metadata_request"])
@@ -53,7 +53,7 @@ def pack(estimator: Estimator, state: FittedState | None) -> dict[str, Any]:
         "format": FORMAT,
         "params": {name: value for name, value in kept.items() if name in names},
         "attributes": {name: value for name, value in kept.items() if name not in names},
-        "model": state and _pack_model(state),
+        "model": state and _pack_model(state.compacted(lazy=True)),
     }
 
 
@@ -87,6 +87,8 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
         "large_integers": schema.large or None,
         "fitted_with": replaced or None,
         "groups": state.groups,
+        "row_numbers": index.numbers,
+        "next_number": None if index.numbers is None else index.next_number,
         "output_names": state.output_names,
     }
     model |= _given(optional)
@@ -158,17 +160,29 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
         values = np.ascontiguousarray(model["targets"], dtype=np.float64)
         fits = values.ndim in (1, 2) and len(values) == n_rows and values.size
         _require(fits, "its targets do not match its rows")
-        targets = RegressionTargets(
-            values, check_row_weights("row_weight", model["row_weight"], n_rows)
-        )
+        targets = RegressionTargets(values, _unpack_weights(model["row_weight"], n_rows))
 
     metric = make_metric(model["metric"], None, dict(model["metric_params"]), rows)
     schema = schema_for(model["metric"], rows, names, order, large)
     index = NeighborIndex(rows, schema, metric, model["algorithm"], copy=False, lazy=True)
+    if "row_numbers" in model:
+        index.numbers, index.next_number = _unpack_numbers(model, n_rows)
     groups = check_groups(model.get("groups"), n_rows)
     state = FittedState(index, targets, groups, model.get("output_names"))
     state.fitted_with = dict(model.get("fitted_with", {}))
     return state
+
+
+def _unpack_numbers(model: dict[str, Any], n_rows: int) -> tuple[Integers, int]:
+    numbers, next_number = np.asarray(model["row_numbers"]), int(model["next_number"])
+    fits = numbers.shape == (n_rows,) and numbers.dtype.kind == "i"
+    ascends = fits and (np.diff(numbers, prepend=-1, append=next_number) > 0).all()
+    _require(ascends, "its row numbers do not match its rows")
+    return numbers.astype(np.int64, copy=False), next_number
+
+
+def _unpack_weights(weights: Any, n_rows: int) -> Floats | None:
+    return None if weights is None else check_non_negative("row_weight", weights, n_rows, "row")
 
 
 def _unpack_rows(rows: Any) -> Rows:
@@ -188,7 +202,7 @@ def _unpack_labels(labels: dict[str, Any], n_rows: int) -> Labels:
     in_range = codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < len(classes)
     _require(classes.ndim == 1 and in_range, "its label codes do not match its classes")
     codes = np.ascontiguousarray(codes, dtype=np.int32)
-    row_weight = check_row_weights("row_weight", labels["row_weight"], n_rows)
+    row_weight = _unpack_weights(labels["row_weight"], n_rows)
     by_class, is_declared = labels.get("class_weight"), labels.get("declared")
     if by_class is not None:
         by_class = check_non_negative("class_weight", by_class, len(classes), "class")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from cknn._errors import ParameterError
 
 Self = TypeVar("Self", bound="Estimator")
-ROUTED_METHODS = ("fit", "score")
+ROUTED_METHODS = ("fit", "partial_fit", "score")
 
 
 def parameter_defaults(cls: type["Estimator"]) -> dict[str, Any]:

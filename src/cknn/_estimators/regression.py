@@ -5,6 +5,7 @@ from typing import Any
 from cknn._estimators.base import Predictor
 from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, k_request
+from cknn._estimators.updating import UpdatableRegressor
 from cknn._metrics.base import MetricLike
 from cknn._prediction.scores import r_squared
 from cknn._prediction.voting import WeightedMean
@@ -43,7 +44,7 @@ class Regressor(Predictor):
 
 
 @documented
-class KNeighborsRegressor(KNeighborsMixin, Regressor):
+class KNeighborsRegressor(KNeighborsMixin, Regressor, UpdatableRegressor):
     """Predict the mean target of each query's K nearest training rows.
 
     Parameters
@@ -85,7 +86,7 @@ class KNeighborsRegressor(KNeighborsMixin, Regressor):
 
 
 @documented
-class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
+class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor, UpdatableRegressor):
     """Predict the mean target of the training rows within a radius of each query.
 
     A query without neighbours gets NaN, with a warning.

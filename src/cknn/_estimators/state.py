@@ -1,12 +1,13 @@
 """What `fit` makes of the training data: a checked table, and from that the one fitted state."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
+from cknn._estimators.updated_targets import select_targets
 from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import metric_class
 from cknn._prediction.voting import VoteOptions
-from cknn._types import Integers, Request, Rows, SearchOptions
+from cknn._types import Integers, Neighbors, Request, Rows, SearchOptions
 from cknn._validation.alignment import check_distance_columns, check_same_order, row_order
 from cknn._validation.integers import check_large_integers
 from cknn._validation.parameters import check_mask, check_radii
@@ -14,6 +15,9 @@ from cknn._validation.schema import Schema
 from cknn._validation.tables import as_rows, column_names
 from cknn._validation.targets import Targets
 from cknn._validation.values import check_size
+
+# Gives users their form of an answer, from how many row numbers there are and the neighbours.
+Presenter: TypeAlias = Callable[[int, Neighbors], Any]
 
 
 class TrainingData(NamedTuple):
@@ -87,6 +91,27 @@ class FittedState:
         self.checked: CheckedParameters | None = None  # dropped whenever a parameter is set
         self.pitfalls_tested: set[str] = set()
 
+    def holding(self, index: NeighborIndex, targets: Targets | None) -> "FittedState":
+        """The state that follows this one when the rows change."""
+        state = FittedState(index, targets, None, self.output_names)
+        state.fitted_with, state.reassigned = self.fitted_with, self.reassigned
+        state.pitfalls_tested = self.pitfalls_tested
+        return state
+
+    def compacted(self, lazy: bool = False, n_jobs: int | None = None) -> "FittedState":
+        """A state with the same answers, which holds only the remaining rows, in one segment."""
+        if self.index.is_compact:
+            return self
+        targets = self.targets and select_targets(self.targets, self.index.remaining())
+        return self.holding(self.index.compacted(lazy, n_jobs), targets)
+
+    def present(self, presenter: Presenter, found: Neighbors) -> Any:
+        """Show users an answer of the index, with row numbers in place of positions."""
+        index = self.index
+        if index.numbers is not None:
+            found = Neighbors(found.offsets, found.distances, index.numbers[found.indices])
+        return presenter(index.next_number, found)
+
     def attributes(self) -> dict[str, Any]:
         """The public attributes that follow from the state, and are therefore not stored."""
         schema, metric = self.index.schema, self.index.metric
@@ -106,12 +131,12 @@ class FittedState:
 
     def check_request(self, request: Request, X: Any, queries: Rows | None) -> Request:
         """The request that the index takes, from one whose radius and mask are the user's."""
-        k, radius, keep_ties, mask, _ = request
-        index = self.index
+        index, radius, mask = self.index, request.radius, request.mask
         if radius is not None:
             check_same_order(index.schema.order_of(X), radius=radius)
             radius = check_radii(radius, index.count(queries))
         if mask is not None:
             check_same_order(index.schema.order, mask=mask)
-            mask = check_mask(mask, index.n_rows)
-        return Request(k, radius, keep_ties, mask, self.groups if queries is None else None)
+            mask = index.by_position(check_mask(mask, index.next_number))
+        groups = self.groups if queries is None else None
+        return request._replace(radius=radius, mask=mask, groups=groups)

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import (
     KNeighborsMixin,
@@ -16,6 +15,7 @@ from cknn._estimators.mixins import (
     radius_request,
 )
 from cknn._estimators.state import CheckedParameters, TrainingData
+from cknn._estimators.updating import Updatable, if_updatable
 from cknn._metrics.base import MetricLike
 from cknn._types import Progress, Request, Verify
 from cknn._validation.parameters import check_count, refuse
@@ -23,7 +23,7 @@ from cknn._validation.parameters import check_count, refuse
 Self = TypeVar("Self", bound="Unsupervised")
 
 
-class Unsupervised(NeighborsBase):
+class Unsupervised(Updatable):
     def fit(self: Self, X: Any, y: Any = None) -> Self:
         """Index the training rows, and return the estimator.
 
@@ -35,6 +35,14 @@ class Unsupervised(NeighborsBase):
             Not read. Pipelines pass it to every step.
         """
         return self._fit(TrainingData(X))
+
+    @if_updatable
+    def partial_fit(self: Self, X: Any, y: Any = None) -> Self:
+        """Add training rows, which get the next numbers, and return the estimator.
+
+        It takes the arguments of `fit`, and the model need not be fitted yet.
+        """
+        return self._partial_fit(TrainingData(X))
 
 
 @documented
@@ -93,7 +101,7 @@ class GraphTransformer(Unsupervised):
         return self.fit(X, y).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """A name for each column of the graph, that is, for each training row."""
+        """A name for each column of the graph, that is, for each row number."""
         index = self._state().index
         if input_features is not None:
             names = index.schema.feature_names
@@ -104,7 +112,7 @@ class GraphTransformer(Unsupervised):
                     f"input_features should have length equal to {index.schema.n_columns}."
                 )
         prefix = type(self).__name__.lower()
-        return np.array([f"{prefix}{row}" for row in range(index.n_rows)], dtype=object)
+        return np.array([f"{prefix}{row}" for row in range(index.next_number)], dtype=object)
 
     def set_output(self: Self, *, transform: str | None = None) -> Self:
         """Accept scikit-learn's default output. A data frame cannot hold a sparse graph."""

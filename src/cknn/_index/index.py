@@ -1,5 +1,11 @@
-"""The index: training rows that can be searched, with the checks and progress that users get."""
+"""The index: training rows that can be searched, with the checks and progress that users get.
 
+Rows can be added and removed. Users know a row by its *number*, which it keeps for good. The index
+and the targets know it by its *position* among the rows held, which compacting lowers. Both are in
+the order in which the rows came, so ties fall the same way. Searches answer in positions.
+"""
+
+import copy as copying
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,14 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._errors import InvalidDataError
+from cknn._index.growing import appended
 from cknn._index.results import join, place
 from cknn._index.segment import Segment
+from cknn._index.segment_list import Part, SegmentList
 from cknn._index.verification import LARGE_BATCH, WATCHED_PAIRS, Verifier
 from cknn._metrics.base import Metric
 from cknn._metrics.registry import check_algorithm
 from cknn._types import (
     Block,
     Consumer,
+    Integers,
     Neighbors,
     Progress,
     Request,
@@ -23,13 +32,19 @@ from cknn._types import (
     SearchOptions,
     VerifiedQueries,
 )
+from cknn._validation.integers import large_integers_among
 from cknn._validation.parameters import check_enough_rows
 from cknn._validation.schema import Schema
 
 
 class NeighborIndex:
     """Queries are rows from `schema.check_queries`. None stands for the training rows, each of
-    which is then left out of its own answer. `copy` and `lazy` are as for `Segment`."""
+    which is then left out of its own answer. `copy` and `lazy` are as for `Segment`.
+
+    An update returns another index, which must be compacted before its rows can be its queries.
+    """
+
+    segment: Segment | SegmentList
 
     def __init__(
         self,
@@ -48,6 +63,9 @@ class NeighborIndex:
             self.segment = Segment(
                 rows, metric, self.algorithm, copy=copy, lazy=lazy, n_jobs=n_jobs
             )
+        self.numbers: Integers | None = None  # for each position, unless they are the same
+        self.next_number = self.n_rows
+        self.is_compact = True  # whether it is one segment, without removed rows
         self._is_unverified = True
 
     @property
@@ -68,7 +86,7 @@ class NeighborIndex:
 
         Returns the queries that were held against the oracle, with their neighbours.
         """
-        k, radii, _, mask, groups = request
+        k, radii, mask, groups = request.k, request.radius, request.mask, request.groups
         n_queries = self.n_rows if queries is None else queries.shape[0]
         if options.progress is True:
             with progress_bar(n_queries, "Searching") as bar:
@@ -89,6 +107,8 @@ class NeighborIndex:
             self.segment.search(queries, request, consume, options)
         except InvalidDataError as error:
             self.schema.name_column(error)
+            if self.numbers is not None and error.row is not None:
+                error.amend(row=int(self.numbers[error.row]))
             raise
         if verifier is None:
             return ()
@@ -111,17 +131,89 @@ class NeighborIndex:
     def collect_lists(
         self, queries: Rows | None, request: Request, options: SearchOptions, with_distances: bool
     ) -> list[NDArray[np.object_]]:
-        """The distances, if wanted, and the indices, each as an array with one array for each
+        """The distances, if wanted, and the row numbers, each as an array with one array for each
         query. Nothing else is kept, and nothing is joined, so it needs little beyond its result."""
         lists = [np.empty(self.count(queries), object) for _ in range(1 + with_distances)]
 
         def keep(block: Block) -> None:
-            parts: list[NDArray[Any]] = [block.found.distances, block.found.indices]
+            parts: list[NDArray[Any]] = [block.found.distances, self.numbered(block.found.indices)]
             for whole, values in zip(lists, parts[-len(lists) :], strict=True):
                 whole[block.queries] = block.found.split(values.copy())  # less the spare room
 
         self.search(queries, request, keep, options)
         return lists
+
+    # Numbers and positions
+
+    def numbered(self, positions: Integers) -> Integers:
+        return positions if self.numbers is None else self.numbers[positions]
+
+    def remaining(self) -> Integers:
+        """The positions of the rows that have not been removed."""
+        return np.flatnonzero(self._segments().full_mask()).astype(np.int64, copy=False)
+
+    def by_position(self, mask: Any) -> Any:
+        """From a mask with an entry for each number, the one that a request takes."""
+        mask = mask if self.numbers is None else mask[self.numbers]
+        return mask if self.is_compact else mask & self._segments().full_mask()
+
+    def positions_of(self, numbers: Integers) -> Integers:
+        """Where these rows are. It is an error if one does not remain."""
+        segments, positions = self._segments(), numbers
+        if self.numbers is not None:
+            positions = np.searchsorted(self.numbers, numbers).astype(np.int64, copy=False)
+        positions = positions.clip(0, segments.rows.shape[0] - 1)
+        remain = (self.numbered(positions) == numbers) & segments.rows.remain(positions)
+        for number in numbers[~remain].tolist():
+            if 0 <= number < self.next_number:
+                raise ValueError(f"Row {number} has already been removed.")
+            raise ValueError(
+                f"There is no row {number}: the numbers run from 0 to {self.next_number - 1}."
+            )
+        return positions
+
+    # Updates
+
+    def adding(self, rows: Rows, schema: Schema, n_jobs: int | None) -> "NeighborIndex":
+        """`schema` describes the old rows and the new."""
+        with schema.naming_columns():
+            index = self._holding(self._segments().adding(rows, n_jobs), schema)
+        index.next_number += rows.shape[0]
+        if self.numbers is not None:
+            index.numbers = appended(self.numbers, np.arange(self.next_number, index.next_number))
+        return index
+
+    def removing(self, positions: Integers) -> "NeighborIndex":
+        if len(positions) == self.n_rows:
+            raise ValueError("A model needs at least one row. Add the new rows first, or call fit.")
+        return self._holding(self._segments().removing(positions), self.schema)
+
+    @property
+    def should_compact(self) -> bool:
+        return isinstance(self.segment, SegmentList) and self.segment.should_compact
+
+    def compacted(self, lazy: bool, n_jobs: int | None) -> "NeighborIndex":
+        """The remaining rows in one segment, with no trace of the others."""
+        index = copying.copy(self)
+        index.segment, index.is_compact = self._segments().compacted(lazy, n_jobs), True
+        if self.n_rows < self.next_number:
+            index.numbers = self.numbered(self.remaining())
+            index.schema = copying.copy(self.schema)
+            index.schema.large = large_integers_among(self.schema.large, index.rows)
+        return index
+
+    def _segments(self) -> SegmentList:
+        segment = self.segment
+        return segment if isinstance(segment, SegmentList) else SegmentList([Part.whole(segment)])
+
+    def _holding(self, segments: SegmentList, schema: Schema) -> "NeighborIndex":
+        if schema.order is not None:  # the first table's pandas index no longer fits the rows
+            schema = copying.copy(schema)
+            schema.order = None
+        index = copying.copy(self)
+        index.segment, index.schema = segments, schema
+        index.n_rows, index.is_compact = segments.n_remaining, False
+        return index
 
 
 def available_rows(n_rows: int, skips_itself: bool, request: Request) -> int:

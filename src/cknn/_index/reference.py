@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cknn import oracle
+from cknn._index.segment_list import StackedRows
 from cknn._metrics.base import CompiledMetric, Metric
 from cknn._metrics.external import PairwiseMetric
 from cknn._types import Rows
@@ -18,6 +19,10 @@ def reference_ranking(
     metric: Metric, queries: Rows, query: int, rows: Rows, numbers: Sequence[int]
 ) -> list[oracle.Neighbor]:
     """The rows of these numbers by (distance, row number), less those that a graph lacks."""
+    if isinstance(rows, StackedRows):
+        picked = rows[np.array(numbers, np.int64)]
+        ranked = reference_ranking(metric, queries, query, picked, range(len(numbers)))
+        return sorted((distance, numbers[place]) for distance, place in ranked)
     if metric.is_precomputed:
         if is_sparse(queries):
             stored = _entries(queries, query)
@@ -51,6 +56,8 @@ def reference_ranking(
 
 def values_per_distance(metric: Metric, rows: Rows) -> int:
     """About how many values the oracle handles for one distance."""
+    if isinstance(rows, StackedRows):
+        rows = rows.parts[0].segment.rows
     n_rows, n_columns = rows.shape
     if is_sparse(rows):
         return int(2 * rows.nnz // n_rows + 1)

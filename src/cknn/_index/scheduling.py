@@ -93,7 +93,11 @@ class Job:
             first = end
 
     def deliver(self, block: Block, may_reach_infinity: bool) -> None:
-        if may_reach_infinity and isinstance(self.metric, CompiledMetric):
+        if (
+            may_reach_infinity
+            and isinstance(self.metric, CompiledMetric)
+            and not self.options.is_partial
+        ):
             check_overflow(block, self.metric, self.queries, self.rows)
         if self.metric.is_precomputed and self.request.k and self.request.radius is None:
             check_enough_stored(block, self.request.k)

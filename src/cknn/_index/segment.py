@@ -61,7 +61,7 @@ class Segment:
 
         If `queries` is None the rows are their own queries, and each skips itself or its group.
         """
-        mask = request.mask
+        mask = request.mask if request.mask_cache is None else None
         if mask is not None and queries is not None and self._mask_pays(queries, mask, request.k):
             return self._search_among(np.flatnonzero(mask), queries, request, consume, options)
         job = Job(self.rows, self.metric, queries, request, consume, options)

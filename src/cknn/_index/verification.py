@@ -9,6 +9,7 @@ import numpy as np
 from cknn import oracle
 from cknn._errors import mismatch
 from cknn._index.reference import reference_ranking, values_per_distance
+from cknn._index.segment_list import StackedRows
 from cknn._metrics.base import Metric
 from cknn._metrics.external import PairwiseMetric
 from cknn._types import Block, Consumer, Request, Rows, VerifiedQueries, Verify
@@ -99,6 +100,8 @@ class Verifier:
     def _is_eligible(self, query: int, number: int) -> bool:
         mask, groups = self._request.mask, self._request.groups
         if not 0 <= number < self._rows.shape[0] or (mask is not None and not mask[number]):
+            return False
+        if isinstance(self._rows, StackedRows) and not self._rows.remain(np.array([number]))[0]:
             return False
         if groups is not None and self._skips_self:
             return bool(groups[number] != groups[query])

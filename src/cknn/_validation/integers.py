@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cknn._types import Rows
 from cknn._validation.tables import Names, as_block, columns_of, headers_of, is_pandas, is_sparse
+from cknn._validation.tensors import without_tensors
 
 EXACT = 2**53
 VALUES_PER_BLOCK = 1 << 16  # few enough to stay in cache between the minimum and the maximum
@@ -23,7 +24,7 @@ LargeIntegers: TypeAlias = dict[int, NDArray[Any]]
 def has_large(values: NDArray[Any]) -> bool:
     step = max(VALUES_PER_BLOCK * len(values) // max(values.size, 1), 1)
     blocks = (values[start : start + step] for start in range(0, len(values), step))
-    return any(
+    return values.itemsize > 2 and any(  # half precision could not even hold the limit
         np.fmax.reduce(block, None) >= EXACT or np.fmin.reduce(block, None) <= -EXACT
         for block in blocks
     )
@@ -47,6 +48,16 @@ def join_large_integers(parts: Sequence[LargeIntegers], names: Names | None) -> 
         )
         large[column] = values
     return large
+
+
+def large_integers_among(large: LargeIntegers, rows: Rows) -> LargeIntegers:
+    """Those that are still in these rows. No two of them round to the same float."""
+    among = {}
+    for column, values in large.items():
+        held = rows[:, [column]].data if is_sparse(rows) else rows[:, column]
+        if len(kept := values[np.isin(values.astype(np.float64), held.astype(np.float64))]):
+            among[column] = kept
+    return among
 
 
 def check_large_queries(data: Any, rows: Rows, fitted: LargeIntegers, name: str) -> None:
@@ -89,7 +100,9 @@ def _large_integers(data: Any, rows: Rows) -> LargeIntegers:
     suspects = (
         np.unique(rows.indices[is_large]) if is_sparse(rows) else is_large.any(0).nonzero()[0]
     )
-    given = _as_given(rows if rows.dtype.kind in "iu" else data, rows.shape[1], suspects.tolist())
+    given = _as_given(
+        rows if rows.dtype.kind in "iu" else without_tensors(data), rows.shape[1], suspects.tolist()
+    )
     found = {column: _distinct_large(values) for column, values in given}
     return {column: values for column, values in found.items() if len(values)}
 

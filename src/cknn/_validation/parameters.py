@@ -1,6 +1,6 @@
 """Checks of single parameters. Each returns the value in the form that the code below uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
 
@@ -141,6 +141,16 @@ def check_mask(mask: Any, n_rows: int) -> NDArray[np.bool_] | None:
             f"but holds {array.dtype} in shape {array.shape}."
         )
     return plain_booleans(np.ascontiguousarray(array))
+
+
+def check_row_numbers(rows: Any) -> NDArray[np.int64]:
+    """The distinct numbers among one or several, in ascending order."""
+    array = np.asarray(list(rows) if isinstance(rows, Set | Iterator) else unmasked(rows))
+    if array.dtype == np.bool_:
+        raise ParameterError("rows must hold row numbers. For a mask, pass np.flatnonzero(mask).")
+    if array.size and array.dtype.kind not in "iu":
+        raise ParameterError(f"rows must hold row numbers, as integers, but holds {array.dtype}.")
+    return np.unique(array.astype(np.int64))
 
 
 def check_enough_rows(name: str, k: int, available: int, n_rows: int) -> None:

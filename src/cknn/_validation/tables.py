@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from cknn._errors import InvalidDataError
 from cknn._types import Rows
+from cknn._validation.tensors import without_tensors
 
 # Columns are interleaved this many rows at a time, so that the lines being written stay in cache.
 ROWS_PER_STRIPE = 4096
@@ -55,11 +56,11 @@ def plain_booleans(array: NDArray[Any]) -> NDArray[Any]:
 def unmasked(data: Any) -> Any:
     """The same data, with NaN or null for any gap that NumPy's conversion would fill with a value.
 
-    Such gaps are in masked arrays, lists of them, and Arrow's dictionaries.
+    Such gaps are in masked arrays, lists of them, and Arrow's dictionaries. Tensors become arrays.
     """
     if type(data) is list and set(map(type, data)) == {list}:
         return data  # NumPy itself reads a single masked value as NaN
-    arrow = sys.modules.get("pyarrow")
+    data, arrow = without_tensors(data), sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, (arrow.ChunkedArray, arrow.Array)):
         return data.cast(data.type.value_type) if arrow.types.is_dictionary(data.type) else data
     ma = sys.modules.get("numpy.ma")  # if it was never imported, nothing is masked
@@ -117,6 +118,7 @@ def as_rows(
         check_shape(data.shape, name)
         return _from_table(data, headers, name, keeps_sparse)
     is_list = isinstance(data, list | tuple)
+    data = data if is_list else without_tensors(data)  # which is no private copy
     filled = unmasked(data)
     try:
         array = np.asarray(filled)

@@ -149,6 +149,14 @@ def encode(column: Any, name: str = "y") -> Labels:
     return Labels(classes, codes)
 
 
+def join_classes(parts: Sequence[NDArray[Any]]) -> Labels:
+    """All the classes of several parts of the rows, and the code of each part's classes in turn."""
+    dtypes = {part.dtype.kind for part in parts}
+    is_mixed = not all(are_comparable(part[0], parts[0][0]) for part in parts)
+    would_round = len(dtypes) > 1 and dtypes <= set("fiub") and any(map(has_large, parts))
+    return encode(np.concatenate(parts, dtype=object if is_mixed or would_round else None))
+
+
 def check_discrete(labels: Labels) -> None:
     classes = labels.classes
     if classes.dtype.kind == "c":

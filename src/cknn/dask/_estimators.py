@@ -6,7 +6,7 @@ They inherit every parameter, check and public method, and replace only the step
 from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
-from typing import Any, NoReturn, cast
+from typing import Any, ClassVar, NoReturn, cast
 
 import dask
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 import cknn
 from cknn._errors import ParameterError
 from cknn._estimators.base import NeighborsBase, Predictor, check_limited
-from cknn._estimators.state import CheckedParameters, Table, TrainingData, schema_for
+from cknn._estimators.state import CheckedParameters, Presenter, Table, TrainingData, schema_for
 from cknn._metrics.registry import check_algorithm, make_metric, metric_class
 from cknn._prediction.voting import Aggregator, MajorityVote, WeightedMean
 from cknn._types import Neighbors, Request
@@ -33,6 +33,8 @@ from cknn.dask._targets import ShardedTargets, as_list, predict_block, shard_lab
 
 class Sharded(NeighborsBase):
     """Its fitted state holds `Shards` where a plain estimator's holds an index."""
+
+    _obstacle_to_updates: ClassVar[str | None] = "its rows are sharded"
 
     # Fitting
 
@@ -117,12 +119,13 @@ class Sharded(NeighborsBase):
         results = shards.ask(shards.query_blocks(X, type(self).__name__), asked, finish, metas)
         return results[0] if len(results) == 1 else results
 
-    def _find(self, X: Any, request: Request, present: Callable[[Neighbors], Any]) -> Any:
+    def _find(self, X: Any, request: Request, present: Presenter) -> Any:
         if request.radius is not None and np.ndim(request.radius):
             self._check_pairing(X, radius=request.radius)
         warn_if_shuffled(X)
-        metas = as_list(present(Neighbors.empty(np.zeros(0, np.int64))))
-        return self._ask(X, request, partial(_present_block, present), metas)
+        show = partial(present, self._shards().next_number)
+        metas = as_list(show(Neighbors.empty(np.zeros(0, np.int64))))
+        return self._ask(X, request, partial(_present_block, show), metas)
 
 
 def _present_block(
@@ -193,5 +196,5 @@ class NearestNeighbors(Sharded, cknn.NearestNeighbors):
         return lists if with_distances else lists[1:]
 
 
-def _as_lists(found: Neighbors) -> list[Any]:
+def _as_lists(n_numbers: int, found: Neighbors) -> list[Any]:
     return [found.split(found.distances), found.split(found.indices)]

@@ -56,6 +56,7 @@ class Shards:
     ) -> None:
         X, array, self.pairing, targets = rows
         self.schema, self.metric, self.n_rows = schema, metric, len(array)
+        self.next_number, self.is_compact = self.n_rows, True
         self.sizes = [size for size in array.chunks[0] if size]
         self.meta = array._meta.copy()  # a view would keep its whole array alive
         indexing = Indexing(Schema(schema.n_columns, schema.names), metric, algorithm, n_jobs)

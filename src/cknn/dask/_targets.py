@@ -14,12 +14,11 @@ from cknn._validation.targets import (
     Labels,
     RegressionTargets,
     Targets,
-    are_comparable,
     check_labels,
     check_values,
     class_weight_by_output,
     class_weights,
-    encode,
+    join_classes,
     warn_of_column_vector,
     warn_of_many_classes,
 )
@@ -129,8 +128,7 @@ def _tally(outputs: list[Labels]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
 
 def _add_tallies(tallies: Sequence[Any]) -> tuple[NDArray[Any], Floats]:
     classes, counts = zip(*tallies, strict=True)
-    is_mixed = not all(are_comparable(part[0], classes[0][0]) for part in classes)
-    distinct, codes, *_ = encode(np.concatenate(classes, dtype=object if is_mixed else None))
+    distinct, codes, *_ = join_classes(classes)
     return distinct, np.bincount(codes, np.concatenate(counts)).astype(np.float64)
 
 

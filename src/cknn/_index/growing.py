@@ -1,0 +1,29 @@
+"""Appending to an array at a constant cost for each entry, on average: the dynamic array."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class _Memory(bytearray):
+    """Arrays of several lengths may start here. Only the longest can grow into the spare room."""
+
+    n_used: int
+
+
+def appended(array: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+    """As `np.concatenate`, in the type of `array`, which stays as it is for whoever holds it."""
+    memory: Any = array.base
+    n_bytes = array.nbytes + more.size * array.itemsize
+    if not (
+        isinstance(memory, _Memory) and memory.n_used == array.nbytes and n_bytes <= len(memory)
+    ):
+        memory = _Memory(n_bytes + n_bytes // 2)
+        np.ndarray(array.shape, array.dtype, memory)[:] = array
+    memory.n_used = n_bytes
+    longer: NDArray[Any] = np.ndarray(
+        (len(array) + len(more), *array.shape[1:]), array.dtype, memory
+    )
+    longer[len(array) :] = more
+    return longer
