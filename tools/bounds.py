@@ -104,7 +104,7 @@ BOUNDS = {
             "inverted",
             "2 * (self.metric.tolerance - 1)",
         ),
-        Bound("sparse: underflow", "weighted seuclidean", "inverted", "terms.underflow"),
+        Bound("sparse: underflow", "seuclidean", "inverted", "terms.underflow"),
         Bound(
             "sparse: sums of whole numbers",
             "sqeuclidean manhattan",

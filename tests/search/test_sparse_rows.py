@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from awkward_tables import few_counts, growing_texts, mostly_zero, unit_texts
 from cases import Problem, random_metric
-from engines import collect, in_miniature, work_of
+from engines import Metric, collect, in_miniature, work_of
 from numpy.testing import assert_array_equal
 
 from cknn._errors import InvalidDataError
@@ -36,6 +36,12 @@ def test_rows_in_many_bands_that_rarely_overlap(name):
         queries = values[rng.integers(0, len(values), 4)] * (rng.random((4, 40)) < 0.7)
         problem = Problem(values, queries, random_metric(rng, name, 40))
         assert not any(any(problem.verdicts(rng, ["inverted"])) for _ in range(3))
+
+
+def test_heavy_weights_on_squares_that_underflow(rng):
+    values = 1e-160 * mostly_zero(rng, 208, 12)
+    problem = Problem(values[:200], values[200:], Metric("seuclidean", {"V": np.full(12, 1e-99)}))
+    assert not any(any(problem.verdicts(rng, ["inverted"])) for _ in range(3))
 
 
 @pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev", "cosine", "jaccard"])
@@ -130,6 +136,7 @@ def texts(rng, count, n_words, is_unit):
         ("hamming", False, 4, (2, 110, 0)),
         ("chebyshev", False, 4, (2, 110, 10)),
         ("euclidean", True, 0, (150, 1900, 0)),
+        ("euclidean", True, 4, (16, 8200, 52_000)),  # near-ties: a sweep, and few merges
         ("manhattan", True, 4, (150, 12_000, 160)),
     ],
 )

@@ -290,16 +290,18 @@ cdef class InvertedSearch(Search):
         cdef Py_ssize_t j = self.queries.starts[query], j_end = self.queries.starts[query + 1]
         cdef Py_ssize_t count = 0
         cdef int64_t row_column, query_column, past_all = self.index.starts.shape[0]
+        cdef const double* weights = self.index.terms.weights
         cdef double x, q
         while i < i_end or j < j_end:
             row_column = self.rows.column(i) if i < i_end else past_all
             query_column = self.queries.column(j) if j < j_end else past_all
-            x = self.rows.values[i] if row_column <= query_column else 0
-            q = self.queries.values[j] if query_column <= row_column else 0
+            # Multiplying by 0 or 1 spares a branch that no CPU could predict.
+            x = (self.rows.values[i] if i < i_end else 0) * <int>(row_column <= query_column)
+            q = (self.queries.values[j] if j < j_end else 0) * <int>(query_column <= row_column)
             f64_store(self.panel + count * LANES, f64_splat(x))
             self.point[count] = q
-            if self.metric.weights is not None:
-                self.weights[count] = self.metric.weights[min(row_column, query_column)]
+            if weights:
+                self.weights[count] = weights[min(row_column, query_column)]
             i += row_column <= query_column
             j += query_column <= row_column
             count += 1
