@@ -203,6 +203,16 @@ BOUNDS = {
         Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * min(distance, M_PI))"),
         Bound("haversine: points' rounding", "haversine", "kd_tree", "2.0**-45"),
     ],
+    "_core/metrics/gower.pxi": [
+        Bound(
+            "Gower: columns' shares",
+            "gower",
+            "scan",
+            "weights / total, 2",
+            "weights / total * (2 - {kept}), 2",
+        ),
+        Bound("Gower: points' rounding", "gower", "scan", "16 * EPSILON * FARTHEST_SHARE"),
+    ],
     "_core/metrics/hamming.pxi": [
         Bound("Hamming: mismatches", "hamming", "scan", "distance * self.n_columns"),
     ],

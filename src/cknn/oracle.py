@@ -179,6 +179,18 @@ def nan_euclidean(a: Row, b: Row, missing_values: float = math.nan, squared: boo
     return rescaled_norm(gaps, 2.0) * math.sqrt(factor)
 
 
+def gower(a: Row, b: Row, ranges: Row, w: Row | None = None) -> float:
+    """The weighted mean over the columns that both rows have, or infinity if there are none.
+    A column whose range is 0 holds categories, which either match or do not."""
+    weights = [1.0] * len(a) if w is None else w
+    terms = [
+        (weight, abs(t) / span if span else float(t != 0))
+        for weight, t, span in zip(weights, differences(a, b), ranges, strict=True)
+        if weight and not math.isnan(t)
+    ]
+    return mean([term for _, term in terms], [weight for weight, _ in terms]) if terms else math.inf
+
+
 # Neighbours
 
 
@@ -251,6 +263,19 @@ def posterior(labels: Sequence[Any], votes: Row) -> dict[Any, float]:
 
 def mean(targets: Row, votes: Row) -> float:
     return dot(votes, targets) / total(votes)
+
+
+def reach_density(neighbors: Sequence[Neighbor], k_distances: Row) -> float:
+    """One over the mean distance, where no row counts as nearer than its own K-th neighbour is.
+    As in scikit-learn, 1e-10 keeps the density among copies finite."""
+    reaches = [max(distance, k_distances[number]) for distance, number in neighbors]
+    return 1 / (total(reaches) / len(reaches) + 1e-10)
+
+
+def outlier_factor(neighbors: Sequence[Neighbor], k_distances: Row, densities: Row) -> float:
+    """The local outlier factor: the neighbours' mean density over the query's own."""
+    theirs = total([densities[number] for _, number in neighbors]) / len(neighbors)
+    return theirs / reach_density(neighbors, k_distances)
 
 
 def knn(

@@ -21,6 +21,7 @@ DTYPES = ["f8", "f4", "u1", "i2", "f2", "i1", "u2", "i4", "u4", "i8", "u8", "?",
 METRICS = [
     *["euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "weighted", "seuclidean"],
     *["mahalanobis", "cosine", "correlation", "haversine", "hamming", "jaccard", "nan_euclidean"],
+    "gower",
 ]
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
 CASE_COUNTS = {"brute": 3, "kd_tree": 5, "scan": 8, "inverted": 5}
@@ -53,6 +54,8 @@ class Problem:
     def overflows(self, query, rows, ranked):
         """The rows that are at infinity although they share a column with the query."""
         gap = self.metric.options.get("missing_values", np.nan)
+        weights = self.metric.options.get("w") if self.metric.name == "gower" else None
+        query = query if weights is None else np.where(weights > 0, query, np.nan)
         return {
             row
             for distance, row in (ranked if ranked[-1][0] == math.inf else [])
@@ -154,7 +157,7 @@ def random_values(rng, name, n, d, dtype, shapes=SHAPES):
             values = np.fmod(values, [1.5, 6])
             return values.astype(dtype if np.dtype(dtype).kind == "f" else "f4")
         values = cast(values, dtype)
-    if name == "nan_euclidean" and values.dtype.kind == "f":
+    if name in ("nan_euclidean", "gower") and values.dtype.kind == "f":
         values[rng.random(values.shape) < pick(rng, [0, 0.1, 0.5])] = np.nan
     return values
 
@@ -173,6 +176,10 @@ def random_metric(rng, name, d):
         if rng.random() < 0.3:  # nearly singular, along the diagonal where many tables vary
             factor = np.eye(d) - (1 - 10.0 ** rng.integers(-5, -1)) / d
         return Metric(name, {"VI": factor @ factor.T})
+    if name == "gower":
+        weights = spread * rng.random(d) * (rng.random(d) < 0.8) + (np.arange(d) == 0)
+        ranges = rng.permutation(spread) * (rng.random(d) < pick(rng, [0, 0.6, 1]))
+        return Metric(name, {"ranges": ranges, "w": pick(rng, [None, weights])})
     if name == "nan_euclidean" and rng.random() < 0.4:
         return Metric(
             name, {"missing_values": pick(rng, [0.0, 1.0]), "squared": rng.random() < 0.3}

@@ -43,6 +43,7 @@ CEILINGS = {
     ("scan", "hamming"): (2, 20000, 26),
     ("scan", "jaccard"): (2, 20000, 18),
     ("scan", "nan_euclidean"): (2, 20000, 37),
+    ("scan", "gower"): (10, 17000, 1250),
     ("inverted", "euclidean"): (2, 20000, 41),
     ("inverted", "sqeuclidean"): (2, 20000, 41),
     ("inverted", "manhattan"): (2, 20000, 41),
@@ -71,6 +72,9 @@ def problem(engine, name):
         values = (rng.random((n, 24)) < 0.3).astype(float)
     elif name == "nan_euclidean":
         values[rng.random((n, d)) < 0.02] = np.nan
+    elif name == "gower":
+        values[:, :3] = rng.integers(0, [2, 5, 1000], (n, 3))
+        values[:, -2:][rng.random((n, 2)) < 0.1] = np.nan
     elif name == "correlation" and engine == "kd_tree":
         values = rng.normal(size=(n, 4))
     scales = np.linspace(0.5, 2, values.shape[1])
@@ -78,6 +82,7 @@ def problem(engine, name):
         "minkowski": Metric("minkowski", {"p": 3.0}),
         "weighted": Metric("minkowski", {"p": 2.0, "w": scales}),
         "seuclidean": Metric(name, {"V": scales}),
+        "gower": Metric(name, {"categorical": [0, 1, 2]}),
         "mahalanobis": Metric(name, {"VI": np.diag(scales) + 0.25}),
     }.get(name, Metric(name, {}))
     return values[:N_ROWS], values[N_ROWS:], metric

@@ -32,6 +32,7 @@ include "metrics/angular.pxi"
 include "metrics/haversine.pxi"
 include "metrics/hamming.pxi"
 include "metrics/nan_euclidean.pxi"
+include "metrics/gower.pxi"
 include "metrics/terms.pxi"
 include "metrics/loading.pxi"
 

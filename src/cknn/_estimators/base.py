@@ -21,14 +21,15 @@ from cknn._estimators.state import (
     Table,
     TrainingData,
     read_table,
-    schema_for,
+    table_of,
 )
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import make_metric, metric_class
+from cknn._prediction.explanation import list_votes
 from cknn._prediction.voting import Aggregator, VoteOptions
 from cknn._types import Progress, Request, Verify
-from cknn._validation.alignment import by_column_name, check_same_order, check_same_outputs
+from cknn._validation.alignment import check_same_order, check_same_outputs
 from cknn._validation.parameters import (
     Weights,
     check_count,
@@ -96,10 +97,10 @@ class NeighborsBase(Estimator, ABC):
 
     def _check_table(self, data: TrainingData) -> Table:
         X, y, row_weight, groups = data
-        if isinstance(X, NeighborsBase):  # as in scikit-learn, a model stands for its rows
-            index = X._local_state().index
-            known = index.schema.names, index.schema.order, index.schema.large
-            table = Table(index.rows, schema_for(self.metric, index.rows, *known))
+        if isinstance(X, Table):  # some of another model's rows, as in cross-validation
+            table = X
+        elif isinstance(X, NeighborsBase):  # as in scikit-learn, a model stands for its rows
+            table = table_of(X._local_state().index, self.metric)
         else:
             table = read_table(X, self.metric, self.metric_params, self.algorithm)
         check_same_order(table.schema.order, y=y, groups=groups, row_weight=row_weight)
@@ -110,7 +111,7 @@ class NeighborsBase(Estimator, ABC):
 
     def _build_index(self, table: Table, copy: bool, n_jobs: int | None) -> NeighborIndex:
         rows, schema, is_private = table
-        params = by_column_name(self.metric_params, schema.names)
+        params = schema.metric_params(self.metric_params)
         with schema.naming_columns():  # a default may be estimated from the rows
             metric = make_metric(self.metric, self.p, params, rows)
         copy = copy and not is_private
@@ -270,20 +271,52 @@ class Predictor(NeighborsBase):
         """Add this estimator's own rules to those of every vote."""
         return vote
 
-    def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
+    def explain(self, X: Any, *, mask: Any = None) -> dict[str, NDArray[Any]]:
+        """List the rows that voted on each query, nearest first.
+
+        Parameters
+        ----------
+        X : table of shape (n_queries, n_features), or None
+            The queries. None explains each training row's prediction from the others.
+        mask : array of bool of shape (n_rows,), optional
+            Only the training rows marked True vote.
+
+        Returns
+        -------
+        dict of arrays, with an entry for each vote, as ``pandas.DataFrame`` takes it
+            `query` and `row` are numbers, counted from 0. `distance` is between those two. `label`,
+            or `target` for a regressor, is the row's, and `share` is its part of the query's vote.
+            With several outputs, each has its own entries, and `output` says which.
+
+        Examples
+        --------
+        >>> model = cknn.KNeighborsClassifier(2, weights="distance").fit([[0], [4], [9]], [7, 8, 8])
+        >>> votes = model.explain([[1]])
+        >>> votes["row"], votes["label"], votes["share"].round(2)
+        (array([0, 1]), array([7, 8]), array([0.75, 0.25]))
+        """
+        state, (request, options, vote_options) = self._ready(X is None)
+        index = state.index
+        queries = index.schema.check_queries(X, type(self).__name__)
+        request = state.check_request(check_limited(request)._replace(mask=mask), X, queries)
+        assert state.targets is not None
+        votes = list_votes(index.collect(queries, request, options)[0], state.targets, vote_options)
+        return votes | {"row": index.numbered(votes["row"])}
+
+    def _predict(self, X: Any, aggregator: type[Aggregator], mask: Any = None) -> Any:
         """Search for the neighbours of the queries X, and vote on each block as it is found."""
         state, (request, options, vote_options) = self._ready(X is None)
         index = state.index
         queries = index.schema.check_queries(X, type(self).__name__)
-        if queries is None or request.k is None:
-            request = state.check_request(check_limited(request), X, queries)
+        if queries is None or request.k is None or mask is not None:
+            request = state.check_request(check_limited(request)._replace(mask=mask), X, queries)
         n_queries = index.n_rows if queries is None else queries.shape[0]
         vote = aggregator(state.targets, vote_options, n_queries)
         if callable(vote_options.weights):  # which is called once, with all the distances
             predictions = vote.result_for(*index.collect(queries, request, options))
         else:
             predictions = vote.result(index.search(queries, request, vote.add, options))
-        if n_queries >= pitfalls.SAMPLED_QUERIES:
+        if n_queries >= pitfalls.SAMPLED_QUERIES and mask is None:
             pitfalls.warn_once(state, queries, request)
         return predictions
 
@@ -294,7 +327,7 @@ class Predictor(NeighborsBase):
         return measure(self.predict(X), y, sample_weight)
 
     @abstractmethod
-    def predict(self, X: Any) -> Any: ...
+    def predict(self, X: Any, *, mask: Any = None) -> Any: ...
 
 
 def check_limited(request: Request) -> Request:

@@ -29,35 +29,39 @@ class Classifier(Predictor):
     classes_: Any
     outputs_2d_: bool
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, *, mask: Any = None) -> NDArray[Any]:
         """The label with the most votes among each query's neighbours.
 
         Parameters
         ----------
         X : table of shape (n_queries, n_features), or None
             The queries. None predicts each training row from the others.
+        mask : array of bool of shape (n_rows,), optional
+            Only the training rows marked True vote.
 
         Returns
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        labels: NDArray[Any] = self._predict(X, MajorityVote)
+        labels: NDArray[Any] = self._predict(X, MajorityVote, mask)
         return labels
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, mask: Any = None) -> Any:
         """Each class's share of the votes, which estimates its posterior probability.
 
         Parameters
         ----------
         X : table of shape (n_queries, n_features), or None
             The queries. None predicts each training row from the others.
+        mask : array of bool of shape (n_rows,), optional
+            Only the training rows marked True vote.
 
         Returns
         -------
         ndarray of shape (n_queries, n_classes), or a list of one for each output
             The columns follow `classes_`.
         """
-        return self._predict(X, ClassProbabilities)
+        return self._predict(X, ClassProbabilities, mask)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of ``predict(X)``. With several outputs, a row counts if all are right."""

@@ -15,7 +15,7 @@ from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, k_request
 from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
-from cknn._estimators.state import CheckedParameters, FittedState, Presenter, TrainingData
+from cknn._estimators.state import CheckedParameters, FittedState, Presenter, Table, TrainingData
 from cknn._metrics.base import MetricLike
 from cknn._model_selection.folds import Split, as_y, is_leave_one_out, split_rows, take
 from cknn._model_selection.search import (
@@ -32,9 +32,9 @@ from cknn._model_selection.search import (
 )
 from cknn._prediction.voting import Aggregator
 from cknn._types import Neighbors, Progress, Request, Rows, Verify
-from cknn._validation.alignment import by_column_name
 from cknn._validation.parameters import Weights
-from cknn._validation.tables import is_pandas, is_sparse, unmasked
+from cknn._validation.schema import Schema
+from cknn._validation.tables import is_pandas, is_sparse, take_rows, unmasked
 
 Self = TypeVar("Self", bound="KNeighborsCVBase")
 
@@ -46,9 +46,9 @@ class FoldModel(Predictor):
         self._held_out, self._holds_out_own_rows = fold.X, fold.queries is None
         self._largest_k, self._found = request.k or 0, found
 
-    def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
+    def _predict(self, X: Any, aggregator: type[Aggregator], mask: Any = None) -> Any:
         state, (request, _, vote) = self._ready()
-        found = self._find(X, request, lambda _, found: found)
+        found = self._find(X, request._replace(mask=mask), lambda _, found: found)
         return aggregator(state.targets, vote, len(found.offsets) - 1).result_for(found)
 
     def _find(self, X: Any, request: Request, present: Presenter) -> Any:
@@ -56,7 +56,9 @@ class FoldModel(Predictor):
         if X is not None and X is not self._held_out:
             queries = index.schema.check_queries(X, type(self).__name__, warns=False)
             if not self._holds_out_own_rows:
-                return super()._find(queries, request, present)
+                state, checked = self._ready()
+                request = state.check_request(request, X, queries)
+                return present(index.n_rows, index.collect(queries, request, checked.options)[0])
             if not _are_equal(queries, index.rows):
                 raise ValueError(
                     "With cv=None, a scorer must ask about all of the X that it is given, in "
@@ -174,7 +176,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         shared = parameter_defaults(self._fold_model).keys() - {"n_neighbors", "weights"}
         params = {name: getattr(self, name) for name in shared}
         # A fold is fitted on an array, so parameters cannot be matched to its columns by name.
-        params["metric_params"] = by_column_name(self.metric_params, state.index.schema.names)
+        params["metric_params"] = state.index.schema.metric_params(self.metric_params)
         return self._fold_model(**params | {"copy_X": False, "progress": False})
 
     def _fold_of_all_rows(self, state: FittedState, data: TrainingData) -> Fold:
@@ -190,6 +192,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         assert state.targets is not None
         rows, y = state.index.rows, as_y(state.targets)
         is_precomputed = state.index.metric.is_precomputed
+        encoding = state.index.schema.encoding
         row_weight = None if data.row_weight is None else np.asarray(unmasked(data.row_weight))
         for split in splits:
             train, test = split.train, split.test
@@ -197,11 +200,15 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
             if is_precomputed:
                 training, queries = training[:, train], queries[:, train]
             weight = None if row_weight is None else row_weight[train]
+            if encoding is not None:  # the rows are codes already
+                training = Table(training, Schema(rows.shape[1], encoding=encoding))
             model = self._new_fold_model(state).fit(training, y[train], row_weight=weight)
             index, targets = model._state().index, model._state().targets
             assert targets is not None
-            queries = index.schema.check_queries(queries, type(self).__name__)
-            X = data.X.iloc[test] if is_pandas(data.X) and not is_precomputed else queries
+            if encoding is None:
+                queries = index.schema.check_queries(queries, type(self).__name__)
+            is_labelled = encoding is not None or (is_pandas(data.X) and not is_precomputed)
+            X = take_rows(data.X, test) if is_labelled else queries
             yield Fold(index, targets, queries, take(state.targets, test), split, model, X, y[test])
 
 

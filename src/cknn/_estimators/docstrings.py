@@ -33,7 +33,8 @@ PARAMETERS = {
     "p": """float, default=2
     The power of the Minkowski metric, above 0.""",
     "metric": """str or callable, default="minkowski"
-    A metric's name, "precomputed", or a function of two rows.""",
+    A metric's name, "precomputed", or a function of two rows.
+    "gower" takes a table of numbers, text, dates and gaps as it is.""",
     "metric_params": """dict, optional
     The metric's own parameters, such as `w`, `V` or `VI`.""",
     "outlier_label": """label, list of labels or "most_frequent", optional

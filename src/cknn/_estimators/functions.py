@@ -89,7 +89,7 @@ def knn(
     check_enough_rows("k", k, n_rows, n_rows)
     for output in outputs:
         warn_of_many_classes(output.classes, n_rows)
-    metric = make_metric(dist, 2, None, rows, "dist")
+    metric = make_metric(dist, 2, schema.metric_params(None), rows, "dist")
     index = NeighborIndex(rows, schema, metric, copy=False, lazy=True, n_jobs=options.n_jobs)
     queries, request = schema.check_queries(test_data, "knn", "test_data", warns=False), Request(k)
     vote = MajorityVote(outputs, VoteOptions(), index.count(queries))

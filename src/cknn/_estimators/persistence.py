@@ -19,6 +19,7 @@ from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import make_metric, metric_class
 from cknn._types import Floats, Integers, Rows
 from cknn._validation.alignment import fingerprint
+from cknn._validation.encoding import Encoding
 from cknn._validation.parameters import check_non_negative
 from cknn._validation.tables import as_rows, is_searchable, is_sparse
 from cknn._validation.targets import Labels, RegressionTargets, Targets, check_groups
@@ -85,6 +86,7 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
         else schema.names.tolist(),
         "index_hashes": None if schema.order is None else fingerprint(schema.order),
         "large_integers": schema.large or None,
+        "encoding": schema.encoding and schema.encoding.pack(),
         "fitted_with": replaced or None,
         "groups": state.groups,
         "row_numbers": index.numbers,
@@ -151,6 +153,8 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
     elif "column_labels" in model:
         names = np.array(model["column_labels"])
     order, large = model.get("index_hashes"), dict(model.get("large_integers", {}))
+    encoding = Encoding.unpack(model["encoding"]) if "encoding" in model else None
+    _require(not encoding or len(encoding.columns) == n_columns, "its encoding has other columns")
 
     targets: Targets | None = None
     if kind == "classifier":
@@ -163,7 +167,7 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
         targets = RegressionTargets(values, _unpack_weights(model["row_weight"], n_rows))
 
     metric = make_metric(model["metric"], None, dict(model["metric_params"]), rows)
-    schema = schema_for(model["metric"], rows, names, order, large)
+    schema = schema_for(model["metric"], rows, names, order, large, encoding)
     index = NeighborIndex(rows, schema, metric, model["algorithm"], copy=False, lazy=True)
     if "row_numbers" in model:
         index.numbers, index.next_number = _unpack_numbers(model, n_rows)

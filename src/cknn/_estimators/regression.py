@@ -20,19 +20,21 @@ from cknn._validation.targets import (
 class Regressor(Predictor):
     _estimator_type = "regressor"
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, *, mask: Any = None) -> Floats:
         """The weighted mean of the targets of each query's neighbours.
 
         Parameters
         ----------
         X : table of shape (n_queries, n_features), or None
             The queries. None predicts each training row from the others.
+        mask : array of bool of shape (n_rows,), optional
+            Only the training rows marked True vote.
 
         Returns
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        means: Floats = self._predict(X, WeightedMean)
+        means: Floats = self._predict(X, WeightedMean, mask)
         return means
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -9,6 +9,7 @@ from cknn._metrics.registry import metric_class
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Integers, Neighbors, Request, Rows, SearchOptions
 from cknn._validation.alignment import check_distance_columns, check_same_order, row_order
+from cknn._validation.encoding import Encoding
 from cknn._validation.integers import check_large_integers
 from cknn._validation.parameters import check_mask, check_radii
 from cknn._validation.schema import Schema
@@ -44,20 +45,44 @@ def read_table(X: Any, metric: object, metric_params: Any = None, algorithm: Any
     given = metric_params if isinstance(metric_params, Mapping) else {}
     needs_dense = algorithm == "kd_tree" or kind.estimates_parameters(given)
     keeps_sparse = kind.supports_sparse and not (needs_dense or kind.is_precomputed)
-    rows, is_private = as_rows(X, "X", kind.is_precomputed, keeps_sparse)
+    encoding = None
+    if kind.allows_categories:
+        encoding, rows, is_private = Encoding.learn(X, given.get("categorical"))
+    else:
+        rows, is_private = as_rows(X, "X", kind.is_precomputed, keeps_sparse)
     check_size(rows)
     if kind.is_precomputed:
         check_distance_columns(row_order(X), X)
     large = check_large_integers(X, rows)
-    return Table(rows, schema_for(metric, rows, column_names(X), row_order(X), large), is_private)
+    schema = schema_for(metric, rows, column_names(X), row_order(X), large, encoding)
+    return Table(rows, schema, is_private)
 
 
-def schema_for(metric: object, rows: Rows, names: Any, order: Any, large: Any) -> Schema:
+def table_of(index: NeighborIndex, metric: object) -> Table:
+    """Another model's rows, for a model with this metric."""
+    rows, schema = index.rows, index.schema
+    encoding = schema.encoding
+    if metric_class(metric).allows_categories:
+        encoding = encoding or Encoding.learn(rows)[0]
+    elif encoding is not None and not encoding.is_numeric:
+        raise ValueError("The estimator given as X has mixed columns, which need metric='gower'.")
+    return Table(rows, schema_for(metric, rows, schema.names, schema.order, schema.large, encoding))
+
+
+def schema_for(
+    metric: object, rows: Rows, names: Any, order: Any, large: Any, encoding: Encoding | None = None
+) -> Schema:
     is_precomputed = metric_class(metric).is_precomputed
     # A function of the user's would notice if a frame of queries were left sparse.
     keeps_sparse = isinstance(metric, str) and not is_precomputed
     return Schema(
-        rows.shape[1], names, order, large, is_precomputed=is_precomputed, keeps_sparse=keeps_sparse
+        rows.shape[1],
+        names,
+        order,
+        large,
+        encoding,
+        is_precomputed=is_precomputed,
+        keeps_sparse=keeps_sparse,
     )
 
 

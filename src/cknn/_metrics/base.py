@@ -27,6 +27,7 @@ class Metric:
     supports_sparse = False
     supports_tree = False
     allows_nan = False
+    allows_categories = False  # and so takes a table of mixed columns, through an `Encoding`
     is_precomputed = False
     has_estimated_default = False
 

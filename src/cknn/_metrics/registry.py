@@ -10,6 +10,7 @@ from cknn._errors import ParameterError, warn
 from cknn._metrics.angular import Correlation, Cosine, Jaccard
 from cknn._metrics.base import Metric, MetricLike
 from cknn._metrics.external import SCIPY_NAMES, FunctionMetric, Precomputed, ScipyMetric
+from cknn._metrics.gower import Gower
 from cknn._metrics.hamming import Hamming
 from cknn._metrics.haversine import Haversine
 from cknn._metrics.mahalanobis import Mahalanobis
@@ -40,6 +41,7 @@ METRICS: dict[str, type[Metric]] = {
     "haversine": Haversine,
     "hamming": Hamming,
     "nan_euclidean": NanEuclidean,
+    "gower": Gower,
     "precomputed": Precomputed,
     **dict.fromkeys(SCIPY_NAMES, ScipyMetric),
 }

@@ -107,11 +107,7 @@ class Aggregator(ABC):
         """Follow up the core's report that some of a block's queries have no prediction."""
         numbers, (offsets, distances, _) = block.numbers(), block.found
         if failed >= 0:
-            raise InvalidDataError(
-                "Query {query} has no prediction: all its neighbours have zero weight, or their "
-                "weighted sum overflows. Look at weights, row_weight and class_weight.",
-                query=int(numbers[failed]),
-            )
+            raise without_prediction(int(numbers[failed]))
         has_neighbors = np.diff(offsets) > 0
         at_infinity = numbers[has_neighbors][distances[offsets[:-1][has_neighbors]] == np.inf]
         self.outliers += [numbers[~has_neighbors], at_infinity]
@@ -275,6 +271,14 @@ class WeightedMean(Aggregator):
     ) -> tuple[object, object]:
         columns = output.values[rows].reshape(len(rows), -1).T.tolist()
         return np.ravel(prediction).tolist(), [oracle.mean(column, votes) for column in columns]
+
+
+def without_prediction(query: int) -> InvalidDataError:
+    return InvalidDataError(
+        "Query {query} has no prediction: all its neighbours have zero weight, or their "
+        "weighted sum overflows. Look at weights, row_weight and class_weight.",
+        query=query,
+    )
 
 
 def _type_for_both(dtype: np.dtype[Any], label: Any) -> np.dtype[Any]:

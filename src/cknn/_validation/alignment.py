@@ -149,11 +149,11 @@ def check_same_outputs(y: Any, fitted: list[Any] | None) -> None:
 
 
 def by_column_name(metric_params: Any, names: Names | None) -> Any:
-    """`metric_params` with any labelled `w`, `V` or `VI` in the order of the columns."""
+    """`metric_params` with any labelled `w`, `V`, `VI` or `ranges` in the order of the columns."""
     if names is None or not isinstance(metric_params, Mapping):
         return metric_params
     return {
-        key: _in_column_order(key, value, names) if key in ("w", "V", "VI") else value
+        key: _in_column_order(key, value, names) if key in ("w", "V", "VI", "ranges") else value
         for key, value in metric_params.items()
     }
 

@@ -1,5 +1,6 @@
 """What queries must have in common with the training rows: their width, names and types."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,12 +11,14 @@ from cknn._errors import InvalidDataError, warn
 from cknn._types import Rows
 from cknn._validation.alignment import (
     RowOrder,
+    by_column_name,
     check_distance_columns,
     check_labelled_rows,
     check_same_names,
     feature_names,
     row_order,
 )
+from cknn._validation.encoding import Encoding
 from cknn._validation.integers import LargeIntegers, check_large_queries
 from cknn._validation.tables import Names, as_rows, column_names, is_searchable
 
@@ -23,7 +26,8 @@ USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))  # all of which can be 
 
 
 class Schema:
-    """`names`, `order` and `large` are what the user's table said, and its array does not."""
+    """`names`, `order`, `large` and `encoding` hold what the user's table said, and its array does
+    not. Only a metric that allows categories has an encoding."""
 
     def __init__(
         self,
@@ -31,6 +35,7 @@ class Schema:
         names: Names | None = None,
         order: RowOrder = None,
         large: LargeIntegers | None = None,
+        encoding: Encoding | None = None,
         *,
         is_precomputed: bool = False,
         keeps_sparse: bool = False,
@@ -38,6 +43,21 @@ class Schema:
         self.n_columns, self.names, self.order, self.large = n_columns, names, order, large or {}
         self.is_precomputed, self.keeps_sparse = is_precomputed, keeps_sparse
         self.feature_names = feature_names(names, n_columns)
+        self.encoding = encoding
+
+    def metric_params(self, given: Any) -> Any:
+        """The user's `metric_params`, in terms of the array's columns."""
+        params = by_column_name(given, self.names)
+        return params if self.encoding is None else self.encoding.metric_params(params, self.names)
+
+    def with_rows(self, X: Any, owner: str) -> tuple["Schema", Rows]:
+        """Further training rows, and a schema that knows their categories too."""
+        schema = self
+        if self.encoding is not None:
+            self.check_queries(X, owner, warns=False)  # so that their columns are known to match
+            schema = copy.copy(self)
+            schema.encoding = self.encoding.extended(X)
+        return schema, schema.check_queries(X, owner)
 
     def order_of(self, X: Any) -> RowOrder:
         """The pandas index of these queries. None stands for the training rows."""
@@ -46,7 +66,7 @@ class Schema:
     def check_queries(self, X: Any, owner: str, name: str = "X", warns: bool = True) -> Rows | None:
         """`X` as rows that match the training rows. None stands for those themselves."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.n_columns
-        needs_no_check = self.feature_names is None and not self.large
+        needs_no_check = self.feature_names is None and not self.large and self.encoding is None
         if X is None or (is_plain and needs_no_check and X.dtype in USUAL_TYPES):
             return X
         if isinstance(X, list | tuple) and not X:
@@ -57,7 +77,9 @@ class Schema:
         elif names is not None or self.names is not None:
             self._check_names(X, names, owner, name, warns)
         rows = X
-        if not (is_plain and is_searchable(X.dtype)):
+        if self.encoding is not None:
+            rows = self.encoding.encode(X, name)
+        elif not (is_plain and is_searchable(X.dtype)):
             rows, _ = as_rows(X, name, self.is_precomputed, self.keeps_sparse)
         if rows.shape[1] != self.n_columns:
             raise ValueError(

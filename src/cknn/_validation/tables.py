@@ -21,6 +21,7 @@ ROWS_PER_STRIPE = 4096
 SMALL_FRAME = 1 << 16
 # So it is up to this many rows, where a frame takes longer to hand out a column than to copy it.
 SHORT_FRAME = 1 << 10
+OR_GOWER = "For a table of mixed columns, use metric='gower'."
 # The labels of a table's columns. If any is a string they are all strings, held as objects.
 # Otherwise they are integers, or failing that the text of each, in an array of that type.
 Names: TypeAlias = NDArray[Any]
@@ -104,6 +105,14 @@ def columns_of(table: Any, headers: list[Any]) -> list[Any]:
     return [unmasked(table[header]) for header in headers]
 
 
+def take_rows(data: Any, numbers: NDArray[Any]) -> Any:
+    """Some rows of a table, or entries of a column, in the same kind of container."""
+    if isinstance(data, list | tuple):
+        return [data[number] for number in numbers]
+    is_arrow = type(data).__module__.startswith("pyarrow")
+    return data.take(numbers) if is_pandas(data) or is_arrow else data[numbers]
+
+
 def as_rows(
     data: Any, name: str, is_graph: bool = False, keeps_sparse: bool = False
 ) -> tuple[Rows, bool]:
@@ -134,7 +143,7 @@ def as_rows(
         return array, is_list or filled is not data
     if is_list:  # a single string has turned every number into text
         array = np.array(filled, dtype=object)
-    columns = [as_numbers(column, f"Column {j} of {name}") for j, column in enumerate(array.T)]
+    columns = [as_numbers(c, f"Column {j} of {name}", OR_GOWER) for j, c in enumerate(array.T)]
     return interleave(columns), True
 
 
@@ -187,14 +196,16 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def as_numbers(column: NDArray[Any], name: str) -> NDArray[Any]:
+def as_numbers(column: NDArray[Any], name: str, advice: str = "") -> NDArray[Any]:
     """One column in a searchable type, with NaN for what is missing. Text is never parsed."""
     if is_searchable(column.dtype):
         return column
     if column.dtype.kind == "f":
         return column.astype(np.float64)
     if column.dtype.kind not in "OUST":
-        raise ValueError(f"{name} holds {column.dtype}: convert it to real numbers.")
+        raise ValueError(
+            f"{name} holds {column.dtype}: convert it to real numbers. {advice}".strip()
+        )
     values = column.tolist()
     kinds = set(map(type, values))
     if any(issubclass(kind, str | bytes) for kind in kinds):
@@ -202,7 +213,7 @@ def as_numbers(column: NDArray[Any], name: str) -> NDArray[Any]:
         # One "?" makes a reader take a whole column of numbers as text, so that is the one to cite.
         row = next((i for i in texts if not _spells_number(values[i])), texts[0])
         template = "{name} holds text, such as {text!r} in row {row}: convert it to numbers."
-        raise InvalidDataError(template, name=name, text=values[row], row=row)
+        raise InvalidDataError(f"{template} {advice}".strip(), name=name, text=values[row], row=row)
     if not kinds <= {float, int, bool}:
         values = [np.nan if _is_gap(value) else value for value in values]
     try:
@@ -225,7 +236,7 @@ def as_block(column: Any, name: str) -> NDArray[Any]:
     """A table's column as numbers: one for each row, or a row of them if it holds vectors."""
     array = np.asarray(column)
     vectors = array if array.ndim > 1 else _vectors(array)
-    return as_numbers(array, name) if vectors is None else as_rows(vectors, name)[0]
+    return as_numbers(array, name, OR_GOWER) if vectors is None else as_rows(vectors, name)[0]
 
 
 def _from_table(table: Any, headers: list[Any], name: str, keeps_sparse: bool) -> tuple[Rows, bool]:

@@ -46,6 +46,12 @@ def check_finite(rows: Rows, side: Side, first_number: int = 0) -> None:
             raise unusable_row(rows[first + number], side, first_number + first + number)
 
 
+def check_no_infinity(rows: Rows, side: Side) -> None:
+    """For dense rows that may have gaps."""
+    for number in np.flatnonzero(np.isinf(rows).any(axis=1)).tolist():
+        raise unusable_row(rows[number], side, number)
+
+
 def unusable_row(row: Floats, side: Side, number: int, reason: str = "") -> InvalidDataError:
     """`reason` is the metric's, for a row whose values are all finite."""
     for is_bad in (np.isinf(row), np.isnan(row)):
@@ -61,6 +67,6 @@ def not_finite(value: float, side: Side, number: int, column: int) -> InvalidDat
     if np.isnan(value):
         template = (
             f"Input contains NaN: {PLACES[side]}, column {{column!r}}. "
-            "Fill in or drop missing values, or use metric='nan_euclidean'."
+            "Fill in or drop missing values, or use metric='nan_euclidean' or 'gower'."
         )
     return InvalidDataError(template, column=column, **{side: number})

@@ -53,6 +53,11 @@ class Sharded(NeighborsBase):
                 "cknn.dask cannot shard metric='precomputed'. Pass the rows themselves, or map a "
                 "plain estimator over the blocks of distances."
             )
+        if metric_class(self.metric).allows_categories:
+            raise ParameterError(
+                f"cknn.dask cannot shard metric={self.metric!r}, whose categories must be learnt "
+                "from all the rows. Fit a plain cknn estimator, and map it over blocks of queries."
+            )
         X, y, row_weight, _ = data
         pairing = Pairing(X)
         pairing.check(y=y, row_weight=row_weight)
@@ -135,16 +140,24 @@ def _present_block(
 
 
 class ShardedPredictor(Sharded, Predictor):
-    def _predict(self, X: Any, aggregator: type[Aggregator]) -> Any:
-        warn_if_shuffled(X)
-        return self._vote(X, aggregator)
+    def explain(self, X: Any, *, mask: Any = None) -> NoReturn:
+        """Not available for sharded rows: `kneighbors` lists the neighbours."""
+        raise TypeError(
+            "cknn.dask cannot explain its votes, since the labels are on the workers. Call "
+            "kneighbors, or fit a plain cknn estimator."
+        )
 
-    def _vote(self, X: Any, aggregator: type[Aggregator]) -> Any:
+    def _predict(self, X: Any, aggregator: type[Aggregator], mask: Any = None) -> Any:
+        warn_if_shuffled(X)
+        return self._vote(X, aggregator, mask)
+
+    def _vote(self, X: Any, aggregator: type[Aggregator], mask: Any = None) -> Any:
         state, (request, _, vote) = self._ready()
         assert state.targets is not None
         finish = partial(predict_block, aggregator, state.targets, vote)
         metas = as_list(aggregator(state.targets, vote, 0).result())
-        return self._ask(X, check_limited(request), finish, metas, wants_targets=True)
+        request = check_limited(request)._replace(mask=mask)
+        return self._ask(X, request, finish, metas, wants_targets=True)
 
     def _score(self, measure: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         state = self._state()
@@ -159,10 +172,10 @@ class ShardedPredictor(Sharded, Predictor):
 class KNeighborsClassifier(ShardedPredictor, cknn.KNeighborsClassifier):
     """`cknn.KNeighborsClassifier` for Dask arrays and frames.
 
-    It takes the same parameters, except `progress` and ``metric="precomputed"``. `fit` makes each
-    block of rows a shard, and returns when all are indexed. A table in memory is one shard, and `y`
-    may have any blocks. Predictions, neighbours and graphs are lazy arrays, but `score` computes
-    at once.
+    It takes the same parameters, except `progress` and the metrics "precomputed" and "gower".
+    `fit` makes each block of rows a shard, and returns when all are indexed. A table in memory is
+    one shard, and `y` may have any blocks. Predictions, neighbours and graphs are lazy arrays, but
+    `score` computes at once.
 
     Examples
     --------

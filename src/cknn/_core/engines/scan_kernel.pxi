@@ -31,6 +31,8 @@ cdef inline i32v combine(Quantizer quantizer, i32v total, i32v rows, i32v query)
     if quantizer == LMAX_CODES:
         return u8_max(total, gap)
     gap = u8_min(u8_sub_or_zero(gap, ones), low)  # `low` is 0 for a NaN, and else above any gap
+    if quantizer == NAN_L1_CODES:
+        return u8_sum(total, gap)
     return u8_dot(total, gap, gap)
 
 
@@ -117,5 +119,7 @@ cdef void scan_strips(
         scan_tiles(LMAX_CODES, n_queries, strips, codes, hits)
     elif quantizer == NAN_L2_CODES:
         scan_tiles(NAN_L2_CODES, n_queries, strips, codes, hits)
+    elif quantizer == NAN_L1_CODES:
+        scan_tiles(NAN_L1_CODES, n_queries, strips, codes, hits)
     else:
         scan_tiles(HAMMING_CODES, n_queries, strips, codes, hits)

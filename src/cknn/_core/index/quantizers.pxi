@@ -14,7 +14,7 @@
 #   With the cell's largest |e| and |c|, the last two terms are one number for the query, and the
 #   sum starts from it. Then |x - q|^2 >= |x|^2 - 2 t s sum + |q|^2.
 #
-# The next three round to one grid, after a clamp that brings no two points further apart.
+# The next four round to one grid, after a clamp that brings no two points further apart.
 #
 # L1_CODES. |x - q| >= |c - k| - |e| - |f| in that norm, and |c - k| = c + k - 2 min(c, k), so the
 #   kernel need only add minima. A query outside the cell's box is first moved to the nearest point
@@ -23,6 +23,7 @@
 # LMAX_CODES. Codes that differ by g are at least g - 1 steps apart.
 # NAN_L2_CODES. The same, squared, in the columns where neither code is 0, which marks a NaN. The
 #   sum is scaled up as if the row had every column that the query has, which is the least factor.
+# NAN_L1_CODES. The same, but neither squared nor scaled.
 #
 # HAMMING_CODES are hashes of the values. Values whose hashes differ are unequal.
 #
@@ -51,10 +52,14 @@ cdef struct QuantizedPanel:
     unsigned out_of_range  # lanes whose codes mean nothing
 
 
+cdef inline bint marks_nan(Quantizer quantizer) noexcept nogil:
+    return quantizer == NAN_L2_CODES or quantizer == NAN_L1_CODES
+
+
 cdef int max_code_for(Quantizer quantizer, Py_ssize_t n_axes) noexcept:
     """The largest code, either side of 0, with which no sum can leave an int32."""
     cdef int limit = <int>min(sqrt(2.0**31 / n_axes) - 2, 127.0)
-    return limit // 2 if quantizer == NAN_L2_CODES else limit
+    return limit // 2 if marks_nan(quantizer) else limit
 
 
 cdef inline f64v nearest_integer(f64v value) noexcept nogil:
@@ -126,9 +131,9 @@ cdef void quantize_on_grid(
             x = f64_clamp(f64_mul(f64_sub(value, f64_splat(centre[axis])), per_step), -limit, limit)
             code = nearest_integer(x)
             errors = accumulate(L1, errors, f64_sub(x, code))
-            codes[i] = f64_add(code, f64_splat(255 - limit))  # 128 or more in NAN_L2_CODES
+            codes[i] = f64_add(code, f64_splat(255 - limit))  # 128 or more if 0 marks a NaN
             code_sum = f64_add(code_sum, codes[i])
-            if quantizer == NAN_L2_CODES:
+            if marks_nan(quantizer):
                 present = f64_max(f64_add(f64_sub(value, value), one), zero)
                 codes[i], n_present = f64_mul(codes[i], present), f64_add(n_present, present)
         store_words(words + word * stride, codes)

@@ -69,6 +69,17 @@ class Hamming(Metric):
 class NanEuclidean(Metric):
     def __init__(self, n_columns: int, missing_value: float, is_squared: bool) -> None: ...
 
+class Gower(Metric):
+    def __init__(
+        self,
+        ranges: NDArray[np.float64],
+        weights: NDArray[np.float64],
+        lows: NDArray[np.float64],
+        n_codes: NDArray[np.float64],
+        n_axes: NDArray[np.float64],
+        has_gaps: NDArray[np.bool_],
+    ) -> None: ...
+
 class UnusableRow(Exception): ...
 
 def add_outer_products(rows: _Floats, sums: _Floats) -> None: ...

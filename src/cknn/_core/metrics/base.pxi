@@ -21,7 +21,7 @@ cdef extern from *:
     const double UNDERFLOW "(DBL_MIN * 4194304)"  # 2**-1000: more than a sum's terms can lose
 
 cdef enum Quantizer:  # how the scan turns points into bytes: see index/quantizers.pxi
-    L2_CODES, L1_CODES, LMAX_CODES, NAN_L2_CODES, HAMMING_CODES
+    L2_CODES, L1_CODES, LMAX_CODES, NAN_L2_CODES, NAN_L1_CODES, HAMMING_CODES
 
 cdef struct Pairs:
     # Eight prepared rows and a prepared query, in all their columns or in all that can matter.

@@ -1,0 +1,76 @@
+"""Gower's distance, for tables of mixed columns with gaps.
+
+It sees only numbers: `_validation/encoding.py` has turned categories into codes by then.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cknn._core import kernels
+from cknn._errors import ParameterError
+from cknn._metrics.base import CompiledMetric
+from cknn._types import Floats, Rows
+from cknn._validation.encoding import categorical_columns
+from cknn._validation.parameters import check_non_negative
+from cknn._validation.tables import is_sparse
+from cknn._validation.values import check_no_infinity
+
+# In the index a column of categories takes at most this many bytes a row, each of which tells two
+# apart. Further categories share them, which loosens the filter a little.
+MOST_CATEGORY_AXES = 4
+SAMPLED_ROWS = 1024
+
+
+class Gower(CompiledMetric):
+    parameters = ("w", "categorical", "ranges")
+    supports_tree = False
+    allows_nan = allows_categories = has_estimated_default = True
+
+    def __init__(
+        self, name: str, rows: Rows, w: Any = None, categorical: Any = None, ranges: Any = None
+    ) -> None:
+        super().__init__(name, rows)
+        n_columns = rows.shape[1]
+        if ranges is None:
+            ranges = _ranges_of(rows)
+        self.ranges = check_non_negative("ranges", ranges, n_columns, "column")
+        self.ranges[categorical_columns(categorical, n_columns)] = 0
+        self.options["ranges"], self.weights = self.ranges, np.ones(n_columns)
+        if w is not None:
+            self.options["w"] = self.weights = check_non_negative("w", w, n_columns, "column")
+            if not 0 < sum(self.weights.tolist()) < math.inf:
+                raise ParameterError("The weights w must have a finite sum above 0.")
+
+    @classmethod
+    def estimates_parameters(cls, given: Mapping[str, Any]) -> bool:
+        return given.get("ranges") is None
+
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        """A sample shapes the embedding, since a poor one costs only time."""
+        sample = rows[:: len(rows) // SAMPLED_ROWS + 1].astype(np.float64)
+        lows, highs = (np.nan_to_num(ends).clip(-1e300, 1e300) for ends in _extremes(sample))
+        n_codes = np.maximum(highs - lows + 1, 2)
+        n_axes = np.where(self.ranges > 0, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
+        has_gaps = np.asarray(np.isnan(sample).any(axis=0))
+        return kernels.Gower(self.ranges, self.weights, lows, n_codes, n_axes, has_gaps)
+
+    def are_comparable(self, queries: Rows, rows: Rows) -> Any:
+        queries = queries.toarray() if is_sparse(queries) else queries
+        return (~np.isnan(queries) & ~np.isnan(rows) & (self.weights > 0)).any(axis=1)
+
+
+def _extremes(rows: Rows) -> tuple[Floats, Floats]:
+    """Of each column, passing over gaps."""
+    return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
+
+
+def _ranges_of(rows: Rows) -> Floats:
+    lows, highs = _extremes(rows)
+    if np.isinf([lows, highs]).any():
+        check_no_infinity(rows, "row")
+    with np.errstate(over="ignore"):
+        ranges = highs - lows
+    return np.where(np.isnan(ranges), 0, ranges)
