@@ -102,7 +102,9 @@ class PairwiseEngine(TableEngine):
     def __init__(self, rows: Rows, metric: PairwiseMetric) -> None:
         super().__init__(rows.shape[0], rows.shape[0])
         self.rows, self.pairwise, self.pairs_per_call = rows, metric.pairwise, FIRST_CALL_PAIRS
-        check_finite(rows, "row")
+        self.allows_nan = metric.allows_nan
+        if not self.allows_nan:
+            check_finite(rows, "row")
 
     def cycles(self, k: int, n_queries: int) -> float:
         return float(2 * self.rows.size + 100 * k)
@@ -128,5 +130,6 @@ class PairwiseEngine(TableEngine):
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
     ) -> Chunk:
-        check_finite(queries, "query", first_query)
+        if not self.allows_nan:
+            check_finite(queries, "query", first_query)
         return super().prepare(queries, first_query, request, n_jobs)

@@ -115,6 +115,8 @@ class Updatable(NeighborsBase):
             check_same_order(row_order(data.X), y=data.y, row_weight=data.row_weight)
             check_same_outputs(data.y, state.output_names)
             schema, rows = _read_more_rows(state.index.schema, data.X, type(self).__name__)
+            with schema.naming_columns():
+                state.index.metric.check_added(rows)
             index = state.index.adding(rows, schema, checked.options.n_jobs)
             old = self._targets_to_update(state)
             targets = self._more_targets(old, data, rows.shape[0], classes)
@@ -220,7 +222,7 @@ def _read_more_rows(schema: Schema, X: Any, owner: str) -> tuple[Schema, Rows]:
     """The schema of the model that has these rows too, and the rows."""
     if X is None:
         raise ValueError("X must be a table of rows to add, not None.")
-    rows = schema.check_queries(X, owner)
+    schema, rows = schema.with_rows(X, owner)
     check_size(rows)
     if large := check_large_integers(X, rows):
         schema = copy.copy(schema)

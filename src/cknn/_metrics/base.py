@@ -42,6 +42,9 @@ class Metric:
     def check_radius(self, radii: Floats) -> None:
         """Warn of radii that cannot be what the user meant."""
 
+    def check_added(self, rows: Rows) -> None:
+        """Refuse further training rows that the estimated parameters cannot serve."""
+
     @classmethod
     def estimates_parameters(cls, given: Mapping[str, Any]) -> bool:
         """Whether, with these `metric_params`, the metric depends on the training rows."""

@@ -41,6 +41,8 @@ class FunctionMetric(PairwiseMetric):
     def __init__(self, function: Callable[..., float], params: dict[str, Any], rows: Rows) -> None:
         super().__init__("function", rows)
         self.distance = partial(function, **params) if params else function
+        # As in scikit-learn, a function that is told of gaps gives NaN if rows share no column.
+        self.allows_nan = "missing_values" in params
         scipy = sys.modules.get("scipy.spatial.distance")
         self.is_jensen_shannon = scipy is not None and function is scipy.jensenshannon
 
@@ -52,6 +54,8 @@ class FunctionMetric(PairwiseMetric):
             if len(distances) != len(others):
                 raise ValueError("The metric must return a single number for two rows.")
             table[i] = distances
+        if self.allows_nan:
+            table[np.isnan(table)] = np.inf
         return _mend_jensen_shannon(table, queries, rows) if self.is_jensen_shannon else table
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cknn._core import kernels
-from cknn._errors import ParameterError
+from cknn._errors import InvalidDataError, ParameterError
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Floats, Rows
 from cknn._validation.encoding import categorical_columns
@@ -37,7 +37,10 @@ class Gower(CompiledMetric):
         if ranges is None:
             ranges = _ranges_of(rows)
         self.ranges = check_non_negative("ranges", ranges, n_columns, "column")
-        self.ranges[categorical_columns(categorical, n_columns)] = 0
+        self._constant = self.ranges == 0
+        chosen = categorical_columns(categorical, n_columns)
+        self.ranges[chosen], self._constant[chosen] = 0, False
+        self._constants = _extremes(rows[:, self._constant])[0]
         self.options["ranges"], self.weights = self.ranges, np.ones(n_columns)
         if w is not None:
             self.options["w"] = self.weights = check_non_negative("w", w, n_columns, "column")
@@ -47,6 +50,17 @@ class Gower(CompiledMetric):
     @classmethod
     def estimates_parameters(cls, given: Mapping[str, Any]) -> bool:
         return given.get("ranges") is None
+
+    def check_added(self, rows: Rows) -> None:
+        values = rows[:, self._constant]
+        for row, j in np.argwhere(~np.isnan(values) & (values != self._constants)).tolist():
+            raise InvalidDataError(
+                "Row {row} has a new value in column {column!r}, which has no range, since it did "
+                "not vary in the first rows. Call fit with all the rows, or pass `ranges` or "
+                "`categorical` in metric_params.",
+                row=row,
+                column=int(np.flatnonzero(self._constant)[j]),
+            )
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         """A sample shapes the embedding, since a poor one costs only time."""

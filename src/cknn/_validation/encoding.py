@@ -93,20 +93,20 @@ class Encoding:
     def encode(self, X: Any, name: str) -> Rows:
         """Queries as rows. The caller checks their width."""
         if self.is_numeric and _is_array_of_numbers(X):
-            return as_rows(X, name)[0]
+            return as_rows(X.toarray() if is_sparse(X) else X, name)[0]
         table = _split(X, name)
         if len(table) != len(self.columns):
             return np.empty((0, len(table)))
         each = zip(table, self.columns, self._codes, strict=True)
-        return interleave([_encode(*given, column, codes) for given, column, codes in each], np.float64)
+        return interleave(
+            [_encode(*given, column, codes) for given, column, codes in each], np.float64
+        )
 
     def extended(self, X: Any) -> "Encoding":
         """The encoding that further training rows need. Known levels keep their codes."""
         columns = list(self.columns)
         for j, (data, label) in enumerate(_split(X, "X")):
-            if columns[j].kind == "empty":
-                columns[j] = _learn(data, label, False)[0]
-            elif columns[j].kind == "category":
+            if columns[j].kind == "category":
                 levels = _factorize(data, label)[0]
                 levels = [*columns[j].levels, *(v for v in levels if v not in self._codes[j])]
                 columns[j] = columns[j]._replace(levels=levels)
