@@ -296,7 +296,7 @@ def test_a_sliding_window_holds_steady_memory(rng):
 
 
 def test_searches_come_to_pay_for_one_segment(rng, monkeypatch):
-    model = NearestNeighbors().fit(rng.random((9000, 2))).remove(5).partial_fit([[0, 0]])
+    model = NearestNeighbors().fit(rng.random((20_000, 2))).remove(5).partial_fit([[0, 0]])
     monkeypatch.setattr(segment_list, "perf_counter", iter([0, 60]).__next__)
     expected = model.kneighbors([[0, 0]])
     assert not model._fitted.index.is_compact

@@ -124,8 +124,7 @@ class NeighborsBase(Estimator, ABC):
     def _install(self, state: FittedState, learned: dict[str, Any]) -> None:
         attributes = vars(self)
         state.fitted_with = read_by_fit(attributes) | state.fitted_with
-        if state.index.schema.feature_names is None:
-            attributes.pop("feature_names_in_", None)
+        attributes.pop("feature_names_in_", None)
         attributes.update(state.attributes() | learned, _fitted=state)
 
     def _update_lock(self) -> threading.RLock:

@@ -101,7 +101,7 @@ class Updatable(NeighborsBase):
             state = state.holding(state.index.removing(positions), self._weighed(targets, state))
             if state.index.should_compact:
                 state = state.compacted(n_jobs=checked.options.n_jobs)
-            self._install(state, self._learn(state, TrainingData(None)))
+            self._replace_state(state)
         return self
 
     def _partial_fit(self: Self, data: TrainingData, classes: Any = None) -> Self:
@@ -121,8 +121,14 @@ class Updatable(NeighborsBase):
             old = self._targets_to_update(state)
             targets = self._more_targets(old, data, rows.shape[0], classes)
             state = state.holding(index, self._weighed(targets, state))
-            self._install(state, self._learn(state, data))
+            self._replace_state(state)
         return self
+
+    def _replace_state(self, state: FittedState) -> None:
+        learned = self._learn(state, TrainingData(None))
+        if not learned:  # else the rules of the vote may have changed
+            state.checked = self._state().checked
+        vars(self).update(state.attributes() | learned, _fitted=state)
 
     def _more_targets(
         self, old: Any, data: TrainingData, n_rows: int, classes: Any

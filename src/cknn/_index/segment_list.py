@@ -19,13 +19,16 @@ from numpy.typing import NDArray
 from cknn._errors import InvalidDataError
 from cknn._index.refusals import check_overflow
 from cknn._index.results import join, merge
-from cknn._index.segment import SMALL_VALUES, Segment
+from cknn._index.segment import Segment
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Block, Consumer, Integers, Neighbors, Request, Rows, SearchOptions
+from cknn._types import Block, Consumer, Floats, Integers, Neighbors, Request, Rows, SearchOptions
 from cknn._validation.tables import is_sparse
 from cknn._validation.values import check_size
 
 GROWTH = 8  # a segment has more than this many times the rows of the next
+SMALL_VALUES = (
+    1 << 15
+)  # and at least so many values: copying fewer beats searching one more segment
 MOST_REMOVED = 1 / 8  # of the rows held. It bounds the memory and the time that they waste
 # Searches pay for compacting once they have taken this many times as long as it would, so that it
 # adds at most a quarter to their time.
@@ -99,8 +102,9 @@ class SegmentList:
         rows = _in_form_of(model.rows, rows)
         segment = Segment(rows, model.metric, model.algorithm, lazy=True, n_jobs=n_jobs)
         last = [Part.whole(segment, self.rows.shape[0])]
+        end = last[0].first + last[0].size
         while parts and (
-            parts[-1].size <= GROWTH * sum(part.size for part in last)
+            parts[-1].size <= GROWTH * (end - last[0].first)
             or parts[-1].segment.rows.size < SMALL_VALUES
         ):
             last.insert(0, parts.pop())
@@ -144,47 +148,50 @@ class SegmentList:
             parts[0].segment.search(queries, parts[0].request_for(request), consume, options)
         else:
             largest, *others = sorted(parts, key=lambda part: -part.n_remaining)
+            options, metric = options._replace(is_partial=True), largest.segment.metric
 
             def complete(block: Block) -> None:
-                found = _shifted(block.found, largest.first)
-                for part in others:
-                    found = _extended(Block(block.queries, found), part, queries, request, options)
-                block, metric = Block(block.queries, found), largest.segment.metric
-                if isinstance(metric, CompiledMetric):
+                block = Block(block.queries, _shifted(block.found, largest.first))
+                block = _completed(block, others, queries, request, options)
+                if isinstance(metric, CompiledMetric) and np.inf in block.found.distances:
                     check_overflow(block, metric, queries, self.rows)
                 consume(block)
 
-            options = options._replace(is_partial=True)
             largest.segment.search(queries, largest.request_for(request), complete, options)
         self.seconds_left -= perf_counter() - start
 
 
-def _extended(
-    block: Block, part: Part, queries: Rows, request: Request, options: SearchOptions
-) -> Neighbors:
-    """The block's answers, with the rows of one more part taken into account."""
-    if not part.n_remaining:
-        return block.found
+def _completed(
+    block: Block, parts: list[Part], queries: Rows, request: Request, options: SearchOptions
+) -> Block:
+    """The block's answers, with the rows of these other parts taken into account."""
+    radii, answers = _radii_left(block, request), [block.found]
+    queries, request = queries[block.queries], request._replace(radius=radii)
+    options = options._replace(n_jobs=1, progress=False)
+    for part in parts:
+        blocks: list[Block] = []
+        try:
+            part.segment.search(queries, part.request_for(request), blocks.append, options)
+        except InvalidDataError as error:
+            if error.query is not None:
+                error.amend(query=int(block.numbers()[error.query]))
+            raise
+        if len((found := join(blocks, len(radii))).indices):
+            answers.append(_shifted(found, part.first))
+    if len(answers) == 1:
+        return block
+    return Block(block.queries, merge(answers, request.k, request.keep_ties))
+
+
+def _radii_left(block: Block, request: Request) -> Floats:
+    """How far each query must still look. One that has K neighbours needs none beyond the last."""
     offsets, distances, _ = block.found
-    n_queries = len(offsets) - 1
-    radii = np.full(n_queries, np.inf)
-    if request.radius is not None:
-        radii[:] = request.radius[block.queries]
-    if request.k is not None:  # a query that has K neighbours can use no row beyond the last
-        is_full = offsets[1:] - offsets[:-1] >= request.k
-        radii[is_full] = distances[offsets[1:][is_full] - 1]
-    request, blocks = request._replace(radius=radii), list[Block]()
-    alone = options._replace(n_jobs=1, progress=False)
-    try:
-        part.segment.search(queries[block.queries], part.request_for(request), blocks.append, alone)
-    except InvalidDataError as error:
-        if error.query is not None:
-            error.amend(query=int(block.numbers()[error.query]))
-        raise
-    found = _shifted(join(blocks, n_queries), part.first)
-    if not found.offsets[-1]:
-        return block.found
-    return merge([block.found, found], request.k, request.keep_ties)
+    ends = offsets[1:]
+    radii = np.full(len(ends), np.inf if request.radius is None else request.radius[block.queries])
+    if request.k is not None:
+        is_full = ends - offsets[:-1] >= request.k
+        radii[is_full] = distances[ends[is_full] - 1]
+    return radii
 
 
 def _shifted(found: Neighbors, first: int) -> Neighbors:

@@ -36,13 +36,13 @@ cdef class KdTreeSearch(IndexedSearch):
 
     cdef int set_up(self) except -1:
         self.shortlists = <Shortlist*>self.allocate(self.batch_size * sizeof(Shortlist))
-        self.n_wanted = NO_K if self.mask or self.row_groups else self.k + self.skips_itself
+        self.n_wanted = self.k + self.skips_itself
         for i in range(self.batch_size):
             memset(self.shortlists[i].tags, 0, sizeof(self.shortlists[i].tags))
         return IndexedSearch.set_up(self)
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t i, slot
+        cdef Py_ssize_t i, slot, place
         cdef Query* query
         self.branches.size = self.leaves.size = 0
         for i in range(count):
@@ -57,9 +57,9 @@ cdef class KdTreeSearch(IndexedSearch):
         i = 0
         while i < self.branches.size:
             slot = <uint32_t>self.branches.rows[i]
-            self.expand(
-                self.branches.rows[i] >> 32, self.tree.nodes[slot // LANES].link[slot % LANES], 0
-            )
+            place = self.branches.rows[i] >> 32
+            if not self.skips(&self.batch[place], slot):
+                self.expand(place, self.tree.nodes[slot // LANES].link[slot % LANES], 0)
             i += 1
         for i in range(self.leaves.size):
             query = &self.batch[self.leaves.rows[i] >> 32]
@@ -89,7 +89,7 @@ cdef class KdTreeSearch(IndexedSearch):
         if unlikely(
             count_bits(lanes) > FEW_CHILDREN
             or lanes & ~(node.leaf_lanes | node.branch_lanes)
-            or self.subtree_groups is not None
+            or (self.subtree_groups is not None and query.threshold == INFINITY)
         ):
             return self.enter_nearest_first(query, number, bounds, lanes)
         number_lanes(slots, (place << 32) + number * LANES)
@@ -151,11 +151,30 @@ cdef class KdTreeSearch(IndexedSearch):
             f64_store(stored_rdists + i * LANES, rdists[i])
         if not self.metric.filter_is_exact:
             return self.add_leaf_candidates(query, stored_rdists, self.tree.order + start, count)
+        if self.mask or self.row_groups:
+            self.hide_left_out(query, stored_rdists, self.tree.order + start, count)
+            for i in range(LEAF_VECTORS):
+                rdists[i] = f64_load(stored_rdists + i * LANES)
         if is_home:
             self.limit_by_leaf(query, rdists, count)
         if unlikely(shortlist_add(shortlist, self.tree.order + start, count, query.threshold)):
             self.settle(query)
         return 0
+
+    cdef void hide_left_out(
+        self, const Query* query, double* rdists, const int32_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        """Move rows that cannot be neighbours to infinity, so that they displace no others. A table
+        does that without a branch, which could not be predicted."""
+        cdef double[2] added = [INFINITY, 0]
+        cdef const uint8_t* mask = self.mask
+        cdef Py_ssize_t i
+        if self.row_groups:
+            for i in range(count):
+                rdists[i] += added[self.admits(query, rows[i])]
+        else:
+            for i in range(count):
+                rdists[i] += added[mask[rows[i]] != 0]
 
     cdef int add_leaf_candidates(
         self, Query* query, const double* bounds, const int32_t* leaf_rows, Py_ssize_t count
