@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import machine
 
-SUITES = ("workloads", "cliffs", "shapes", "features", "overheads")
+SUITES = ("workloads", "cliffs", "shapes", "features", "metrics", "overheads")
 PEERS = tuple(machine.LIBRARIES)
 
 

@@ -36,6 +36,10 @@ LIBRARIES = {
     "pykdtree": Library("pykdtree", "pykdtree.kdtree"),
     "quitefastmst": Library("quitefastmst", "quitefastmst"),
     "sparse_dot_topn": Library("sparse-dot-topn", "sparse_dot_topn"),
+    "NumKong": Library("numkong", "numkong"),
+    "dtaidistance": Library("dtaidistance", "dtaidistance.subsequence.dtw"),
+    "wildboar": Library("wildboar", "wildboar.distance"),
+    "numba": Library("numba", "numba"),
 }
 
 

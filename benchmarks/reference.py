@@ -77,6 +77,23 @@ def jaccard(rows, query):
     return (rows ^ query).sum(axis=0) / np.maximum((rows | query).sum(axis=0), 1)
 
 
+def dtw(rows, query, window):
+    reach = len(query) if window is None else window
+    sums = np.full((len(query) + 1, rows.shape[1]), np.inf)
+    sums[0] = 0
+    for i, value in enumerate(query):
+        from_above, squares = np.minimum(sums[:-1], sums[1:]), (value - rows) ** 2
+        sums[:] = np.inf
+        for j in range(max(i - reach, 0), min(i + reach + 1, len(query))):
+            sums[j + 1] = np.minimum(from_above[j], sums[j]) + squares[j]
+    return np.sqrt(sums[-1])
+
+
+def packed_distances(job, query):
+    differ, either = (np.bitwise_count(bits).sum(axis=1) for bits in (job.X ^ query, job.X | query))
+    return differ / (8 * query.nbytes if job.metric == "hamming" else np.maximum(either, 1))
+
+
 def nan_euclidean(rows, query):
     t = query[:, None] - rows
     return np.sqrt(sum(np.nan_to_num(t * t)) * (len(query) / np.isfinite(t).sum(axis=0)))
@@ -86,12 +103,13 @@ DISTANCES = {
     "euclidean": lambda rows, query: np.sqrt(sqeuclidean(rows, query)),
     "manhattan": lambda rows, query: sum(map(abs, gaps(rows, query))),
     "chebyshev": lambda rows, query: abs(query[:, None] - rows).max(axis=0),
+    "inner_product": lambda rows, query: -dot(rows, query),
     "hamming": lambda rows, query: (query[:, None] != rows).mean(axis=0),
     **{
         distance.__name__: distance
         for distance in (
             *(sqeuclidean, minkowski, seuclidean, mahalanobis),
-            *(cosine, correlation, haversine, jaccard, nan_euclidean),
+            *(cosine, correlation, haversine, jaccard, nan_euclidean, dtw),
         )
     },
 }
@@ -100,6 +118,7 @@ DISTANCES = {
 def sampled(job):
     """The numbers of the queries to check."""
     cost = SPARSE_COST * job.X.nnz if issparse(job.X) else job.X.size + COLUMN_COST * job.X.shape[1]
+    cost *= job.X.shape[1] if job.metric == "dtw" else 1
     count = int(np.clip(SAMPLE_VALUES / cost, FEWEST_SAMPLED, MOST_SAMPLED))
     return np.random.default_rng(0).permutation(job.queries.shape[0])[:count]
 
@@ -119,6 +138,8 @@ def sparse_distances(job, queries):
 def distances_to_all_rows(job, queries):
     if issparse(job.X):
         return sparse_distances(job, queries)
+    if job.options.get("packed"):
+        return (packed_distances(job, query) for query in queries)
     rows = np.ascontiguousarray(job.X.T).astype("float64", copy=False)
     return (DISTANCES[job.metric](rows, q, **job.options) for q in queries.astype("float64"))
 
@@ -161,6 +182,7 @@ def prediction_is_right(job, indices, prediction):
 
 def peer_slack(job, query, distance):
     """How far float32 arithmetic may move a distance of this size."""
+    distance = abs(distance)
     if job.metric in ("euclidean", "sqeuclidean"):
         # The scans work out |x|² + |q|² - 2 q·x, whose error grows with the lengths.
         query = query.toarray() if issparse(query) else query

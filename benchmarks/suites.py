@@ -7,6 +7,7 @@ from .cliffs import CLIFFS
 from .features import FEATURES
 from .goals import CHOOSING_K, OVERHEADS
 from .jobs import chosen
+from .metrics import METRICS
 from .races import Race, against_peers, ours
 from .reference import Truth
 from .report import duration, times
@@ -89,6 +90,10 @@ def features(arguments):
     run_races(FEATURES, arguments)
     print()
     against_goals(CHOOSING_K, arguments)
+
+
+def metrics(arguments):
+    run_races(METRICS, arguments, with_goals=True)
 
 
 def overheads(arguments):

@@ -199,6 +199,25 @@ BOUNDS = {
             "cosine: cancellation",
         ),
     ],
+    "_core/metrics/inner_product.pxi": [
+        Bound(
+            "inner product: longest row",
+            "inner_product",
+            "scan",
+            "1 + REACH * REACH",
+            "{kept} + REACH * REACH",
+        ),
+    ],
+    "_core/metrics/time_warping.pxi": [
+        Bound(
+            "time warping: envelopes",
+            "dtw",
+            "envelopes",
+            "f64_sub(value, nearest)",
+            "f64_div({text}, f64_splat({kept}))",
+        ),
+        Bound("time warping: live cells", "dtw", "envelopes", "self.tolerance", TOWARDS_ONE),
+    ],
     "_core/metrics/haversine.pxi": [
         Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * min(distance, M_PI))"),
         Bound("haversine: points' rounding", "haversine", "kd_tree", "2.0**-45"),

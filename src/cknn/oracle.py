@@ -146,6 +146,11 @@ def correlation(a: Row, b: Row) -> float:
     return cosine(centred(moderated(a)), centred(moderated(b)))
 
 
+def inner_product(a: Row, b: Row) -> float:
+    """Minus the product, so that the largest comes first."""
+    return 0.0 - dot(a, b)
+
+
 def haversine(a: Row, b: Row) -> float:
     """Rows are (latitude, longitude) in radians."""
     north, east = (math.sin(0.5 * t) for t in differences(a, b))
@@ -163,6 +168,32 @@ def jaccard(a: Row, b: Row) -> float:
     """Any value but 0 counts as true. Two rows of zeros are at 0."""
     differ = [bool(x) != bool(y) for x, y in zip(a, b, strict=True) if x or y]
     return sum(differ) / len(differ) if differ else 0.0
+
+
+def unpacked(words: Iterable[int], word_bits: int) -> Row:
+    """The row that packed bits stand for, under `hamming` and `jaccard`."""
+    return [word >> place & 1 for word in words for place in reversed(range(word_bits))]
+
+
+def dtw(a: Row, b: Row, window: int | None = None) -> float:
+    """Dynamic time warping: the root of the least sum of squared gaps along a path that matches the
+    first steps, moves on in either series or both, and ends by matching the last. Matched steps are
+    at most `window` apart."""
+    reach = len(a) if window is None else window
+
+    def least_sum(scale: float) -> float:
+        sums = [0.0] + [math.inf] * len(b)  # of paths that end before b, and at each of its steps
+        for i, x in enumerate(a):
+            before, sums = sums, [math.inf] * len(sums)
+            for j in range(max(i - reach, 0), min(i + reach + 1, len(b))):
+                t = (x - b[j]) * scale
+                sums[j + 1] = min(before[j], before[j + 1], sums[j]) + t * t
+        return sums[-1]
+
+    if is_in_range(plain := least_sum(1.0)):
+        return math.sqrt(plain)
+    scale = 2.0**600 if plain < 1 else 2.0**-600
+    return math.sqrt(least_sum(scale)) / scale
 
 
 def nan_euclidean(a: Row, b: Row, missing_values: float = math.nan, squared: bool = False) -> float:

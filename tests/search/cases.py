@@ -21,10 +21,10 @@ DTYPES = ["f8", "f4", "u1", "i2", "f2", "i1", "u2", "i4", "u4", "i8", "u8", "?",
 METRICS = [
     *["euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "weighted", "seuclidean"],
     *["mahalanobis", "cosine", "correlation", "haversine", "hamming", "jaccard", "nan_euclidean"],
-    "gower",
+    *["gower", "inner_product", "dtw", "packed"],
 ]
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
-CASE_COUNTS = {"brute": 3, "kd_tree": 5, "scan": 8, "inverted": 5}
+CASE_COUNTS = {"brute": 3, "kd_tree": 5, "scan": 8, "inverted": 5, "bits": 8, "envelopes": 5}
 
 
 def pick(rng, options):
@@ -34,6 +34,7 @@ def pick(rng, options):
 def ranking(query, rows, metric):
     """The oracle's order of a list of rows."""
     options = {key: np.asarray(value).tolist() for key, value in metric.options.items()}
+    options.pop("packed", None)
     return oracle.rank(query, rows, partial(getattr(oracle, metric.name), **options))
 
 
@@ -42,6 +43,10 @@ class Problem:
 
     def __init__(self, rows, queries, metric, cell_rows=1000):
         self.rows, self.queries, self.metric, self.cell_rows = rows, queries, metric, cell_rows
+        if metric.options.get("packed"):
+            bits = partial(oracle.unpacked, word_bits=8 * rows.itemsize)
+            rows = np.array([*map(bits, rows.tolist())])
+            queries = queries if queries is None else np.array([*map(bits, queries.tolist())])
         rows = rows.astype(float)
         queries = rows if queries is None else queries.astype(float)
         plain_rows = rows.tolist()
@@ -87,7 +92,8 @@ class Problem:
             # just below it must leave that row out.
             among = pick(rng, [slice(5), slice(5), slice(n), slice(-5, n)])
             radii = np.array([pick(rng, each[among])[0] if each else 1.0 for each in ranked])
-            radii = np.nextafter(radii, 0) if rng.random() < 0.15 else radii
+            least = -math.inf if self.metric.name == "inner_product" else 0
+            radii = np.nextafter(radii, least) if rng.random() < 0.15 else radii
             expected = list(map(oracle.within, ranked, radii))
         if radii is None or rng.random() < 0.35:
             most = available if radii is None else n + 1
@@ -124,7 +130,7 @@ class Problem:
         with in_miniature(self.cell_rows):
             return [
                 verdict and f"{engine} engine, {self}: {verdict}"
-                for engine in engines_for(self.metric)
+                for engine in engines_for(self.metric, self.rows)
                 if engines is None or engine in engines
                 for verdict in self.verdicts_on(engine, rng)
             ]
@@ -156,7 +162,7 @@ def random_values(rng, name, n, d, dtype, shapes=SHAPES):
         if name == "haversine":
             values = np.fmod(values, [1.5, 6])
             return values.astype(dtype if np.dtype(dtype).kind == "f" else "f4")
-        values = cast(values, dtype)
+        values = cast(values.clip(-1e150, 1e150) if name == "inner_product" else values, dtype)
     if name in ("nan_euclidean", "gower") and values.dtype.kind == "f":
         values[rng.random(values.shape) < pick(rng, [0, 0.1, 0.5])] = np.nan
     return values
@@ -180,11 +186,28 @@ def random_metric(rng, name, d):
         weights = spread * rng.random(d) * (rng.random(d) < 0.8) + (np.arange(d) == 0)
         ranges = rng.permutation(spread) * (rng.random(d) < pick(rng, [0, 0.6, 1]))
         return Metric(name, {"ranges": ranges, "w": pick(rng, [None, weights])})
+    if name == "dtw":
+        return Metric(name, {"window": pick(rng, [None, 0, 1, 2, 3, 5, d])})
+    if name == "packed":
+        return Metric(pick(rng, ["hamming", "jaccard"]), {"packed": True})
     if name == "nan_euclidean" and rng.random() < 0.4:
         return Metric(
             name, {"missing_values": pick(rng, [0.0, 1.0]), "squared": rng.random() < 0.3}
         )
     return Metric(name, {})
+
+
+def random_packed_problem(rng, n, n_queries):
+    """Sets of all sizes, some of them copies or near copies of a few others."""
+    dtype = np.dtype(pick(rng, ["u1", "u1", "u2", "u4", "u8", ">u4"]))
+    shape = n + n_queries, 8 * dtype.itemsize * pick(rng, [1, 2, 3, 5])
+    density = pick(rng, [0.02, 0.5, 0.97, rng.random((shape[0], 1))])
+    bits = rng.random(shape) < density
+    if rng.random() < 0.4:
+        bits = bits[rng.integers(0, min(n, 5), len(bits))] ^ (rng.random(shape) < 0.01)
+    words = np.packbits(bits, axis=1).view(dtype)
+    queries = None if n < 50 and rng.random() < 0.4 else np.asfortranarray(words[n:])
+    return Problem(words[:n], queries, random_metric(rng, "packed", 0))
 
 
 def random_problem(rng, name=None, dtype=None):
@@ -193,6 +216,9 @@ def random_problem(rng, name=None, dtype=None):
     n, n_queries = pick(rng, ROW_COUNTS), pick(rng, [1, 3, 8, 13])
     d = pick(rng, COLUMN_COUNTS[: 7 if name == "mahalanobis" else None])
     d = 2 if name == "haversine" else d
+    if name == "packed":
+        return random_packed_problem(rng, pick(rng, [n, 1100]), n_queries)
+    n = min(n, 129) if name == "dtw" else n  # whose oracle is slow
     values = random_values(rng, name, n + n_queries, d, dtype)
     rows, queries = values[:n], values[n:]
     draw = rng.random()

@@ -13,10 +13,10 @@ from cknn._engines import quantized_scan, sparse
 from cknn._index import scheduling
 from cknn._index.results import join
 from cknn._index.segment import Segment
-from cknn._metrics.registry import METRICS, make_metric
+from cknn._metrics.registry import make_metric
 from cknn._types import SearchOptions
 
-ENGINES = ["brute", "kd_tree", "scan", "inverted"]
+ENGINES = ["brute", "kd_tree", "scan", "inverted"]  # those that serve many metrics
 
 
 class Metric(NamedTuple):
@@ -26,10 +26,13 @@ class Metric(NamedTuple):
     options: dict
 
 
-def engines_for(metric):
-    kind = METRICS[metric.name]
-    is_able = {"kd_tree": kind.supports_tree, "inverted": kind.supports_sparse}
-    return [name for name in ENGINES if is_able.get(name, True)]
+def engines_for(metric, rows):
+    checked = make_metric(metric.name, None, metric.options, rows)
+    own = checked.own_engine(rows)
+    is_able = {"kd_tree": checked.supports_tree, "inverted": checked.supports_sparse}
+    if checked.reads_integers:
+        return [own]
+    return [name for name in ENGINES if is_able.get(name, not own)] + [own] * bool(own)
 
 
 def index_on(engine, rows, metric, n_threads=1):
@@ -44,7 +47,7 @@ def index_on(engine, rows, metric, n_threads=1):
         )
     if engine == "brute":
         segment._cycles_spent = -math.inf  # so that no index ever pays
-    has_proxy = engine == "inverted" or checked.kernel(rows).has_proxy
+    has_proxy = engine not in ("kd_tree", "scan") or checked.kernel(rows).has_proxy
     assert segment.engine == (engine if has_proxy else "brute")
     return segment
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from awkward_tables import copies, far_clusters, heavy_tails, line, normal, outliers, ties
 from cases import METRICS, pick, random_metric, random_values, ranking
-from engines import Metric, collect, engines_for, in_miniature, index_on
+from engines import ENGINES, Metric, collect, engines_for, in_miniature, index_on
 from numpy.testing import assert_array_equal
 
 from cknn import oracle
@@ -21,7 +21,7 @@ def assert_exact(rows, queries, metric, requests, sample):
     ranked = {
         i: ranking(plain_queries[i].astype(float).tolist(), plain_rows, metric) for i in sample
     }
-    names = engines_for(metric)
+    names = engines_for(metric, rows)
     indexes = [index_on(name, rows, metric, n_threads=3) for name in names]
     for request in requests:
         first, *others = (
@@ -46,7 +46,7 @@ def assert_exact(rows, queries, metric, requests, sample):
             assert list(zip(first.distances[part], first.indices[part], strict=True)) == expected
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", [name for name in METRICS if name != "packed"])
 def test_many_cells_and_ordered_queries(name):
     rng = np.random.default_rng(METRICS.index(name))
     n, n_queries = 7000 + METRICS.index(name), 70
@@ -106,7 +106,7 @@ def test_k_as_large_as_the_rows(rng):
     assert_exact(rows, queries, EUCLIDEAN, [Request(4000), Request(5000)], [19])
 
 
-@pytest.mark.parametrize("name", engines_for(EUCLIDEAN))
+@pytest.mark.parametrize("name", ENGINES)
 def test_a_huge_ragged_answer_comes_in_parts(name):
     """Rows are the integers, so that each query's answer is known."""
     n, n_queries = 40_000, 64

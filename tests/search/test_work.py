@@ -44,6 +44,9 @@ CEILINGS = {
     ("scan", "jaccard"): (2, 20000, 18),
     ("scan", "nan_euclidean"): (2, 20000, 37),
     ("scan", "gower"): (10, 17000, 1250),
+    ("scan", "inner_product"): (13, 20000, 19),
+    ("envelopes", "dtw"): (0, 20000, 230),
+    ("bits", "packed"): (0, 20000, 63),
     ("inverted", "euclidean"): (2, 20000, 41),
     ("inverted", "sqeuclidean"): (2, 20000, 41),
     ("inverted", "manhattan"): (2, 20000, 41),
@@ -60,7 +63,7 @@ CEILINGS = {
 def problem(engine, name):
     """Rows of the kind that the engine is chosen for, and the metric."""
     rng, n = np.random.default_rng(0), N_ROWS + N_QUERIES
-    d = 2 if name == "haversine" else COLUMNS[engine]
+    d = 2 if name == "haversine" else COLUMNS.get(engine, 8)
     values = rng.normal(size=(n, d))
     if name == "haversine":
         values = values.clip(-4, 4) / 3
@@ -68,6 +71,10 @@ def problem(engine, name):
         values *= rng.random((n, d)) < 0.05
     elif name == "hamming":
         values = rng.integers(0, 4, (n, 24)).astype(float)
+    elif name == "packed":
+        values = np.packbits(rng.random((n, 128)) < 0.3, axis=1)
+    elif name == "dtw":
+        values = rng.normal(size=(n, 40)).cumsum(axis=1)
     elif name == "jaccard":
         values = (rng.random((n, 24)) < 0.3).astype(float)
     elif name == "nan_euclidean":
@@ -81,6 +88,8 @@ def problem(engine, name):
     metric = {
         "minkowski": Metric("minkowski", {"p": 3.0}),
         "weighted": Metric("minkowski", {"p": 2.0, "w": scales}),
+        "dtw": Metric(name, {"window": 4}),
+        "packed": Metric("jaccard", {"packed": True}),
         "seuclidean": Metric(name, {"V": scales}),
         "gower": Metric(name, {"categorical": [0, 1, 2]}),
         "mahalanobis": Metric(name, {"VI": np.diag(scales) + 0.25}),
@@ -104,5 +113,6 @@ def test_work_stays_under_its_ceiling(engine, name):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_every_index_of_dense_rows_has_a_ceiling(name):
-    indexes = {"kd_tree", "scan"}.intersection(engines_for(problem("kd_tree", name)[2]))
+    rows, _, metric = problem("kd_tree", name)
+    indexes = set(engines_for(metric, rows)) - {"brute", "inverted"}
     assert {(engine, name) for engine in indexes} <= CEILINGS.keys()

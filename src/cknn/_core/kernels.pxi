@@ -5,6 +5,7 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX
 from libc.math cimport (
     INFINITY, M_PI, NAN, asin, cos, fabs, floor, frexp, isnan, ldexp, pow, sin, sqrt,
@@ -33,6 +34,8 @@ include "metrics/haversine.pxi"
 include "metrics/hamming.pxi"
 include "metrics/nan_euclidean.pxi"
 include "metrics/gower.pxi"
+include "metrics/inner_product.pxi"
+include "metrics/time_warping.pxi"
 include "metrics/terms.pxi"
 include "metrics/loading.pxi"
 
@@ -48,6 +51,7 @@ include "index/boxes.pxi"
 include "index/leaves.pxi"
 include "index/quantizers.pxi"
 include "index/cells.pxi"
+include "index/bit_slices.pxi"
 include "index/postings.pxi"
 include "index/accumulators.pxi"
 include "index/sweeps.pxi"
@@ -55,7 +59,10 @@ include "index/sweeps.pxi"
 include "engines/search.pxi"
 include "engines/precomputed.pxi"
 include "engines/inverted.pxi"
+include "engines/function.pxi"
+include "engines/bits.pxi"
 include "engines/dense.pxi"
+include "engines/envelopes.pxi"
 include "engines/brute.pxi"
 include "engines/indexed.pxi"
 include "engines/kd_tree.pxi"

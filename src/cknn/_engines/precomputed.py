@@ -73,7 +73,7 @@ class TableEngine(Engine):
         def start(first: int, last: int, check: Check) -> kernels.Search:
             table = self.table(queries[first:last], check)
             check_distances(table, self.source, "query", first_query + first)
-            return kernels.PrecomputedSearch(*entries_of(table), first)
+            return kernels.PrecomputedSearch(*entries_of(table), first, least=0.0)
 
         return Chunk(start)
 

@@ -201,6 +201,17 @@ class NeighborsBase(Estimator, ABC):
         tags.input_tags.allow_nan = metric.allows_nan
         return tags
 
+    @property
+    def __sklearn_clone__(self) -> Callable[[], Any]:
+        """`clone` deep-copies parameters, which fails on a compiled metric. So that is shared."""
+        if metric_class(self.metric).is_portable:
+            raise AttributeError("scikit-learn's own way of cloning serves this estimator")
+        from sklearn.base import clone
+
+        others = object.__new__(type(self))
+        vars(others).update(vars(self), metric=None)
+        return lambda: clone(others).set_params(metric=self.metric)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return *persistence.constructor_of(type(self)), self.__getstate__()
 
@@ -264,6 +275,8 @@ class Predictor(NeighborsBase):
     def _parameters_for(self, request: Request, weights: Weights) -> CheckedParameters:
         options = check_options(self.n_jobs, self.verify, self.progress)
         vote = VoteOptions(check_weights(weights), is_ragged=not request.has_fixed_length)
+        if vote.weights == "distance":
+            metric_class(self.metric).require_non_negative("weights='distance'")
         return CheckedParameters(request, options, self._with_rules(vote))
 
     def _with_rules(self, vote: VoteOptions) -> VoteOptions:

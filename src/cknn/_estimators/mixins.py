@@ -8,6 +8,7 @@ import numpy as np
 
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.state import Presenter
+from cknn._metrics.registry import metric_class
 from cknn._types import Neighbors, Request
 from cknn._validation.parameters import check_choice, check_count, check_radius
 
@@ -18,8 +19,9 @@ def k_request(n_neighbors: int | None, distance_ties: str = "first") -> Request:
     return Request(k, keep_ties=keep_ties)
 
 
-def radius_request(radius: float | None) -> Request:
-    return Request(radius=None if radius is None else np.array(check_radius(radius)))
+def radius_request(radius: float | None, metric: object) -> Request:
+    is_signed = metric_class(metric).is_signed
+    return Request(radius=None if radius is None else np.array(check_radius(radius, is_signed)))
 
 
 def check_mode(mode: Any) -> str:
@@ -121,11 +123,11 @@ class RadiusNeighborsMixin(NeighborsBase):
     radius: float | None
 
     def _request(self) -> Request:
-        return radius_request(self.radius)
+        return radius_request(self.radius, self.metric)
 
     def _within(self, radius: Any, mask: Any) -> Request:
-        self._ready()
-        radius = check_radius(self.radius) if radius is None else radius
+        is_signed = self._ready()[0].index.metric.is_signed
+        radius = check_radius(self.radius, is_signed) if radius is None else radius
         return Request(radius=radius, mask=mask)
 
     def _find_lists(self, X: Any, request: Request, with_distances: bool) -> list[Any]:

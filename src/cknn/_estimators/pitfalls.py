@@ -87,7 +87,8 @@ def warn_if_rows_have_copies(index: NeighborIndex) -> None:
     rows, n_rows = index.rows, index.n_rows
     is_dense = isinstance(rows, np.ndarray)
     is_graph = index.metric.is_precomputed and not is_dense  # which may store too few neighbours
-    if n_rows < 2 * PROBED_NEIGHBORS or is_graph:
+    are_bits = rows.dtype == bool or index.metric.reads_integers
+    if n_rows < 2 * PROBED_NEIGHBORS or is_graph or are_bits:
         return
     if is_dense:  # copies repeat values in every column, and one column is quick to sort
         column = np.sort(rows[:, 0])

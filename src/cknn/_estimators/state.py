@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from cknn._estimators.updated_targets import select_targets
 from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import metric_class
@@ -13,7 +15,7 @@ from cknn._validation.encoding import Encoding
 from cknn._validation.integers import check_large_integers
 from cknn._validation.parameters import check_mask, check_radii
 from cknn._validation.schema import Schema
-from cknn._validation.tables import as_rows, column_names
+from cknn._validation.tables import as_rows, column_names, is_sparse
 from cknn._validation.targets import Targets
 from cknn._validation.values import check_size
 
@@ -53,7 +55,7 @@ def read_table(X: Any, metric: object, metric_params: Any = None, algorithm: Any
     check_size(rows)
     if kind.is_precomputed:
         check_distance_columns(row_order(X), X)
-    large = check_large_integers(X, rows)
+    large = {} if kind.reads_integers else check_large_integers(X, rows)
     schema = schema_for(metric, rows, column_names(X), row_order(X), large, encoding)
     return Table(rows, schema, is_private)
 
@@ -61,6 +63,7 @@ def read_table(X: Any, metric: object, metric_params: Any = None, algorithm: Any
 def table_of(index: NeighborIndex, metric: object) -> Table:
     """Another model's rows, for a model with this metric."""
     rows, schema = index.rows, index.schema
+    rows = rows if is_sparse(rows) else np.asanyarray(rows)  # they may be held as bits
     encoding = schema.encoding
     if metric_class(metric).allows_categories:
         encoding = encoding or Encoding.learn(rows)[0]
@@ -159,7 +162,7 @@ class FittedState:
         index, radius, mask = self.index, request.radius, request.mask
         if radius is not None:
             check_same_order(index.schema.order_of(X), radius=radius)
-            radius = check_radii(radius, index.count(queries))
+            radius = check_radii(radius, index.count(queries), index.metric.is_signed)
         if mask is not None:
             check_same_order(index.schema.order, mask=mask)
             mask = index.by_position(check_mask(mask, index.next_number))

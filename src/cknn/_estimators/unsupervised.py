@@ -82,7 +82,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Unsupervised):
         self._keep(locals())
 
     def _request(self) -> Request:
-        radius_request(self.radius)  # it is checked here too, but only K has a default request
+        radius_request(self.radius, self.metric)  # checked too, though only K is a default
         return k_request(self.n_neighbors)
 
 

@@ -22,6 +22,7 @@ from cknn._estimators.updated_targets import (
     weigh_classes,
 )
 from cknn._index.growing import appended
+from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import metric_class
 from cknn._types import Integers, Rows
 from cknn._validation.alignment import check_same_order, check_same_outputs, row_order
@@ -114,7 +115,7 @@ class Updatable(NeighborsBase):
             state, checked = self._ready()
             check_same_order(row_order(data.X), y=data.y, row_weight=data.row_weight)
             check_same_outputs(data.y, state.output_names)
-            schema, rows = _read_more_rows(state.index.schema, data.X, type(self).__name__)
+            schema, rows = _read_more_rows(state.index, data.X, type(self).__name__)
             with schema.naming_columns():
                 state.index.metric.check_added(rows)
             index = state.index.adding(rows, schema, checked.options.n_jobs)
@@ -224,13 +225,13 @@ def _check_classes(classes: Any, n_outputs: int) -> list[NDArray[Any]]:
     return [check_labels(each, len(each))[0].classes for each in by_output]
 
 
-def _read_more_rows(schema: Schema, X: Any, owner: str) -> tuple[Schema, Rows]:
+def _read_more_rows(index: NeighborIndex, X: Any, owner: str) -> tuple[Schema, Rows]:
     """The schema of the model that has these rows too, and the rows."""
     if X is None:
         raise ValueError("X must be a table of rows to add, not None.")
-    schema, rows = schema.with_rows(X, owner)
+    schema, rows = index.schema.with_rows(X, owner)
     check_size(rows)
-    if large := check_large_integers(X, rows):
+    if not index.metric.reads_integers and (large := check_large_integers(X, rows)):
         schema = copy.copy(schema)
         schema.large = _more_large_integers(schema, large)
     return schema, rows

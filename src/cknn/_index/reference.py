@@ -42,12 +42,12 @@ def reference_ranking(
     else:
         assert isinstance(metric, CompiledMetric)
         distance = metric.oracle_distance()
-        point = queries[[query]].toarray()[0] if is_sparse(queries) else queries[query]
-        point = point.astype(np.float64).tolist()
+        one = queries[[query]].toarray() if is_sparse(queries) else queries[query : query + 1]
+        (point,) = metric.oracle_rows(one)
         distances = [
             distance(point, row)
             for block in _blocks(rows, numbers)
-            for row in block.astype(np.float64).tolist()
+            for row in metric.oracle_rows(block)
         ]
     if not isinstance(metric, CompiledMetric):  # rounding may have left one just below 0
         distances = [max(distance, 0.0) for distance in distances]
@@ -61,7 +61,7 @@ def values_per_distance(metric: Metric, rows: Rows) -> int:
     n_rows, n_columns = rows.shape
     if is_sparse(rows):
         return int(2 * rows.nnz // n_rows + 1)
-    return max([int(n_columns), *map(np.size, metric.options.values())])
+    return metric.oracle_steps(int(n_columns))
 
 
 def _blocks(rows: Rows, numbers: Sequence[int]) -> Iterator[Rows]:

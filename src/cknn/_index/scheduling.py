@@ -127,7 +127,7 @@ class Job:
         parts: list[Neighbors] = []
 
         def search_part(first_row: int, last_row: int, check: Check) -> None:
-            part = BruteEngine(engine.rows, first_row, last_row)
+            part = type(engine)(engine.rows, first_row, last_row)
             blocks: list[Block] = []
             chunk = part.prepare(self.queries, 0, self.request, 1)
             self.answer(chunk, lambda block, _: blocks.append(block), 0, self.n_queries, check)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cknn._engines.base import Engine
 from cknn._engines.brute import BruteEngine
 from cknn._engines.dense import DenseRows, is_mapped
+from cknn._engines.own import open_own_engine
 from cknn._engines.precomputed import PairwiseEngine, PrecomputedEngine
 from cknn._engines.selection import build_index
 from cknn._engines.sparse import build_sparse_index
@@ -94,6 +95,9 @@ class Segment:
 
     def _open(self, copy: bool, lazy: bool, n_jobs: int | None) -> None:
         rows, metric = self.rows, self.metric
+        if (name := metric.own_engine(rows)) and self.algorithm != "kd_tree":
+            self.rows, self._engine = open_own_engine(name, rows, metric, copy, n_jobs)
+            return
         if isinstance(metric, CompiledMetric) and isinstance(rows, np.ndarray):
             # Refinement picks out single rows, which is slow if their values are scattered.
             copy = copy or not (rows.strides[1] == rows.itemsize or is_mapped(rows))

@@ -18,6 +18,9 @@ from cknn._types import Block, Consumer, Request, Rows, VerifiedQueries, Verify
 TIME_SHARE = 0.007
 # What a first spot check is taken to cost, in seconds, in a search that is not owed one.
 FIRST_CHECK_SECONDS = 5e-5
+# What the oracle is taken to need for each value, in seconds, where that is worth waiting for.
+VALUE_SECONDS = 1e-7
+OWED_SECONDS = 5e-4  # that a spot check may take in any case
 # A batch of this many queries is always checked. One of this many (query, row) pairs may run long
 # enough to pay for a check.
 LARGE_BATCH = 4096
@@ -58,6 +61,11 @@ class Verifier:
             self._chosen = np.zeros(n_queries, dtype=bool)
             self._chosen[np.arange(count) * n_queries // max(count, 1)] = True
         self._next_check = perf_counter() + (0 if is_owed else FIRST_CHECK_SECONDS / TIME_SHARE)
+        # A slow oracle is not asked until the time that has passed pays for its four distances.
+        self._oracle_from = 0.0
+        if metric.has_slow_oracle:
+            seconds = 4 * values_per_distance(metric, rows) * VALUE_SECONDS
+            self._oracle_from = perf_counter() + (seconds - OWED_SECONDS) / TIME_SHARE
         self._turn = 0
         self._lock = threading.Lock()
 
@@ -140,7 +148,7 @@ class Verifier:
         self._check_order(query, answer)
         radius, is_complete = self._request.radius, len(answer) <= LONGEST_ANSWER
         # A function of the user's defines its own values, and need not repeat them.
-        if not isinstance(self._metric, PairwiseMetric):
+        if not isinstance(self._metric, PairwiseMetric) and perf_counter() >= self._oracle_from:
             affordable = SAMPLED_VALUES // values_per_distance(self._metric, self._rows)
             count = min(max(affordable, 2), SAMPLED_NEIGHBORS)
             sample = answer[:: -max(math.ceil(len(answer) / count), 1)][::-1]

@@ -6,6 +6,7 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._metrics.base import CompiledMetric
+from cknn._metrics.bits import BitMetric
 from cknn._types import Rows
 
 
@@ -27,7 +28,7 @@ class Correlation(CompiledMetric):
         return kernels.Correlation(rows.shape[1])
 
 
-class Jaccard(CompiledMetric):
+class Jaccard(BitMetric):
     supports_sparse = True
 
     def kernel(self, rows: Rows) -> "kernels.Metric":

@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import kernels
-from cknn._errors import InvalidDataError
+from cknn._errors import InvalidDataError, ParameterError
 from cknn._types import Floats, Rows
 from cknn._validation.values import Side, unusable_row
 
@@ -30,6 +31,10 @@ class Metric:
     allows_categories = False  # and so takes a table of mixed columns, through an `Encoding`
     is_precomputed = False
     has_estimated_default = False
+    is_signed = False  # whether distances, and so radii, can be below 0
+    is_portable = True  # whether it can be sent to another process
+    reads_integers = False  # whether it takes them as they are, without rounding them to float64
+    has_slow_oracle = False  # whether one distance there can outlast a whole search
 
     # What `make_metric` was asked for, with defaults filled in. Asking for it again gives the same.
     effective: MetricLike
@@ -38,6 +43,22 @@ class Metric:
     def __init__(self, name: str, rows: Rows) -> None:
         self.name = name
         self.options: dict[str, Any] = {}  # checked parameters, with arrays as private float64
+
+    def own_engine(self, rows: Rows) -> str | None:
+        """The name of an engine made for this metric, if these rows should be searched by one."""
+        return None
+
+    def oracle_steps(self, n_columns: int) -> int:
+        """About how many values the oracle handles for one distance between dense rows."""
+        return max([n_columns, *map(np.size, self.options.values())])
+
+    @classmethod
+    def require_non_negative(cls, user: str) -> None:
+        if cls.is_signed:
+            raise ParameterError(
+                f"{user} needs distances of at least 0, but this metric's can be negative. "
+                "On rows of equal length, metric='cosine' ranks as the inner product does."
+            )
 
     def check_radius(self, radii: Floats) -> None:
         """Warn of radii that cannot be what the user meant."""
@@ -62,6 +83,10 @@ class CompiledMetric(Metric, ABC):
     def oracle_distance(self) -> oracle.Distance:
         options = {key: np.asarray(value).tolist() for key, value in self.options.items()}
         return partial(getattr(oracle, self.name), **options)
+
+    def oracle_rows(self, rows: NDArray[Any]) -> list[oracle.Row]:
+        """Dense rows, as `oracle_distance` takes them."""
+        return list(rows.astype(np.float64).tolist())
 
     def oracle_distance_over(self, columns: list[int], a: oracle.Row, b: oracle.Row) -> float:
         """The distance between sparse rows, given their values in all columns that either has."""

@@ -9,10 +9,13 @@ from cknn import oracle
 from cknn._errors import ParameterError, warn
 from cknn._metrics.angular import Correlation, Cosine, Jaccard
 from cknn._metrics.base import Metric, MetricLike
+from cknn._metrics.bits import BitMetric, PackedBits
+from cknn._metrics.compiled_function import CompiledFunction, is_compiled
 from cknn._metrics.external import SCIPY_NAMES, FunctionMetric, Precomputed, ScipyMetric
 from cknn._metrics.gower import Gower
 from cknn._metrics.hamming import Hamming
 from cknn._metrics.haversine import Haversine
+from cknn._metrics.inner_product import InnerProduct
 from cknn._metrics.mahalanobis import Mahalanobis
 from cknn._metrics.minkowski import (
     POWERS,
@@ -23,8 +26,9 @@ from cknn._metrics.minkowski import (
     check_power,
 )
 from cknn._metrics.nan_euclidean import NanEuclidean
+from cknn._metrics.time_warping import TimeWarping
 from cknn._types import Rows
-from cknn._validation.parameters import check_choice, refuse
+from cknn._validation.parameters import check_choice, check_flag, refuse
 from cknn._validation.tables import is_sparse
 
 METRICS: dict[str, type[Metric]] = {
@@ -42,6 +46,8 @@ METRICS: dict[str, type[Metric]] = {
     "hamming": Hamming,
     "nan_euclidean": NanEuclidean,
     "gower": Gower,
+    "inner_product": InnerProduct,
+    "dtw": TimeWarping,
     "precomputed": Precomputed,
     **dict.fromkeys(SCIPY_NAMES, ScipyMetric),
 }
@@ -83,7 +89,9 @@ def make_metric(
     if p is not None:
         check_power(p)
     checked: Metric
-    if callable(metric):
+    if is_compiled(metric):
+        checked = CompiledFunction(metric, params, rows)
+    elif callable(metric):
         is_ours = metric is euclid_dist and not params
         checked = Euclidean("euclidean", rows) if is_ours else FunctionMetric(metric, params, rows)
     else:
@@ -102,10 +110,13 @@ def make_metric(
 def metric_class(metric: object, params: Any = None) -> type[Metric]:
     """For questions that come before the rows do. What is no metric gets the base class."""
     if not isinstance(metric, str):
-        return Metric
+        return CompiledFunction if is_compiled(metric) else Metric
     name = ALIASES.get(metric, metric)
-    is_weighted = isinstance(params, Mapping) and params.get("w") is not None
-    return ScipyMetric if is_weighted and name in SCIPY_IF_WEIGHTED else METRICS.get(name, Metric)
+    kind, given = METRICS.get(name, Metric), params if isinstance(params, Mapping) else {}
+    if given.get("packed") is not None and issubclass(kind, BitMetric):
+        kind = PackedBits if check_flag("packed", given["packed"]) else kind
+    is_weighted = given.get("w") is not None and kind is not PackedBits
+    return ScipyMetric if is_weighted and name in SCIPY_IF_WEIGHTED else kind
 
 
 def check_algorithm(algorithm: Any, metric: Metric, rows: Rows) -> str:

@@ -85,25 +85,28 @@ def check_options(n_jobs: Any, verify: Any, progress: Any) -> SearchOptions:
     return SearchOptions(check_n_jobs(n_jobs), check_verify(verify), check_progress(progress))
 
 
-def check_radius(radius: Any) -> float:
-    if not is_number(radius) or not radius >= 0:
-        refuse("radius", "a number of at least 0", radius)
+def check_radius(radius: Any, is_signed: bool = False) -> float:
+    if not is_number(radius) or not (radius >= 0 or (is_signed and radius < 0)):
+        refuse("radius", "a number" if is_signed else "a number of at least 0", radius)
     return float(radius)
 
 
-def check_radii(radius: Any, n_queries: int) -> Floats:
+def check_radii(radius: Any, n_queries: int, is_signed: bool = False) -> Floats:
     """A radius for each query, from one for all or one for each."""
     if type(radius) is float:
-        return np.full(n_queries, check_radius(radius))
+        return np.full(n_queries, check_radius(radius, is_signed))
     if np.ndim(radius) == 0:
-        return np.full(n_queries, check_radius(np.asarray(unmasked(radius)).item()))
-    return check_non_negative("radius", radius, n_queries, "query", allow_infinity=True)
+        return np.full(n_queries, check_radius(np.asarray(unmasked(radius)).item(), is_signed))
+    if not is_signed:
+        return check_non_negative("radius", radius, n_queries, "query", allow_infinity=True)
+    radii = one_for_each("radius", radius, n_queries, "query")
+    for at in np.flatnonzero(np.isnan(radii)).tolist():
+        raise InvalidEntryError("radius must be a number, but is nan for query {query}.", query=at)
+    return radii
 
 
-def check_non_negative(
-    name: str, values: Any, length: int, unit: str, allow_infinity: bool = False
-) -> Floats:
-    """A private copy of one non-negative number for each `unit`."""
+def one_for_each(name: str, values: Any, length: int, unit: str) -> Floats:
+    """A private copy of one number for each `unit`."""
     try:
         array = np.array(unmasked(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -113,6 +116,13 @@ def check_non_negative(
             f"{name} must hold one number for each {unit}, {length} in all, "
             f"but has shape {array.shape}."
         )
+    return array
+
+
+def check_non_negative(
+    name: str, values: Any, length: int, unit: str, allow_infinity: bool = False
+) -> Floats:
+    array = one_for_each(name, values, length, unit)
     valid = (array >= 0) & (allow_infinity or array < np.inf)
     if not valid.all():
         at = valid.argmin()

@@ -58,6 +58,11 @@ class Sharded(NeighborsBase):
                 f"cknn.dask cannot shard metric={self.metric!r}, whose categories must be learnt "
                 "from all the rows. Fit a plain cknn estimator, and map it over blocks of queries."
             )
+        if not metric_class(self.metric).is_portable:
+            raise ParameterError(
+                "cknn.dask cannot send a compiled metric to its workers, since its address holds "
+                "only in this process. Fit a plain estimator, or pass a Python function."
+            )
         X, y, row_weight, _ = data
         pairing = Pairing(X)
         pairing.check(y=y, row_weight=row_weight)

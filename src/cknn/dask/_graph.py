@@ -136,7 +136,7 @@ class Shards:
             queries = with_sizes(queries)
             radii = cut_like(radius, "radius", queries.chunks[0])
         else:
-            one = None if request.k else check_radii(radius, 1)[0]
+            one = None if request.k else check_radii(radius, 1, self.metric.is_signed)[0]
             radii = [one] * queries.numblocks[0]
 
         token = uuid4().hex

@@ -66,9 +66,8 @@ class Shard:
         if is_sparse(rows):
             size = rows.data.nbytes + rows.indices.nbytes + INDEX_BYTES_PER_SPARSE_ENTRY * rows.nnz
         else:
-            size = rows.nbytes + (
-                rows.nbytes if self.index.segment.engine == "kd_tree" else rows.size
-            )
+            holds_copy = self.index.segment.engine in ("kd_tree", "bits")
+            size = rows.nbytes + (rows.nbytes if holds_copy else rows.size)
         targets = sum(array.nbytes for array in self.targets)
         return int(size + targets + INDEX_BYTES_PER_ROW * rows.shape[0])
 
@@ -77,7 +76,8 @@ class Shard:
 
     def has_large_values(self) -> bool:
         rows = self.index.rows
-        return rows.dtype.itemsize >= 8 and has_large(rows.data if is_sparse(rows) else rows)
+        may_round = rows.dtype.itemsize >= 8 and not self.index.metric.reads_integers
+        return may_round and has_large(rows.data if is_sparse(rows) else rows)
 
 
 def search(asked: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any) -> PartialResult:
@@ -89,7 +89,9 @@ def search(asked: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any
     with counted_from(shard.first_row, origin):
         request = request._replace(mask=check_mask(mask, index.n_rows))
         if request.k is None:
-            request = request._replace(radius=check_radii(radius, n_queries))
+            request = request._replace(
+                radius=check_radii(radius, n_queries, index.metric.is_signed)
+            )
         else:  # a shard may have fewer than K rows, and a query may find itself among them
             request = request._replace(
                 k=min(request.k + skips_itself, index.available(False, request))

@@ -14,7 +14,8 @@ cdef class DenseSearch(Search):
     cdef int set_up(self) except -1:
         cdef Py_ssize_t i, n_axes = self.metric.n_axes, size = self.batch_size * n_axes
         cdef double* values
-        self.panel, self.weights = self.allocate_panel(n_axes), address_of(self.metric.weights)
+        self.panel = self.allocate_panel(n_axes + self.metric.n_scratch)
+        self.weights = address_of(self.metric.weights)
         values = self.points = <double*>self.allocate(size * sizeof(double))
         if self.metric.needs_embedding:
             values = <double*>self.allocate(size * sizeof(double))
@@ -25,6 +26,7 @@ cdef class DenseSearch(Search):
 
     cdef int load(self, Py_ssize_t count) except -1 nogil:
         cdef int64_t numbers[LANES]
+        cdef double stretches[LANES]
         cdef Py_ssize_t first, lane, n_lanes, n_axes = self.metric.n_axes
         cdef Query* queries
         for first in range(0, count, 8):
@@ -38,9 +40,11 @@ cdef class DenseSearch(Search):
             if self.metric.needs_embedding:
                 for lane in range(n_lanes):
                     copy_lane(self.panel + lane, self.metric.n_columns, queries[lane].values)
-                self.metric.embed(self.panel)
+                self.metric.embed_queries(self.panel, stretches)
             for lane in range(n_lanes):
                 copy_lane(self.panel + lane, n_axes, queries[lane].point)
+                if self.metric.stretches_queries:
+                    queries[lane].stretch = stretches[lane]
                 queries[lane].slack = slack_for(&self.margins, queries[lane].point, n_axes)
                 self.update_threshold(&queries[lane])
             self.spend(LANES * self.metric.cycles)

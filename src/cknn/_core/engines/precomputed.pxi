@@ -7,15 +7,16 @@
 @cython.final
 cdef class PrecomputedSearch(Search):
     """Query `first + i` chooses among `keys[starts[i]:starts[i + 1]]`, whose rows are listed beside
-    them or, if there is no such list, count from 0."""
+    them or, if there is no such list, count from 0. Keys below `least` count as that."""
 
     cdef const int64_t[::1] starts, rows
     cdef const double[::1] keys
     cdef Py_ssize_t first
+    cdef double least
 
-    def __init__(self, starts, keys, rows, first):
+    def __init__(self, starts, keys, rows, first, least=-INFINITY):
         self.starts, self.keys, self.rows, self.first = starts, keys, rows, first
-        self.batch_size = 1
+        self.batch_size, self.least = 1, least
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Query* query = self.batch
@@ -26,8 +27,7 @@ cdef class PrecomputedSearch(Search):
         memset(distances, 0, sizeof(distances))
         for i in range(start, end):
             if self.keys[i] <= results_worst(&query.results):
-                # Rounding may have left a distance just below 0. Adding 0 makes -0 into 0.
-                distances[n_held] = max(self.keys[i], 0.0) + 0.0
+                distances[n_held] = max(self.keys[i], self.least) + 0.0  # which makes -0 into 0
                 rows[n_held] = i - start if self.rows is None else self.rows[i]
                 n_held += 1
                 if n_held == LANES:

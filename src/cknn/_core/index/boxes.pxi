@@ -100,6 +100,7 @@ cdef class BoxTree:
         cdef double* panel = task.allocate_panel(n_axes)
         cdef double* points = task.allocate_panel(n_axes)
         cdef int64_t numbers[LANES]
+        cdef double stretches[LANES]
         task.check = check
         with nogil:
             while first < last:
@@ -108,7 +109,7 @@ cdef class BoxTree:
                 load_prepared(queries, self.metric, numbers, count, panel)
                 check_usable(queries, self.metric, numbers, panel)
                 if self.metric.needs_embedding:
-                    self.metric.embed(panel)
+                    self.metric.embed_queries(panel, stretches)
                 for lane in range(count):
                     copy_lane(panel + lane, n_axes, points + lane * n_axes)
                 self.find_homes(points, count, &homes[first])

@@ -40,6 +40,7 @@ class Metric:
     has_proxy: bool
     needs_embedding: bool
     normalises_rows: bool
+    stretches_queries: bool
     boxes_bound_it: bool
     filter_is_exact: bool
 
@@ -79,6 +80,12 @@ class Gower(Metric):
         n_axes: NDArray[np.float64],
         has_gaps: NDArray[np.bool_],
     ) -> None: ...
+
+class InnerProduct(Metric):
+    def __init__(self, n_columns: int, largest_value: float) -> None: ...
+
+class TimeWarping(Metric):
+    def __init__(self, n_columns: int, window: int) -> None: ...
 
 class UnusableRow(Exception): ...
 
@@ -135,6 +142,14 @@ class KdTree(BoxTree):
 class CellTree(BoxTree):
     def __init__(self, rows: Matrix, metric: Metric, partition: object) -> None: ...
 
+def count_sizes(words: NDArray[np.uint32], sizes: _Numbers) -> None: ...
+def order_by_size(sizes: _Numbers) -> _Numbers: ...
+
+class BitSlices:
+    n_slabs: int
+    def __init__(self, sizes: _Numbers, n_words: int) -> None: ...
+    def pack(self, words: NDArray[np.uint32], first_slab: int, last_slab: int) -> None: ...
+
 class SparseMatrix:
     def __init__(
         self, starts: _Integers, columns: _Integers | _Numbers, values: _Floats
@@ -170,7 +185,12 @@ class Search:
 
 class PrecomputedSearch(Search):
     def __init__(
-        self, starts: _Integers, keys: _Floats, rows: _Integers | None, first: int
+        self,
+        starts: _Integers,
+        keys: _Floats,
+        rows: _Integers | None,
+        first: int,
+        least: float = ...,
     ) -> None: ...
 
 def scatter(
@@ -179,6 +199,27 @@ def scatter(
 
 class InvertedSearch(Search):
     def __init__(self, index: InvertedIndex, queries: SparseMatrix, longest_pair: int) -> None: ...
+
+def capsule_address(capsule: object) -> int: ...
+def call_function(address: int, query: _Floats, rows: _Floats) -> _Floats: ...
+
+class FunctionSearch(Search):
+    def __init__(
+        self,
+        address: int,
+        call_cycles: int,
+        rows: _Floats,
+        queries: _Floats,
+        check_value: Callable[[int, float], None],
+    ) -> None: ...
+
+class BitSearch(Search):
+    def __init__(self, index: BitSlices, formula: Metric, queries: NDArray[np.uint32]) -> None: ...
+
+class EnvelopeSearch(Search):
+    def __init__(
+        self, rows: Matrix, metric: Metric, queries: Matrix, first_row: int, last_row: int
+    ) -> None: ...
 
 class BruteSearch(Search):
     def __init__(

@@ -43,11 +43,7 @@ cdef class Cosine(Metric):
         return sqrt(2 * (distance + (self.tolerance - 1)))
 
     cdef bint is_equidistant(self, const double* query) noexcept nogil:
-        cdef Py_ssize_t column
-        for column in range(self.n_columns):
-            if query[column]:
-                return False
-        return True
+        return is_zero(query, self.n_columns)
 
 
 @cython.final
@@ -134,8 +130,5 @@ cdef void moderate_rows(double* panel, Py_ssize_t n_columns) noexcept nogil:
 
 cdef f64v inverse_lengths(const double* panel, Py_ssize_t n_columns) noexcept nogil:
     """Finite even for a zero vector."""
-    cdef f64v total = f64_splat(0)
-    cdef Py_ssize_t column
-    for column in range(n_columns):
-        total = accumulate(L2, total, f64_load(panel + column * LANES))
+    cdef f64v total = squared_lengths(panel, n_columns)
     return f64_div(f64_splat(1), f64_sqrt(f64_max(total, f64_splat(2.0**-600))))

@@ -39,6 +39,7 @@ cdef class Metric:
     """The defaults describe a metric whose points are its rows, and whose proxy is `norm`."""
 
     cdef readonly Py_ssize_t n_columns, n_axes  # of a row, and of a point
+    cdef Py_ssize_t n_scratch  # columns after those of a panel, in which `distances` may work
     cdef readonly int64_t cycles  # for one exact distance, roughly
     cdef readonly Norm norm
     cdef Quantizer quantizer
@@ -50,6 +51,8 @@ cdef class Metric:
     cdef readonly bint has_proxy  # False if the proxy is too loose to be worth an index
     cdef readonly bint needs_embedding  # `prepare` or `embed` changes a row
     cdef readonly bint normalises_rows  # a point is its row, shifted and scaled to length 1
+    cdef readonly bint stretches_queries  # see `embed_queries`, which is given
+    cdef double longest_row  # by `validate_rows`
     cdef readonly bint boxes_bound_it  # the distance to a box of points is a useful bound
     cdef readonly bint filter_is_exact  # the proxy's reduced distance is the formula's own sum,
     cdef bint takes_root  # and the distance is its square root, rather than the sum itself
@@ -87,6 +90,11 @@ cdef class Metric:
 
     cdef void embed(self, double* panel) noexcept nogil:
         """Turn prepared rows into points, in place. Afterwards the panel has `n_axes` columns."""
+
+    cdef void embed_queries(self, double* panel, double* stretches) noexcept nogil:
+        """As `embed`, for queries. A metric that `stretches_queries` also gives each a factor, by
+        which its distances are multiplied on their way to `proxy_radius`."""
+        self.embed(panel)
 
     cdef double proxy_radius(self, double distance) noexcept nogil:
         return distance

@@ -26,6 +26,10 @@ cdef class Hamming(Metric):
             count = f64_add(count, f64_min(gap, f64_splat(1)))  # any gap but 0 has grown past 1
         return f64_div(count, f64_splat(self.n_columns))
 
+    cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
+        """Only for rows of bits."""
+        return f64_div(f64_sub(f64_add(aa, bb), f64_add(dot, dot)), f64_splat(self.n_columns))
+
     cdef void embed(self, double* panel) noexcept nogil:
         cdef Py_ssize_t axis
         for axis in range(self.n_axes if self.needs_embedding else 0):

@@ -58,6 +58,7 @@ def validate_rows(
     cdef int64_t rows[LANES]
     cdef double shifts[LANES]
     cdef double scales[LANES]
+    cdef double longest = 0
     cdef Py_ssize_t lane, count
     with nogil:
         while first < last:
@@ -70,4 +71,7 @@ def validate_rows(
                 for lane in range(count):
                     row_transforms[first + lane, 0] = shifts[lane]
                     row_transforms[first + lane, 1] = scales[lane]
+            if metric.stretches_queries:
+                longest = max(longest, f64_greatest(squared_lengths(panel, metric.n_columns)))
             first += count
+    metric.longest_row = max(metric.longest_row, sqrt(longest))  # under the GIL: threads share it

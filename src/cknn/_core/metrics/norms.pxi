@@ -85,3 +85,19 @@ cdef inline f64v largest_sizes(const double* panel, Py_ssize_t n_columns) noexce
     for column in range(n_columns):
         largest = accumulate(LMAX, largest, f64_load(panel + column * LANES))
     return largest
+
+
+cdef inline f64v squared_lengths(const double* panel, Py_ssize_t n_columns) noexcept nogil:
+    cdef f64v total = f64_splat(0)
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        total = accumulate(L2, total, f64_load(panel + column * LANES))
+    return total
+
+
+cdef inline bint is_zero(const double* row, Py_ssize_t n_columns) noexcept nogil:
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        if row[column]:
+            return False
+    return True

@@ -20,6 +20,7 @@ cdef struct Query:
     int64_t group  # rows of this group are left out of its answer; -1 if none are
     double* values  # prepared for the formula
     double* point  # embedded in the proxy
+    double stretch  # from `Metric.embed_queries`
     double slack  # from `slack_for`
     double threshold  # no row at a greater reduced distance, in the proxy, can be in the answer
 
@@ -108,9 +109,10 @@ cdef class Refiner(Task):
 
     @cython.final
     cdef inline void update_threshold(self, Query* query) noexcept nogil:
-        query.threshold = threshold_for(
-            self.metric, results_worst(&query.results), self.margins.gain, query.slack
-        )
+        cdef double distance = results_worst(&query.results)
+        if self.metric.stretches_queries and fabs(distance) < INFINITY:
+            distance *= query.stretch
+        query.threshold = threshold_for(self.metric, distance, self.margins.gain, query.slack)
 
     @cython.final
     cdef int tighten(self, Query* query) except -1 nogil:

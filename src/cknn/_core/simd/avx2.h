@@ -17,6 +17,8 @@ typedef __m256i i32v;
 #define i32_or _mm256_or_si256
 #define i32_below(a, b) _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a)))
 #define i32_xor _mm256_xor_si256
+#define i32_parity(a, b, c) i32_xor(i32_xor(a, b), c)
+#define i32_majority(a, b, c) i32_or(_mm256_and_si256(a, b), _mm256_and_si256(i32_xor(a, b), c))
 #define i32_load(p) _mm256_loadu_si256((const __m256i *)(p))
 #define i32_store(p, a) _mm256_storeu_si256((__m256i *)(p), a)
 #define i32_count_less(counts, a, b) _mm256_sub_epi32(counts, _mm256_cmpgt_epi32(b, a))

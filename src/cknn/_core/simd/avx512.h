@@ -24,6 +24,8 @@ typedef __m512i i32v;
 #define i32_below _mm512_cmplt_epi32_mask
 #define i32_store_marked(p, a, lanes) i32_store(p, _mm512_maskz_compress_epi32((__mmask16)(lanes), a))
 #define i32_xor _mm512_xor_si512
+#define i32_parity(a, b, c) _mm512_ternarylogic_epi32(a, b, c, 0x96)
+#define i32_majority(a, b, c) _mm512_ternarylogic_epi32(a, b, c, 0xe8)
 #define i32_load _mm512_loadu_si512
 #define i32_store _mm512_storeu_si512
 

@@ -50,6 +50,10 @@ LANEWISE(i32v, i32_splat, (uint32_t x), x)
 LANEWISE(i32v, i32_add, (i32v a, i32v b), a.lane[i] + b.lane[i])
 LANEWISE(i32v, i32_or, (i32v a, i32v b), a.lane[i] | b.lane[i])
 LANEWISE(i32v, i32_xor, (i32v a, i32v b), a.lane[i] ^ b.lane[i])
+/* The sum and the carry of a full adder, in every bit. */
+LANEWISE(i32v, i32_parity, (i32v a, i32v b, i32v c), a.lane[i] ^ b.lane[i] ^ c.lane[i])
+LANEWISE(i32v, i32_majority, (i32v a, i32v b, i32v c),
+         (a.lane[i] & b.lane[i]) | ((a.lane[i] ^ b.lane[i]) & c.lane[i]))
 LANEWISE(i32v, i32_max, (i32v a, i32v b), part_max((int32_t)a.lane[i], (int32_t)b.lane[i]))
 LANEWISE(i32v, i32_signs, (i32v a), 0 - (a.lane[i] >> 31))
 LANEWISE(i32v, i32_load_high_words, (const double *p), (uint32_t)(part_bits(p[i]) >> 32))

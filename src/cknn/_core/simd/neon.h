@@ -70,6 +70,8 @@ PRIMITIVE unsigned f32_at_most(f32v a, f32v b) {
 #define i32_add vaddq_u32
 #define i32_or vorrq_u32
 #define i32_xor veorq_u32
+#define i32_parity(a, b, c) i32_xor(i32_xor(a, b), c)
+#define i32_majority(a, b, c) vbslq_u32(i32_xor(a, b), c, a)
 #define i32_max(a, b) vreinterpretq_u32_s32(vmaxq_s32(vreinterpretq_s32_u32(a), vreinterpretq_s32_u32(b)))
 #define i32_signs(a) vcltzq_s32(vreinterpretq_s32_u32(a))
 #define i32_load_high_words(p) \

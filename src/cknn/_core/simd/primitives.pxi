@@ -61,6 +61,8 @@ cdef extern from "simd/simd.h" nogil:
     void i32_store_marked(uint32_t* p, i32v a, unsigned lanes)
     i32v i32_or(i32v a, i32v b)
     i32v i32_xor(i32v a, i32v b)
+    i32v i32_parity(i32v a, i32v b, i32v c)
+    i32v i32_majority(i32v a, i32v b, i32v c)
     i32v i32_max(i32v a, i32v b)
     i32v i32_signs(i32v a)
     i32v i32_shift_right(i32v a, int bits)

@@ -1,0 +1,122 @@
+# A bit-sliced index of rows of bits. Rows are ordered by their *size*, the number of bits that are
+# set, and cut into *slabs* of as many rows as a register has bits. A *slice* is one column of one
+# slab, and so is one register:
+#
+#     rows    a0 a1 a2          slab    a0 b0 c0 ...    <- a slice
+#             b0 b1 b2    ->            a1 b1 c1 ...
+#             c0 c1 c2                  a2 b2 c2 ...
+#             ...                       0  0  0  ...    <- pads a query's list of columns
+#
+# Uses: primitives, task.
+
+cdef enum:
+    WORD_BITS = 32
+    SLAB_ROWS = WORD_BITS * WORD_LANES
+
+cdef struct Slab:
+    int32_t n_rows, least_size, greatest_size
+    int32_t lowest_row
+
+
+def count_sizes(const uint32_t[:, ::1] words, int32_t[::1] sizes):
+    """Note each row's population count."""
+    cdef Py_ssize_t row, i, n_words = words.shape[1]
+    cdef const uint32_t* values
+    cdef uint64_t pair
+    cdef int size
+    with nogil:
+        for row in range(words.shape[0]):
+            values = &words[row, 0]
+            size = count_bits(values[n_words - 1]) if n_words % 2 else 0
+            for i in range(n_words // 2):
+                memcpy(&pair, values + 2 * i, sizeof(pair))
+                size += count_bits(pair)
+            sizes[row] = size
+
+
+def order_by_size(const int32_t[::1] sizes):
+    """A counting sort, so that rows of one size stay in ascending order."""
+    cdef int32_t[::1] order = np.empty(len(sizes), np.int32)
+    cdef Py_ssize_t i
+    cdef int32_t greatest = 0
+    for i in range(len(sizes)):
+        greatest = max(greatest, sizes[i])
+    cdef int32_t[::1] places = np.zeros(greatest + 2, np.int32)
+    with nogil:
+        for i in range(sizes.shape[0]):
+            places[sizes[i] + 1] += 1
+        for i in range(greatest):
+            places[i + 1] += places[i]
+        for i in range(sizes.shape[0]):
+            order[places[sizes[i]]] = i
+            places[sizes[i]] += 1
+    return order.base
+
+
+@cython.final
+cdef class BitSlices:
+    cdef const int32_t[::1] order, sizes  # of the rows, slab by slab
+    cdef readonly Py_ssize_t n_slabs
+    cdef Py_ssize_t n_bits  # of a row, padded to whole words
+    cdef list arrays
+    cdef Slab* slabs
+    cdef uint32_t* slices
+
+    def __init__(self, sizes, n_words):
+        order = order_by_size(sizes)
+        self.order, self.sizes, self.arrays = order, sizes.take(order), []
+        self.n_slabs, self.n_bits = -(-len(sizes) // <object>SLAB_ROWS), n_words * WORD_BITS
+        self.slabs = <Slab*>aligned_array(self.arrays, self.n_slabs * sizeof(Slab))
+        self.slices = <uint32_t*>aligned_array(
+            self.arrays, self.n_slabs * (self.n_bits + 1) * sizeof(i32v)
+        )
+
+    cdef inline uint32_t* slices_of(self, Py_ssize_t slab) noexcept nogil:
+        return self.slices + slab * (self.n_bits + 1) * WORD_LANES
+
+    def pack(self, const uint32_t[:, ::1] words, Py_ssize_t first_slab, Py_ssize_t last_slab):
+        """Fill in these slabs."""
+        cdef Py_ssize_t slab
+        with nogil:
+            for slab in range(first_slab, last_slab):
+                self.pack_slab(&words[0, 0], slab)
+
+    cdef void pack_slab(self, const uint32_t* words, Py_ssize_t number) noexcept nogil:
+        """Deal each word of a row to its square, which is then transposed in place."""
+        cdef Py_ssize_t i, word, first = number * SLAB_ROWS, n_words = self.n_bits // WORD_BITS
+        cdef Py_ssize_t count = min(self.order.shape[0] - first, SLAB_ROWS)
+        cdef uint32_t* slices = self.slices_of(number)
+        cdef const uint32_t* rows[SLAB_ROWS]
+        cdef uint32_t* square
+        cdef int32_t row
+        cdef Slab* slab = &self.slabs[number]
+        slab[0] = Slab(count, self.sizes[first], self.sizes[first + count - 1], self.order[first])
+        for i in range(SLAB_ROWS):  # padding repeats the last row
+            row = self.order[first + min(i, count - 1)]
+            slab.lowest_row = min(slab.lowest_row, row)
+            rows[i % WORD_BITS * WORD_LANES + i // WORD_BITS] = words + row * n_words
+        for word in range(n_words):
+            square = slices + word * SLAB_ROWS
+            for i in range(SLAB_ROWS):
+                square[i] = rows[i][word]
+            transpose_bits(square)
+        i32_store(slices + self.n_bits * WORD_LANES, i32_splat(0))
+
+
+cdef inline void transpose_bits(uint32_t* square) noexcept nogil:
+    """In each lane, transpose 32 words of 32 bits: swap the two off-diagonal quarters of the whole,
+    then those of each quarter, and so on."""
+    cdef uint32_t mask = 0xFFFF, changed
+    cdef int step, width, pair, lane
+    cdef uint32_t* upper
+    cdef uint32_t* lower
+    for step in range(5):
+        width = 16 >> step
+        for pair in range(WORD_BITS // 2):
+            upper = square + (2 * pair - pair % width) * WORD_LANES
+            lower = upper + width * WORD_LANES
+            for lane in range(WORD_LANES):
+                changed = ((upper[lane] >> width) ^ lower[lane]) & mask
+                upper[lane] ^= changed << width
+                lower[lane] ^= changed
+        mask ^= mask << width // 2

@@ -1,0 +1,28 @@
+"""Maximum inner product search: the distance is minus the dot product."""
+
+from typing import Any
+
+import numpy as np
+
+from cknn._core import kernels
+from cknn._metrics.base import CompiledMetric
+from cknn._types import Floats, Rows
+
+LARGEST_VALUE = 1e150
+TOO_LARGE = "a value beyond 1e150, so its inner products could overflow. Rescale the data."
+
+
+class InnerProduct(CompiledMetric):
+    supports_sparse = is_signed = True
+    supports_tree = False  # whose float32 points are too coarse for a query so far away
+
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        return kernels.InnerProduct(rows.shape[1], LARGEST_VALUE)
+
+    def sparse_values(self, matrix: Rows) -> Any:
+        if matrix.dtype.itemsize >= 8 and np.abs(matrix.data).max(initial=0) > LARGEST_VALUE:
+            raise ValueError(f"Input out of range: a sparse row has {TOO_LARGE}")
+        return matrix.data
+
+    def why_unusable(self, row: Floats) -> str:
+        return f"has {TOO_LARGE}"

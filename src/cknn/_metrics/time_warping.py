@@ -1,0 +1,32 @@
+"""Dynamic time warping (DTW), between series of one length."""
+
+from typing import Any
+
+from cknn._core import kernels
+from cknn._metrics.base import CompiledMetric
+from cknn._types import Rows
+from cknn._validation.parameters import is_integer, refuse
+
+
+class TimeWarping(CompiledMetric):
+    parameters = ("window",)
+    supports_tree = False
+    has_slow_oracle = True
+
+    def __init__(self, name: str, rows: Rows, window: Any = None) -> None:
+        super().__init__(name, rows)
+        self.window: int = rows.shape[1] - 1
+        if window is not None:
+            if not is_integer(window) or window < 0:
+                refuse("window", "a whole number of steps, at least 0, or None", window)
+            self.window = min(self.window, int(window))
+        self.options["window"] = self.window
+
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        return kernels.TimeWarping(rows.shape[1], self.window)
+
+    def own_engine(self, rows: Rows) -> str | None:
+        return "envelopes"
+
+    def oracle_steps(self, n_columns: int) -> int:
+        return n_columns * min(2 * self.window + 1, n_columns)

@@ -1,0 +1,40 @@
+"""The metrics with engines of their own, or with negative distances, over shards."""
+
+import ctypes
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import cknn
+import cknn.dask
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "convert"),
+    [
+        ("inner_product", None, np.array),
+        ("dtw", {"window": 2}, np.array),
+        ("jaccard", None, lambda values: values > 0),
+        ("hamming", {"packed": True}, lambda values: ~(9 * abs(values)).astype(np.uint64)),
+    ],
+)
+def test_shards_answer_as_one_model_does(metric, params, convert, rng):
+    X = convert(rng.normal(size=(90, 11)))
+    plain = cknn.NearestNeighbors(metric=metric, metric_params=params).fit(X)
+    sharded = cknn.dask.NearestNeighbors(metric=metric, metric_params=params, verify=2)
+    sharded.fit(da.from_array(X, chunks=(40, 11)))
+    for queries in (None, X[:9]):
+        assert_array_equal(dask.compute(*sharded.kneighbors(queries)), plain.kneighbors(queries))
+    radius = plain.kneighbors(X[:1])[0][0, -1]
+    found = sharded.radius_neighbors(X[:1], radius, return_distance=False).compute()
+    assert_array_equal(found[0], plain.radius_neighbors(X[:1], radius)[1][0])
+
+
+def test_a_compiled_function_is_refused():
+    row = ctypes.POINTER(ctypes.c_double)
+    function = ctypes.CFUNCTYPE(ctypes.c_double, row, row, ctypes.c_ssize_t)(lambda *_: 0.0)
+    with pytest.raises(ValueError, match="cannot send a compiled metric"):
+        cknn.dask.NearestNeighbors(metric=function).fit(np.eye(3))

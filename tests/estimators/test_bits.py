@@ -1,0 +1,126 @@
+"""Packed and boolean rows give the answers of the same bits as numbers."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_array_equal
+
+import cknn
+
+METRICS = ["hamming", "jaccard"]
+PACKED = {"packed": True}
+
+
+def neighbors(metric, params=None, k=7, **options):
+    return cknn.NearestNeighbors(n_neighbors=k, metric=metric, metric_params=params, **options)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("n_bits", "density"), [(8, 0.5), (64, 0.5), (2048, 0.02), (1024, 0.95)])
+def test_every_form_of_the_same_bits(metric, n_bits, density, rng):
+    bits = rng.random((2_600, n_bits)) < density
+    words = np.packbits(bits, axis=1)
+    forms = [(bits, None), (np.asfortranarray(bits), None), (words, PACKED)]
+    forms += [(pd.DataFrame(words.view("u8")), PACKED)] if n_bits > 8 else []
+    plain = neighbors(metric).fit(bits[100:].astype("f4"))
+    expected, own = plain.kneighbors(bits[:100].astype("f4")), plain.kneighbors()
+    for X, params in forms:
+        model = neighbors(metric, params).fit(X[100:])
+        assert_array_equal(model.kneighbors(X[:100]), expected)
+        assert_array_equal(pickle.loads(pickle.dumps(model)).kneighbors(), own)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("values", [[0, 1], [0, 1, 0.5, -3]])
+def test_boolean_rows_take_queries_of_any_values(metric, form, values, rng):
+    X, queries = rng.random((300, 13)) < 0.5, form(rng.choice(values, (9, 13)))
+    expected = neighbors(metric).fit(X.astype(float)).kneighbors(queries)
+    assert_array_equal(neighbors(metric, verify=True).fit(X).kneighbors(queries), expected)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_query_with_nan_is_refused(metric):
+    with pytest.raises(ValueError, match="NaN: row 1 of the queries"):
+        neighbors(metric, k=1).fit(np.eye(2, dtype=bool)).kneighbors([[0, 1], [np.nan, 1]])
+
+
+def test_boolean_rows_are_held_as_bits_and_stored_as_booleans(rng):
+    X = rng.random((8_000, 512)) < 0.5
+    tracemalloc.start()
+    model = neighbors("jaccard").fit(X)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 0.35 * X.nbytes
+    stored = model.__getstate__()["model"]["rows"]
+    assert type(stored) is np.ndarray
+    assert_array_equal(stored, X, strict=True)
+
+
+def test_boolean_rows_serve_every_estimator(rng):
+    X, y = rng.random((200, 21)) < 0.4, np.arange(200) // 70
+    for call in [
+        lambda X: cknn.KNeighborsClassifierCV(metric="jaccard", cv=3).fit(X, y).best_score_,
+        lambda X: cknn.KNeighborsRegressorCV(metric="jaccard").fit(X, y).best_score_,
+        lambda X: cknn.knn(X[:5], X, y, 3, "hamming"),
+        lambda X: cknn.KNeighborsTransformer(metric="hamming").fit_transform(X).toarray(),
+        lambda X: cknn.radius_neighbors_graph(X, 0.3, metric="hamming", include_self=True).indices,
+        lambda X: neighbors("euclidean").fit(neighbors("hamming").fit(X)).kneighbors(),
+        lambda X: neighbors(lambda a, b: a @ b).fit(neighbors("hamming").fit(X)).kneighbors(X[:2]),
+        lambda X: neighbors("hamming").fit(X).kneighbors(X, mask=np.arange(200) < 9),
+        lambda X: neighbors("hamming").fit(X[:99]).partial_fit(X[99:]).remove([3]).kneighbors(X),
+    ]:
+        assert_array_equal(call(X), call(X.astype(float)))
+
+
+def test_hashes_that_float64_cannot_tell_apart():
+    hashes = np.array([[2**64 - 1], [2**64 - 2], [2**64 - 4]], np.uint64)
+    model = neighbors("hamming", PACKED, k=3, verify=True).fit(hashes[:1]).partial_fit(hashes[1:])
+    distances, indices = model.kneighbors([[2**64 - 4]])
+    assert_array_equal(64 * distances, [[0, 1, 2]])
+    assert_array_equal(indices, [[2, 1, 0]])
+
+
+def test_added_rows_take_the_type_of_the_first():
+    model = neighbors("hamming", PACKED, k=2).fit(np.array([[255]], "u1")).partial_fit([[3]])
+    assert_array_equal(pickle.loads(pickle.dumps(model)).kneighbors([[1]])[0], [[1 / 8, 7 / 8]])
+
+
+def test_fit_copies_packed_rows():
+    X = np.array([[1, 0, 0, 0], [0, 0, 0, 0]], np.uint8)
+    model = neighbors("hamming", PACKED, k=1).fit(X)
+    X[:] = 0
+    assert_array_equal(model.kneighbors()[0], [[1 / 32], [1 / 32]])
+
+
+@pytest.mark.parametrize(
+    ("X", "queries", "message"),
+    [
+        ([[1, 2]], None, "needs unsigned integers"),
+        (np.ones((1, 2), bool), None, "needs unsigned integers"),
+        (scipy.sparse.csr_matrix(np.ones((1, 2), "u1")), None, "sparse"),
+        (np.ones((1, 2), "u1"), [[1.0, 2.0]], "must be packed as uint8"),
+        (np.ones((1, 2), "u1"), [[1, 2], [256, 0]], "row 1 of the queries .* does not fit uint8"),
+        (np.ones((1, 2), "u8"), [[-1, 0]], "does not fit uint64"),
+    ],
+)
+def test_what_is_not_packed_is_refused(X, queries, message):
+    with pytest.raises(ValueError, match=message):
+        neighbors("jaccard", PACKED, k=1).fit(X).kneighbors(queries)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "message"),
+    [
+        ("hamming", {"packed": "yes"}, "True or False"),
+        ("hamming", {"packed": True, "w": [1]}, "does not take"),
+        ("cosine", PACKED, "does not take"),
+    ],
+)
+def test_wrong_parameters(metric, params, message):
+    with pytest.raises(ValueError, match=message):
+        neighbors(metric, params).fit(np.ones((9, 1), "u1"))
