@@ -13,6 +13,7 @@ from .reference import Truth
 from .report import duration, times
 from .shapes import SHAPES
 from .timing import fastest, finished, limit_to_beat
+from .updates import UPDATES
 from .workloads import WORKLOADS
 
 ENGINES = ("brute", "kd_tree")
@@ -94,6 +95,10 @@ def features(arguments):
 
 def metrics(arguments):
     run_races(METRICS, arguments, with_goals=True)
+
+
+def updates(arguments):
+    run_races(UPDATES, arguments, with_goals=True)
 
 
 def overheads(arguments):

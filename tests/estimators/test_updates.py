@@ -317,6 +317,13 @@ def test_a_removed_row_leaves_no_trace_in_a_stored_model():
     assert not any(trace in pickle.dumps(model) for trace in traces)
 
 
+def test_a_removed_row_s_category_is_not_stored():
+    frame = pd.DataFrame({"name": ["hush", "b", None, "z"], "x": [0.0, 1, 2, 4]})
+    model = NearestNeighbors(n_neighbors=3, metric="gower").fit(frame).remove(0)
+    assert b"hush" not in pickle.dumps(model)
+    assert_array_equal(reload(model).kneighbors(frame), model.kneighbors(frame))
+
+
 def test_format_2_stays_readable():
     """The file holds KNeighborsClassifier(3, class_weight="balanced"), given rows 0 to 4 with
     labels a, x, a, b, x, row weights 3, 1, 1, 1, 1 and the declared class c. Rows 1 and 4 were then

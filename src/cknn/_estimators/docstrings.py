@@ -64,7 +64,7 @@ feature_names_in_ : ndarray of str
 n_features_in_ : int
     The number of columns.
 n_samples_fit_ : int
-    The number of training rows."""
+    The number of training rows, less any that were removed."""
 
 
 def documented(cls: Class) -> Class:

@@ -61,7 +61,9 @@ def pack(estimator: Estimator, state: FittedState | None) -> dict[str, Any]:
 def _pack_model(state: FittedState) -> dict[str, Any]:
     index, targets = state.index, state.targets
     rows, schema = index.rows, index.schema
-    features = schema.feature_names
+    features, encoding = schema.feature_names, schema.encoding
+    if encoding is not None and index.numbers is not None:  # removed rows had categories too
+        encoding, rows = encoding.among(rows)
     if is_sparse(rows):
         from scipy.sparse import csr_array
 
@@ -86,7 +88,7 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
         else schema.names.tolist(),
         "index_hashes": None if schema.order is None else fingerprint(schema.order),
         "large_integers": schema.large or None,
-        "encoding": schema.encoding and schema.encoding.pack(),
+        "encoding": encoding and encoding.pack(),
         "fitted_with": replaced or None,
         "groups": state.groups,
         "row_numbers": index.numbers,

@@ -112,6 +112,16 @@ class Encoding:
                 columns[j] = columns[j]._replace(levels=levels)
         return Encoding(columns)
 
+    def among(self, rows: Rows) -> tuple["Encoding", Rows]:
+        """The encoding with only the categories that these rows have, and the rows in its codes."""
+        columns, rows = list(self.columns), rows.copy()
+        for j, column in enumerate(columns):
+            if column.kind == "category":
+                is_given = ~np.isnan(rows[:, j])
+                used, rows[is_given, j] = np.unique(rows[is_given, j], return_inverse=True)
+                columns[j] = column._replace(levels=[column.levels[int(code)] for code in used])
+        return Encoding(columns), rows
+
     def decode(self, j: int, values: Floats) -> NDArray[Any]:
         """What these numbers, of which none is a gap, stand for in column j."""
         kind, levels, origin, _ = self.columns[j]
