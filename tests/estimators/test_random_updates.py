@@ -142,3 +142,44 @@ def test_large_batches_on_several_threads(rng, monkeypatch, n_columns, algorithm
     assert_array_equal(np.concatenate(found[0]), np.concatenate(expected[0]))
     assert_array_equal(np.concatenate(found[1]), kept[np.concatenate(expected[1])])
     assert reports[-1] == (3000, 3000)
+
+
+def taxicab(a, b):
+    return abs(a - b).sum()
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "dtypes"),
+    [
+        ("inner_product", None, ["f4", "i8"]),
+        ("dtw", {"window": 1}, ["f4", "f8"]),
+        ("hamming", None, ["?"]),
+        ("hamming", None, ["?", "u1"]),
+        ("jaccard", None, ["?", "f8"]),
+        ("jaccard", {"packed": True}, ["u2", "u1", "i8"]),
+        ("hamming", {"packed": True}, ["u8", "i8"]),
+        ("correlation", None, ["f4", "f8"]),
+        ("mahalanobis", None, ["f8", "f2"]),
+        ("nan_euclidean", {"missing_values": 0}, ["f8"]),
+        ("gower", None, ["f8", "i4"]),
+        ("canberra", None, ["f8", "u1"]),
+        (taxicab, None, ["f8", "u1"]),
+    ],
+)
+def test_other_metrics_and_types(rng, many_segments, metric, params, dtypes):
+    def rows(count, dtype):
+        return (rng.integers(0, 4, (count, 6)) * (rng.random((count, 6)) < 0.8)).astype(dtype)
+
+    X = rows(200, dtypes[0])
+    model = cknn.NearestNeighbors(metric=metric, metric_params=params, verify=1).fit(X)
+    fresh = clone(model).set_params(metric_params=model.effective_metric_params_)
+    for step, count in enumerate([40, 10, 1, 1, 3, 60, 1, 1]):
+        more, queries = rows(count, dtypes[step % len(dtypes)]), rows(9, dtypes[0])
+        model.partial_fit(more).remove(rng.choice(model.row_numbers_, 6))
+        X, kept = np.vstack([X, more]), model.row_numbers_
+        model = pickle.loads(pickle.dumps(model)) if step == 5 else model
+        fresh.fit(X[kept].astype(dtypes[0]) if params and "packed" in params else X[kept])
+        distances, numbers = fresh.kneighbors(queries)
+        np.testing.assert_equal(model.kneighbors(queries), (distances, kept[numbers]))
+        found, expected = (m.radius_neighbors(queries, distances[:, -1]) for m in (model, fresh))
+        assert_array_equal(np.concatenate(found[1]), kept[np.concatenate(expected[1])])
