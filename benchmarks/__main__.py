@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import machine
 
-SUITES = ("workloads", "cliffs", "shapes", "features", "metrics", "updates", "overheads")
+SUITES = ("workloads", "cliffs", "shapes", "features", "trees", "metrics", "updates", "overheads")
 PEERS = tuple(machine.LIBRARIES)
 
 

@@ -35,6 +35,7 @@ LIBRARIES = {
     "SciPy": Library("scipy", "scipy.spatial"),
     "pykdtree": Library("pykdtree", "pykdtree.kdtree"),
     "quitefastmst": Library("quitefastmst", "quitefastmst"),
+    "vesin": Library("vesin", "vesin"),
     "sparse_dot_topn": Library("sparse-dot-topn", "sparse_dot_topn"),
     "NumKong": Library("numkong", "numkong"),
     "dtaidistance": Library("dtaidistance", "dtaidistance.subsequence.dtw"),

@@ -13,6 +13,7 @@ from .reference import Truth
 from .report import duration, times
 from .shapes import SHAPES
 from .timing import fastest, finished, limit_to_beat
+from .trees import TREES
 from .updates import UPDATES
 from .workloads import WORKLOADS
 
@@ -81,6 +82,10 @@ def workloads(arguments):
 
 def cliffs(arguments):
     run_races(CLIFFS, arguments, with_goals=True)
+
+
+def trees(arguments):
+    run_races(TREES, arguments, with_goals=True)
 
 
 def shapes(arguments):

@@ -69,7 +69,7 @@ def test_the_source_of_each_public_name_can_be_shown(name):
 
 # A part of the package imports only from those on later lines.
 LAYERS = [
-    {"dask", "plot", "__main__"},
+    {"dask", "plot", "spatial", "__main__"},
     {"_estimators"},
     {"_model_selection"},
     {"_prediction", "_index"},

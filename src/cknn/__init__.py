@@ -10,6 +10,7 @@ from cknn._estimators.cross_validated import KNeighborsClassifierCV, KNeighborsR
 from cknn._estimators.functions import kneighbors_graph, knn, radius_neighbors_graph
 from cknn._estimators.persistence import _blank
 from cknn._estimators.regression import KNeighborsRegressor, RadiusNeighborsRegressor
+from cknn._estimators.trees import BallTree, KDTree
 from cknn._estimators.unsupervised import (
     KNeighborsTransformer,
     NearestNeighbors,
@@ -19,6 +20,8 @@ from cknn._metrics.registry import euclid_dist
 
 __version__ = "0.1.0"
 __all__ = [
+    "BallTree",
+    "KDTree",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
@@ -42,7 +45,7 @@ for _function in (_blank, euclid_dist, kneighbors_graph, knn, radius_neighbors_g
 
 
 def __getattr__(name: str) -> _ModuleType:
-    """`cknn.plot` and `cknn.dask` need their extras, so they are imported on first use."""
-    if name in ("plot", "dask"):
+    """`cknn.plot` and `cknn.dask` need their extras, so submodules are imported on first use."""
+    if name in ("plot", "dask", "spatial"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

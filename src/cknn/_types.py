@@ -14,6 +14,9 @@ Integers: TypeAlias = NDArray[np.int64]
 Rows: TypeAlias = Any
 Progress: TypeAlias = Callable[[int, int], object]
 Verify: TypeAlias = Literal["auto"] | int
+# What an answer holds: distances and row numbers, by (distance, row number) or in any order; row
+# numbers alone, in any order or ascending; or only how many rows there are.
+Form: TypeAlias = Literal["ranked", "unordered", "rows", "sorted_rows", "counts"]
 
 
 class Request(NamedTuple):
@@ -30,6 +33,11 @@ class Request(NamedTuple):
     # Given with a mask that leaves out few rows and never changes, as that of removed rows does.
     # Engines keep here what they derive from it, so that a search need not read the whole mask.
     mask_cache: dict[Any, Any] | None = None
+    # The rest are only for requests without a K.
+    later_rows_only: bool = False  # when rows are their own queries: each skips those before it
+    form: Form = "ranked"
+    shells: Floats | None = None  # ascending radii that divide the counts; the last is `radius`
+    weights: Floats | None = None  # what each row counts for
 
     @property
     def has_fixed_length(self) -> bool:
@@ -56,7 +64,8 @@ class SearchOptions(NamedTuple):
 
 
 class Neighbors(NamedTuple):
-    """Query i's neighbours are at `offsets[i]:offsets[i + 1]`, by (distance, row number)."""
+    """Query i's neighbours are at `offsets[i]:offsets[i + 1]`, by (distance, row number) unless the
+    request has another form. In a form without distances, that array is empty."""
 
     offsets: Integers
     distances: Floats
@@ -91,6 +100,7 @@ class Block(NamedTuple):
 
     queries: slice | Integers  # which ones: a slice with its start and stop set, or their numbers
     found: Neighbors
+    counts: Floats | None = None  # in that form: a row for each query, a column for each shell
 
     def numbers(self) -> Integers:
         if isinstance(self.queries, slice):

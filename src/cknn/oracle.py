@@ -222,6 +222,13 @@ def gower(a: Row, b: Row, ranges: Row, w: Row | None = None) -> float:
     return mean([term for _, term in terms], [weight for weight, _ in terms]) if terms else math.inf
 
 
+def periodic(a: Row, b: Row, p: float, boxsize: Row) -> float:
+    """Both rows lie in a box whose opposite faces are joined. An axis of size 0 does not wrap."""
+    direct = map(abs, differences(a, b))
+    gaps = [min(t, size - t) if size else t for t, size in zip(direct, boxsize, strict=True)]
+    return minkowski(gaps, [0.0] * len(gaps), p)
+
+
 # Neighbours
 
 
@@ -242,6 +249,34 @@ def within(ranked: Sequence[Neighbor], radius: float) -> list[Neighbor]:
 def without(ranked: Sequence[Neighbor], left_out: Container[int]) -> list[Neighbor]:
     """Leave out rows by number: the query itself, its group, or those outside a mask."""
     return [(distance, number) for distance, number in ranked if number not in left_out]
+
+
+def padded(neighbors: Sequence[Neighbor], k: int, n_rows: int) -> list[Neighbor]:
+    """Exactly k entries. A missing one is at infinity, and has a number that no row has."""
+    return [*neighbors[:k], *[(math.inf, n_rows)] * (k - len(neighbors))]
+
+
+def shell_counts(ranked: Sequence[Neighbor], radii: Row, weights: Row | None = None) -> list[float]:
+    """For each of some ascending radii, the rows within it that are not within the one before."""
+    return [
+        total(weights[number] if weights else 1 for d, number in ranked if inner < d <= outer)
+        for inner, outer in zip([-math.inf, *radii], radii, strict=False)
+    ]
+
+
+def pairs(rows: Sequence[Row], radius: float, distance: Distance = euclidean) -> list[list[int]]:
+    """The rows i < j that are within the radius of each other, in ascending order."""
+    every_pair = ([i, j] for i in range(len(rows)) for j in range(i + 1, len(rows)))
+    return [[i, j] for i, j in every_pair if distance(rows[i], rows[j]) <= radius]
+
+
+def duplicate_groups(n_rows: int, pairs: Iterable[Sequence[int]]) -> list[int]:
+    """For each row, the lowest row that a chain of these pairs joins it to."""
+    groups = list(range(n_rows))
+    for i, j in pairs:
+        lower, higher = sorted([groups[i], groups[j]])
+        groups = [lower if group == higher else group for group in groups]
+    return groups
 
 
 def graph_row(neighbors: Sequence[Neighbor], mode: str = "connectivity") -> dict[int, float]:

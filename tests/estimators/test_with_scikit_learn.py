@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import cknn
 
-SHARED = [name for name in cknn.__all__ if name[0].isupper() and hasattr(neighbors, name)]
+SHARED = [name for name in cknn.__all__ if hasattr(getattr(neighbors, name, None), "fit")]
 
 
 @pytest.fixture

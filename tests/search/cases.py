@@ -5,11 +5,12 @@ A *problem* is rows, queries and a metric. A *case* is one request, put to one e
 
 import math
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 from awkward_tables import SHAPES, normal
 from engines import Metric, collect, engines_for, in_miniature, index_on
+from forms import form_disagreement, in_random_form
 
 from cknn import oracle
 from cknn._types import Request
@@ -100,10 +101,15 @@ class Problem:
             k = 1 + int(rng.random() * min(pick(rng, [1, 5, 12, 40, 150]), most))
             keep_ties = rng.random() < 0.2
             expected = [oracle.nearest(each, k, keep_ties) for each in expected]
+        elif rng.random() < 0.6:
+            request = Request(None, radii, False, mask, groups)
+            return in_random_form(rng, request, ranked, n, self.queries is None)
         return Request(k, radii, keep_ties, mask, groups), expected
 
     def disagreement(self, index, request, expected, n_threads=1):
         """None if the index gives the oracle's answer, or an error where the contract wants one."""
+        if request.form not in ("ranked", "unordered"):
+            return form_disagreement(index, self.queries, request, expected, n_threads)
         is_error_due = any(
             rows and rows.intersection(row for _, row in neighbors)
             for rows, neighbors in zip(self.overflowing, expected, strict=True)
@@ -116,6 +122,8 @@ class Problem:
             return "an answer, where an error is due"
         offsets = found.offsets.tolist()
         pairs = list(zip(found.distances.tolist(), found.indices.tolist(), strict=True))
+        if request.form == "unordered":
+            pairs = [pair for a, b in pairwise(offsets) for pair in sorted(pairs[a:b])]
         if offsets == [0, *accumulate(map(len, expected))] and pairs == [*chain(*expected)]:
             return None
         for number, theirs in enumerate(expected):

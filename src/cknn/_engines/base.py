@@ -26,6 +26,7 @@ class Engine(ABC):
     name: str
     smallest_block = 1  # of queries, below which the engine works less efficiently
     largest_block = CHUNK_QUERIES
+    counts_quickly = False  # whether counting a ball's rows costs much less than listing them
 
     @abstractmethod
     def cycles(self, k: int, n_queries: int) -> float:

@@ -1,6 +1,8 @@
 """What the k-d tree and the quantised scan share: queries are searched in the order of their home
 leaves, so that consecutive ones meet the same rows while those are still in the cache."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cknn._core import kernels
@@ -42,7 +44,10 @@ class IndexedEngine(DenseEngine):
                 if self not in cache:
                     cache[self] = self.tree.subtree_groups(request.mask, request.groups)
                 subtree_groups = cache[self]
+        search = self.search_for(request)
         return Chunk(
-            lambda first, last, check: self.search_type(self.tree, matrix, homes, subtree_groups),
-            order,
+            lambda first, last, check: search(self.tree, matrix, homes, subtree_groups), order
         )
+
+    def search_for(self, request: Request) -> "Callable[..., kernels.IndexedSearch]":
+        return self.search_type

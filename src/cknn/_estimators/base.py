@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cknn._errors import NotFittedError, scikit_learn_class
 from cknn._estimators import persistence, pitfalls
-from cknn._estimators.changes import changed, read_by_fit
+from cknn._estimators.changes import METRIC, changed, read_by_fit
 from cknn._estimators.protocol import Estimator
 from cknn._estimators.state import (
     CheckedParameters,
@@ -97,6 +97,8 @@ class NeighborsBase(Estimator, ABC):
 
     def _check_table(self, data: TrainingData) -> Table:
         X, y, row_weight, groups = data
+        if isinstance(X, HoldsModel):
+            X = X._model_for(self)
         if isinstance(X, Table):  # some of another model's rows, as in cross-validation
             table = X
         elif isinstance(X, NeighborsBase):  # as in scikit-learn, a model stands for its rows
@@ -223,6 +225,23 @@ class NeighborsBase(Estimator, ABC):
         vars(self).update(attributes)
         if state is not None:
             self._install(state, {})
+
+
+class HoldsModel:
+    """A tree, which `fit` takes in place of X."""
+
+    _model: NeighborsBase
+
+    def _model_for(self, estimator: NeighborsBase) -> NeighborsBase:
+        """scikit-learn would search by the tree's metric, whatever the estimator's is."""
+        own = {name: getattr(self._model, name) for name in METRIC}
+        if changed(own, {name: getattr(estimator, name) for name in METRIC}):
+            settings = ", ".join(f"{name}={value!r}" for name, value in own.items())
+            raise ValueError(
+                f"The tree has another metric than the estimator. Give the estimator {settings}, "
+                "or fit it on tree.data."
+            )
+        return self._model
 
 
 def explains_sample_weight(fit: Callable[Arguments, Self]) -> Callable[Arguments, Self]:

@@ -1,6 +1,7 @@
 """The two kinds of search that estimators offer: the K nearest rows, and all within a radius."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.state import Presenter
+from cknn._index.balls import connected_groups, count_within, pairs_within
+from cknn._index.index import NeighborIndex
+from cknn._index.results import padding, place
 from cknn._metrics.registry import metric_class
-from cknn._types import Neighbors, Request
+from cknn._types import Block, Integers, Neighbors, Request, SearchOptions
 from cknn._validation.parameters import check_choice, check_count, check_radius
 
 
@@ -46,6 +50,10 @@ def _as_graph(mode: str, as_array: bool, n_numbers: int, found: Neighbors) -> An
 
 
 def _as_tables(k: Any, n_numbers: int, found: Neighbors) -> list[Any]:
+    n_queries = len(found.offsets) - 1
+    if len(found.indices) < n_queries * k:
+        block, found = Block(slice(0, n_queries), found), padding(n_queries, k, n_numbers)
+        place(found, block)
     return [found.distances.reshape(-1, k), found.indices.reshape(-1, k)]
 
 
@@ -70,6 +78,7 @@ class KNeighborsMixin(NeighborsBase):
         return_distance: bool = True,
         *,
         mask: Any = None,
+        max_distance: Any = None,
     ) -> Any:
         """Find the first K training rows of each query, in order of (distance, row number).
 
@@ -83,6 +92,9 @@ class KNeighborsMixin(NeighborsBase):
             Whether to return the distances too.
         mask : array of bool of shape (n_rows,), optional
             Search only the training rows marked True. They keep their numbers.
+        max_distance : float or array of shape (n_queries,), optional
+            Find only rows at this distance or nearer. A missing neighbour is at infinity, and has
+            the number after the last row's, which is `n_samples_fit_` if none has been removed.
 
         Returns
         -------
@@ -98,8 +110,15 @@ class KNeighborsMixin(NeighborsBase):
         (array([[1., 3.]]), array([[2, 1]]))
         >>> model.kneighbors([[4]], return_distance=False, mask=[True, True, False])
         array([[1, 0]])
+        >>> model.kneighbors([[4]], max_distance=1)
+        (array([[ 1., inf]]), array([[2, 3]]))
         """
         request = self._nearest(n_neighbors, mask)
+        if max_distance is not None:
+            if not np.ndim(max_distance):
+                is_signed = self._state().index.metric.is_signed
+                check_radius(np.asarray(max_distance).item(), is_signed, "max_distance")
+            request = request._replace(radius=max_distance)
         distances, indices = self._find(X, request, partial(_as_tables, request.k))
         return (distances, indices) if return_distance else indices
 
@@ -192,3 +211,54 @@ class RadiusNeighborsMixin(NeighborsBase):
         """
         request = self._within(radius, mask)
         return self._find(X, request, graph_maker(mode))
+
+    def count_neighbors(self, X: Any = None, radius: Any = None, *, mask: Any = None) -> Integers:
+        """How many rows `radius_neighbors` would find for each query. It lists none of them.
+
+        Examples
+        --------
+        >>> cknn.NearestNeighbors().fit([[0], [1], [5]]).count_neighbors(radius=4)
+        array([1, 2, 1])
+        """
+        request = self._within(radius, mask)
+        state, checked = self._ready(X is None)
+        queries = state.index.schema.check_queries(X, type(self).__name__)
+        request = state.check_request(request, X, queries)
+        return count_within(state.index, queries, request, checked.options)
+
+    def pairs(self, radius: float | None = None) -> Integers:
+        """The pairs of training rows at or within a radius, by default the estimator's.
+
+        Returns
+        -------
+        pairs : ndarray of shape (n_pairs, 2)
+            Row numbers i < j, in ascending order.
+
+        Examples
+        --------
+        >>> cknn.NearestNeighbors().fit([[0], [1], [5]]).pairs(4)
+        array([[0, 1],
+               [1, 2]])
+        """
+        return self._join_rows(pairs_within, radius)
+
+    def duplicate_groups(self, radius: float | None = None) -> Integers:
+        """For each training row, the lowest row number that a chain of `pairs` joins it to.
+
+        Keeping the rows that get their own numbers removes near-duplicates. As the `groups` for
+        choosing K, the result keeps a row's copies from voting on it. Memory is in proportion to
+        the rows, however many pairs there are.
+
+        Examples
+        --------
+        >>> cknn.NearestNeighbors().fit([[0], [9], [2], [1]]).duplicate_groups(1)
+        array([0, 1, 0, 0])
+        """
+        return self._join_rows(connected_groups, radius)
+
+    def _join_rows(
+        self, join: Callable[[NeighborIndex, float, SearchOptions], Integers], radius: Any
+    ) -> Integers:
+        index, options = self._local_state().index, self._ready()[1].options
+        radius = check_radius(self.radius if radius is None else radius, index.metric.is_signed)
+        return index.numbered(join(index, radius, options))

@@ -13,12 +13,18 @@ def place(whole: Neighbors, block: Block) -> None:
     kernels.scatter(block.found, whole.offsets[block.queries], whole.distances, whole.indices)
 
 
+def padding(n_queries: int, k: int, no_row: int) -> Neighbors:
+    """K places for each query, at infinity, in which shorter answers can be placed."""
+    offsets = np.arange(0, n_queries * k + 1, k, dtype=np.int64)
+    return Neighbors(offsets, np.full(offsets[-1], np.inf), np.full(offsets[-1], no_row, np.int64))
+
+
 def join(blocks: list[Block], n_queries: int) -> Neighbors:
     """Blocks of any sizes, in the order of their queries. It empties the list as it goes."""
     if n_queries == 1:
         return blocks.pop().found
     counts = np.zeros(n_queries, np.int64)
-    for queries, found in blocks:
+    for queries, found, _ in blocks:
         counts[queries] = np.diff(found.offsets)
     whole = Neighbors.empty(counts)
     while blocks:

@@ -23,6 +23,8 @@ from cknn._types import Block, Consumer, Neighbors, Request, Rows, SearchOptions
 BLOCK_ANSWERS = 1 << 16  # neighbours in a block: they stay in the cache for whoever consumes them
 BLOCK_CYCLES = 1 << 29  # at most in a block, unless that is few queries, so that progress shows
 TYPICAL_COUNT = 16  # of neighbours within a radius, for planning only
+SAMPLED_BALLS = 4  # that are counted for a better figure, where that is quick
+LISTING_CYCLES = 8  # for each row of a long answer
 PARTS_PER_THREAD = 8  # of the rows, at most: each part has to find its own threshold
 
 Deliver = Callable[[Block, bool], None]
@@ -50,8 +52,8 @@ class Job:
 
     def run(self, engine: Engine) -> None:
         k = self.request.k or TYPICAL_COUNT
-        cycles = engine.cycles(k, self.n_queries)
-        n_threads = threads_for(self.n_queries * cycles, self.options.n_jobs)
+        cycles = self.n_queries * engine.cycles(k, self.n_queries)
+        n_threads = threads_for(cycles, self.options.n_jobs)
         try:
             if self.n_queries == 1 and n_threads == 1:  # nothing to plan, and microseconds show
                 chunk = engine.prepare(self.queries, 0, self.request, 1)
@@ -61,15 +63,38 @@ class Job:
             else:
                 size = engine.chunk_size(self.queries)
                 for first in range(0, self.n_queries, size):
-                    self.first_query, queries = first, self.queries[first : first + size]
-                    chunk = engine.prepare(queries, first, self.request, n_threads)
-                    blocks = cut(queries.shape[0], n_threads, *block_sizes(engine, k, cycles))
-                    answer = partial(self.answer, chunk, self.deliver)
-                    run_spans(answer, blocks, n_threads, self.report)
+                    self.first_query = first
+                    self.run_chunk(engine, self.queries[first : first + size], k, n_threads)
         except kernels.UnusableRow as refusal:
             raise self.explain(*refusal.args) from None
         if self.options.progress:
             self.report()
+
+    def run_chunk(self, engine: Engine, queries: Rows, k: int, n_threads: int) -> None:
+        request, count = self.request, queries.shape[0]
+        chunk = engine.prepare(queries, self.first_query, request, n_threads)
+        cycles = engine.cycles(k, self.n_queries)
+        may_be_long = request.k is None and count * self.rows.shape[0] > CYCLES_PER_THREAD
+        if may_be_long and engine.counts_quickly:
+            k, reading_cycles = self.sample_balls(chunk, count)
+            cycles = max(cycles, reading_cycles + LISTING_CYCLES * k)
+            n_threads = threads_for(count * cycles, self.options.n_jobs)
+        if request.shells is not None:
+            k = max(k, len(request.shells))
+        blocks = cut(count, n_threads, *block_sizes(engine, k, cycles))
+        run_spans(partial(self.answer, chunk, self.deliver), blocks, n_threads, self.report)
+
+    def sample_balls(self, chunk: Chunk, count: int) -> tuple[int, float]:
+        """A ball may hold no rows or all. Returns how many are listed for a typical query, and the
+        cycles that it takes to find them."""
+        size = min(-(-count // SAMPLED_BALLS**2), SAMPLED_BALLS)
+        sample = np.arange(count // (2 * size), count, count // size, dtype=np.int32)[:size]
+        request = self.request._replace(form="counts", weights=None)
+        search = chunk.start_search(0, count, check_signals)
+        search.run(request, self.first_query, self.skips_itself, sample, 0, size, check_signals)
+        assert search.counts is not None
+        n_listed = 0 if self.request.form == "counts" else int(search.counts.sum())
+        return n_listed // size + 1, 2 * search.rows_filtered / size
 
     def answer(self, chunk: Chunk, deliver: Deliver, first: int, last: int, check: Check) -> None:
         """Answer these positions of the chunk. If the answers vary in length, the core hands them
@@ -82,9 +107,10 @@ class Job:
             )
             end = first + len(found.offsets) - 1
             if chunk.order is None:
-                block = Block(slice(base + first, base + end), found)
+                block = Block(slice(base + first, base + end), found, search.counts)
             else:
-                block = Block(np.add(chunk.order[first:end], base, dtype=np.int64), found)
+                numbers = np.add(chunk.order[first:end], base, dtype=np.int64)
+                block = Block(numbers, found, search.counts)
             if work is not None:
                 work.append(
                     Work(search.nodes_visited, search.rows_filtered, search.exact_distances)
@@ -120,7 +146,7 @@ class Job:
 
     def is_too_few(self, engine: Engine, n_threads: int) -> bool:
         enough = min(n_threads * engine.smallest_block, engine.chunk_size(self.queries))
-        return n_threads > 1 and self.n_queries < enough
+        return n_threads > 1 and self.n_queries < enough and self.request.form == "ranked"
 
     def split_rows(self, engine: BruteEngine, n_threads: int) -> Block:
         """With too few queries to go round, each thread takes some of the rows instead."""

@@ -139,11 +139,12 @@ class Segment:
         """Search a copy of some rows. They are in ascending order, so ties fall the same way."""
 
         def renumber(block: Block) -> None:
-            consume(Block(block.queries, block.found._replace(indices=kept[block.found.indices])))
+            consume(block._replace(found=block.found._replace(indices=kept[block.found.indices])))
 
         part = Segment(self.rows[kept], self.metric, copy=False, lazy=True)
+        weights = None if request.weights is None else request.weights[kept]
         try:
-            part.search(queries, request._replace(mask=None), renumber, options)
+            part.search(queries, request._replace(mask=None, weights=weights), renumber, options)
         except InvalidDataError as error:
             if error.row is not None:
                 error.amend(row=int(kept[error.row]))

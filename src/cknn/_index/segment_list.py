@@ -11,7 +11,7 @@ A list is never changed. An update makes another, which shares the segments that
 """
 
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -151,7 +151,7 @@ class SegmentList:
             options, metric = options._replace(is_partial=True), largest.segment.metric
 
             def complete(block: Block) -> None:
-                block = Block(block.queries, _shifted(block.found, largest.first))
+                block = block._replace(found=_shifted(block.found, largest.first))
                 block = _completed(block, others, queries, request, options)
                 if isinstance(metric, CompiledMetric) and np.inf in block.found.distances:
                     check_overflow(block, metric, queries, self.rows)
@@ -176,7 +176,10 @@ def _completed(
             if error.query is not None:
                 error.amend(query=int(block.numbers()[error.query]))
             raise
-        if len((found := join(blocks, len(radii))).indices):
+        if block.counts is not None:
+            for places, _, counts in blocks:
+                block.counts[places] += cast(Floats, counts)
+        elif len((found := join(blocks, len(radii))).indices):
             answers.append(_shifted(found, part.first))
     if len(answers) == 1:
         return block

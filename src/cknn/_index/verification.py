@@ -3,6 +3,7 @@
 import math
 import threading
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from cknn._index.reference import reference_ranking, values_per_distance
 from cknn._index.segment_list import StackedRows
 from cknn._metrics.base import Metric
 from cknn._metrics.external import PairwiseMetric
-from cknn._types import Block, Consumer, Request, Rows, VerifiedQueries, Verify
+from cknn._types import Block, Consumer, Integers, Request, Rows, VerifiedQueries, Verify
 
 # Spot checks of neighbours take this share of the time. Those of their votes bring it to about 1%.
 TIME_SHARE = 0.007
@@ -51,6 +52,7 @@ class Verifier:
         is_owed: bool,
     ) -> None:
         self._answers: list[tuple[int, list[oracle.Neighbor]]] = []
+        self._unranked: list[tuple[int, list[Any]]] = []
         self._rows, self._metric, self._request = rows, metric, request
         self._skips_self = queries is None
         self._queries = rows if queries is None else queries
@@ -79,18 +81,25 @@ class Verifier:
         return check_and_consume
 
     def _check(self, block: Block) -> None:
-        found = block.found
+        found, is_ranked = block.found, self._request.form == "ranked"
         if self._chosen is not None:
             numbers = block.numbers()
             for position in np.flatnonzero(self._chosen[numbers]).tolist():
-                query, answer = int(numbers[position]), found.listed(position)
-                self._check_order(query, answer)
-                self._answers.append((query, answer))
+                query = int(numbers[position])
+                if is_ranked:
+                    answer = found.listed(position)
+                    self._check_order(query, answer)
+                    self._answers.append((query, answer))
+                else:
+                    self._unranked.append((query, _unranked_answer(block, position)))
         elif perf_counter() >= self._next_check and self._lock.acquire(blocking=False):
             start = perf_counter()
             position = self._scattered(len(found.offsets) - 1)
-            answer = found.listed(position, LONGEST_ANSWER + 1)
-            self._spot_check(int(block.numbers()[position]), answer)
+            query = int(block.numbers()[position])
+            if is_ranked:
+                self._spot_check(query, found.listed(position, LONGEST_ANSWER + 1))
+            elif block.counts is None:  # no sample of the rows can confirm a count
+                self._spot_check_rows(query, found.indices[slice(*found.offsets[position:][:2])])
             self._next_check = start + (perf_counter() - start) / TIME_SHARE
             self._lock.release()  # not after a failure, which ends the search
 
@@ -99,6 +108,8 @@ class Verifier:
         if self._chosen is not None:
             for query, answer in sorted(self._answers):
                 self._check_in_full(query, answer)
+            for query, unranked in sorted(self._unranked):
+                self._check_unranked(query, unranked)
         return self._answers
 
     def _scattered(self, count: int) -> int:
@@ -110,6 +121,8 @@ class Verifier:
         if not 0 <= number < self._rows.shape[0] or (mask is not None and not mask[number]):
             return False
         if isinstance(self._rows, StackedRows) and not self._rows.remain(np.array([number]))[0]:
+            return False
+        if self._request.later_rows_only and number < query:
             return False
         if groups is not None and self._skips_self:
             return bool(groups[number] != groups[query])
@@ -134,6 +147,26 @@ class Verifier:
                 "Use verify='auto' or verify=False."
             )
         _compare(query, "neighbours", answer, expected)
+
+    def _check_unranked(self, query: int, answer: list[Any]) -> None:
+        numbers = [n for n in range(self._rows.shape[0]) if self._is_eligible(query, n)]
+        within, form = self._select(query, self._rank(query, numbers)), self._request.form
+        expected: list[Any] = within if form == "unordered" else sorted(n for _, n in within)
+        if form == "counts":
+            expected = [len(within)]
+        if (answer if form == "sorted_rows" else sorted(answer)) != expected:
+            mismatch(query, form, answer[:NEIGHBORS_SHOWN], expected[:NEIGHBORS_SHOWN])
+
+    def _spot_check_rows(self, query: int, rows: Integers) -> None:
+        """Some of the rows that were listed, and some others, must be on the right sides."""
+        if isinstance(self._metric, PairwiseMetric):
+            return
+        others = [self._scattered(self._rows.shape[0]) for _ in range(SAMPLED_OTHERS)]
+        sample = sorted({*rows[:: len(rows) // SAMPLED_OTHERS + 1].tolist(), *others})
+        ranked = self._rank(query, [n for n in sample if self._is_eligible(query, n)])
+        expected = sorted(n for _, n in self._select(query, ranked))
+        if (listed := [n for n in sample if n in rows]) != expected:
+            mismatch(query, "sampled rows", listed, expected)
 
     def _check_order(self, query: int, answer: list[oracle.Neighbor]) -> None:
         """All that can be said of an answer without computing a distance."""
@@ -167,6 +200,14 @@ class Verifier:
             _compare(query, "sampled neighbours", sample, expected)
         if is_complete:
             self._answers.append((query, answer))
+
+
+def _unranked_answer(block: Block, position: int) -> list[Any]:
+    if block.counts is not None:
+        return [block.counts[position].sum()]
+    if len(block.found.distances):
+        return block.found.listed(position)
+    return list(block.found.indices[slice(*block.found.offsets[position:][:2])].tolist())
 
 
 def _compare(

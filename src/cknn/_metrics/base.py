@@ -76,6 +76,7 @@ class CompiledMetric(Metric, ABC):
     """The function `name` of cknn.oracle defines it, and takes its `options`."""
 
     supports_tree = True
+    periods: Floats | None = None  # of a periodic box; infinite for an axis that does not wrap
 
     @abstractmethod
     def kernel(self, rows: Rows) -> "kernels.Metric": ...

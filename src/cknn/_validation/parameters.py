@@ -85,9 +85,9 @@ def check_options(n_jobs: Any, verify: Any, progress: Any) -> SearchOptions:
     return SearchOptions(check_n_jobs(n_jobs), check_verify(verify), check_progress(progress))
 
 
-def check_radius(radius: Any, is_signed: bool = False) -> float:
+def check_radius(radius: Any, is_signed: bool = False, name: str = "radius") -> float:
     if not is_number(radius) or not (radius >= 0 or (is_signed and radius < 0)):
-        refuse("radius", "a number" if is_signed else "a number of at least 0", radius)
+        refuse(name, "a number" if is_signed else "a number of at least 0", radius)
     return float(radius)
 
 

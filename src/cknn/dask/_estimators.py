@@ -209,6 +209,10 @@ class NearestNeighbors(Sharded, cknn.NearestNeighbors):
     are CSR matrices.
     """
 
+    def count_neighbors(self, X: Any = None, radius: Any = None, *, mask: Any = None) -> NoReturn:
+        """Not offered for sharded rows, and nor are `pairs` and `duplicate_groups`."""
+        self._local_state()
+
     def _find_lists(self, X: Any, request: Request, with_distances: bool) -> list[Any]:
         lists: list[Any] = self._find(X, request, _as_lists)
         return lists if with_distances else lists[1:]

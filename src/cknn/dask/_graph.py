@@ -129,14 +129,14 @@ class Shards:
         """Lazy arrays, whose blocks `finish` makes. `metas` are the same arrays for no queries."""
         radius, request = asked.request.radius, asked.request._replace(radius=None, mask=None)
         masks, n_kept = self.mask_blocks(asked.request.mask)
-        if request.k is not None:
+        if request.k is not None and radius is None:
             available = max(n_kept - asked.skips_itself, 0)
             check_enough_rows("n_neighbors", request.k, available, self.n_rows)
         if radius is not None and np.ndim(radius):
             queries = with_sizes(queries)
             radii = cut_like(radius, "radius", queries.chunks[0])
         else:
-            one = None if request.k else check_radii(radius, 1, self.metric.is_signed)[0]
+            one = None if radius is None else check_radii(radius, 1, self.metric.is_signed)[0]
             radii = [one] * queries.numblocks[0]
 
         token = uuid4().hex

@@ -88,11 +88,12 @@ def search(asked: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any
     n_queries = queries.shape[0]
     with counted_from(shard.first_row, origin):
         request = request._replace(mask=check_mask(mask, index.n_rows))
-        if request.k is None:
+        if radius is not None:
             request = request._replace(
                 radius=check_radii(radius, n_queries, index.metric.is_signed)
             )
-        else:  # a shard may have fewer than K rows, and a query may find itself among them
+        if request.k is not None:
+            # A shard may have fewer than K rows, and a query may find itself among them.
             request = request._replace(
                 k=min(request.k + skips_itself, index.available(False, request))
             )

@@ -51,6 +51,8 @@ cdef class IndexedSearch(DenseSearch):
         numbers[0] = rows[0] if rows else 0
         f64_store(distances, self.distances_to(query, numbers, 1))
         self.exact_distances += 1
+        if self.count_tied(query, distances[0], rows, count):
+            return self.spend(LANES * self.metric.cycles)
         while first < count and wanted > 0 and distances[0] <= results_worst(&query.results):
             for i in range(LANES):
                 numbers[i] = rows[min(first + i, count - 1)] if rows else first + i

@@ -38,13 +38,27 @@ cdef class PrecomputedSearch(Search):
 
 
 def scatter(found, const int64_t[::1] starts, double[::1] to_distances, int64_t[::1] to_indices):
-    """Copy each query's neighbours to its start in a larger table."""
+    """Copy each query's neighbours, and their distances if any, to its start in a larger table."""
     cdef const int64_t[::1] offsets = found.offsets, indices = found.indices
     cdef const double[::1] distances = found.distances
     cdef Py_ssize_t i, count
     with nogil:
         for i in range(starts.shape[0]):
             count = offsets[i + 1] - offsets[i]
-            if count:
+            if count and distances.shape[0]:
                 memcpy(&to_distances[starts[i]], &distances[offsets[i]], count * sizeof(double))
+            if count:
                 memcpy(&to_indices[starts[i]], &indices[offsets[i]], count * sizeof(int64_t))
+
+
+def scatter_pairs(
+    const int64_t[::1] queries, found, const int64_t[::1] starts, int64_t[:, ::1] pairs
+):
+    """Write each query's (query, neighbour) pairs from its start in a table of all."""
+    cdef const int64_t[::1] offsets = found.offsets, indices = found.indices
+    cdef Py_ssize_t i, at, to
+    with nogil:
+        for i in range(queries.shape[0]):
+            to = starts[queries[i]] - offsets[i]
+            for at in range(offsets[i], offsets[i + 1]):
+                pairs[to + at, 0], pairs[to + at, 1] = queries[i], indices[at]

@@ -181,6 +181,10 @@ cdef class ScanSearch(IndexedSearch):
         cdef Hits* hits
         cdef float seeded[LANES]
         cdef double per_unit = 1 / unit
+        cdef Strips later
+        if self.later_rows_only:
+            later, strips = strips[0], &later
+            rows += self.skip_earlier_strips(&later, rows, members, count)
         for lane in range(LANES):
             self.hits[lane].count, codes.cutoff[lane], seeded[lane] = 0, -FLT_MAX, NAN
             if lane < count:
@@ -205,6 +209,22 @@ cdef class ScanSearch(IndexedSearch):
         for lane in range(count):
             self.refine_if_due(&self.batch[members[lane]])
         return self.spend(count * strips.count * (strips.n_words + 4) * TILE_VECTORS)
+
+    cdef Py_ssize_t skip_earlier_strips(
+        self, Strips* strips, const int32_t* rows, const int64_t* members, Py_ssize_t count
+    ) noexcept nogil:
+        """Drop the strips whose rows come before all these queries, and return how many rows that
+        is. A cell's rows ascend, and so do the queries of one home, so half go on average."""
+        cdef Py_ssize_t i, n_rows = 0, lowest = NO_K
+        for i in range(count):
+            lowest = min(lowest, self.batch[members[i]].lowest_row)
+        while strips.count > 1 and rows[n_rows + STRIP - 1] < lowest:
+            n_rows, strips.count = n_rows + STRIP, strips.count - 1
+        strips.words += n_rows * strips.n_words
+        strips.offsets += n_rows
+        strips.scales += n_rows
+        self.rows_filtered -= count * n_rows
+        return n_rows
 
     cdef float seed_cutoff(self, Query* query, const Hits* hits) except? -1 nogil:
         """A value that a few more than k of the hits reach: nominating only those first gives a

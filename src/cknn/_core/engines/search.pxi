@@ -22,8 +22,10 @@ cdef class Search(Refiner):
     cdef const int32_t[::1] order
     cdef Py_ssize_t first_query
 
-    cdef Py_ssize_t n_done, n_found
-    cdef readonly bint reaches_infinity  # whether some distance in the output is infinite
+    cdef Py_ssize_t n_queries, n_done, n_found
+    cdef readonly bint reaches_infinity  # whether some distance in the output may be infinite
+    cdef readonly object counts  # for that form: a row for each query, a column for each shell
+    cdef double* count_memory
     cdef int64_t[::1] offsets, indices
     cdef double[::1] distances
 
@@ -62,8 +64,12 @@ cdef class Search(Refiner):
         self.set_up()
         each = each if self.has_fixed_length else 1
         self.offsets = np.empty(count + 1, np.int64)
-        self.distances, self.indices = np.empty(count * each), np.empty(count * each, np.int64)
-        self.offsets[0] = 0
+        self.distances = np.empty(count * each if has_distances(self.form) else 0)
+        self.indices = np.empty(count * each, np.int64)
+        self.offsets[0], self.n_queries = 0, count
+        if self.form == COUNTS:
+            self.counts = np.empty((count, self.shells.count))
+            self.count_memory = <double*>address_of(self.counts.ravel())
         while self.n_done < count and (self.has_fixed_length or self.n_found < ANSWERS_PER_CALL):
             try:
                 with nogil:
@@ -72,7 +78,7 @@ cdef class Search(Refiner):
                 self.empty_lists()
                 self.safe_size = max(self.safe_size // 8, 1)
         offsets, distances, indices = self.offsets.base, self.distances.base, self.indices.base
-        if self.n_found < len(distances) or self.n_done < count:
+        if self.n_found < len(indices) or self.n_done < count:
             offsets = offsets[:self.n_done + 1]
             distances, indices = distances[:self.n_found], indices[:self.n_found]
         return offsets, distances, indices
@@ -81,9 +87,13 @@ cdef class Search(Refiner):
     cdef int read_request(self, request, bint skips_itself) except -1:
         cdef const uint8_t[::1] mask = request.mask
         cdef const int64_t[::1] groups = request.groups
+        cdef const double[::1] shells = request.shells
+        self.form = FORMS[request.form]
+        self.shells.count = 1 if shells is None else shells.shape[0]
+        self.shells.radii, self.shells.weights = address_of(shells), address_of(request.weights)
         self.k, self.radii, self.keep_ties = request.k or NO_K, request.radius, request.keep_ties
         self.has_fixed_length = self.radii is None and not self.keep_ties and self.k != NO_K
-        self.skips_itself = skips_itself
+        self.skips_itself, self.later_rows_only = skips_itself, request.later_rows_only
         if mask is not None:
             self.mask = &mask[0]
         if groups is not None and skips_itself:
@@ -134,7 +144,7 @@ cdef class Search(Refiner):
 
     @cython.final
     cdef inline void begin_query(self, Query* query, Py_ssize_t position) noexcept nogil:
-        cdef Py_ssize_t number
+        cdef Py_ssize_t number, place
         query.number = position if self.order is None else self.order[position]
         number = self.first_query + query.number
         query.group = -1
@@ -145,6 +155,13 @@ cdef class Search(Refiner):
             &query.results, self.k, self.keep_ties,
             INFINITY if self.radii is None else self.radii[number],
         )
+        query.lowest_row = number + 1 if self.later_rows_only else 0
+        if self.form != RANKED:
+            place = (self.n_done + (query - self.batch)) * self.shells.count
+            results_take_form(
+                &query.results, self.form, &self.shells,
+                self.count_memory + place if self.count_memory else NULL,
+            )
 
     @cython.final
     cdef inline int finish_query(self, Query* query) except -1 nogil:
@@ -153,19 +170,27 @@ cdef class Search(Refiner):
         self.refine_all(query)
         answer = results_finish(self, &query.results)
         if answer.size:
-            if self.n_found + answer.size > self.distances.shape[0]:
-                self.grow_output(2 * self.n_found + answer.size)
-            memcpy(&self.distances[self.n_found], answer.keys, answer.size * sizeof(double))
+            if self.n_found + answer.size > self.indices.shape[0]:
+                self.grow_output(self.n_found + answer.size)
+            if has_distances(self.form):
+                memcpy(&self.distances[self.n_found], answer.keys, answer.size * sizeof(double))
+                self.reaches_infinity |= INFINITY == (
+                    answer.keys[answer.size - 1] if self.form == RANKED
+                    else results_worst(&query.results)
+                )
             memcpy(&self.indices[self.n_found], answer.rows, answer.size * sizeof(int64_t))
             self.n_found += answer.size
-            self.reaches_infinity |= answer.keys[answer.size - 1] == INFINITY
         self.n_done += 1
         self.offsets[self.n_done] = self.n_found
         return self.spend(64 * answer.size)
 
     @cython.final
-    cdef int grow_output(self, Py_ssize_t size) except -1 with gil:
-        distances, indices = np.empty(size), np.empty(size, np.int64)
+    cdef int grow_output(self, Py_ssize_t needed) except -1 with gil:
+        """Go by the answers so far, since each growth takes the GIL and copies them all."""
+        cdef Py_ssize_t expected = needed * self.n_queries // (self.n_done + 1)
+        cdef Py_ssize_t size = max(3 * min(expected, ANSWERS_PER_CALL) // 2, needed + self.n_found)
+        distances = np.empty(size if has_distances(self.form) else 0)
+        indices = np.empty(size, np.int64)
         distances[:self.n_found] = self.distances.base[:self.n_found]
         indices[:self.n_found] = self.indices.base[:self.n_found]
         self.distances, self.indices = distances, indices

@@ -95,6 +95,13 @@ def validate_rows(
     matrix: Matrix, metric: Metric, row_transforms: _Floats | None, first: int, last: int
 ) -> None: ...
 
+# select/
+
+def unite(
+    parents: _Integers, rows: _Integers, offsets: _Integers, neighbors: _Integers
+) -> None: ...
+def point_to_roots(parents: _Integers) -> None: ...
+
 # index/
 
 class Child(IntEnum):
@@ -172,6 +179,7 @@ class Search:
     rows_filtered: int
     exact_distances: int
     reaches_infinity: bool
+    counts: _Floats | None
     def run(
         self,
         request: Request,
@@ -193,6 +201,9 @@ class PrecomputedSearch(Search):
         least: float = ...,
     ) -> None: ...
 
+def scatter_pairs(
+    queries: _Integers, found: Neighbors, starts: _Integers, pairs: _Integers
+) -> None: ...
 def scatter(
     found: Neighbors, starts: _Integers, to_distances: _Floats, to_indices: _Integers
 ) -> None: ...
@@ -242,4 +253,18 @@ class IndexedSearch(Search):
     ) -> None: ...
 
 class KdTreeSearch(IndexedSearch): ...
+
+class BallSearch(IndexedSearch):
+    def __init__(
+        self,
+        tree: BoxTree,
+        queries: Matrix,
+        homes: _Numbers | None,
+        subtree_groups: _Integers | None,
+        periods: _Floats | None,
+        subtree_weights: _Floats | None,
+    ) -> None: ...
+
+def subtree_weights(tree: BoxTree, weights: _Floats) -> _Floats: ...
+
 class ScanSearch(IndexedSearch): ...

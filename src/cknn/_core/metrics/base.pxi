@@ -56,6 +56,7 @@ cdef class Metric:
     cdef readonly bint boxes_bound_it  # the distance to a box of points is a useful bound
     cdef readonly bint filter_is_exact  # the proxy's reduced distance is the formula's own sum,
     cdef bint takes_root  # and the distance is its square root, rather than the sum itself
+    cdef bint proxy_is_tight  # a row within `proxy_radius` of the query is within the distance
     cdef bint keeps_integers  # points with integer values are at integer reduced distances,
     cdef bint counts_columns  # or all points are, whatever their values
     cdef bint follows_from_products  # `from_products` is the formula

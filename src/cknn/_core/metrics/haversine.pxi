@@ -13,6 +13,7 @@ cdef class Haversine(Metric):
     def __init__(self):
         super().__init__(2)
         self.n_axes, self.cycles, self.needs_embedding = 3, 200, True
+        self.proxy_is_tight = True
         self.margins.floor = 2.0**-45  # the gap between two longitudes rounds by up to 2**-47
 
     cdef unsigned usable_rows(self, const double* panel) noexcept nogil:

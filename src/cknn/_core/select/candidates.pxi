@@ -18,6 +18,7 @@ cdef struct Query:
     Py_ssize_t refine_at  # the number of candidates at which refining some is worth its cost
     Py_ssize_t number  # its row among the queries
     int64_t group  # rows of this group are left out of its answer; -1 if none are
+    int64_t lowest_row  # and so are rows with lower numbers than this
     double* values  # prepared for the formula
     double* point  # embedded in the proxy
     double stretch  # from `Metric.embed_queries`
@@ -33,7 +34,9 @@ cdef class Refiner(Task):
     cdef Py_ssize_t k  # or NO_K
     cdef const uint8_t* mask  # marks the rows that take part; NULL if all do
     cdef const int64_t* row_groups  # NULL if each row is a group of its own
-    cdef bint skips_itself
+    cdef bint skips_itself, later_rows_only
+    cdef Form form
+    cdef Shells shells
     # The work done so far. Unlike a time, it is the same in every run, so tests can limit it.
     cdef readonly int64_t nodes_visited, rows_filtered, exact_distances
 
@@ -47,8 +50,13 @@ cdef class Refiner(Task):
         """A hint that these rows may be refined soon."""
 
     @cython.final
+    cdef inline bint leaves_out_others(self) noexcept nogil:
+        """Whether a query may have to do without any row but its own."""
+        return self.mask or self.row_groups or self.later_rows_only
+
+    @cython.final
     cdef inline bint admits(self, const Query* query, int64_t row) noexcept nogil:
-        if self.mask and not self.mask[row]:
+        if (self.mask and not self.mask[row]) or row < query.lowest_row:
             return False
         return (self.row_groups[row] if self.row_groups else row) != query.group
 
@@ -56,12 +64,13 @@ cdef class Refiner(Task):
     cdef inline uint64_t admitted(
         self, const Query* query, int n_vectors, const int64_t* rows, uint64_t lanes
     ) noexcept nogil:
-        """The marked rows, less those that a mask or the query's group leaves out."""
+        """The marked rows, less those that `admits` would leave out."""
         cdef uint64_t unchecked = lanes if self.mask or self.row_groups else 0
+        cdef int64_t own = -1 if self.row_groups else query.group
         cdef int i
-        if self.skips_itself and not self.row_groups:  # a fixed length is never mispredicted
+        if own >= 0 or self.later_rows_only:  # a fixed length is never mispredicted
             for i in range(n_vectors * LANES):
-                lanes &= ~(<uint64_t>(rows[i] == query.group) << i)
+                lanes &= ~(<uint64_t>((rows[i] == own) | (rows[i] < query.lowest_row)) << i)
         while unchecked:
             i = lowest_bit(unchecked)
             unchecked &= unchecked - 1
@@ -106,6 +115,24 @@ cdef class Refiner(Task):
             number_lanes(rows, first_row)
             self.add_rows(query, 1, stored, rows, lanes & first_lanes(count))
         return 0
+
+    @cython.final
+    cdef bint count_tied(
+        self, Query* query, double distance, const int32_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        """Count equally distant rows at once, if the request allows. Returns whether it does. They
+        are listed in ascending order or, if there is no list, are all the rows."""
+        cdef Py_ssize_t first = 0, last = count - 1, middle
+        if self.form != COUNTS or self.shells.weights or self.leaves_out_others():
+            return False
+        while self.skips_itself and rows and first < last:  # look for the query's own row
+            middle = (first + last) // 2
+            first, last = (middle + 1, last) if rows[middle] < query.group else (first, middle)
+        if self.skips_itself and (not rows or rows[first] == query.group):
+            count -= 1
+        if distance <= results_worst(&query.results):
+            results_count(&query.results, shell_of(&self.shells, distance), count)
+        return True
 
     @cython.final
     cdef inline void update_threshold(self, Query* query) noexcept nogil:

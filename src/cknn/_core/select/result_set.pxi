@@ -1,6 +1,7 @@
 # The result set of one query: the first K of the rows within a radius, by (distance, row number).
 # Either limit may be absent. Rows are added in any order, and `results_worst` says how far is still
-# worth looking. Only this file reads the fields, and so only it knows the kind of query.
+# worth looking. Only this file reads the fields. Without a K, the answer may take another *form*:
+# a list that is not ranked, or only a count.
 #
 # It is an unordered list that is trimmed now and then, and not a heap. Appending takes one vector
 # instruction for eight rows, where a heap mispredicts a branch for nearly every row.
@@ -9,6 +10,21 @@
 
 cdef enum:
     NO_K = 1 << 30  # more than there can be rows
+    COUNT_AT = 256  # rows that wait in the list to be counted
+
+
+cdef enum Form:  # as in `Request.form`
+    RANKED, UNORDERED, ROWS, SORTED_ROWS, COUNTS
+
+cdef dict FORMS = dict(
+    ranked=RANKED, unordered=UNORDERED, rows=ROWS, sorted_rows=SORTED_ROWS, counts=COUNTS
+)
+
+
+cdef struct Shells:  # a row is counted in the first shell whose radius holds it
+    Py_ssize_t count
+    const double* radii  # NULL if the one shell is the query's whole ball
+    const double* weights  # what each row counts for; NULL for 1
 
 
 cdef struct ResultSet:
@@ -19,6 +35,25 @@ cdef struct ResultSet:
     int64_t last_row  # nor can a row at that distance with a higher number than this
     Py_ssize_t trim_at  # the size at which another trim is worth its cost
     Py_ssize_t ordered_size  # while `best` has this size, it is trimmed and in order
+    Form form
+    const Shells* shells
+    double* counts  # one for each shell
+
+
+cdef inline bint has_distances(Form form) noexcept nogil:
+    return form == RANKED or form == UNORDERED
+
+
+cdef inline Py_ssize_t first_at_least(
+    const double* values, Py_ssize_t first, Py_ssize_t last, double wanted
+) noexcept nogil:
+    """Binary search of ascending values, with no branch that depends on them."""
+    cdef Py_ssize_t half, count = last - first
+    while count > 1:
+        half = count >> 1
+        first += half & -<Py_ssize_t>(values[first + half - 1] < wanted)
+        count -= half
+    return first + 1 if count and values[first] < wanted else first
 
 
 cdef inline void results_reset(ResultSet* results, double* memory) noexcept nogil:
@@ -31,6 +66,16 @@ cdef inline void results_begin(
     results.best.size = results.ordered_size = 0
     results.k, results.keep_ties, results.trim_at = k, keep_ties, k
     results.worst_distance, results.last_row = radius, NO_K
+
+
+cdef inline void results_take_form(
+    ResultSet* results, Form form, const Shells* shells, double* counts
+) noexcept nogil:
+    """After `results_begin`, for any form but RANKED."""
+    results.form, results.shells, results.counts = form, shells, counts
+    if form == COUNTS:
+        memset(counts, 0, shells.count * sizeof(double))
+        results.trim_at = COUNT_AT
 
 
 cdef inline double results_worst(const ResultSet* results) noexcept nogil:
@@ -68,10 +113,77 @@ cdef inline int results_add(
     return results.best.size >= results.trim_at
 
 
+# The next three take rows that are known to be within the radius, for forms without distances.
+
+
+cdef inline void results_count(ResultSet* results, Py_ssize_t shell, double amount) noexcept nogil:
+    results.counts[shell] += amount
+
+
+cdef inline int results_add_rows(
+    Task task, ResultSet* results, const int32_t* rows, Py_ssize_t count
+) except -1 nogil:
+    """List all of these. Up to seven more after them may be read."""
+    cdef Py_ssize_t i
+    list_reserve(task, &results.best, count)
+    cdef int64_t* to = results.best.rows + results.best.size
+    for i in range(0, count, 8):
+        widen_integers(to + i, rows + i, 0)
+    results.best.size += count
+    return 0
+
+
+cdef inline int results_add_marked(
+    Task task, ResultSet* results, Py_ssize_t shell, int n_vectors, const int32_t* rows,
+    uint64_t lanes,
+) except -1 nogil:
+    """List or count the marked rows, of `n_vectors` x 8."""
+    cdef int64_t wide[LANES]
+    cdef double total = 0
+    cdef int64_t* to
+    cdef int i
+    if results.form != COUNTS:
+        list_reserve(task, &results.best, n_vectors * LANES)
+        to = results.best.rows + results.best.size
+        results.best.size += count_bits(lanes)
+        for i in range(n_vectors):
+            widen_integers(wide, rows + i * LANES, 0)
+            copy_marked(to, wide, lanes >> i * LANES & 255)
+            to += count_bits(lanes >> i * LANES & 255)
+    elif results.shells.weights:
+        while lanes:
+            total += results.shells.weights[rows[lowest_bit(lanes)]]
+            lanes &= lanes - 1
+        results.counts[shell] += total
+    else:
+        results.counts[shell] += count_bits(lanes)
+    return 0
+
+
+cdef inline Py_ssize_t shell_of(const Shells* shells, double distance) noexcept nogil:
+    return first_at_least(shells.radii, 0, shells.count - 1, distance) if shells.radii else 0
+
+
+cdef void count_listed(ResultSet* results) noexcept nogil:
+    cdef const Shells* shells = results.shells
+    cdef PairList* best = &results.best
+    cdef Py_ssize_t i
+    if shells.radii or shells.weights:
+        for i in range(best.size):
+            results.counts[shell_of(shells, best.keys[i])] += (
+                shells.weights[best.rows[i]] if shells.weights else 1
+            )
+    else:
+        results.counts[0] += best.size
+    best.size = 0
+
+
 cdef inline int results_trim(Task task, ResultSet* results, bint in_order) except -1 nogil:
     """Drop all but the first K, which lowers `results_worst`."""
     cdef PairList* best = &results.best
     cdef Py_ssize_t k = results.k
+    if unlikely(results.form == COUNTS):
+        count_listed(results)
     if best.size == results.ordered_size or (best.size < k and not in_order):
         return 0
     in_order |= best.size <= RANK_LIMIT  # so few get a full sort in any case
@@ -90,7 +202,15 @@ cdef inline int results_trim(Task task, ResultSet* results, bint in_order) excep
 
 
 cdef inline const PairList* results_finish(Task task, ResultSet* results) except NULL nogil:
-    """The answer, in order."""
+    """The answer, in the order that its form asks for."""
+    cdef Py_ssize_t i
+    if unlikely(results.form != RANKED):
+        if results.form == COUNTS:
+            count_listed(results)
+        if results.form != SORTED_ROWS:
+            return &results.best
+        for i in range(results.best.size):
+            results.best.keys[i] = results.best.rows[i]
     if results.best.size != results.ordered_size and list_ascends(&results.best):
         results.best.size = min(results.best.size, results.k)
     else:

@@ -1,0 +1,299 @@
+# Range search in the k-d tree: the rows within a *ball* round each query.
+#
+# A box has a least and a greatest distance from the query. If the ball misses the least, the box is
+# skipped. If it holds the greatest, the box's rows are counted or copied with no distance at all.
+# So only the leaves that the ball's surface cuts are read. Many radii share one descent, as in
+# pair counting for correlation functions: each node passes on those whose surfaces cut its box.
+#
+# Each radius is a pair of limits on the reduced distance. A row at `inner` or less is within the
+# radius, and a row past `outer` is not. Any row between them is a candidate, and is refined.
+#
+# This is also the one search of a periodic box, where it finds the first K too.
+#
+# Uses: primitives, norms, base, rescaling, loading, result_set, candidates, partition, boxes,
+# leaves, indexed.
+
+cdef enum:
+    BALL_BATCH = 8  # queries that are loaded together
+    MANY_RADII = 40  # that cut a leaf: with more, a binary search for each row is quicker
+
+
+cdef struct Cutting:  # the radii that may cut a box; those before miss it, and the rest hold it
+    Py_ssize_t first, last
+
+
+@cython.final
+cdef class BallSearch(IndexedSearch):
+    cdef KdTree kd_tree
+    cdef const double[::1] period_array, subtree_weights
+    cdef const double* periods  # for each axis, infinite if it does not wrap; NULL if none does
+    cdef double* origin
+    cdef double* inner
+    cdef double* outer
+    cdef double limits_radius, limits_slack  # what `inner` and `outer` were worked out for
+    cdef double own_limit  # a box farther than this cannot hold the query's own row
+
+    def __init__(self, KdTree tree, queries, homes, subtree_groups, periods, subtree_weights):
+        """With `periods`, the rows are float64, and they and the queries lie inside the box."""
+        super().__init__(tree, queries, homes, subtree_groups)
+        self.kd_tree, self.batch_size, self.batch_answers = tree, BALL_BATCH, 1
+        self.period_array, self.subtree_weights = periods, subtree_weights
+        self.periods, self.limits_radius = address_of(self.period_array), NAN
+
+    cdef int set_up(self) except -1:
+        cdef Py_ssize_t count = self.shells.count, n_axes = self.metric.n_axes
+        self.inner = <double*>self.allocate((2 * count + n_axes) * sizeof(double))
+        self.outer, self.origin = self.inner + count, self.inner + 2 * count
+        memset(self.origin, 0, n_axes * sizeof(double))
+        return IndexedSearch.set_up(self)
+
+    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(count):
+            if self.batch[i].threshold >= 0:
+                self.set_limits(&self.batch[i])
+                self.visit(&self.batch[i], 0, Cutting(0, self.shells.count))
+        return 0
+
+    cdef inline void set_limits(self, const Query* query) noexcept nogil:
+        cdef double radius = results_worst(&query.results), gain = self.margins.gain
+        cdef Py_ssize_t i
+        if radius == self.limits_radius and query.slack == self.limits_slack:
+            return
+        self.limits_radius, self.limits_slack = radius, query.slack
+        self.own_limit = -1
+        if self.skips_itself:
+            self.own_limit = threshold_for(self.metric, 0, gain, query.slack)
+        for i in range(self.shells.count):
+            if self.shells.radii:
+                radius = self.shells.radii[i]
+            self.inner[i], self.outer[i] = -1, threshold_for(self.metric, radius, gain, query.slack)
+            if has_distances(self.form):
+                continue
+            if self.metric.filter_is_exact and not self.metric.takes_root:
+                self.inner[i] = self.outer[i] = radius
+            elif self.metric.filter_is_exact and radius > 2.0**400:
+                self.inner[i] = 2.0**799
+            elif self.metric.filter_is_exact and radius > 2.0**-400:
+                self.inner[i] = self.outer[i] = greatest_square_within(radius)
+            elif self.metric.proxy_is_tight:
+                self.inner[i] = surely_within(self.metric, radius, gain, query.slack)
+
+    cdef int visit(self, Query* query, Py_ssize_t number, Cutting cutting) except -1 nogil:
+        cdef double near[LANES]
+        cdef double far[LANES]
+        cdef unsigned lanes = first_bits(self.tree.nodes[number].n_children)
+        cdef int lane
+        self.measure_boxes(number, query.point, near, far)
+        self.nodes_visited += 1
+        while True:
+            lanes &= f64_at_most(f64_load(near), f64_splat(query.threshold))
+            if not lanes:
+                return self.spend(LANES * (64 + 4 * self.metric.n_axes))
+            lane = lowest_bit(lanes) if self.k == NO_K else least_lane(near, lanes)
+            lanes ^= 1 << lane
+            self.enter(query, number * LANES + lane, near[lane], far[lane], cutting)
+
+    cdef inline int enter(
+        self, Query* query, Py_ssize_t slot, double near, double far, Cutting cutting
+    ) except -1 nogil:
+        cdef Node* node = &self.tree.nodes[slot // LANES]
+        cdef Py_ssize_t lane = slot % LANES, start = node.start[lane], count = node.count[lane]
+        cdef bint admits_all = near > self.own_limit and not self.leaves_out_others()
+        cutting.first = first_at_least(self.outer, cutting.first, cutting.last, near)
+        cutting.last = first_at_least(self.inner, cutting.first, cutting.last, far)
+        if cutting.first == self.shells.count or self.skips(query, slot):
+            return 0
+        if cutting.first == cutting.last and admits_all:
+            if self.form != COUNTS:
+                return results_add_rows(self, &query.results, self.tree.order + start, count)
+            results_count(
+                &query.results, cutting.first,
+                self.subtree_weights[slot] if self.shells.weights else count,
+            )
+            return 0
+        if node.kind[lane] == BRANCH:
+            return self.visit(query, node.link[lane], cutting)
+        if node.kind[lane] == DUPLICATES:
+            return self.add_tied(query, self.tree.order + start, count)
+        return self.search_leaf(query, start, count, cutting, admits_all)
+
+    cdef inline int search_leaf(
+        self, Query* query, Py_ssize_t start, Py_ssize_t count, Cutting cutting, bint admits_all
+    ) except -1 nogil:
+        """Peel the leaf's rows off, shell by shell."""
+        cdef const int32_t* rows = self.tree.order + start
+        cdef uint64_t left = first_bits(count), doubtful = 0, sure, possible
+        cdef f64v rdists[LEAF_VECTORS]
+        cdef Py_ssize_t i
+        self.rows_filtered += count
+        if self.periods:
+            periodic_rdists(self.kd_tree, start, count, query.point, self.periods, rdists)
+        else:
+            self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
+        if self.inner[self.shells.count - 1] < 0 or cutting.last - cutting.first > MANY_RADII:
+            return self.add_measured(query, rdists, rows, left & within(rdists, query.threshold))
+        if not admits_all:
+            left = self.admitted_in_leaf(query, rows, left)
+        for i in range(cutting.first, cutting.last):
+            possible = sure = left & within(rdists, self.inner[i])
+            if self.outer[i] > self.inner[i]:
+                possible = left & within(rdists, self.outer[i])
+            results_add_marked(self, &query.results, i, LEAF_VECTORS, rows, sure)
+            doubtful |= possible & ~sure
+            left &= ~possible
+        if cutting.last < self.shells.count:
+            results_add_marked(self, &query.results, cutting.last, LEAF_VECTORS, rows, left)
+        return self.add_measured(query, rdists, rows, doubtful) if doubtful else 0
+
+    cdef inline uint64_t admitted_in_leaf(
+        self, const Query* query, const int32_t* leaf_rows, uint64_t lanes
+    ) noexcept nogil:
+        cdef int64_t rows[LEAF_ROWS]
+        cdef int i
+        for i in range(LEAF_VECTORS):
+            widen_integers(rows + i * LANES, leaf_rows + i * LANES, 0)
+        return self.admitted(query, LEAF_VECTORS, rows, lanes)
+
+    cdef int add_measured(
+        self, Query* query, const f64v* rdists, const int32_t* leaf_rows, uint64_t lanes
+    ) except -1 nogil:
+        """Add rows that need their distances. The formula's own sums give those at once."""
+        cdef double bounds[LEAF_ROWS]
+        cdef double distances[LEAF_ROWS]
+        cdef int64_t rows[LEAF_ROWS]
+        cdef uint64_t exact = lanes if self.metric.filter_is_exact else 0
+        cdef int i
+        if not lanes:
+            return 0
+        for i in range(LEAF_VECTORS):
+            widen_integers(rows + i * LANES, leaf_rows + i * LANES, 0)
+            f64_store(bounds + i * LANES, rdists[i])
+            f64_store(distances + i * LANES, rdists[i])
+            if self.metric.takes_root:
+                f64_store(distances + i * LANES, f64_sqrt(rdists[i]))
+                exact &= ~(<uint64_t>(sums_in_range(rdists[i], 1) ^ 255) << i * LANES)
+        if exact:
+            self.add_rows(query, LEAF_VECTORS, distances, rows, exact)
+        if lanes != exact:
+            self.add_candidates(query, LEAF_VECTORS, bounds, rows, lanes & ~exact)
+            self.refine_if_due(query)
+        return 0
+
+    cdef inline void measure_boxes(
+        self, Py_ssize_t number, const double* point, double* near, double* far
+    ) noexcept nogil:
+        cdef Py_ssize_t at = number * self.metric.n_axes * 2 * LANES
+        cdef void* boxes = self.tree.boxes
+        if self.tree.element == FLOAT64:
+            box_ranges(self.metric, <double*>boxes + at, point, self.periods, near, far)
+        elif self.tree.element == FLOAT32:
+            box_ranges(self.metric, <float*>boxes + at, point, NULL, near, far)
+        elif self.tree.element == UINT8:
+            box_ranges(self.metric, <uint8_t*>boxes + at, point, NULL, near, far)
+        else:
+            box_ranges(self.metric, <int16_t*>boxes + at, point, NULL, near, far)
+
+    cdef f64v distances_to(
+        self, Query* query, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        """In a periodic box, the formula takes the shorter gaps as a row's way from the origin."""
+        cdef Pairs pairs = Pairs(self.panel, query.values, self.weights, self.metric.n_columns)
+        cdef Py_ssize_t axis
+        load_prepared(self.rows, self.metric, rows, count, self.panel)
+        if self.periods:
+            for axis in range(pairs.n_columns):
+                f64_store(
+                    self.panel + axis * LANES,
+                    shorter_way(pair_gaps(&pairs, axis), f64_splat(self.periods[axis])),
+                )
+            pairs.query = self.origin
+        return self.metric.distances(&pairs, results_worst(&query.results))
+
+
+cdef inline uint64_t within(const f64v* rdists, double limit) noexcept nogil:
+    cdef uint64_t lanes = 0
+    cdef int i
+    for i in range(LEAF_VECTORS):
+        lanes |= <uint64_t>f64_at_most(rdists[i], f64_splat(limit)) << i * LANES
+    return lanes
+
+
+cdef double greatest_square_within(double radius) noexcept nogil:
+    """The greatest sum whose rounded root is within the radius. Requires a radius so moderate that
+    a sum which has underflowed lies far inside it, and one which has overflowed far outside."""
+    cdef uint64_t bits = bits_of(radius * radius) + 4  # at most three sums share a root
+    while sqrt(from_bits(bits)) > radius:
+        bits -= 1
+    return from_bits(bits)
+
+
+cdef double surely_within(Metric metric, double distance, double gain, double slack) noexcept nogil:
+    """`threshold_for` with its margins turned inwards. Requires a tight proxy in L2, for which the
+    errors that the margins cover are as large one way as the other."""
+    cdef double radius = metric.proxy_radius(distance) / gain - slack
+    return radius * radius if radius > 0 else -1
+
+
+cdef inline f64v shorter_way(f64v difference, f64v period) noexcept nogil:
+    cdef f64v direct = f64_abs(difference)
+    return f64_min(f64_sub(period, direct), direct)  # infinity less itself gives `direct`
+
+
+cdef inline void box_ranges(
+    Metric metric, const stored* boxes, const double* point, const double* periods, double* near,
+    double* far,
+) noexcept nogil:
+    """The least and the greatest reduced distance that a row in each of eight boxes can have.
+
+    Rounding never reverses an order, so on each axis a row's gap t lies between the box's `least`
+    and `most`. The way round, period - t, then lies between period - most and period - least.
+    """
+    cdef f64v nearest = f64_splat(0), farthest = nearest, below, above, least, most, period, back
+    cdef Py_ssize_t axis
+    for axis in range(metric.n_axes):
+        below = f64_sub(f64_widen(boxes + 2 * LANES * axis), f64_splat(point[axis]))
+        above = f64_sub(f64_splat(point[axis]), f64_widen(boxes + (2 * axis + 1) * LANES))
+        least = f64_max(f64_max(below, above), f64_splat(0))
+        most = f64_abs(f64_min(below, above))
+        if periods:
+            period = f64_splat(periods[axis])
+            back = f64_sub(period, least)
+            least, most = f64_min(f64_sub(period, most), least), f64_min(back, most)
+        nearest = accumulate(metric.norm, nearest, least)
+        farthest = accumulate(metric.norm, farthest, most)
+    f64_store(near, nearest if metric.boxes_bound_it else f64_splat(0))
+    f64_store(far, farthest)
+
+
+cdef inline void periodic_rdists(
+    KdTree tree, Py_ssize_t start, Py_ssize_t count, const double* point, const double* periods,
+    f64v* rdists,
+) noexcept nogil:
+    cdef Norm norm = tree.metric.norm
+    cdef const double* column = <double*>tree.columns + start * tree.metric.n_axes
+    cdef Py_ssize_t axis, i
+    cdef f64v gap
+    for i in range(LEAF_VECTORS):
+        rdists[i] = f64_splat(0)
+    for axis in range(tree.metric.n_axes):
+        for i in range(LEAF_VECTORS):
+            gap = f64_sub(f64_load(column + i * LANES), f64_splat(point[axis]))
+            rdists[i] = accumulate(norm, rdists[i], shorter_way(gap, f64_splat(periods[axis])))
+        column += count
+
+
+def subtree_weights(BoxTree tree, const double[::1] weights):
+    """For each slot, the total weight of the rows under it."""
+    cdef double[::1] totals = np.zeros(tree.n_nodes * LANES)
+    cdef Py_ssize_t slot, i
+    cdef Node* node
+    with nogil:
+        for slot in range(tree.n_nodes * LANES - 1, -1, -1):  # children come after their parents
+            node = &tree.nodes[slot // LANES]
+            if node.kind[slot % LANES] != BRANCH:
+                for i in range(node.count[slot % LANES]):
+                    totals[slot] += weights[tree.order[node.start[slot % LANES] + i]]
+            if node.parent >= 0:
+                totals[node.parent] += totals[slot]
+    return totals.base

@@ -1,0 +1,166 @@
+"""scikit-learn's `KDTree` and `BallTree`: other names for the searches of a fitted model."""
+
+from functools import cached_property
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from cknn._estimators.base import HoldsModel
+from cknn._estimators.persistence import constructor_of
+from cknn._estimators.unsupervised import NearestNeighbors
+from cknn._index.balls import ball_algorithm, count_up_to, count_within
+from cknn._index.index import NeighborIndex
+from cknn._metrics.base import MetricLike
+from cknn._metrics.registry import ALIASES, METRICS
+from cknn._types import Form, Request, Rows, SearchOptions
+from cknn._validation.alignment import check_same_order
+from cknn._validation.parameters import check_count, check_enough_rows, check_row_weights
+from cknn._validation.points import broadcast_radii, listed_radii
+
+ALL_CORES = SearchOptions()
+
+
+class Tree(HoldsModel):
+    valid_metrics: ClassVar[list[str]] = sorted({*METRICS, *ALIASES, "pyfunc"} - {"precomputed"})
+
+    def __init__(
+        self,
+        X: Any,
+        leaf_size: int = 40,
+        metric: MetricLike = "minkowski",
+        sample_weight: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if metric == "precomputed":
+            raise ValueError("A tree holds points. For distances, use cknn.NearestNeighbors.")
+        if metric == "pyfunc":
+            metric = kwargs.pop("func", metric)
+        p = kwargs.pop("p", 2) if metric in ("minkowski", "p") else 2
+        self._model = NearestNeighbors(
+            leaf_size=leaf_size, metric=metric, p=p, metric_params=kwargs or None
+        ).fit(X)
+        self.sample_weight = check_row_weights("sample_weight", sample_weight, self._index.n_rows)
+
+    @property
+    def _index(self) -> NeighborIndex:
+        return self._model._state().index
+
+    @cached_property
+    def _ball_index(self) -> NeighborIndex:
+        index = self._index
+        rows, metric = index.rows, index.metric
+        can_have_tree = metric.supports_tree and not metric.own_engine(rows)
+        if not can_have_tree or rows.shape[1] <= 3 or ball_algorithm(rows) == "auto":
+            return index
+        return NeighborIndex(rows, index.schema, metric, "kd_tree", copy=False)
+
+    @property
+    def data(self) -> Rows:
+        """The rows. If they are dense, they are float64 and read-only."""
+        rows = self._index.rows
+        if not isinstance(rows, np.ndarray):
+            return rows.copy()
+        view = rows.astype(np.float64, copy=False).view()
+        view.flags.writeable = False
+        return view
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = {name: value for name, value in vars(self).items() if name != "_ball_index"}
+        return *constructor_of(type(self)), kept
+
+    def _queries(self, X: Any) -> Rows:
+        if X is None:
+            raise ValueError("X must be a table of queries, not None.")
+        return self._index.schema.check_queries(X, type(self).__name__, warns=False)
+
+    def query(
+        self,
+        X: Any,
+        k: int = 1,
+        return_distance: bool = True,
+        dualtree: bool = False,
+        breadth_first: bool = False,
+        sort_results: bool = True,
+    ) -> Any:
+        """The distances, if wanted, and the indices of each query's first k rows.
+
+        Both have shape (n_queries, k), and are in order of (distance, row number) whatever the last
+        three arguments are.
+        """
+        index, k = self._index, check_count("k", k)
+        check_enough_rows("k", k, index.n_rows, index.n_rows)
+        _, distances, indices = index.collect(self._queries(X), Request(k), ALL_CORES)[0]
+        indices = indices.reshape(-1, k)
+        return (distances.reshape(-1, k), indices) if return_distance else indices
+
+    def query_radius(
+        self,
+        X: Any,
+        r: Any,
+        return_distance: bool = False,
+        count_only: bool = False,
+        sort_results: bool = False,
+    ) -> Any:
+        """The indices at or within `r` of each query, as an array of arrays.
+
+        `r` is one radius, or one for each query. With `return_distance`, the result is (indices,
+        distances), and `sort_results` puts those in order of (distance, row number). `count_only`
+        gives just an array of counts.
+        """
+        if count_only and return_distance:
+            raise ValueError("count_only and return_distance cannot both be true.")
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        queries = self._queries(X)
+        check_same_order(self._index.schema.order_of(X), r=r)
+        form: Form = "ranked" if sort_results else "unordered" if return_distance else "rows"
+        radii = broadcast_radii(r, (queries.shape[0],), self._index.metric.is_signed)
+        request = Request(radius=radii, form=form)
+        if count_only:
+            return count_within(self._ball_index, queries, request, ALL_CORES)
+        lists = self._ball_index.collect_lists(queries, request, ALL_CORES, bool(return_distance))
+        return (lists[1], lists[0]) if return_distance else lists[0]
+
+    def two_point_correlation(self, X: Any, r: Any, dualtree: bool = False) -> Any:
+        """For each radius in `r`, how many (query, row) pairs are at or within it."""
+        radii = listed_radii(r, self._index.metric.is_signed)
+        return count_up_to(self._ball_index, self._queries(X), radii, ALL_CORES)
+
+    def kernel_density(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not offered: a tree only approximates it, and cknn gives exact answers."""
+        raise NotImplementedError(
+            "cknn does not estimate kernel densities. Use sklearn.neighbors.KernelDensity."
+        )
+
+
+PARAMETERS = """
+
+    Parameters
+    ----------
+    X : table of shape (n_rows, n_features)
+        The tree holds a copy. An estimator's `fit` takes it for X, if their metrics agree.
+    leaf_size : int, default=40
+        Taken as in scikit-learn, and of no effect.
+    metric : str or function, default="minkowski"
+        Any of `valid_metrics`.
+    sample_weight : array of shape (n_rows,), optional
+        Only kept as an attribute, since scikit-learn uses it only for kernel density.
+    **kwargs
+        The metric's parameters, such as `p` or `V`.
+    """
+
+
+class KDTree(Tree):
+    __doc__ = f"scikit-learn's `KDTree`, for every metric, exact and on all cores.{PARAMETERS}"
+
+
+class BallTree(Tree):
+    __doc__ = f"""The same as `cknn.KDTree`, under scikit-learn's other name.{PARAMETERS}
+    Examples
+    --------
+    >>> import numpy as np
+    >>> cities = np.radians([[48.86, 2.35], [51.51, -0.13], [40.71, -74.01]])
+    >>> tree = cknn.BallTree(cities, metric="haversine")
+    >>> tree.query_radius(cities, 500 / 6371, count_only=True)
+    array([2, 2, 1])
+    """
