@@ -5,7 +5,7 @@ answers and hands to the consumer. Only one block for each thread exists at a ti
 bounds the memory of a search.
 """
 
-from collections.abc import Callable
+import copy
 from functools import partial
 
 import numpy as np
@@ -26,8 +26,6 @@ TYPICAL_COUNT = 16  # of neighbours within a radius, for planning only
 SAMPLED_BALLS = 4  # that are counted for a better figure, where that is quick
 LISTING_CYCLES = 8  # for each row of a long answer
 PARTS_PER_THREAD = 8  # of the rows, at most: each part has to find its own threshold
-
-Deliver = Callable[[Block, bool], None]
 
 
 class Job:
@@ -51,15 +49,16 @@ class Job:
         self.unreported: list[int] = []  # sizes of finished blocks, which any thread may append
 
     def run(self, engine: Engine) -> None:
-        k = self.request.k or TYPICAL_COUNT
-        cycles = self.n_queries * engine.cycles(k, self.n_queries)
-        n_threads = threads_for(cycles, self.options.n_jobs)
+        k, n_threads = self.request.k or TYPICAL_COUNT, 1
+        if self.n_queries > 1 or isinstance(engine, BruteEngine):  # only it can share one query
+            cycles = self.n_queries * engine.cycles(k, self.n_queries)
+            n_threads = threads_for(cycles, self.options.n_jobs)
         try:
             if self.n_queries == 1 and n_threads == 1:  # nothing to plan, and microseconds show
                 chunk = engine.prepare(self.queries, 0, self.request, 1)
-                self.answer(chunk, self.deliver, 0, 1, check_signals)
+                self.answer(chunk, 0, 1, check_signals)
             elif isinstance(engine, BruteEngine) and self.is_too_few(engine, n_threads):
-                self.deliver(self.split_rows(engine, n_threads), True)
+                self.split_rows(engine, n_threads)
             else:
                 size = engine.chunk_size(self.queries)
                 for first in range(0, self.n_queries, size):
@@ -82,7 +81,7 @@ class Job:
         if request.shells is not None:
             k = max(k, len(request.shells))
         blocks = cut(count, n_threads, *block_sizes(engine, k, cycles))
-        run_spans(partial(self.answer, chunk, self.deliver), blocks, n_threads, self.report)
+        run_spans(partial(self.answer, chunk), blocks, n_threads, self.report)
 
     def sample_balls(self, chunk: Chunk, count: int) -> tuple[int, float]:
         """A ball may hold no rows or all. Returns how many are listed for a typical query, and the
@@ -96,7 +95,7 @@ class Job:
         n_listed = 0 if self.request.form == "counts" else int(search.counts.sum())
         return n_listed // size + 1, 2 * search.rows_filtered / size
 
-    def answer(self, chunk: Chunk, deliver: Deliver, first: int, last: int, check: Check) -> None:
+    def answer(self, chunk: Chunk, first: int, last: int, check: Check) -> None:
         """Answer these positions of the chunk. If the answers vary in length, the core hands them
         back a part at a time."""
         base, work = self.first_query, self.options.work
@@ -115,21 +114,18 @@ class Job:
                 work.append(
                     Work(search.nodes_visited, search.rows_filtered, search.exact_distances)
                 )
-            deliver(block, search.reaches_infinity)
+            if search.reaches_infinity or self.metric.is_precomputed:
+                self.check_answers(block)
+            self.consume(block)
+            if self.options.progress:
+                self.unreported.append(end - first)
             first = end
 
-    def deliver(self, block: Block, may_reach_infinity: bool) -> None:
-        if (
-            may_reach_infinity
-            and isinstance(self.metric, CompiledMetric)
-            and not self.options.is_partial
-        ):
+    def check_answers(self, block: Block) -> None:
+        if isinstance(self.metric, CompiledMetric) and not self.options.is_partial:
             check_overflow(block, self.metric, self.queries, self.rows)
         if self.metric.is_precomputed and self.request.k and self.request.radius is None:
             check_enough_stored(block, self.request.k)
-        self.consume(block)
-        if self.options.progress:
-            self.unreported.append(len(block.found.offsets) - 1)
 
     def explain(self, matrix: "kernels.Matrix", number: int) -> InvalidDataError:
         assert isinstance(self.metric, CompiledMetric)
@@ -148,21 +144,26 @@ class Job:
         enough = min(n_threads * engine.smallest_block, engine.chunk_size(self.queries))
         return n_threads > 1 and self.n_queries < enough and self.request.form == "ranked"
 
-    def split_rows(self, engine: BruteEngine, n_threads: int) -> Block:
+    def split_rows(self, engine: BruteEngine, n_threads: int) -> None:
         """With too few queries to go round, each thread takes some of the rows instead."""
         parts: list[Neighbors] = []
+        options = self.options._replace(is_partial=True, progress=False)
 
         def search_part(first_row: int, last_row: int, check: Check) -> None:
             part = type(engine)(engine.rows, first_row, last_row)
             blocks: list[Block] = []
-            chunk = part.prepare(self.queries, 0, self.request, 1)
-            self.answer(chunk, lambda block, _: blocks.append(block), 0, self.n_queries, check)
+            job = copy.copy(self)
+            job.consume, job.options = blocks.append, options
+            job.answer(part.prepare(self.queries, 0, self.request, 1), 0, self.n_queries, check)
             parts.append(join(blocks, self.n_queries))
 
         n_rows = len(self.rows)
         spans = cut(n_rows, n_threads, n_rows // (n_threads * PARTS_PER_THREAD), n_rows)
         run_spans(search_part, spans, n_threads)
-        return Block(slice(0, self.n_queries), merge(parts, self.request.k, self.request.keep_ties))
+        found = merge(parts, self.request.k, self.request.keep_ties)
+        self.check_answers(block := Block(slice(0, self.n_queries), found))
+        self.consume(block)
+        self.unreported.append(self.n_queries)
 
 
 def block_sizes(engine: Engine, k: int, cycles: float) -> tuple[int, int]:
