@@ -21,6 +21,7 @@ AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefe
 INSTRUCTION_SETS = {
     "avx512vnni": ("x86", [*AVX512, "-mavx512vnni"], ["/arch:AVX512"]),
     "avx512": ("x86", AVX512, ["/arch:AVX512"]),
+    "avxvnni": ("x86", AVX2, ["/arch:AVX2"]),
     "avx2": ("x86", AVX2, ["/arch:AVX2"]),
     "neondot": ("arm", ["-march=armv8.2-a+dotprod"], []),
     "neon": ("arm", [], []),

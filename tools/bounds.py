@@ -46,6 +46,21 @@ BOUNDS = {
             "f64_at_most(peak, f64_splat(MAX_STEPS / {kept}))",
         ),
         Bound(
+            "L2 codes: constant axes",
+            "euclidean",
+            "scan",
+            "f64_add(quantized.size, moved)",
+            "f64_add(quantized.size, f64_mul(moved, f64_splat(2 - {kept})))",
+        ),
+        Bound(
+            "L2 codes: short sums",
+            "euclidean",
+            "scan",
+            "f64_splat(i - 3)",
+            "f64_splat((i - 3) / ({kept} + 1e-9))",
+            "only builds with 16-bit sums have it",
+        ),
+        Bound(
             "L1 codes: rounding",
             "manhattan",
             "scan",
@@ -56,8 +71,8 @@ BOUNDS = {
             "L1 codes: the move into the box",
             "manhattan",
             "scan",
-            "to_box, f64_splat(1 - FLOAT_MARGIN)",
-            "to_box, f64_splat((1 - FLOAT_MARGIN) * (2 - {kept}))",
+            "moved, f64_splat(1 - FLOAT_MARGIN)",
+            "moved, f64_splat((1 - FLOAT_MARGIN) * (2 - {kept}))",
         ),
         Bound(
             "LMAX codes: rounding",
@@ -81,13 +96,22 @@ BOUNDS = {
             "({text} * {kept})",
         ),
     ],
-    "_core/engines/quantized_scan.pxi": [
+    "_core/engines/hits.pxi": [
         Bound(
             "ties among integers",
             "euclidean manhattan hamming",
             "scan",
             "(floor(query.threshold) - 1)",
         ),
+    ],
+    "_core/index/projection.pxi": [
+        Bound(
+            "projection: the whole threshold", "euclidean", "projected", "self.scale * self.scale"
+        ),
+        Bound("projection: rounding", "euclidean cosine", "projected", "n_roundings * 2.0**-24"),
+        Bound("projection: underflow", "euclidean", "projected", "2.0**-60"),
+    ],
+    "_core/engines/scan_kernel.pxi": [
         Bound("cutoff: rounding", "euclidean chebyshev", "scan", "FLOAT_MARGIN * fabs(room)"),
         Bound(
             "cutoff: underflow",

@@ -78,14 +78,14 @@ def test_an_error_on_a_worker_names_the_row(client):
 
 
 def note_builds(folder):
-    from cknn._index import segment
+    from cknn._engines import selection
 
-    def noting(rows, *arguments, build=segment.build_index):
+    def noting(rows, *arguments, build=selection.ScanEngine):
         with Path(folder, str(os.getpid())).open("a") as notes:
             print(len(rows.array), file=notes)
         return build(rows, *arguments)
 
-    segment.build_index = noting
+    selection.ScanEngine = noting
 
 
 def test_each_shard_is_indexed_once(client, tmp_path):

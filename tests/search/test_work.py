@@ -9,10 +9,12 @@ import pytest
 from cases import METRICS
 from engines import Metric, collect, engines_for, index_on, work_of
 
+from cknn._index.segment import Segment
+from cknn._metrics.registry import make_metric
 from cknn._types import Request
 
 N_ROWS, N_QUERIES, K = 20_000, 100, 5
-COLUMNS = {"brute": 8, "kd_tree": 3, "scan": 8, "inverted": 200}
+COLUMNS = {"brute": 8, "kd_tree": 3, "scan": 8, "projected": 8, "inverted": 200}
 # For each query: nodes visited, rows filtered, exact distances.
 CEILINGS = {
     ("brute", "euclidean"): (0, 20000, 530),
@@ -116,3 +118,36 @@ def test_every_index_of_dense_rows_has_a_ceiling(name):
     rows, _, metric = problem("kd_tree", name)
     indexes = set(engines_for(metric, rows)) - {"brute", "inverted"}
     assert {(engine, name) for engine in indexes} <= CEILINGS.keys()
+
+
+def wide_rows(n_rows, n_directions, seed=0):
+    """They vary along a few directions, none of which is a column's, and a little along all."""
+    rng = np.random.default_rng(seed)
+    directions = np.random.default_rng(0).normal(size=(n_directions, 160))
+    return rng.normal(size=(n_rows, n_directions)) @ directions + rng.normal(size=(n_rows, 160))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+def test_principal_axes_spare_most_full_codes(name):
+    rows, queries = wide_rows(N_ROWS, 10), wide_rows(4000, 10, seed=1)
+    segment = Segment(rows, make_metric(name, 2, None, rows))
+    _, rows_filtered, exact_distances = work_of(segment, queries, Request(K))
+    assert segment.engine == "projected"
+    assert rows_filtered < N_ROWS / 3
+    assert exact_distances < 40
+    plain = collect(index_on("brute", rows, Metric(name, {})), queries[:50], Request(K))
+    np.testing.assert_equal(collect(segment, queries[:50], Request(K)), plain)
+
+
+@pytest.mark.parametrize(("n_directions", "n_queries"), [(10, 200), (1000, 4000)])
+def test_no_projection_for_few_queries_or_isotropic_rows(n_directions, n_queries):
+    rows = wide_rows(N_ROWS, n_directions)
+    segment = Segment(rows, make_metric("euclidean", 2, None, rows))
+    collect(segment, rows[:n_queries], Request(K))
+    assert segment.engine == "scan"
+
+
+def test_a_constant_column_far_from_the_queries_blunts_no_codes():
+    rows, queries, metric = problem("scan", "euclidean")
+    rows[:, 0], queries[:, 0] = 0, 300
+    assert work_of(index_on("scan", rows, metric), queries, Request(K))[2] < 20

@@ -9,7 +9,7 @@ cdef extern from *:
     """
 
 cdef extern from "simd/cpu.h":
-    bint HAS_AVX2, HAS_AVX512, HAS_AVX512VNNI, HAS_NEON, HAS_NEONDOT
+    bint HAS_AVX2, HAS_AVXVNNI, HAS_AVX512, HAS_AVX512VNNI, HAS_NEON, HAS_NEONDOT
 
 
 def usable():
@@ -17,6 +17,7 @@ def usable():
     found = {
         "avx512vnni": HAS_AVX512VNNI,
         "avx512": HAS_AVX512,
+        "avxvnni": HAS_AVXVNNI,
         "avx2": HAS_AVX2,
         "neondot": HAS_NEONDOT,
         "neon": HAS_NEON,

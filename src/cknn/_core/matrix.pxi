@@ -65,6 +65,9 @@ cdef class Matrix:
             at += CACHE_LINE
         prefetch(start + size - 1)
 
+    cdef inline bint may_hold_fractions(self) noexcept nogil:
+        return self.element in (FLOAT64, FLOAT32, FLOAT16)
+
     cdef inline bint are_duplicates(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef Py_ssize_t column
         cdef double x, y

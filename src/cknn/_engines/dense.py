@@ -55,9 +55,6 @@ class DenseRows:
         self.matrix = kernels.Matrix(self.array)
         self.row_transforms: Floats | None = None  # see `kernels.validate_rows`
         self.is_validated = False
-        # Roughly what an index would cost, the calls that build it included.
-        row_cycles = 100 + 3 * self.kernel.n_axes + 2 * self.kernel.cycles
-        self.build_cycles = 400_000 + len(rows) * row_cycles
         if copy or not lazy:
             self.validate(n_jobs, rows if copy else None)
 

@@ -4,12 +4,13 @@ leaves, so that consecutive ones meet the same rows while those are still in the
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cknn._core import kernels
 from cknn._engines.base import Chunk
 from cknn._engines.dense import DenseEngine, DenseRows, as_matrix
 from cknn._threads import run_range
-from cknn._types import Request, Rows
+from cknn._types import Integers, Request, Rows
 
 FEWEST_TO_ORDER = 64  # queries, below which planning their search is not worth it
 
@@ -29,25 +30,32 @@ class IndexedEngine(DenseEngine):
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
     ) -> Chunk:
         matrix, count = as_matrix(queries), queries.shape[0]
-        homes = order = subtree_groups = None
+        homes = order = groups = None
         if count >= FEWEST_TO_ORDER:
-            homes = np.empty(count, np.int32)
-            run_range(
-                lambda first, last, check: self.tree.locate(matrix, homes, first, last, check),
-                count,
-                self.locate_cycles,
-                n_jobs,
-            )
-            order = self.tree.order_by_home(homes)
-            if request.mask is not None or request.groups is not None:
-                cache = {} if request.mask_cache is None else request.mask_cache
-                if self not in cache:
-                    cache[self] = self.tree.subtree_groups(request.mask, request.groups)
-                subtree_groups = cache[self]
+            homes, order, groups = self.locate(matrix, count, request, n_jobs)
         search = self.search_for(request)
         return Chunk(
-            lambda first, last, check: search(self.tree, matrix, homes, subtree_groups), order
+            lambda first, last, check: search(self.tree, matrix, homes, groups), order
         )
+
+    def locate(
+        self, queries: "kernels.Matrix", count: int, request: Request, n_jobs: int | None
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], Integers | None]:
+        """Each query's home leaf, the order to search them in, and which subtrees are left out."""
+        homes, places = np.empty((2, count), np.int32)
+        run_range(
+            lambda first, last, check: self.tree.locate(queries, homes, places, first, last, check),
+            count,
+            self.locate_cycles,
+            n_jobs,
+        )
+        groups = None
+        if request.mask is not None or request.groups is not None:
+            cache = {} if request.mask_cache is None else request.mask_cache
+            if self not in cache:
+                cache[self] = self.tree.subtree_groups(request.mask, request.groups)
+            groups = cache[self]
+        return homes, self.tree.order_by_place(places), groups
 
     def search_for(self, request: Request) -> "Callable[..., kernels.IndexedSearch]":
         return self.search_type

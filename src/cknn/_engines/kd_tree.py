@@ -9,7 +9,7 @@ import numpy as np
 from cknn._core import kernels
 from cknn._engines.dense import DenseRows
 from cknn._engines.indexed import IndexedEngine
-from cknn._engines.partition import partition
+from cknn._engines.partition import Points, partition
 from cknn._types import Request
 
 
@@ -19,7 +19,8 @@ class KdTreeEngine(IndexedEngine):
     counts_quickly = True
 
     def __init__(self, rows: DenseRows, n_jobs: int | None) -> None:
-        kernel, nodes = rows.kernel, partition(rows, (kernels.LEAF_ROWS, kernels.LEAF_ROWS), n_jobs)
+        kernel = rows.kernel
+        nodes = partition(Points.of(rows), (kernels.LEAF_ROWS, kernels.LEAF_ROWS), n_jobs)
         tree = kernels.KdTree(rows.matrix, kernel, nodes, point_type(rows))
         super().__init__(rows, tree, n_jobs)
         # The leaves visited double with every two axes, until they are all of them.

@@ -14,11 +14,27 @@ from numpy.typing import NDArray
 from cknn._core import kernels
 from cknn._engines.dense import DenseRows
 from cknn._threads import Check, check_signals, run_range
+from cknn._types import Floats
 
 SPLIT_CYCLES = 24  # for a row's passage through one node
+SUBTREE_ROWS = kernels.SUBTREE_ROWS
 SPAN_ROWS = 1 << 13  # of a large node, which are sorted among its children while in the cache
 
 NewBuilder = Callable[[Check], "kernels.TreeBuilder"]
+
+
+class Points(NamedTuple):
+    """What is partitioned."""
+
+    matrix: "kernels.Matrix"
+    n_rows: int
+    kernel: "kernels.Metric"
+    row_transforms: Floats | None
+    originals: "kernels.Matrix"  # the rows, which say what is a duplicate
+
+    @classmethod
+    def of(cls, rows: DenseRows) -> "Points":
+        return cls(rows.matrix, len(rows.array), rows.kernel, rows.row_transforms, rows.matrix)
 
 
 class Partition(NamedTuple):
@@ -35,8 +51,11 @@ class Branch(NamedTuple):
     depth: int
 
 
-def partition(rows: DenseRows, leaf_sizes: tuple[int, int], n_jobs: int | None) -> Partition:
-    n_rows = len(rows.array)
+def partition(
+    points: Points, leaf_sizes: tuple[int, int], n_jobs: int | None, strip: int = 0
+) -> Partition:
+    """With `strip`, each leaf is put in an order in which every so many rows lie close together."""
+    n_rows = points.n_rows
     order = np.arange(n_rows + kernels.LEAF_ROWS, dtype=np.int32)  # a leaf is read in full vectors
     # Even splits would end at half this depth. A tree that gets here is so lopsided that the rest
     # is halved by position instead of by value, which keeps the build n log n.
@@ -44,14 +63,12 @@ def partition(rows: DenseRows, leaf_sizes: tuple[int, int], n_jobs: int | None) 
     max_depth = 3 + 2 * levels
 
     def new_builder(check: Check) -> kernels.TreeBuilder:
-        return kernels.TreeBuilder(
-            rows.matrix, rows.kernel, rows.row_transforms, order, leaf_sizes, max_depth, check
-        )
+        return kernels.TreeBuilder(points, order, leaf_sizes, max_depth, check)
 
     branches = [Branch(-1, 0, n_rows, 0)]
     top: list[tuple[Branch, NDArray[np.void]]] = []
     spare = np.empty_like(order)
-    while branches and branches[-1].n_rows > kernels.SUBTREE_ROWS:
+    while branches and branches[-1].n_rows > SUBTREE_ROWS:
         branch = branches.pop()
         node = split_large_node(new_builder, branch, order, spare, n_jobs)
         for lane in np.flatnonzero(node["kind"][0] == kernels.Child.BRANCH).tolist():
@@ -72,6 +89,13 @@ def partition(rows: DenseRows, leaf_sizes: tuple[int, int], n_jobs: int | None) 
     run_range(build, len(branches), cycles, n_jobs)
     parts = [*top, *((branch, subtrees[branch]) for branch in branches)]
     nodes = kernels.join_subtrees([nodes for _, nodes in parts], [b.parent for b, _ in parts])
+    if strip:
+        run_range(
+            lambda first, last, check: new_builder(check).order_leaves(nodes, first, last, strip),
+            8 * len(nodes),
+            4 * SPLIT_CYCLES * n_rows / (8 * len(nodes)),
+            n_jobs,
+        )
     return Partition(nodes, order)
 
 

@@ -3,7 +3,7 @@
 from cknn._core import kernels
 from cknn._engines.dense import DenseRows
 from cknn._engines.indexed import IndexedEngine
-from cknn._engines.partition import partition
+from cknn._engines.partition import Points, partition
 
 SMALL_CELL = 256  # in rows; below it, quantising each query for each cell outweighs the scan
 SMALL_BYTE_CELL = 1024  # beside wide rows of bytes, the boxes of smaller cells take too much memory
@@ -16,13 +16,18 @@ class ScanEngine(IndexedEngine):
     smallest_block = 64
 
     def __init__(self, rows: DenseRows, n_jobs: int | None) -> None:
-        kernel, nodes = rows.kernel, partition(rows, cell_rows(rows), n_jobs)
-        super().__init__(rows, kernels.CellTree(rows.matrix, kernel, nodes), n_jobs)
-        self.scan_cycles = len(rows.array) * (kernel.n_axes / 4 + 2) / 32
-        self.neighbor_cycles = 200 + 8 * kernel.cycles
+        self.rows, nodes = rows, partition(Points.of(rows), cell_rows(rows), n_jobs)
+        super().__init__(rows, kernels.CellTree(rows.matrix, rows.kernel, nodes), n_jobs)
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return self.scan_cycles * (1 + 4 / n_queries) + k * self.neighbor_cycles
+        return scan_cycles(self.rows, k, n_queries)
+
+
+def scan_cycles(rows: DenseRows, k: int, n_queries: int) -> float:
+    """For one query, if no box rules anything out. Few queries cannot fill the kernel's tile."""
+    kernel = rows.kernel
+    filtering = len(rows.array) * (kernel.n_axes / 4 + 2) / 32
+    return filtering * (1 + 4 / n_queries) + k * (200 + 8 * kernel.cycles)
 
 
 def cell_rows(rows: DenseRows) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import numpy as np
 from cknn._engines.base import Engine
 from cknn._engines.dense import DenseRows
 from cknn._engines.inverted import InvertedEngine
-from cknn._engines.selection import build_index
+from cknn._engines.selection import EngineChoice
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Rows
 from cknn._validation.values import MOST_DENSE_COLUMNS
@@ -20,7 +20,9 @@ FEWEST_ENTRIES = 1 << 13  # below which a dense index does not repay building it
 def build_sparse_index(rows: Rows, metric: CompiledMetric, n_jobs: int | None) -> Engine:
     if is_dense_enough(rows) and metric.kernel(rows).has_proxy:
         dense = DenseRows(rows.toarray(), metric, copy=False, lazy=False, n_jobs=n_jobs)
-        return build_index(dense, "auto", n_jobs)
+        choice = EngineChoice(dense, "auto")
+        choice.build(n_jobs)
+        return choice.engine
     return InvertedEngine(rows, metric, n_jobs)
 
 

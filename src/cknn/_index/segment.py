@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._engines.base import Engine
-from cknn._engines.brute import BruteEngine
 from cknn._engines.dense import DenseRows, is_mapped
 from cknn._engines.own import open_own_engine
 from cknn._engines.precomputed import PairwiseEngine, PrecomputedEngine
-from cknn._engines.selection import build_index
+from cknn._engines.selection import EngineChoice
 from cknn._engines.sparse import build_sparse_index
 from cknn._errors import InvalidDataError
 from cknn._index.scheduling import TYPICAL_COUNT, Job
@@ -20,7 +19,6 @@ from cknn._metrics.external import PairwiseMetric
 from cknn._types import Block, Consumer, Request, Rows, SearchOptions
 from cknn._validation.values import check_size
 
-SMALL_VALUES = 1 << 13  # so few are indexed only once searches have repaid it
 SPARSE_MASK = 1 / 8  # rows are copied for a mask only if it keeps less than this share of them
 
 
@@ -42,13 +40,10 @@ class Segment:
         check_size(rows)
         self.rows, self.metric, self.algorithm = rows, metric, algorithm
         self._engine: Engine | None = None  # until the rows have been read
-        self._unindexed: DenseRows | None = None  # while an index may yet be built
-        self._cycles_spent = 0.0  # on brute force
+        self._choice: EngineChoice | None = None  # while a better engine may yet be built
         self._locks: dict[int, threading.Lock] = {}
         if copy or not lazy:
             self._open(copy, lazy, n_jobs)
-        if not lazy and (algorithm != "auto" or rows.size > SMALL_VALUES):
-            self._build(n_jobs)
 
     @property
     def engine(self) -> str:
@@ -67,27 +62,31 @@ class Segment:
             return self._search_among(np.flatnonzero(mask), queries, request, consume, options)
         job = Job(self.rows, self.metric, queries, request, consume, options)
         if job.n_queries:
-            job.run(self._engine_for(job.n_queries, options.n_jobs))
+            job.run(self._engine_for(job.queries, options.n_jobs))
 
-    def _engine_for(self, n_queries: int, n_jobs: int | None) -> Engine:
-        """The engine for this search, after building the index if that now pays.
+    def build_index(self, n_jobs: int | None) -> None:
+        """Build now what would otherwise wait for the first searches."""
+        with self._lock():
+            if self._choice is not None:
+                self._choice.build(n_jobs)
+                self._follow(self._choice)
 
-        We cannot know how many queries will come, so we follow the ski-rental rule: use brute force
-        until it has cost as much as the index would, and then build the index. That costs at most
-        twice as much as the best choice in hindsight.
-        """
+    def _engine_for(self, queries: Rows, n_jobs: int | None) -> Engine:
+        """The engine for this search, after building an index if that now pays."""
         if self._engine is None:
             with self._lock():
                 if self._engine is None:  # unless another thread was quicker
                     self._open(copy=False, lazy=True, n_jobs=n_jobs)
+        choice = self._choice
+        if choice is not None and choice.is_due(queries.shape[0]):
+            with self._lock():
+                choice.upgrade(queries, n_jobs)
+                self._follow(choice)
         assert self._engine is not None
-        rows = self._unindexed
-        if rows is not None:
-            self._cycles_spent += n_queries * self._engine.cycles(0, n_queries)
-            if self.algorithm == "kd_tree" or self._cycles_spent > rows.build_cycles:
-                with self._lock():
-                    self._build(n_jobs)
         return self._engine
+
+    def _follow(self, choice: EngineChoice) -> None:
+        self._choice, self._engine = None if choice.is_final else choice, choice.engine
 
     def _lock(self) -> threading.Lock:
         """One for each process: a forked child must not wait for a lock that its parent held."""
@@ -102,8 +101,10 @@ class Segment:
             # Refinement picks out single rows, which is slow if their values are scattered.
             copy = copy or not (rows.strides[1] == rows.itemsize or is_mapped(rows))
             dense = DenseRows(rows, metric, copy, lazy, n_jobs)
-            self.rows, self._unindexed = dense.array, dense if dense.kernel.has_proxy else None
-            self._engine = BruteEngine(dense, 0, len(rows))
+            self.rows, choice = dense.array, EngineChoice(dense, self.algorithm)
+            if not lazy:
+                choice.start(n_jobs)
+            self._follow(choice)
             return
         self.rows = rows = rows.copy() if copy else rows
         if isinstance(metric, CompiledMetric):
@@ -112,12 +113,6 @@ class Segment:
             self._engine = PairwiseEngine(rows, metric)
         else:
             self._engine = PrecomputedEngine(rows)
-
-    def _build(self, n_jobs: int | None) -> None:
-        if self._unindexed is not None:
-            self._unindexed.validate(n_jobs)
-            self._engine = build_index(self._unindexed, self.algorithm, n_jobs)
-            self._unindexed = None
 
     def _mask_pays(self, queries: Rows, mask: NDArray[np.bool_], k: int | None) -> bool:
         """Whether the masked rows should get an index of their own. Without one, a query passes

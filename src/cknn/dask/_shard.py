@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._index.index import NeighborIndex
+from cknn._index.segment import Segment
 from cknn._metrics.base import Metric
 from cknn._types import Neighbors, Request, Rows, SearchOptions
 from cknn._validation.integers import has_large
@@ -55,6 +56,8 @@ class Shard:
             self.index = NeighborIndex(
                 rows, schema, metric, algorithm, copy=False, lazy=lazy, n_jobs=n_jobs
             )
+        if not lazy and isinstance(self.index.segment, Segment):  # Dask will ask for its size
+            self.index.segment.build_index(n_jobs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only rows and targets move. The index is rebuilt when searches call for it."""
@@ -63,11 +66,13 @@ class Shard:
     def __sizeof__(self) -> int:
         """Dask weighs this against the size of a block of queries to decide which of them moves."""
         rows = self.index.rows
-        if is_sparse(rows):
-            size = rows.data.nbytes + rows.indices.nbytes + INDEX_BYTES_PER_SPARSE_ENTRY * rows.nnz
-        else:
-            holds_copy = self.index.segment.engine in ("kd_tree", "bits")
-            size = rows.nbytes + (rows.nbytes if holds_copy else rows.size)
+        engine, n_values = self.index.segment.engine, rows.shape[0] * rows.shape[1]
+        size = rows.data.nbytes + rows.indices.nbytes if is_sparse(rows) else 0
+        if engine == "inverted":
+            size += INDEX_BYTES_PER_SPARSE_ENTRY * rows.nnz
+        else:  # sparse rows have a dense copy
+            item_size = rows.dtype.itemsize
+            size += n_values * (item_size + (item_size if engine in ("kd_tree", "bits") else 1))
         targets = sum(array.nbytes for array in self.targets)
         return int(size + targets + INDEX_BYTES_PER_ROW * rows.shape[0])
 

@@ -9,22 +9,17 @@ cdef struct Hits:
     Py_ssize_t count
     int32_t* strips
     float* values  # of every row in those strips
-
-cdef struct Strips:
-    const uint32_t* words
-    const float* offsets
-    const float* scales
-    Py_ssize_t count, n_words
+    uint64_t* marks  # for each of them, a bit for each row that is to become a candidate
 
 
 cdef inline i32v combine(Quantizer quantizer, i32v total, i32v rows, i32v query) noexcept nogil:
     """Add four columns to each row's sum."""
     cdef i32v ones = i32_splat(0x01010101), low, gap
     if quantizer == L2_CODES:
-        return u8_dot(total, rows, query)
+        return u8_dot_short(total, rows, query) if SHORT_SUM_WORDS else u8_dot(total, rows, query)
     low = u8_min(rows, query)
     if quantizer == L1_CODES:
-        return u8_sum(total, low)
+        return u8_sum_short(total, low) if SHORT_SUM_WORDS else u8_sum(total, low)
     gap = u8_sub_or_zero(u8_max(rows, query), low)
     if quantizer == HAMMING_CODES:
         return u8_sum(total, u8_min(gap, ones))
@@ -36,7 +31,7 @@ cdef inline i32v combine(Quantizer quantizer, i32v total, i32v rows, i32v query)
     return u8_dot(total, gap, gap)
 
 
-cdef inline f32v finish(Quantizer quantizer, i32v total, const float* scales) noexcept nogil:
+cdef inline f32v finish_sum(Quantizer quantizer, i32v total, const float* scales) noexcept nogil:
     if quantizer == L2_CODES:
         return f32_mul(f32_from_i32(total), f32_load(scales))
     if quantizer == LMAX_CODES:  # the greatest of each lane's four bytes, less one
@@ -46,44 +41,86 @@ cdef inline f32v finish(Quantizer quantizer, i32v total, const float* scales) no
     return f32_from_i32(total)
 
 
+cdef inline void add_words(
+    Quantizer quantizer, int n_queries, const uint32_t* row_words, const uint32_t** words,
+    int stride, Py_ssize_t first, Py_ssize_t last, i32v* sums,
+) noexcept nogil:
+    cdef i32v rows[TILE_VECTORS]
+    cdef i32v query
+    cdef Py_ssize_t word
+    cdef int q, v
+    for word in range(first, last):
+        for v in range(TILE_VECTORS):
+            rows[v] = i32_load(row_words + word * STRIP + v * WORD_LANES)
+        for q in range(n_queries):
+            query = i32_splat(words[q][word * stride])
+            for v in range(TILE_VECTORS):
+                sums[q * TILE_VECTORS + v] = combine(
+                    quantizer, sums[q * TILE_VECTORS + v], rows[v], query
+                )
+
+
+cdef inline void add_words_in_short_sums(
+    Quantizer quantizer, int n_queries, const uint32_t* row_words, const uint32_t** words,
+    int stride, Py_ssize_t n_words, i32v* sums,
+) noexcept nogil:
+    """Without a dot-product instruction, widening each product takes as long as forming it. So some
+    words are first added up in 16-bit lanes. quantizers.pxi shows why that is exact."""
+    cdef i32v shorts[TILE_QUERIES * TILE_VECTORS]
+    cdef Py_ssize_t first = 0, run = n_words
+    cdef int q, v
+    while True:
+        for q in range(n_queries):
+            for v in range(TILE_VECTORS):
+                shorts[q * TILE_VECTORS + v] = i32_splat(
+                    words[q][run * stride] if quantizer == L2_CODES else 0
+                )
+        add_words(
+            quantizer, n_queries, row_words, words, stride, first,
+            min(first + SHORT_SUM_WORDS, n_words), shorts,
+        )
+        for v in range(n_queries * TILE_VECTORS):
+            sums[v] = i32_add_shorts(sums[v], shorts[v])
+        first, run = first + SHORT_SUM_WORDS, run + 1
+        if first >= n_words:
+            return
+
+
 cdef inline void scan_tile(
     Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, int first,
-    Hits* hits,
+    const uint32_t** own_words, Hits* hits,
 ) noexcept nogil:
-    cdef i32v sums[TILE_QUERIES][TILE_VECTORS]
-    cdef i32v rows[TILE_VECTORS]
+    """The queries' words are interleaved in `codes`, unless each has `own_words`."""
+    cdef i32v sums[TILE_QUERIES * TILE_VECTORS]
     cdef f32v values[TILE_VECTORS]
-    cdef i32v query
+    cdef const uint32_t* words[TILE_QUERIES]
     cdef f32v least
     cdef const uint32_t* row_words = strips.words
-    cdef const uint32_t* words = codes.words + first
     cdef const float* offsets = strips.offsets
     cdef const float* scales = strips.scales
-    cdef Py_ssize_t strip, word, n_words = strips.n_words
-    cdef int q, v
+    cdef Py_ssize_t strip, n_words = strips.n_words
+    cdef int q, v, stride = 1 if own_words else LANES
+    for q in range(n_queries):
+        words[q] = own_words[first + q] if own_words else codes.words + first + q
     for strip in range(strips.count):
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
-                sums[q][v] = i32_splat(codes.start[first + q])
-        for word in range(n_words):
-            for v in range(TILE_VECTORS):
-                rows[v] = i32_load(row_words + v * WORD_LANES)
-            for q in range(n_queries):
-                query = i32_splat(words[word * LANES + q])
-                for v in range(TILE_VECTORS):
-                    sums[q][v] = combine(quantizer, sums[q][v], rows[v], query)
-            row_words += STRIP
+                sums[q * TILE_VECTORS + v] = i32_splat(codes.start[first + q])
+        if SHORT_SUM_WORDS and (quantizer == L2_CODES or quantizer == L1_CODES):
+            add_words_in_short_sums(quantizer, n_queries, row_words, words, stride, n_words, sums)
+        else:
+            add_words(quantizer, n_queries, row_words, words, stride, 0, n_words, sums)
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
                 values[v] = f32_mul_add(
-                    finish(quantizer, sums[q][v], scales + v * WORD_LANES),
+                    finish_sum(quantizer, sums[q * TILE_VECTORS + v], scales + v * WORD_LANES),
                     f32_splat(codes.factor[first + q]),
                     f32_load(offsets + v * WORD_LANES),
                 )
                 least = f32_min(least, values[v]) if v else values[v]
             if unlikely(f32_at_most(least, f32_splat(codes.cutoff[first + q]))):
                 note_hit(&hits[first + q], strip, values)
-        offsets, scales = offsets + STRIP, scales + STRIP
+        row_words, offsets, scales = row_words + n_words * STRIP, offsets + STRIP, scales + STRIP
 
 
 cdef inline void note_hit(Hits* hits, Py_ssize_t strip, const f32v* values) noexcept nogil:
@@ -96,30 +133,46 @@ cdef inline void note_hit(Hits* hits, Py_ssize_t strip, const f32v* values) noex
 
 
 cdef inline void scan_tiles(
-    Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
+    Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes,
+    const uint32_t** own_words, Hits* hits,
 ) noexcept nogil:
     cdef int q = 0
     while 2 * (n_queries - q) > TILE_QUERIES:  # a tile that is over half full beats going singly
-        scan_tile(quantizer, TILE_QUERIES, strips, codes, q, hits)
+        scan_tile(quantizer, TILE_QUERIES, strips, codes, q, own_words, hits)
         q += TILE_QUERIES
     while q < n_queries:
-        scan_tile(quantizer, 1, strips, codes, q, hits)
+        scan_tile(quantizer, 1, strips, codes, q, own_words, hits)
         q += 1
 
 
 cdef void scan_strips(
     Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, Hits* hits
 ) noexcept nogil:
-    """Find the hits of up to eight queries."""
+    """Find the hits of up to eight queries that were quantised together."""
     if quantizer == L2_CODES:
-        scan_tiles(L2_CODES, n_queries, strips, codes, hits)
+        scan_tiles(L2_CODES, n_queries, strips, codes, NULL, hits)
     elif quantizer == L1_CODES:
-        scan_tiles(L1_CODES, n_queries, strips, codes, hits)
+        scan_tiles(L1_CODES, n_queries, strips, codes, NULL, hits)
     elif quantizer == LMAX_CODES:
-        scan_tiles(LMAX_CODES, n_queries, strips, codes, hits)
+        scan_tiles(LMAX_CODES, n_queries, strips, codes, NULL, hits)
     elif quantizer == NAN_L2_CODES:
-        scan_tiles(NAN_L2_CODES, n_queries, strips, codes, hits)
+        scan_tiles(NAN_L2_CODES, n_queries, strips, codes, NULL, hits)
     elif quantizer == NAN_L1_CODES:
-        scan_tiles(NAN_L1_CODES, n_queries, strips, codes, hits)
+        scan_tiles(NAN_L1_CODES, n_queries, strips, codes, NULL, hits)
     else:
-        scan_tiles(HAMMING_CODES, n_queries, strips, codes, hits)
+        scan_tiles(HAMMING_CODES, n_queries, strips, codes, NULL, hits)
+
+
+cdef void scan_strips_for_chosen(
+    int n_queries, const Strips* strips, const QueryCodes* codes, const uint32_t** words, Hits* hits
+) noexcept nogil:
+    """The same under L2, for any eight queries. All eight places must have words."""
+    if words:
+        scan_tiles(L2_CODES, n_queries, strips, codes, words, hits)
+
+
+cdef inline float cutoff(double threshold, double base) noexcept nogil:
+    """threshold - base as a float, rounded up, and finite so that padding fails the test."""
+    cdef double room = threshold - base
+    room = room + FLOAT_MARGIN * fabs(room) + 1e-37
+    return <float>max(min(room, <double>FLT_MAX), -<double>FLT_MAX)

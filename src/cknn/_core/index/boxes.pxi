@@ -18,7 +18,7 @@ cdef class BoxTree:
     cdef Margins margins
     cdef list arrays  # owns the memory behind every pointer
     cdef Node* nodes
-    cdef readonly Py_ssize_t n_nodes, depth
+    cdef readonly Py_ssize_t n_rows, n_nodes, depth, largest_leaf
     cdef const int32_t* order
     cdef Element element  # of the boxes
     cdef void* boxes
@@ -28,6 +28,8 @@ cdef class BoxTree:
         self.rows, self.metric, self.arrays = rows, metric, [partition]
         self.nodes, self.n_nodes = nodes_of(partition.nodes), len(partition.nodes)
         self.order, self.element = &order[0], ELEMENTS[dtype]
+        leaves = partition.nodes["count"][partition.nodes["kind"] == <int>LEAF]
+        self.n_rows, self.largest_leaf = self.rows.n_rows, leaves.max(initial=0)
         self.depth = 1 + int(partition.nodes["depth"].max())
         self.margins = margins_for(metric, self.element)
         self.boxes = aligned_array(
@@ -92,9 +94,10 @@ cdef class BoxTree:
                 nodes[i] = self.nodes[nodes[i]].link[lane]
 
     def locate(
-        self, Matrix queries, int32_t[::1] homes, Py_ssize_t first, Py_ssize_t last, check
+        self, Matrix queries, int32_t[::1] homes, int32_t[::1] places, Py_ssize_t first,
+        Py_ssize_t last, check,
     ):
-        """Note the home leaf of each of these queries."""
+        """Note the home leaf of each of these queries, and where that starts in the order."""
         cdef Task task = Task()
         cdef Py_ssize_t lane, count, n_axes = self.metric.n_axes
         cdef double* panel = task.allocate_panel(n_axes)
@@ -113,6 +116,8 @@ cdef class BoxTree:
                 for lane in range(count):
                     copy_lane(panel + lane, n_axes, points + lane * n_axes)
                 self.find_homes(points, count, &homes[first])
+                for lane in range(first, first + count):
+                    places[lane] = self.nodes[homes[lane] // LANES].start[homes[lane] % LANES]
                 task.spend(LANES * self.metric.cycles + 64 * n_axes)
                 first += count
 
@@ -139,23 +144,22 @@ cdef class BoxTree:
                     sole[node.parent] = united(sole[node.parent], sole[slot])
         return sole.base
 
-    def order_by_home(self, const int32_t[::1] homes):
-        """An order in which consecutive queries meet the same rows: a counting sort, by where the
-        home leaf starts, to the nearest of about as many buckets as there are queries."""
-        cdef Py_ssize_t i, shift = 0, count = len(homes)
-        while self.rows.n_rows >> shift > count:
+    def order_by_place(self, const int32_t[::1] places):
+        """An order in which consecutive queries meet the same rows. It is a counting sort, into
+        buckets that are about as many as the leaves or the queries, whichever are fewer."""
+        cdef Py_ssize_t i, shift = 4, count = len(places)
+        while self.n_rows >> shift > count:
             shift += 1
-        cdef int32_t[::1] order = np.empty(count, np.int32), buckets = np.empty(count, np.int32)
-        cdef int32_t[::1] places = np.zeros((self.rows.n_rows >> shift) + 2, np.int32)
+        cdef int32_t[::1] order = np.empty(count, np.int32)
+        cdef int32_t[::1] starts = np.zeros((self.n_rows >> shift) + 2, np.int32)
         with nogil:
             for i in range(count):
-                buckets[i] = self.nodes[homes[i] // LANES].start[homes[i] % LANES] >> shift
-                places[buckets[i] + 1] += 1
-            for i in range(1, places.shape[0]):
-                places[i] += places[i - 1]
+                starts[(places[i] >> shift) + 1] += 1
+            for i in range(1, starts.shape[0]):
+                starts[i] += starts[i - 1]
             for i in range(count):
-                order[places[buckets[i]]] = i
-                places[buckets[i]] += 1
+                order[starts[places[i] >> shift]] = i
+                starts[places[i] >> shift] += 1
         return order.base
 
 

@@ -7,7 +7,7 @@
 # A subtree of up to SUBTREE_ROWS is built by one thread, while its rows are in the cache. A larger
 # node is *planned* on a sample. Any thread can then apply the plan to a span of the node's rows.
 #
-# Uses: primitives, task, matrix, splits.
+# Uses: primitives, task, matrix, pair_list, partial_sort, splits.
 
 cpdef enum Child:
     UNUSED
@@ -64,9 +64,13 @@ cdef class TreeBuilder(Splitter):
 
     cdef Py_ssize_t small_leaf, large_leaf, max_depth
     cdef int32_t[::1] order
+    cdef PairList pairs
 
-    def __init__(self, rows, metric, row_transforms, order, leaf_sizes, max_depth, check):
-        super().__init__(rows, metric, row_transforms, min(len(order), SUBTREE_ROWS), check)
+    def __dealloc__(self):
+        free(self.pairs.block)
+
+    def __init__(self, points, order, leaf_sizes, max_depth, check):
+        super().__init__(points, min(len(order), SUBTREE_ROWS), check)
         self.small_leaf, self.large_leaf = leaf_sizes
         self.order, self.max_depth = order, max_depth
 
@@ -144,6 +148,40 @@ cdef class TreeBuilder(Splitter):
             return False
         cdef double looseness = sqrt(max(self.rows.n_columns / 64.0, 1.0))
         return count <= LEAF_AT_CLOSENESS_0 * pow(2, LEAF_DOUBLINGS * self.closeness()) * looseness
+
+    def order_leaves(self, array, Py_ssize_t first_slot, Py_ssize_t last_slot, Py_ssize_t strip):
+        cdef Node* nodes = nodes_of(array)
+        cdef Py_ssize_t slot, lane
+        with nogil:
+            for slot in range(first_slot, last_slot):
+                lane = slot % LANES
+                if nodes[slot // LANES].kind[lane] == LEAF:
+                    self.order_strips(
+                        &self.order[nodes[slot // LANES].start[lane]],
+                        nodes[slot // LANES].count[lane], strip,
+                    )
+
+    cdef int order_strips(self, int32_t* order, Py_ssize_t count, Py_ssize_t strip) except -1 nogil:
+        """Go on splitting a leaf, at whole strips, without making nodes. Each strip ascends."""
+        cdef Py_ssize_t i, column, half = (count // strip + 1) // 2 * strip
+        cdef PairList* pairs = &self.pairs
+        pairs.size = 0
+        list_reserve(self, pairs, count)
+        if count <= strip:
+            for i in range(count):
+                list_append(pairs, order[i], order[i])
+            partial_sort(self, pairs, 0, 0, count)
+        else:
+            column = self.choose_split(order, count).column
+            for i in range(count):
+                list_append(pairs, self.rows.value(order[i], column), order[i])
+            partial_sort(self, pairs, 0, half, half + 1)
+        for i in range(count):
+            order[i] = pairs.rows[i]
+        if count > strip:
+            self.order_strips(order, half, strip)
+            self.order_strips(order + half, count - half, strip)
+        return 0
 
     def plan(self, Py_ssize_t start, Py_ssize_t count, int depth):
         cdef Plan plan = Plan()

@@ -13,6 +13,13 @@
 #       x.q / (s t) = c.k + e.(k + f) + c.f <= c.k + |e| |q| / t + |c| |f|.
 #   With the cell's largest |e| and |c|, the last two terms are one number for the query, and the
 #   sum starts from it. Then |x - q|^2 >= |x|^2 - 2 t s sum + |q|^2.
+#   Along an axis on which a cell is constant, the query is moved onto it and the square of the move
+#   is added to the bound. Otherwise one such gap could take up the query's whole range of codes.
+#
+#   Some CPUs first add up SHORT_SUM_WORDS words in 16-bit lanes, two for each row. A lane may wrap
+#   on the way, but its total is exact if it fits. By Cauchy-Schwarz it does, since a point's scale
+#   also keeps its codes in each lane no longer than SHORT_ROW_LENGTH or SHORT_QUERY_LENGTH. Row
+#   codes have a bias there, to make them unsigned, and so a lane starts at minus what that adds.
 #
 # The next four round to one grid, after a clamp that brings no two points further apart.
 #
@@ -36,11 +43,16 @@ cdef extern from *:
     const double MAX_STEPS "1099511627776.0"  # 2**40: squares beyond it overflow a float32
     const double ROUNDER "6755399441055744.0"  # adding it rounds, into the low bits
 
+cdef enum:  # their product is below 2**15
+    SHORT_ROW_LENGTH = 256
+    SHORT_QUERY_LENGTH = 127
+
 cdef struct Cell:
     int64_t first_row  # among the padded rows of all cells
     double step
     double worst_error, worst_length  # the largest |e| and |c|
-    int64_t is_integer_valued  # whether every value is a whole number
+    bint is_integer_valued  # whether every value is an integer
+    bint has_constant_axes
 
 cdef struct QuantizedPanel:
     # What coding a panel found out about each of its points.
@@ -66,49 +78,120 @@ cdef inline f64v nearest_integer(f64v value) noexcept nogil:
     return f64_sub(f64_add(value, f64_splat(ROUNDER)), f64_splat(ROUNDER))
 
 
-cdef inline void store_words(uint32_t* words, const f64v* codes) noexcept nogil:
-    """Pack four columns of codes, from 0 to 255, into one word for each lane."""
-    cdef f64v word = f64_add(codes[0], f64_splat(ROUNDER))
+cdef inline void store_words(
+    uint32_t* words, const f64v* codes, uint32_t biases, uint32_t signs
+) noexcept nogil:
+    """Pack four columns of codes into one word for each lane. With their biases, they lie from 0 to
+    255. Flipping a biased byte's top bit makes it a signed one."""
+    cdef f64v word = f64_add(codes[0], f64_splat(ROUNDER + biases))
+    cdef uint32_t packed[LANES]
     cdef int i
     for i in range(1, 4):
-        word = f64_add_product(word, codes[i], f64_splat(1 << 8 * i))
-    f64_store_low_words(words, word)
+        word = f64_mul_add(codes[i], f64_splat(1 << 8 * i), word)
+    f64_store_low_words(packed, word)
+    for i in range(LANES):
+        words[i] = packed[i] ^ signs
+
+
+cdef inline Py_ssize_t query_words(Py_ssize_t n_words) noexcept nogil:
+    """A query's codes are followed by the starting value of each short sum."""
+    return n_words + (round_up(n_words, sum_words()) // sum_words() if SHORT_SUM_WORDS else 0)
+
+
+cdef inline Py_ssize_t sum_words() noexcept nogil:
+    return <Py_ssize_t>SHORT_SUM_WORDS or 1 << 30
 
 
 cdef void quantize_scaled(
-    double* panel, Py_ssize_t n_words, const double* centre, double step, int limit, bint is_signed,
-    uint32_t* words, Py_ssize_t stride, QuantizedPanel* quantized,
+    double* panel, Py_ssize_t n_words, const double* centre, double step, int max_code,
+    bint is_query, uint32_t* words, Py_ssize_t stride, QuantizedPanel* quantized,
 ) noexcept nogil:
-    """Code a panel for L2_CODES, overwriting it. Zeros pad its columns to whole words."""
-    cdef f64v zero = f64_splat(0), peak = zero, size = zero, errors = zero, squares = zero
-    cdef f64v code_sum = zero, per_step = f64_splat(1 / step), per_scale, x, code
+    """Quantise a panel to L2_CODES, overwriting it. Zeros pad its columns to whole words."""
+    cdef f64v zero = f64_splat(0), errors = zero, squares = zero, code_sum = zero, per_scale
     cdef f64v codes[4]
-    cdef Py_ssize_t axis, word
+    cdef f64v gaps[4]
+    cdef f64v lane_sums[2]
+    cdef Py_ssize_t word, first = 0
+    cdef uint32_t signs = 0x80808080u if is_query or ROW_CODE_BIAS == 0 else 0
     cdef int i
-    for axis in range(4 * n_words):
-        x = f64_mul(f64_sub(f64_load(panel + axis * LANES), f64_splat(centre[axis])), per_step)
-        peak, size = accumulate(LMAX, peak, x), accumulate(L2, size, x)
-        f64_store(panel + axis * LANES, x)
-    quantized.out_of_range = ~f64_at_most(peak, f64_splat(MAX_STEPS)) & 255
-    quantized.scale = f64_div(f64_clamp(peak, 1 / MAX_STEPS, MAX_STEPS), f64_splat(limit))
+    choose_scales(panel, n_words, centre, step, max_code, is_query, quantized)
     per_scale = f64_div(f64_splat(1), quantized.scale)
-    if quantized.out_of_range:
-        for axis in range(4 * n_words):
-            x = f64_load(panel + axis * LANES)
-            f64_store(panel + axis * LANES, f64_clamp(x, -MAX_STEPS, MAX_STEPS))
-    for word in range(n_words):
-        for i in range(4):
-            x = f64_mul(f64_load(panel + (4 * word + i) * LANES), per_scale)
-            code = nearest_integer(x)
-            errors = accumulate(L2, errors, f64_sub(x, code))
-            squares = accumulate(L2, squares, code)
-            code_sum, codes[i] = f64_add(code_sum, code), f64_add(code, f64_splat(128))
-        store_words(words + word * stride, codes)
-        if is_signed:
-            for i in range(LANES):
-                words[word * stride + i] ^= 0x80808080u
-    quantized.size, quantized.code_sum = size, code_sum
+    while first < n_words:
+        lane_sums[0] = lane_sums[1] = zero
+        for word in range(first, min(first + sum_words(), n_words)):
+            for i in range(4):
+                gaps[i] = f64_mul(f64_load(panel + (4 * word + i) * LANES), per_scale)
+                codes[i] = nearest_integer(gaps[i])
+                gaps[i] = f64_sub(gaps[i], codes[i])
+            errors = f64_add(errors, sum_of_squares(gaps, 4))
+            squares = f64_add(squares, sum_of_squares(codes, 4))
+            for i in range(2):
+                lane_sums[i] = f64_add(lane_sums[i], f64_add(codes[2 * i], codes[2 * i + 1]))
+            store_words(words + word * stride, codes, 0x80808080u, signs)
+        code_sum = f64_add(code_sum, f64_add(lane_sums[0], lane_sums[1]))
+        if SHORT_SUM_WORDS and is_query:
+            store_short_starts(words + (n_words + first // sum_words()) * stride, lane_sums)
+        first += sum_words()
+    quantized.code_sum = code_sum
     quantized.error, quantized.length = f64_sqrt(errors), f64_sqrt(squares)
+
+
+cdef inline void choose_scales(
+    double* panel, Py_ssize_t n_words, const double* centre, double step, int max_code,
+    bint is_query, QuantizedPanel* quantized,
+) noexcept nogil:
+    """Turn points into offsets from the centre, in steps, and find the scale of each."""
+    cdef f64v zero = f64_splat(0), peak = zero, size = zero, longest = zero, scale
+    cdef f64v x[4]
+    cdef f64v lane_sizes[2]
+    cdef Py_ssize_t word, axis, first = 0
+    cdef double per_step = 1 / step
+    cdef int i
+    while first < n_words:
+        lane_sizes[0] = lane_sizes[1] = zero
+        for word in range(first, min(first + sum_words(), n_words)):
+            for i in range(4):
+                axis = 4 * word + i
+                x[i] = f64_sub(f64_load(panel + axis * LANES), f64_splat(centre[axis]))
+                x[i] = f64_mul(x[i], f64_splat(per_step))
+                f64_store(panel + axis * LANES, x[i])
+            for i in range(2):
+                lane_sizes[i] = f64_add(lane_sizes[i], sum_of_squares(x + 2 * i, 2))
+                x[i] = f64_max(f64_abs(x[2 * i]), f64_abs(x[2 * i + 1]))
+            peak = f64_max(peak, f64_max(x[0], x[1]))
+        size = f64_add(size, f64_add(lane_sizes[0], lane_sizes[1]))
+        longest = f64_max(longest, f64_max(lane_sizes[0], lane_sizes[1]))
+        first += sum_words()
+    quantized.size, quantized.out_of_range = size, ~f64_at_most(peak, f64_splat(MAX_STEPS)) & 255
+    max_code = min(max_code, <int>QUERY_CODE_LIMIT) if is_query else max_code
+    scale = f64_div(f64_clamp(peak, 1 / MAX_STEPS, MAX_STEPS), f64_splat(max_code))
+    if SHORT_SUM_WORDS:  # rounding can lengthen a lane's 32 codes by sqrt(32) / 2, which is under 3
+        longest = f64_min(f64_sqrt(longest), f64_splat(6 * MAX_STEPS))
+        i = <int>SHORT_QUERY_LENGTH if is_query else <int>SHORT_ROW_LENGTH
+        scale = f64_max(scale, f64_div(longest, f64_splat(i - 3)))
+    quantized.scale = scale
+    for axis in range(4 * n_words if quantized.out_of_range else 0):
+        x[0] = f64_load(panel + axis * LANES)
+        f64_store(panel + axis * LANES, f64_clamp(x[0], -MAX_STEPS, MAX_STEPS))
+
+
+cdef inline f64v sum_of_squares(const f64v* values, int count) noexcept nogil:
+    cdef f64v total = f64_mul(values[0], values[0])
+    cdef int i
+    for i in range(1, count):
+        total = f64_mul_add(values[i], values[i], total)
+    return total
+
+
+cdef inline void store_short_starts(uint32_t* words, const f64v* code_sums) noexcept nogil:
+    cdef uint32_t starts[2][LANES]
+    cdef int i
+    for i in range(2):
+        f64_store_low_words(
+            starts[i], f64_mul_add(code_sums[i], f64_splat(-ROW_CODE_BIAS), f64_splat(ROUNDER))
+        )
+    for i in range(LANES):
+        words[i] = starts[0][i] & 0xFFFF | starts[1][i] << 16
 
 
 cdef void quantize_on_grid(
@@ -136,7 +219,7 @@ cdef void quantize_on_grid(
             if marks_nan(quantizer):
                 present = f64_max(f64_add(f64_sub(value, value), one), zero)
                 codes[i], n_present = f64_mul(codes[i], present), f64_add(n_present, present)
-        store_words(words + word * stride, codes)
+        store_words(words + word * stride, codes, 0, 0)
     quantized.scale, quantized.size = one, n_present
     quantized.error, quantized.length = errors, zero
     quantized.code_sum, quantized.out_of_range = code_sum, 0
@@ -164,15 +247,15 @@ cdef struct QueryCodes:
     uint32_t start[LANES]  # of the sum
     float factor[LANES]
     double base[LANES]
-    bint is_integer_valued  # whether all their totals to the cell's rows are whole numbers
+    bint is_integer_valued  # whether their reduced distances to the cell's rows are integers
     float cutoff[LANES]  # a row passes if its offset + factor * scale * sum is at most this
 
 
 cdef inline void set_query_terms(
     Quantizer quantizer, const QuantizedPanel* quantized, const Cell* cell, Py_ssize_t n_axes,
-    f64v to_box, QueryCodes* query,
+    f64v moved, QueryCodes* query,
 ) noexcept nogil:
-    """`to_box` is the L1 distance, in steps, by which L1_CODES moved each query."""
+    """`moved` is the reduced distance, in steps, by which each query was moved to the box."""
     cdef f64v start = f64_splat(0), base = start, factor = f64_splat(1 - FLOAT_MARGIN)
     cdef f64v length, n_present
     cdef double factors[LANES]
@@ -182,13 +265,14 @@ cdef inline void set_query_terms(
         start = f64_mul(length, f64_splat(cell.worst_error + FLOAT_MARGIN * cell.worst_length))
         start = f64_add_product(start, quantized.error, f64_splat(cell.worst_length))
         start = f64_add_product(f64_splat(1), start, f64_splat(1 + FLOAT_MARGIN))  # 1 rounds it up
-        start = f64_add_product(start, quantized.code_sum, f64_splat(-ROW_CODE_BIAS))
+        if not SHORT_SUM_WORDS:
+            start = f64_add_product(start, quantized.code_sum, f64_splat(-ROW_CODE_BIAS))
         factor = f64_mul(quantized.scale, f64_splat(-2))
-        base = f64_mul(quantized.size, f64_splat(1 - (n_axes + 8) * 2.0**-52))
+        base = f64_mul(f64_add(quantized.size, moved), f64_splat(1 - (n_axes + 8) * 2.0**-52))
     elif quantizer == L1_CODES:
         factor = f64_splat(-2)
         base = row_offsets(L1_CODES, quantized)
-        base = f64_add_product(base, to_box, f64_splat(1 - FLOAT_MARGIN))
+        base = f64_add_product(base, moved, f64_splat(1 - FLOAT_MARGIN))
     elif quantizer == NAN_L2_CODES:
         n_present = f64_sub(quantized.size, f64_splat(round_up(n_axes, 4) - n_axes))  # less padding
         factor = f64_mul(factor, f64_div(f64_splat(n_axes), f64_max(n_present, f64_splat(1))))

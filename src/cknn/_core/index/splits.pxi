@@ -23,17 +23,19 @@ cdef struct Split:
 
 
 cdef class Splitter(Task):
-    """`row_transforms` come from `validate_rows`, or are None."""
+    """Takes `cknn._engines.partition.Points`."""
 
-    cdef Matrix rows
+    cdef Matrix rows, originals
     cdef const double[::1] importance  # weighs each column's variance
-    cdef const double* row_transforms
+    cdef const double* row_transforms  # from `validate_rows`, or NULL
     cdef int32_t* spare  # room for as many rows as are split at once
     cdef double* sample
     cdef Py_ssize_t most_panels, n_panels
 
-    def __init__(self, Matrix rows, Metric metric, row_transforms, most_rows, check):
-        self.rows, self.check, self.importance = rows, check, metric.importance
+    def __init__(self, points, most_rows, check):
+        cdef Matrix rows = points.matrix
+        self.rows, self.originals, self.check = rows, points.originals, check
+        self.importance, row_transforms = (<Metric>points.kernel).importance, points.row_transforms
         if self.importance is None:
             self.importance = np.ones(rows.n_columns)
         if row_transforms is not None:
@@ -57,7 +59,7 @@ cdef class Splitter(Task):
             rows[i] = order[((i << 16) + (jitter >> 16)) * stride >> 32]
         self.load_sample(rows)
         for i in range(1, n_sampled):
-            n_duplicates += self.rows.are_duplicates(rows[0], rows[i])
+            n_duplicates += self.originals.are_duplicates(rows[0], rows[i])
         if 2 * n_duplicates > n_sampled:
             return Split(BY_DUPLICATES, 0, rows[0], 0)
         column = self.widest_column()
@@ -189,7 +191,7 @@ cdef class Splitter(Task):
                 if is_plain:
                     goes_first[i] = value <= pivot
                 elif split.kind == BY_DUPLICATES:
-                    goes_first[i] = self.rows.are_duplicates(row, split.original)
+                    goes_first[i] = self.originals.are_duplicates(row, split.original)
                 else:
                     goes_first[i] = self.transformed(row, value) <= pivot
             for i in range(size):

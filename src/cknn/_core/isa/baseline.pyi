@@ -13,12 +13,15 @@ _Check: TypeAlias = Callable[[], None]
 _Floats: TypeAlias = NDArray[np.float64]
 _Integers: TypeAlias = NDArray[np.int64]
 _Numbers: TypeAlias = NDArray[np.int32]
+_Singles: TypeAlias = NDArray[np.float32]
 _Nodes: TypeAlias = NDArray[np.void]
 
 ELEMENT_TYPES: frozenset[np.dtype[Any]]
 NODE: np.dtype[np.void]
 LEAF_ROWS: int
 SUBTREE_ROWS: int
+STRIP_ROWS: int
+AXIS_MULTIPLE: int
 
 class Matrix:
     def __init__(self, array: NDArray[Any]) -> None: ...
@@ -38,6 +41,7 @@ class Metric:
     norm: int
     importance: _Floats | None
     has_proxy: bool
+    has_l2_codes: bool
     needs_embedding: bool
     normalises_rows: bool
     stretches_queries: bool
@@ -112,15 +116,14 @@ class Plan: ...
 class TreeBuilder:
     def __init__(
         self,
-        rows: Matrix,
-        metric: Metric,
-        row_transforms: _Floats | None,
+        points: object,
         order: _Numbers,
         leaf_sizes: tuple[int, int],
         max_depth: int,
         check: _Check,
     ) -> None: ...
     def build_subtree(self, start: int, count: int, depth: int) -> _Nodes: ...
+    def order_leaves(self, nodes: _Nodes, first: int, last: int, strip: int) -> None: ...
     def plan(self, start: int, count: int, depth: int) -> Plan: ...
     def follow_plan(self, plan: Plan, first: int, last: int, into: _Numbers) -> _Integers: ...
     def planned_node(self, plan: Plan, start: int, counts: _Integers) -> _Nodes: ...
@@ -134,20 +137,46 @@ class BoxTree:
     def pack(self, first_slot: int, last_slot: int, check: _Check) -> None: ...
     def enclose_branches(self) -> None: ...
     def locate(
-        self, queries: Matrix, homes: _Numbers, first: int, last: int, check: _Check
+        self,
+        queries: Matrix,
+        homes: _Numbers,
+        places: _Numbers,
+        first: int,
+        last: int,
+        check: _Check,
     ) -> None: ...
     def subtree_groups(
         self, mask: NDArray[np.bool_] | None, groups: _Integers | None
     ) -> _Integers: ...
-    def order_by_home(self, homes: _Numbers) -> _Numbers: ...
+    def order_by_place(self, places: _Numbers) -> _Numbers: ...
 
 class KdTree(BoxTree):
     def __init__(
         self, rows: Matrix, metric: Metric, partition: object, dtype: np.dtype[Any]
     ) -> None: ...
 
+class Cells:
+    def __init__(self, rows: Matrix, metric: Metric, nodes: _Nodes) -> None: ...
+
 class CellTree(BoxTree):
-    def __init__(self, rows: Matrix, metric: Metric, partition: object) -> None: ...
+    def __init__(
+        self, rows: Matrix, metric: Metric, partition: object, full_cells: Cells | None = None
+    ) -> None: ...
+    def release_rows(self) -> None: ...
+
+class Projection:
+    n_axes: int
+    def __init__(
+        self, metric: Metric, mean: _Floats, scale: float, basis: _Singles, n_axes: int
+    ) -> None: ...
+    def project(
+        self, rows: Matrix, are_queries: bool, out: _Singles, first: int, last: int, check: _Check
+    ) -> None: ...
+
+def multiply(left: _Singles, right: _Singles, out: _Singles, first: int, last: int) -> None: ...
+def orthonormalise(axes: _Floats) -> None: ...
+def largest_stretch(axes: _Floats) -> float: ...
+def points_of(rows: Matrix, metric: Metric, numbers: _Integers, are_queries: bool) -> _Floats: ...
 
 def count_sizes(words: NDArray[np.uint32], sizes: _Numbers) -> None: ...
 def order_by_size(sizes: _Numbers) -> _Numbers: ...
@@ -268,3 +297,14 @@ class BallSearch(IndexedSearch):
 def subtree_weights(tree: BoxTree, weights: _Floats) -> _Floats: ...
 
 class ScanSearch(IndexedSearch): ...
+
+class ProjectedSearch(Search):
+    def __init__(
+        self,
+        tree: CellTree,
+        queries: Matrix,
+        homes: _Numbers,
+        subtree_groups: _Integers | None,
+        projection: Projection,
+        projected: _Singles,
+    ) -> None: ...

@@ -71,6 +71,11 @@ cdef class Metric:
         self.margins = Margins(self.tolerance, sqrt(UNDERFLOW), 0, 1e300)
         self.has_proxy = self.boxes_bound_it = True
 
+    @property
+    def has_l2_codes(self):
+        """Whether the proxy is the plain Euclidean distance between points."""
+        return self.quantizer == L2_CODES
+
     cdef f64v prepare(self, double* panel, bint is_float64) noexcept nogil:
         """Do, in place, what the formula does to each row alone. Returns the amount taken off each
         row's values. Rows of a narrower type than float64 cannot hold tiny or huge values."""

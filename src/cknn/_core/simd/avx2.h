@@ -1,6 +1,11 @@
 #include <immintrin.h>
 
-enum { PART_LANES = 4, WORD_LANES = 8, TILE_QUERIES = 4, TILE_VECTORS = 2 };
+enum { PART_LANES = 4, WORD_LANES = 8, TILE_QUERIES = 4 };
+#ifdef CKNN_AVXVNNI
+enum { TILE_VECTORS = 3 }; /* its one instruction needs no spare register, but has a long latency */
+#else
+enum { TILE_VECTORS = 2 };
+#endif
 typedef __m256d f64part;
 typedef __m256 f32v;
 typedef __m256i i32v;
@@ -9,6 +14,7 @@ typedef __m256i i32v;
 #include "x86.h"
 
 #define part_load_f32(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
+#define part_store_f32(p, a) _mm_storeu_ps(p, _mm256_cvtpd_ps(a))
 #define part_load_i16(p) _mm256_cvtepi32_pd(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)(p))))
 #define part_load_integers(p) _mm256_castsi256_pd(_mm256_cvtepi32_epi64(_mm_loadu_si128((const __m128i *)(p))))
 #define part_add_integer(a, n) _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(a), _mm256_set1_epi64x(n)))

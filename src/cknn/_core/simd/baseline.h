@@ -12,6 +12,7 @@ typedef union { uint32_t lane[WORD_LANES]; uint8_t byte[4 * WORD_LANES]; } i32v;
 #define part_load_i16 part_load
 #define part_load_u8 part_load
 #define part_store(p, a) (*(p) = (a))
+#define part_store_f32(p, a) (*(p) = (float)(a))
 #define part_splat(x) (x)
 #define part_add(a, b) ((a) + (b))
 #define part_sub(a, b) ((a) - (b))

@@ -20,7 +20,15 @@ static int has_bits(int leaf, int word, unsigned bits) {
 /* Mask and 512-bit registers; VL, BW, CD, DQ and F. */
 #define HAS_AVX512 (HAS_AVX2 && SAVES(0xe0) && has_bits(7, EBX, 0xd0030000))
 #define HAS_AVX512VNNI (HAS_AVX512 && has_bits(7, ECX, 0x800))
+static int has_avx_vnni(void) { int words[4]; __cpuidex(words, 7, 1); return words[0] >> 4 & 1; }
+#define HAS_AVXVNNI (HAS_AVX2 && has_avx_vnni())
 #elif defined(__x86_64__)
+#include <cpuid.h>
+static int has_avx_vnni(void) { /* older compilers have no name for it */
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 4 & 1);
+}
+#define HAS_AVXVNNI (HAS_AVX2 && has_avx_vnni())
 #define HAS __builtin_cpu_supports
 #define HAS_AVX2 (HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))
 #define HAS_AVX512 \
@@ -28,6 +36,7 @@ static int has_bits(int leaf, int word, unsigned bits) {
 #define HAS_AVX512VNNI (HAS_AVX512 && HAS("avx512vnni"))
 #else
 #define HAS_AVX2 0
+#define HAS_AVXVNNI 0
 #define HAS_AVX512 0
 #define HAS_AVX512VNNI 0
 #endif

@@ -9,6 +9,7 @@ typedef uint32x4_t i32v;
 
 #define part_load vld1q_f64
 #define part_load_f32(p) vcvt_f64_f32(vld1_f32(p))
+#define part_store_f32(p, a) vst1_f32(p, vcvt_f32_f64(a))
 #define part_load_i16(p) part_of((p)[0], (p)[1])
 #define part_load_u8 part_load_i16
 #define part_load_integers(p) vreinterpretq_f64_s64(vmovl_s32(vld1_s32(p)))

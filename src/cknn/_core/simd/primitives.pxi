@@ -8,6 +8,7 @@ cdef extern from "simd/simd.h" nogil:
         TILE_VECTORS
         ROW_CODE_BIAS
         QUERY_CODE_LIMIT
+        SHORT_SUM_WORDS
 
     ctypedef struct f64v:
         pass
@@ -41,6 +42,7 @@ cdef extern from "simd/simd.h" nogil:
     unsigned f64_at_most(f64v a, f64v b)
     double f64_least(f64v a)
     void f64_store(double* p, f64v a)
+    void f64_store_f32(float* p, f64v a)
     void f64_store_low_words(uint32_t* p, f64v a)
     void f64_store_transposed(double* p, const f64v* rows)
 
@@ -73,6 +75,9 @@ cdef extern from "simd/simd.h" nogil:
     i32v u8_max(i32v a, i32v b)
     i32v u8_sub_or_zero(i32v a, i32v b)
     i32v u8_sum(i32v sums, i32v a)
+    i32v u8_sum_short(i32v shorts, i32v a)
+    i32v u8_dot_short(i32v shorts, i32v a, i32v b)
+    i32v i32_add_shorts(i32v sums, i32v shorts)
     i32v u8_dot(i32v sums, i32v a, i32v b)
 
 cdef enum:

@@ -29,12 +29,20 @@ PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU
 
 #if defined(CKNN_AVX512) || defined(CKNN_AVX512VNNI)
 #include "avx512.h"
-#elif defined(CKNN_AVX2)
+#elif defined(CKNN_AVX2) || defined(CKNN_AVXVNNI)
 #include "avx2.h"
 #elif defined(CKNN_NEON) || defined(CKNN_NEONDOT)
 #include "neon.h"
 #else
 #include "baseline.h"
+#endif
+
+/* A CPU that lacks a dot product of bytes may first add up this many words in 16-bit lanes. */
+#ifndef u8_dot_short
+enum { SHORT_SUM_WORDS = 0 };
+#define u8_dot_short u8_dot
+#define u8_sum_short u8_sum
+#define i32_add_shorts i32_add
 #endif
 
 #define PARTS (8 / PART_LANES)
@@ -62,6 +70,8 @@ F64_BINARY(min) /* min and max give b where a is NaN */
 F64_BINARY(max)
 
 PRIMITIVE void f64_store(double *p, f64v a) { EACH_PART part_store(p + i * PART_LANES, a.part[i]); }
+
+PRIMITIVE void f64_store_f32(float *p, f64v a) { EACH_PART part_store_f32(p + i * PART_LANES, a.part[i]); }
 
 /* The low 32 bits of each lane's bit pattern. */
 PRIMITIVE void f64_store_low_words(uint32_t *p, f64v a) {

@@ -43,7 +43,30 @@ PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
     return sums;
 #endif
 }
+#elif defined(CKNN_AVXVNNI)
+enum { QUERY_CODE_LIMIT = 127 };
+PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
+#ifdef _MSC_VER
+    return _mm256_dpbusd_avx_epi32(sums, a, b);
 #else
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    return sums;
+#endif
+}
+#else
+enum { SHORT_SUM_WORDS = 16 };
+#define u8_dot_short(shorts, a, b) add_to_shorts(shorts, X86(maddubs_epi16)(a, b))
+#define u8_sum_short(shorts, a) u8_dot_short(shorts, a, X86(set1_epi8)(1))
+#define i32_add_shorts(sums, shorts) i32_add(sums, X86(madd_epi16)(shorts, X86(set1_epi16)(1)))
+PRIMITIVE i32v add_to_shorts(i32v shorts, i32v more) {
+#ifdef _MSC_VER
+    return X86(add_epi16)(shorts, more);
+#else
+    __asm__("vpaddw %1, %0, %0" : "+v"(shorts) : "v"(more));
+    return shorts;
+#endif
+}
+
 enum { QUERY_CODE_LIMIT = 64 }; /* pairs of products saturate at 32767, and 2 * 255 * 64 is less */
 PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
     i32v products = X86(madd_epi16)(X86(maddubs_epi16)(a, b), X86(set1_epi16)(1));

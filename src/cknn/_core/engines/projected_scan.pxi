@@ -1,0 +1,158 @@
+# The scan in two stages, for wide rows that vary mostly along a few principal axes.
+#
+# The tree is built on the rows' projections, and each cell has codes for those as well as for the
+# full points. The short codes are scanned first. They only say which strips a query still needs,
+# and since a strip holds rows that lie close together, those are few. Then each strip's full codes
+# are read once, for all the queries that need it.
+#
+# Uses: primitives, matrix, quantizers, cells, projection, scan_kernel, hits, quantized_scan.
+
+cdef enum:
+    MASK_WORDS = SCAN_BATCH // 64
+    LONGEST_PAUSE = 16  # in cells
+
+
+@cython.final
+cdef class ProjectedSearch(ScanSearch):
+    cdef Projection projection
+    cdef Cells short_cells
+    cdef const float[:, ::1] projected_queries
+    cdef Matrix projected_matrix
+    cdef double* short_panel
+    cdef QueryCodes* short_codes
+    cdef uint64_t* needed_by  # for each strip of the cell, a bit for each of its queries
+    cdef int64_t* survivors  # those queries that need any strip, by their places in the batch
+    cdef uint32_t* own_words  # each survivor's full codes, not interleaved
+    # Where the first stage rules out little, as for queries from elsewhere, it pauses for a number
+    # of cells that doubles each time.
+    cdef Py_ssize_t pause_left, next_pause
+
+    def __init__(self, CellTree tree, queries, homes, subtree_groups, projection, projected):
+        super().__init__(tree, queries, homes, subtree_groups)
+        self.short_cells, self.projection = tree.cells, projection
+        self.projected_queries = projected
+
+    cdef int set_up(self) except -1:
+        cdef Py_ssize_t size = self.batch_size, n_axes = self.projection.n_axes
+        cdef Py_ssize_t n_words = size * query_words(self.cells.n_words)
+        ScanSearch.set_up(self)
+        self.box_points = <double*>self.allocate(size * n_axes * sizeof(double))
+        self.box_gain = self.projection.gain()
+        self.projected_matrix = view_of_doubles(self.box_points, size, n_axes)
+        self.short_panel = self.short_cells.allocate_padded_panels(self, 1)
+        self.short_codes = self.short_cells.allocate_query_codes(self, LANES)
+        self.needed_by = <uint64_t*>self.allocate(
+            (self.tree.largest_leaf // STRIP + 1) * MASK_WORDS * sizeof(uint64_t)
+        )
+        self.survivors = <int64_t*>self.allocate(size * sizeof(int64_t))
+        self.own_words = <uint32_t*>self.allocate(n_words * sizeof(uint32_t))
+        return 0
+
+    cdef int load(self, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t i, axis, n_axes = self.projection.n_axes
+        cdef double* point
+        for i in range(count):
+            point = self.box_points + i * n_axes
+            for axis in range(n_axes):
+                point[axis] = self.projected_queries[self.batch[i].number, axis]
+            self.box_slacks[i] = self.projection.slack(point)
+        return ScanSearch.load(self, count)
+
+    cdef int scan_cell(
+        self, Py_ssize_t number, const int32_t* rows, Py_ssize_t n_rows, const int64_t* members,
+        Py_ssize_t count,
+    ) except -1 nogil:
+        cdef Py_ssize_t strip, n_needed, n_survivors, n_strips = round_up(n_rows, STRIP) // STRIP
+        if self.pause_left or self.batch[members[0]].threshold == INFINITY:
+            self.pause_left = max(self.pause_left - 1, 0)
+            return ScanSearch.scan_cell(self, number, rows, n_rows, members, count)
+        n_survivors = self.scan_projections(number, n_strips, members, count, &n_needed)
+        if 10 * n_needed > 9 * count * n_strips:
+            self.pause_left = self.next_pause
+            self.next_pause = min(2 * self.next_pause + 1, LONGEST_PAUSE)
+        else:
+            self.next_pause = 0
+        if 4 * n_needed > 3 * n_survivors * n_strips:  # choosing would cost more than it saves
+            return ScanSearch.scan_cell(self, number, rows, n_rows, self.survivors, n_survivors)
+        self.quantize_queries(number, self.survivors, n_survivors)
+        self.separate_words(n_survivors)
+        for strip in range(n_strips):
+            self.scan_strip(number, strip, rows + strip * STRIP, n_survivors)
+        self.rows_filtered += n_needed * STRIP
+        return self.spend(n_needed * self.cells.n_words * TILE_VECTORS)
+
+    cdef Py_ssize_t scan_projections(
+        self, Py_ssize_t number, Py_ssize_t n_strips, const int64_t* members, Py_ssize_t count,
+        Py_ssize_t* n_needed,
+    ) except -1 nogil:
+        """The first stage. List the survivors, note which strips each needs, and count both."""
+        cdef QueryCodes* codes = self.short_codes
+        cdef double per_unit = 1 / self.short_cells.unit(number)
+        cdef Py_ssize_t first, n_lanes, lane, i, n_survivors = 0
+        cdef Strips strips = self.short_cells.strips(number, 0, n_strips)
+        cdef Hits* hits
+        memset(self.needed_by, 0, n_strips * MASK_WORDS * sizeof(uint64_t))
+        n_needed[0] = 0
+        for first in range(0, count, 8):
+            n_lanes = min(count - first, LANES)
+            self.projected_matrix.gather(members + first, n_lanes, self.short_panel)
+            self.short_cells.quantize_queries(number, self.short_panel, codes)
+            for lane in range(LANES):
+                self.hits[lane].count, codes.cutoff[lane] = 0, -FLT_MAX
+            for lane in range(n_lanes):
+                codes.cutoff[lane] = cutoff(
+                    self.box_threshold(members[first + lane]) * per_unit, codes.base[lane]
+                )
+            scan_strips(L2_CODES, n_lanes, &strips, codes, self.hits)
+            for lane in range(n_lanes):
+                hits, self.survivors[n_survivors] = &self.hits[lane], members[first + lane]
+                for i in range(hits.count):
+                    self.needed_by[hits.strips[i] * MASK_WORDS + n_survivors // 64] |= (
+                        <uint64_t>1 << n_survivors % 64
+                    )
+                n_needed[0] += hits.count
+                n_survivors += hits.count > 0
+        self.spend(count * n_strips * (strips.n_words + 4) * TILE_VECTORS)
+        return n_survivors
+
+    cdef void separate_words(self, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i, word, n_words = query_words(self.cells.n_words)
+        cdef const uint32_t* source
+        cdef uint32_t* target
+        for i in range(count):
+            source, target = self.codes[i // LANES].words + i % LANES, self.own_words + i * n_words
+            for word in range(n_words):
+                target[word] = source[word * LANES]
+
+    cdef int scan_strip(
+        self, Py_ssize_t number, Py_ssize_t strip, const int32_t* rows, Py_ssize_t n_survivors
+    ) except -1 nogil:
+        """The second stage, for the queries that need this strip, eight at a time."""
+        cdef Strips strips = self.cells.strips(number, strip, 1)
+        cdef int32_t needing[SCAN_BATCH]
+        cdef const uint32_t* words[LANES]
+        cdef int64_t members[LANES]
+        cdef Py_ssize_t i, first, lane, count = 0, n_words = query_words(strips.n_words)
+        cdef uint64_t bits
+        cdef QueryCodes codes
+        cdef QueryCodes* source
+        cdef Run run = Run(rows, 1, self.cells.unit(number), &codes, &members[0], 0)
+        for i in range((n_survivors + 63) // 64):
+            bits = self.needed_by[strip * MASK_WORDS + i]
+            while bits:
+                needing[count], bits = 64 * i + lowest_bit(bits), bits & bits - 1
+                count += 1
+        for first in range(0, count, 8):
+            run.count, codes.is_integer_valued = min(count - first, LANES), True
+            for lane in range(LANES):
+                i = needing[min(first + lane, count - 1)]
+                source = &self.codes[i // LANES]
+                words[lane], members[lane] = self.own_words + i * n_words, self.survivors[i]
+                codes.start[lane] = source.start[i % LANES]
+                codes.factor[lane] = source.factor[i % LANES]
+                codes.base[lane] = source.base[i % LANES]
+                codes.is_integer_valued &= source.is_integer_valued
+            self.begin_run(&run)
+            scan_strips_for_chosen(run.count, &strips, &codes, words, self.hits)
+            self.end_run(&run)
+        return 0

@@ -1,0 +1,124 @@
+"""Finding the leading principal axes of wide rows, and deciding how many are worth having.
+
+The axes come from subspace iteration on a sample. They need not be accurate, since the bound in
+`_core/index/projection.pxi` holds for any axes that lengthen no vector.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._core import kernels
+from cknn._engines.dense import DenseRows
+from cknn._threads import run_range
+
+Singles: TypeAlias = NDArray[np.float32]
+
+SAMPLED_ROWS = 1024
+SAMPLED_QUERIES = 32
+ITERATIONS = 2
+MOST_AXES = 64
+TEST_COLUMNS = 16  # the kernel's test of a row costs as much as so many columns
+STRIP_EXPONENT = 0.65  # if a share of the rows pass, about share ** 0.65 of the strips hold one
+WORTHWHILE_COST = 0.8  # of the two stages, beside the plain scan
+BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # if so few columns leave so few rows, plain boxes will do
+
+
+def find_projection(
+    rows: DenseRows, queries: "kernels.Matrix", n_queries: int, n_jobs: int | None
+) -> "kernels.Projection | None":
+    """A projection that would speed up the search for these queries, if there is one."""
+    points = sample_of(rows.matrix, len(rows.array), SAMPLED_ROWS, rows.kernel)
+    probes = sample_of(queries, n_queries, SAMPLED_QUERIES, rows.kernel, are_queries=True)
+    with np.errstate(all="ignore"):
+        mean = points.mean(axis=0)
+        points -= mean
+        scale = 1 / np.sqrt(np.einsum("ij,ij->", points, points) / len(points))
+        sample, targets = padded(points, scale), padded(probes - mean, scale)
+    if not (1e-100 < scale < 1e100 and np.abs(targets).max() < 1e9):  # NaN fails too
+        return None
+
+    axes = sample[:: len(sample) // MOST_AXES][: width_for(most_axes(rows))].astype(np.float64)
+    for _ in range(ITERATIONS):
+        along = multiply(sample, axes.T, n_jobs)
+        axes = np.ascontiguousarray(multiply(sample.T, along, n_jobs).T, np.float64)
+        kernels.orthonormalise(axes)
+    n_axes = best_count(sample, targets, axes, most_axes(rows), n_jobs)
+    return None if n_axes is None else projection_on(axes[: n_axes - 1], mean, scale, rows.kernel)
+
+
+def projection_on(
+    axes: NDArray[np.float64], mean: NDArray[np.float64], scale: float, kernel: "kernels.Metric"
+) -> "kernels.Projection | None":
+    """None unless the axes lengthen no vector, which is what the bound rests on."""
+    basis = np.zeros((width_for(len(axes) + 1), width_for(axes.shape[1])), np.float32)
+    basis[: len(axes), : axes.shape[1]] = axes * (1 - 2.0**-16)  # room for rounding to float32
+    if not kernels.largest_stretch(basis.astype(np.float64)) < 1 - 2.0**-20:
+        return None
+    return kernels.Projection(kernel, mean, scale, basis.T[: kernel.n_axes].copy(), len(axes) + 1)
+
+
+def most_axes(rows: DenseRows) -> int:
+    """Each costs a byte for each row. Beside rows of bytes, the manual's allowance is tight."""
+    n_columns = rows.kernel.n_axes
+    room = n_columns // 5 - 4 if rows.array.itemsize == 1 else n_columns // 3
+    return min(room, MOST_AXES) // 4 * 4
+
+
+def best_count(
+    sample: Singles, targets: Singles, axes: NDArray[np.float64], most: int, n_jobs: int | None
+) -> int | None:
+    """Try out each number of axes, with each query's nearest sampled row as its threshold."""
+    sizes, target_sizes = (np.einsum("ij,ij->i", side, side) for side in (sample, targets))
+    both = sizes[:, None] + target_sizes
+    # The second nearest, since a query may be one of the sampled rows.
+    thresholds = np.partition(both - 2 * multiply(sample, targets.T, n_jobs), 1, axis=0)[1]
+
+    def share_passing(points: Singles, probes: Singles) -> float:
+        rest = np.sqrt(np.maximum(sizes - np.einsum("ij,ij->i", points, points), 0))
+        probe_rest = np.sqrt(np.maximum(target_sizes - np.einsum("ij,ij->i", probes, probes), 0))
+        products = multiply(points, probes.T, 1) + np.outer(rest, probe_rest)
+        return float(np.mean(both - 2 * products <= thresholds))
+
+    widest = np.argsort(np.einsum("ij,ij->j", sample, sample))[-BOXED_COLUMNS:]
+    if share_passing(sample[:, widest], targets[:, widest]) < BOXED_SHARE:
+        return None
+    points, probes = (multiply(side, axes.T, n_jobs) for side in (sample, targets))
+    costs = {
+        count: (count + TEST_COLUMNS) / (sample.shape[1] + TEST_COLUMNS)
+        + share_passing(points[:, : count - 1], probes[:, : count - 1]) ** STRIP_EXPONENT
+        for count in {most, *range(kernels.AXIS_MULTIPLE, most, kernels.AXIS_MULTIPLE)}
+    }
+    best = min(costs, key=costs.__getitem__)
+    return best if costs[best] < WORTHWHILE_COST else None
+
+
+def sample_of(
+    matrix: "kernels.Matrix", n_rows: int, count: int, kernel: "kernels.Metric", are_queries: bool = False
+) -> NDArray[np.float64]:
+    """Multiples of the golden ratio spread evenly, and fall in step with no pattern in the rows."""
+    places = np.sort(np.arange(count) * 0.6180339887498949 % 1)
+    return kernels.points_of(matrix, kernel, (places * n_rows).astype(np.int64), are_queries)
+
+
+def width_for(n_axes: int) -> int:
+    return -(-n_axes // kernels.AXIS_MULTIPLE) * kernels.AXIS_MULTIPLE
+
+
+def padded(points: NDArray[np.float64], scale: float) -> Singles:
+    scaled = np.zeros((len(points), -(-points.shape[1] // 8) * 8), np.float32)
+    np.multiply(points, scale, out=scaled[:, : points.shape[1]], casting="same_kind")
+    return scaled
+
+
+def multiply(left: Singles, right: NDArray[np.floating], n_jobs: int | None) -> Singles:
+    columns = np.ascontiguousarray(right, np.float32)
+    product = np.empty((len(left), columns.shape[1]), np.float32)
+    run_range(
+        lambda first, last, _: kernels.multiply(left, columns, product, first, last),
+        len(left) // 8,
+        columns.size / 2,
+        n_jobs,
+    )
+    return product
