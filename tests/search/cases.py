@@ -25,7 +25,15 @@ METRICS = [
     *["gower", "inner_product", "dtw", "packed"],
 ]
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
-CASE_COUNTS = {"brute": 3, "kd_tree": 5, "scan": 8, "projected": 4, "inverted": 5, "bits": 8, "envelopes": 5}
+CASE_COUNTS = {
+    "brute": 3,
+    "kd_tree": 5,
+    "scan": 8,
+    "projected": 4,
+    "inverted": 5,
+    "bits": 8,
+    "envelopes": 5,
+}
 
 
 def pick(rng, options):

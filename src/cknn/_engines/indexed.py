@@ -34,9 +34,7 @@ class IndexedEngine(DenseEngine):
         if count >= FEWEST_TO_ORDER:
             homes, order, groups = self.locate(matrix, count, request, n_jobs)
         search = self.search_for(request)
-        return Chunk(
-            lambda first, last, check: search(self.tree, matrix, homes, groups), order
-        )
+        return Chunk(lambda first, last, check: search(self.tree, matrix, homes, groups), order)
 
     def locate(
         self, queries: "kernels.Matrix", count: int, request: Request, n_jobs: int | None

@@ -95,7 +95,11 @@ def best_count(
 
 
 def sample_of(
-    matrix: "kernels.Matrix", n_rows: int, count: int, kernel: "kernels.Metric", are_queries: bool = False
+    matrix: "kernels.Matrix",
+    n_rows: int,
+    count: int,
+    kernel: "kernels.Metric",
+    are_queries: bool = False,
 ) -> NDArray[np.float64]:
     """Multiples of the golden ratio spread evenly, and fall in step with no pattern in the rows."""
     places = np.sort(np.arange(count) * 0.6180339887498949 % 1)
