@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._engines.selection import SMALL_VALUES
 from cknn._errors import InvalidDataError
 from cknn._index.refusals import check_overflow
 from cknn._index.results import join, merge
