@@ -183,3 +183,32 @@ def test_other_metrics_and_types(rng, many_segments, metric, params, dtypes):
         np.testing.assert_equal(model.kneighbors(queries), (distances, kept[numbers]))
         found, expected = (m.radius_neighbors(queries, distances[:, -1]) for m in (model, fresh))
         assert_array_equal(np.concatenate(found[1]), kept[np.concatenate(expected[1])])
+
+
+@pytest.mark.parametrize("n_columns", [2, 8])
+def test_every_kind_of_search(rng, many_segments, n_columns):
+    X, queries = (rng.normal(size=(n, n_columns)) for n in (900, 80))
+    y, mask = rng.integers(0, 3, 900), rng.random(900) < 0.7
+    radius = 0.2 if n_columns == 2 else 1.8
+
+    def updated(model):
+        model.fit(X[:700], y[:700]).remove(range(0, 700, 5))  # enough to be compacted
+        model.partial_fit(X[700:880], y[700:880]).partial_fit(X[880:], y[880:])
+        return model.remove(range(1, 900, 20))
+
+    model = updated(cknn.NearestNeighbors(radius=radius))
+    kept = model.row_numbers_
+    fresh = clone(model).fit(X[kept])
+    assert_array_equal(model.count_neighbors(queries), fresh.count_neighbors(queries))
+    assert_array_equal(
+        model.count_neighbors(queries, mask=mask), fresh.count_neighbors(queries, mask=mask[kept])
+    )
+    distances, numbers = fresh.kneighbors(queries, max_distance=radius)
+    expected = distances, np.where(numbers < 0, numbers, kept[numbers])
+    np.testing.assert_equal(model.kneighbors(queries, max_distance=radius), expected)
+    assert_array_equal(updated(model).pairs(), kept[fresh.pairs()])
+    assert_array_equal(updated(model).duplicate_groups(), kept[fresh.duplicate_groups()])
+
+    model = updated(cknn.KNeighborsClassifier(weights=np.exp, class_weight="balanced"))
+    votes = clone(model).fit(X[kept], y[kept]).explain(queries)
+    np.testing.assert_equal(model.explain(queries), votes | {"row": kept[votes["row"]]})
