@@ -204,7 +204,7 @@ def test_every_kind_of_search(rng, many_segments, n_columns):
         model.count_neighbors(queries, mask=mask), fresh.count_neighbors(queries, mask=mask[kept])
     )
     distances, numbers = fresh.kneighbors(queries, max_distance=radius)
-    expected = distances, np.where(numbers < 0, numbers, kept[numbers])
+    expected = distances, np.append(kept, len(X))[numbers]  # padding is the next number
     np.testing.assert_equal(model.kneighbors(queries, max_distance=radius), expected)
     assert_array_equal(updated(model).pairs(), kept[fresh.pairs()])
     assert_array_equal(updated(model).duplicate_groups(), kept[fresh.duplicate_groups()])

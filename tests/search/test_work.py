@@ -113,6 +113,14 @@ def test_work_stays_under_its_ceiling(engine, name):
         assert (work <= CEILINGS[engine, name]).all(), work
 
 
+@pytest.mark.parametrize("engine", ["kd_tree", "scan"])
+def test_a_mask_that_leaves_out_few_rows_adds_little_work(engine):
+    rows, queries, metric = problem(engine, "euclidean")
+    mask, index = np.arange(N_ROWS) % 8 > 0, index_on(engine, rows, metric)
+    masked, plain = (work_of(index, queries, Request(K, mask=m)) for m in (mask, None))
+    assert (masked <= 1.5 * plain).all(), (masked, plain)
+
+
 @pytest.mark.parametrize("name", METRICS)
 def test_every_index_of_dense_rows_has_a_ceiling(name):
     rows, _, metric = problem("kd_tree", name)

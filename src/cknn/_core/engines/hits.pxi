@@ -65,9 +65,7 @@ cdef class HitsSearch(IndexedSearch):
             query, seeded[lane] = &self.batch[run.members[lane]], NAN
             with_hits |= <unsigned>(self.hits[lane].count > 0) << lane
             if query.threshold == INFINITY and self.k < self.hits[lane].count * (STRIP // 8):
-                seeded[lane] = self.seed_cutoff(&self.hits[lane])
-                self.mark(run, lane, NAN, seeded[lane])
-                self.add_marked(run, lane)
+                seeded[lane] = self.seed(run, lane)
         lanes = with_hits
         while lanes:
             lane = lowest_bit(lanes)
@@ -94,11 +92,29 @@ cdef class HitsSearch(IndexedSearch):
         return 0
 
     @cython.final
-    cdef float seed_cutoff(self, const Hits* hits) except? -1 nogil:
-        """A value that a few more than K of the hits reach. Refining those first is a cheap way to
-        a good threshold for a query that has none. Deal the values into piles: if K piles have
-        their least below some value, then so have at least K rows."""
-        cdef Py_ssize_t wanted = self.k + self.skips_itself, pile, i
+    cdef float seed(self, const Run* run, Py_ssize_t lane) except? -1 nogil:
+        """Make candidates of a few more than K of the best hits, and return the value that they
+        reach. Refining those first is a cheap way to a good threshold for a query that has none.
+        A mask or a group may leave some of them out, and then we take more."""
+        cdef const Query* query = &self.batch[run.members[lane]]
+        cdef Py_ssize_t wanted = self.k + self.skips_itself
+        cdef float above = NAN, up_to
+        if self.mask or self.row_groups:
+            wanted += wanted // 4 + 2
+        while True:
+            up_to = self.seed_cutoff(&self.hits[lane], wanted)
+            up_to = above if above > up_to else up_to
+            self.mark(run, lane, above, up_to)
+            self.add_marked(run, lane)
+            above, wanted = up_to, 4 * wanted
+            if query.candidates.size >= self.k or wanted >= self.hits[lane].count * (STRIP // 8):
+                return up_to
+
+    @cython.final
+    cdef float seed_cutoff(self, const Hits* hits, Py_ssize_t wanted) except? -1 nogil:
+        """A value that at least so many of the hits reach. Deal the values into piles: if m piles
+        have their least below some value, then so have at least m rows."""
+        cdef Py_ssize_t pile, i
         cdef Py_ssize_t n_piles = round_up(wanted + wanted // 2, WORD_LANES)
         cdef PairList* piles = &self.piles
         cdef float minima[WORD_LANES]
