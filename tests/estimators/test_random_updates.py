@@ -11,7 +11,8 @@ from sklearn.base import clone
 
 import cknn
 from cknn import oracle
-from cknn._index import segment, segment_list
+from cknn._engines import selection
+from cknn._index import segment_list
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "hamming", "jaccard", "seuclidean"]
 
@@ -106,7 +107,7 @@ class Trial:
 @pytest.fixture
 def many_segments(monkeypatch):
     """Small tables behave as large ones do, and nothing depends on the clock."""
-    monkeypatch.setattr(segment, "SMALL_VALUES", 64)
+    monkeypatch.setattr(selection, "SMALL_VALUES", 64)
     monkeypatch.setattr(segment_list, "SMALL_VALUES", 0)
     monkeypatch.setattr(segment_list, "GROWTH", 2)
     monkeypatch.setattr(segment_list, "PATIENCE", np.inf)
