@@ -8,6 +8,8 @@ from cknn._errors import VerificationError
 from cknn._estimators.classification import KNeighborsClassifier, RadiusNeighborsClassifier
 from cknn._estimators.cross_validated import KNeighborsClassifierCV, KNeighborsRegressorCV
 from cknn._estimators.functions import kneighbors_graph, knn, radius_neighbors_graph
+from cknn._estimators.impute import KNNImputer
+from cknn._estimators.outliers import LocalOutlierFactor
 from cknn._estimators.persistence import _blank
 from cknn._estimators.regression import KNeighborsRegressor, RadiusNeighborsRegressor
 from cknn._estimators.trees import BallTree, KDTree
@@ -22,11 +24,13 @@ __version__ = "0.1.0"
 __all__ = [
     "BallTree",
     "KDTree",
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsRegressor",
     "KNeighborsRegressorCV",
     "KNeighborsTransformer",
+    "LocalOutlierFactor",
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",

@@ -38,6 +38,7 @@ from cknn._validation.parameters import (
     check_weights,
     refuse,
 )
+from cknn._validation.schema import Schema
 from cknn._validation.tables import column_names
 from cknn._validation.targets import Targets, check_groups
 
@@ -113,11 +114,14 @@ class NeighborsBase(Estimator, ABC):
 
     def _build_index(self, table: Table, copy: bool, n_jobs: int | None) -> NeighborIndex:
         rows, schema, is_private = table
-        params = schema.metric_params(self.metric_params)
+        params = self._metric_params(schema)
         with schema.naming_columns():  # a default may be estimated from the rows
             metric = make_metric(self.metric, self.p, params, rows)
         copy = copy and not is_private
         return NeighborIndex(rows, schema, metric, self.algorithm, copy=copy, n_jobs=n_jobs)
+
+    def _metric_params(self, schema: Schema) -> Any:
+        return schema.metric_params(self.metric_params)
 
     def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
         """Further fitted attributes. The new state can be searched here, but is not yet in use."""

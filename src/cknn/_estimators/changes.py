@@ -13,7 +13,7 @@ from cknn._validation.tables import is_pandas
 
 METRIC = ("metric", "p", "metric_params")
 # `fit` also reads `algorithm`, `leaf_size` and `copy_X`, but they change no answer.
-READ_BY_FIT = (*METRIC, "class_weight", "outlier_label", "ks", "cv", "scoring")
+READ_BY_FIT = (*METRIC, "missing_values", "class_weight", "outlier_label", "ks", "cv", "scoring")
 
 
 def read_by_fit(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,6 +54,24 @@ PARAMETERS = {
     A number checks that many queries against every row, and True checks all.""",
     "progress": """bool or callable, default=False
     True shows a tqdm bar. A function is called with (done, total).""",
+    "contamination": """"auto" or float, default="auto"
+    The share of the training rows that are outliers, up to 0.5. "auto" takes factors above 1.5.""",
+    "novelty": """bool, default=False
+    True gives `predict`, `decision_function` and `score_samples` for new rows, and False gives
+    `fit_predict` for the training rows.""",
+    "missing_values": """number, NaN or None, default=nan
+    The value that marks a gap.""",
+    "copy": """bool, default=True
+    If False, `transform` fills an array of floats in place.""",
+    "add_indicator": """bool, default=False
+    Whether to add a column that marks the gaps, for each column that had any in training.""",
+    "keep_empty_features": """bool, default=False
+    Whether a column that had no value in training is filled with 0, rather than dropped.""",
+    # Where one estimator differs:
+    "LocalOutlierFactor.n_neighbors": """int, default=20
+    K, the number of neighbours.""",
+    "KNNImputer.metric": """{"nan_euclidean", "gower"} or callable, default="nan_euclidean"
+    A function takes two rows and the keyword `missing_values`.""",
 }
 ATTRIBUTES = """effective_metric_ : str or callable
     The metric in use, such as "euclidean" for Minkowski with p = 2.
@@ -70,7 +88,9 @@ n_samples_fit_ : int
 def documented(cls: Class) -> Class:
     """Fill in ``{parameters}``, in the constructor's order, and ``{attributes}``."""
     names = inspect.signature(cls).parameters
-    parameters = "\n".join(f"{name} : {PARAMETERS[name]}" for name in names)
+    parameters = "\n".join(
+        f"{name} : {PARAMETERS.get(f'{cls.__name__}.{name}', PARAMETERS[name])}" for name in names
+    )
     text = inspect.cleandoc(cls.__doc__ or "")  # python -OO drops docstrings
     cls.__doc__ = text.replace("{parameters}", parameters).replace("{attributes}", ATTRIBUTES)
     return cls

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 from cknn._errors import ParameterError
+from cknn._estimators.display import html_of
 
 Self = TypeVar("Self", bound="Estimator")
+Method = TypeVar("Method", bound=Callable[..., Any])
 ROUTED_METHODS = ("fit", "partial_fit", "score")
 
 
@@ -35,6 +37,23 @@ class Aliases(dict[tuple[str, str], Any]):
 
     def __sklearn_clone__(self) -> "Aliases":
         return Aliases(self)
+
+
+class _Conditional:
+    def __init__(self, check: Callable[[Any, str], None], method: Callable[..., Any]) -> None:
+        self.check, self.method = check, method
+        self.__doc__, self.__module__ = method.__doc__, method.__module__
+
+    def __get__(self, model: Any, cls: type) -> Any:
+        if model is not None:
+            self.check(model, self.method.__name__)
+        return self.method.__get__(model, cls)
+
+
+def only_if(check: Callable[[Any, str], None]) -> Callable[[Method], Method]:
+    """For a method that an estimator lacks, as `hasattr` will tell, if `check(estimator, the
+    method's name)` raises AttributeError."""
+    return lambda method: cast(Method, _Conditional(check, method))
 
 
 class Estimator:
@@ -81,13 +100,21 @@ class Estimator:
         changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
         return f"{type(self).__name__}({', '.join(changed)})"
 
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A property, so that where there is no diagram a notebook finds no such method."""
+        html = html_of(self)
+        return lambda: html
+
     def __sklearn_tags__(self) -> Any:
         from sklearn import utils
 
         kind = self._estimator_type
         return utils.Tags(
             estimator_type=kind,
-            target_tags=utils.TargetTags(required=kind is not None, multi_output=True),
+            target_tags=utils.TargetTags(
+                required=kind in ("classifier", "regressor"), multi_output=True
+            ),
             classifier_tags=utils.ClassifierTags(multi_label=True)
             if kind == "classifier"
             else None,

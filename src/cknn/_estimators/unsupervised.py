@@ -103,14 +103,7 @@ class GraphTransformer(Unsupervised):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """A name for each column of the graph, that is, for each row number."""
         index = self._state().index
-        if input_features is not None:
-            names = index.schema.feature_names
-            if names is not None and list(input_features) != list(names):
-                raise ValueError("input_features is not equal to feature_names_in_.")
-            if len(input_features) != index.schema.n_columns:
-                raise ValueError(
-                    f"input_features should have length equal to {index.schema.n_columns}."
-                )
+        index.schema.input_names(input_features)  # which checks them
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{row}" for row in range(index.next_number)], dtype=object)
 

@@ -30,12 +30,12 @@ from cknn._validation.tables import (
     as_numbers,
     as_rows,
     check_shape,
-    columns_of,
     headers_of,
     interleave,
     is_missing,
     is_pandas,
     is_sparse,
+    raw_columns,
     unmasked,
 )
 
@@ -176,7 +176,7 @@ def _split(X: Any, name: str) -> list[tuple[Any, str]]:
     """Each column, with what errors call it."""
     if (headers := headers_of(X)) is not None:
         check_shape(X.shape, name)
-        columns = columns_of(X, headers) if is_pandas(X) else [X[header] for header in headers]
+        columns = raw_columns(X, headers)
     else:
         X = X.toarray() if is_sparse(X) else unmasked(X)
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cknn._errors import InvalidDataError, warn
 from cknn._types import Rows
@@ -58,6 +59,17 @@ class Schema:
             schema = copy.copy(self)
             schema.encoding = self.encoding.extended(X)
         return schema, schema.check_queries(X, owner)
+
+    def input_names(self, given: Any) -> NDArray[np.object_]:
+        """A name for each column, from the `input_features` that scikit-learn passes."""
+        names = self.feature_names
+        if given is None:
+            given = [f"x{j}" for j in range(self.n_columns)] if names is None else names
+        elif names is not None and list(given) != list(names):
+            raise ValueError("input_features is not equal to feature_names_in_.")
+        elif len(given) != self.n_columns:
+            raise ValueError(f"input_features should have length equal to {self.n_columns}.")
+        return np.array(given, dtype=object)
 
     def order_of(self, X: Any) -> RowOrder:
         """The pandas index of these queries. None stands for the training rows."""

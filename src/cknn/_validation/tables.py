@@ -99,10 +99,14 @@ def as_names(labels: list[Any]) -> Names:
     return np.array(labels if kinds == {int} else [*map(str, labels)])
 
 
-def columns_of(table: Any, headers: list[Any]) -> list[Any]:
+def raw_columns(table: Any, headers: list[Any]) -> list[Any]:
     if is_pandas(table):
         return [column for _, column in table.items()]
-    return [unmasked(table[header]) for header in headers]
+    return [table[header] for header in headers]
+
+
+def columns_of(table: Any, headers: list[Any]) -> list[Any]:
+    return [*map(unmasked, raw_columns(table, headers))]
 
 
 def take_rows(data: Any, numbers: NDArray[Any]) -> Any:

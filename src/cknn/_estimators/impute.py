@@ -1,0 +1,246 @@
+"""Imputation: filling the gaps in a table from the nearest rows that have those values."""
+
+import math
+import sys
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._estimators.base import NeighborsBase
+from cknn._estimators.docstrings import documented
+from cknn._estimators.mixins import k_request
+from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
+from cknn._index.index import NeighborIndex
+from cknn._metrics.base import MetricLike
+from cknn._prediction.imputation import Donors, Mask, impute
+from cknn._prediction.voting import VoteOptions
+from cknn._types import Progress, Request, Rows, Verify
+from cknn._validation.alignment import row_order
+from cknn._validation.encoding import Encoding
+from cknn._validation.frames import as_frame, library_of, with_values
+from cknn._validation.parameters import (
+    Weights,
+    check_choice,
+    check_count,
+    check_flag,
+    check_weights,
+    is_number,
+    refuse,
+)
+from cknn._validation.schema import Schema
+from cknn._validation.tables import headers_of, is_missing, is_sparse, raw_columns
+from cknn._validation.values import Side, check_finite, check_no_infinity
+
+Self = TypeVar("Self", bound="KNNImputer")
+
+
+@documented
+class KNNImputer(NeighborsBase):
+    """Fill each gap with the mean of the K nearest training rows that have a value there.
+
+    Under ``metric="gower"`` categories get those rows' mode, and a data frame comes back as one, in
+    its own types. A row that shares no column with any of them gets the whole column's mean or mode.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    indicator_ : sklearn.impute.MissingIndicator or None
+        Which columns `add_indicator` reports on. Reading it needs scikit-learn.
+    {attributes}
+
+    Examples
+    --------
+    >>> nan = float("nan")
+    >>> cknn.KNNImputer(n_neighbors=2).fit_transform([[1, 10], [2, nan], [3, 20], [9, 90]])[1]
+    array([ 2., 15.])
+    """
+
+    algorithm, leaf_size, p = "auto", 30, None
+    missing_values: Any
+    n_neighbors: int
+    weights: Weights
+    copy: bool
+    add_indicator: bool
+    keep_empty_features: bool
+    _gap_counts: NDArray[np.int64]  # in each training column
+
+    def __init__(
+        self,
+        *,
+        missing_values: Any = np.nan,
+        n_neighbors: int = 5,
+        weights: Weights = "uniform",
+        metric: MetricLike = "nan_euclidean",
+        copy: bool = True,
+        add_indicator: bool = False,
+        keep_empty_features: bool = False,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self: Self, X: Any, y: Any = None) -> Self:
+        """Index the training rows X, and return the estimator. `y` is not read."""
+        self._check_parameters()
+        _check_dense(X)
+        data = TrainingData(X)
+        # With copy=False, `transform` will write to these very rows, so the index needs its own.
+        return self._fit_table(data, self._check_table(data), None, copy=True)
+
+    def transform(self, X: Any) -> Any:
+        """X with its gaps filled, less any column that had no value in training.
+
+        Returns
+        -------
+        ndarray of floats, or a data frame
+            See `set_output`. With `add_indicator`, a further column for each that had gaps in
+            training is 1 where X had a gap.
+        """
+        state, (request, options, vote) = self._ready()
+        index, encoding = state.index, state.index.schema.encoding
+        _check_dense(X)
+        queries = index.schema.check_queries(X, type(self).__name__)
+        with index.schema.naming_columns():
+            gaps = self._gaps(queries, "query")
+        has_values = self._gap_counts < index.n_rows
+        needed = np.flatnonzero(gaps.any(axis=0) & has_values).tolist()
+        donors = {column: self._donors(index, column, request.k or 0) for column in needed}
+
+        dtype = queries.dtype if queries.dtype in (np.float16, np.float32) else np.float64
+        is_ours = not self.copy and queries.flags.writeable and queries is not index.rows
+        filled = queries.astype(dtype, copy=not is_ours)
+        # A row is searched before any of its gaps is filled, so `filled` may be `queries`.
+        for numbers, column, values in impute(index, queries, gaps, donors, vote, options):
+            filled[numbers, column] = values
+        filled[:, ~has_values] = 0
+        kept = np.flatnonzero(has_values | self.keep_empty_features)
+        flags = gaps[:, self._flagged()]
+        if encoding is not None and (headers_of(X) is not None or not encoding.is_numeric):
+            return self._in_own_types(X, encoding, filled, gaps, kept, flags)
+        table = filled if len(kept) == len(has_values) else filled[:, kept]
+        table = np.hstack([table, flags]) if flags.shape[1] else table
+        library = self._output_library()
+        return table if library is None else self._frame(library, list(table.T), X)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and fill the training rows' own gaps."""
+        return self.fit(X).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The name of each column that `transform` returns."""
+        index = self._state().index
+        names = index.schema.input_names(input_features)
+        kept = names[(self._gap_counts < index.n_rows) | self.keep_empty_features]
+        flagged = [f"missingindicator_{name}" for name in names[self._flagged()]]
+        return np.array([*kept, *flagged], dtype=object)
+
+    def set_output(self: Self, *, transform: str | None = None) -> Self:
+        """Have `transform` return a "pandas" or a "polars" frame, or else its "default"."""
+        if transform is not None:
+            check_choice("transform", transform, "default", "pandas", "polars")
+            self._sklearn_output_config = {"transform": transform}  # which `clone` carries over
+        return self
+
+    @property
+    def indicator_(self) -> Any:
+        self._state()
+        if not self.add_indicator:
+            return None
+        from sklearn.impute import MissingIndicator
+
+        marker = self._marker()
+        row = np.where(self._gap_counts > 0, marker, 0.0 if marker else 1.0)
+        return MissingIndicator(missing_values=marker, error_on_new=False).fit([row])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = False, is_missing(self.missing_values)
+        return tags
+
+    def _request(self) -> Request:
+        return k_request(check_count("n_neighbors", self.n_neighbors))
+
+    def _check_parameters(self) -> CheckedParameters:
+        if not callable(self.metric):
+            check_choice("metric", self.metric, "nan_euclidean", "gower")
+        if not math.isnan(self._marker()) and self.metric == "gower":
+            refuse("Under metric='gower', missing_values", "NaN", self.missing_values)
+        for name in ("copy", "add_indicator", "keep_empty_features"):
+            check_flag(name, getattr(self, name))
+        return super()._check_parameters()._replace(vote=VoteOptions(check_weights(self.weights)))
+
+    def _marker(self) -> float:
+        marker = self.missing_values
+        if not is_number(marker) and (np.ndim(marker) or not is_missing(marker)):
+            refuse("missing_values", "a number or NaN", marker)
+        return float(marker) if is_number(marker) else math.nan
+
+    def _metric_params(self, schema: Schema) -> Any:
+        params = super()._metric_params(schema)
+        if self.metric == "gower" or not isinstance(params, dict | None):
+            return params
+        return (params or {}) | {"missing_values": self._marker()}
+
+    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
+        with state.index.schema.naming_columns():
+            return {"_gap_counts": self._gaps(state.index.rows, "row").sum(axis=0)}
+
+    def _gaps(self, rows: Rows, side: Side) -> Mask:
+        """Where the values are missing. Any other value that is not finite is refused."""
+        (check_no_infinity if math.isnan(self._marker()) else check_finite)(rows, side)
+        return self._is_gap(rows)
+
+    def _is_gap(self, values: NDArray[Any]) -> Mask:
+        marker = self._marker()
+        gaps: Mask = np.isnan(values) if math.isnan(marker) else values == marker
+        return gaps
+
+    def _flagged(self) -> Mask:
+        return (self._gap_counts > 0) & self.add_indicator
+
+    def _donors(self, index: NeighborIndex, column: int, k: int) -> Donors:
+        values, encoding = index.rows[:, column], index.schema.encoding
+        is_category = encoding is not None and (
+            encoding.columns[column].kind == "ordered" or not index.metric.options["ranges"][column]
+        )
+        return Donors.of(values, ~self._is_gap(values), k, is_category)
+
+    def _output_library(self) -> str | None:
+        sklearn = sys.modules.get("sklearn")
+        default = "default" if sklearn is None else sklearn.get_config()["transform_output"]
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform", default)
+        return None if chosen == "default" else str(chosen)
+
+    def _frame(self, library: str, columns: list[Any], X: Any) -> Any:
+        return as_frame(library, columns, self.get_feature_names_out().tolist(), row_order(X))
+
+    def _in_own_types(
+        self, X: Any, encoding: Encoding, filled: Rows, gaps: Mask, kept: NDArray[Any], flags: Mask
+    ) -> Any:
+        """Only the gaps are decoded. Every other value stays as the user gave it."""
+        headers, library = headers_of(X), self._output_library()
+        fills = {j: encoding.decode(j, filled[gaps[:, j], j]) for j in kept.tolist()}
+        if headers is None:
+            table = np.array(X, dtype=object)
+            for j, values in fills.items():
+                table[gaps[:, j], j] = values.tolist()
+            table = np.hstack([table[:, kept], flags])
+            if library is None:
+                return table
+            return self._frame(library, [column.tolist() for column in table.T], X)
+        given = raw_columns(X, headers)
+        columns = [with_values(given[j], np.flatnonzero(gaps[:, j]), fills[j]) for j in fills]
+        return self._frame(library or library_of(X), [*columns, *flags.T], X)
+
+
+def _check_dense(X: Any) -> None:
+    if X is None:
+        refuse("X", "a table of rows", X)
+    if is_sparse(X):
+        raise TypeError("KNNImputer needs dense rows, not a sparse matrix. Pass X.toarray().")

@@ -1,0 +1,228 @@
+"""The local outlier factor (Breunig and others, 2000): how much sparser the rows are around a query
+than around its neighbours. `oracle.outlier_factor` defines it."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cknn import oracle
+from cknn._errors import InvalidDataError, mismatch, warn
+from cknn._estimators.docstrings import documented
+from cknn._estimators.mixins import KNeighborsMixin, k_request
+from cknn._estimators.protocol import only_if
+from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
+from cknn._index.index import NeighborIndex
+from cknn._metrics.base import MetricLike
+from cknn._threads import Check, run_range
+from cknn._types import Floats, Integers, Progress, Request, Rows, SearchOptions, Verify
+from cknn._validation.parameters import check_count, check_flag, is_number, refuse
+
+Self = TypeVar("Self", bound="LocalOutlierFactor")
+
+AUTO_OFFSET = -1.5  # the paper's
+# A factor this large comes from the 1e-10 that stands in for the distance between copies.
+FACTOR_OF_COPIES = 1e7
+VALUES_IN_CACHE = 1 << 15
+
+
+class Neighborhoods:
+    """The K neighbours of each query, as tables."""
+
+    def __init__(
+        self, index: NeighborIndex, queries: Rows | None, k: int, options: SearchOptions
+    ) -> None:
+        found, self._verified = index.collect(queries, Request(k), options)
+        self._distances, self._indices = (
+            found.distances.reshape(-1, k),
+            found.indices.reshape(-1, k),
+        )
+        self._n_jobs = options.n_jobs
+        self.k_distances = self._distances[:, -1].copy()
+        for query in np.flatnonzero(self.k_distances == np.inf).tolist():
+            raise InvalidDataError(
+                f"Row {{query}} has no outlier factor: fewer than {k} rows are at a finite distance "
+                "from it, as when missing values (NaN) leave it no column in common with them. "
+                "Fill in its values, or leave it out.",
+                query=query,
+            )
+
+    def densities(self, k_distances: Floats) -> Floats:
+        """Both methods take what is known of the training rows."""
+        reach = self._mean(lambda d, rows: np.maximum(d, k_distances.take(rows)))
+        return 1 / (reach + 1e-10)
+
+    def factors(self, own: Floats, k_distances: Floats, densities: Floats) -> Floats:
+        factors = self._mean(lambda _, rows: densities.take(rows)) / own
+        known: Any = k_distances, densities  # the oracle only looks rows up in them
+        for query, neighbors in self._verified:
+            if factors[query] != (expected := oracle.outlier_factor(neighbors, *known)):
+                mismatch(query, "outlier factor", factors[query], expected)
+        return factors
+
+    def _mean(self, terms: Callable[[Floats, Integers], Floats]) -> Floats:
+        """Over each query's neighbours, added from the nearest as the oracle does."""
+        n_queries, k = self._indices.shape
+        means, step = np.empty(n_queries), max(VALUES_IN_CACHE // k, 256)
+
+        def fill(first: int, last: int, check: Check) -> None:
+            for start in range(first, last, step):
+                span = slice(start, min(start + step, last))
+                means[span] = (
+                    reduce(np.add, terms(self._distances[span], self._indices[span]).T) / k
+                )
+
+        run_range(fill, n_queries, 8 * k, self._n_jobs)
+        return means
+
+
+def _unless_novelty(model: "LocalOutlierFactor", name: str) -> None:
+    if model.novelty:
+        raise AttributeError(
+            f"{name} is not available when novelty=True. Use novelty=False to label the training "
+            "rows."
+        )
+
+
+def _if_novelty(model: "LocalOutlierFactor", name: str) -> None:
+    if not model.novelty:
+        raise AttributeError(
+            f"{name} is not available when novelty=False. Use novelty=True for new rows. For the "
+            "training rows, use fit_predict or negative_outlier_factor_."
+        )
+
+
+@documented
+class LocalOutlierFactor(KNeighborsMixin):
+    """Find the rows that lie in sparser places than their K nearest neighbours do.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    negative_outlier_factor_ : ndarray of shape (n_rows,)
+        Minus each training row's factor: about -1 for an inlier, and lower for an outlier.
+    offset_ : float
+        A row whose negative factor is below this is an outlier.
+    n_neighbors_ : int
+        The K in use, which is less than the number of rows.
+    {attributes}
+
+    Examples
+    --------
+    >>> cknn.LocalOutlierFactor(2).fit_predict([[0], [1], [2], [3], [50]])
+    array([ 1,  1,  1,  1, -1])
+    """
+
+    _estimator_type = "outlier_detector"
+    contamination: float | str
+    novelty: bool
+    negative_outlier_factor_: Floats
+    offset_: float
+    n_neighbors_: int
+    _k_distances: Floats
+    _densities: Floats
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricLike = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        contamination: float | str = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        verify: Verify = "auto",
+        progress: bool | Progress = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self: Self, X: Any, y: Any = None) -> Self:
+        """Index the rows X, find each one's factor, and return the estimator. `y` is not read."""
+        return self._fit(TrainingData(X))
+
+    @only_if(_unless_novelty)
+    def fit_predict(self, X: Any, y: Any = None) -> Integers:
+        """Fit, and label each row 1 for an inlier or -1 for an outlier. Needs ``novelty=False``."""
+        return self.fit(X)._predict(None)
+
+    @only_if(_if_novelty)
+    def predict(self, X: Any = None) -> Integers:
+        """Label each new row 1 for an inlier or -1 for an outlier. Needs ``novelty=True``."""
+        return self._predict(X)
+
+    @only_if(_if_novelty)
+    def decision_function(self, X: Any) -> Floats:
+        """`score_samples` less `offset_`, which is below 0 for an outlier."""
+        return self._scores(X) - self.offset_
+
+    @only_if(_if_novelty)
+    def score_samples(self, X: Any) -> Floats:
+        """Minus the outlier factor of each new row. Needs ``novelty=True``."""
+        return self._scores(X)
+
+    def _request(self) -> Request:
+        return k_request(check_count("n_neighbors", self.n_neighbors))
+
+    def _check_parameters(self) -> CheckedParameters:
+        share: Any = self.contamination
+        if not (
+            0 < share <= 0.5 if is_number(share) else isinstance(share, str) and share == "auto"
+        ):
+            refuse("contamination", "'auto' or a share above 0 and at most 0.5", share)
+        check_flag("novelty", self.novelty)
+        return super()._check_parameters()
+
+    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
+        index, checked = state.index, self._check_parameters()
+        k, n_rows = checked.request.k or 0, index.n_rows
+        if n_rows == 1:
+            raise ValueError("An outlier factor needs at least two rows, but n_samples = 1.")
+        if k > n_rows:
+            warn(
+                f"n_neighbors ({k}) is greater than the total number of samples ({n_rows}). "
+                "n_neighbors will be set to (n_samples - 1) for estimation."
+            )
+        k = min(k, n_rows - 1)
+        near = Neighborhoods(index, None, k, checked.options)
+        densities = near.densities(near.k_distances)
+        scores = _as_scores(near.factors(densities, near.k_distances, densities), index.rows)
+        if scores.min() < -FACTOR_OF_COPIES and not self.novelty:
+            warn(
+                "Duplicate values are leading to incorrect results. Increase the number of "
+                "neighbors for more accurate results."
+            )
+        share = self.contamination
+        return {
+            "negative_outlier_factor_": scores,
+            "offset_": AUTO_OFFSET
+            if isinstance(share, str)
+            else np.percentile(scores, 100 * share),
+            "n_neighbors_": k,
+            "_k_distances": near.k_distances,
+            "_densities": densities,
+        }
+
+    def _scores(self, X: Any) -> Floats:
+        state, checked = self._ready()
+        queries = state.index.schema.check_queries(X, type(self).__name__)
+        if queries is None:
+            return self.negative_outlier_factor_.copy()
+        near = Neighborhoods(state.index, queries, self.n_neighbors_, checked.options)
+        own = near.densities(self._k_distances)
+        return _as_scores(near.factors(own, self._k_distances, self._densities), queries)
+
+    def _predict(self, X: Any) -> Integers:
+        return np.where(self._scores(X) < self.offset_, -1, 1)
+
+
+def _as_scores(factors: Floats, rows: Rows) -> Floats:
+    """As in scikit-learn, float32 rows get float32 scores."""
+    return -factors.astype(np.float32 if rows.dtype == np.float32 else np.float64, copy=False)

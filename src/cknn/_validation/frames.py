@@ -1,0 +1,94 @@
+"""Giving results back as pandas, Polars and Arrow tables, in the types of the user's columns."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cknn._validation.tables import is_pandas, take_rows
+
+
+def library_of(table: Any) -> str:
+    """The package that a table or a column comes from."""
+    return "pandas" if is_pandas(table) else type(table).__module__.partition(".")[0]
+
+
+def with_values(column: Any, rows: NDArray[Any], values: NDArray[Any]) -> Any:
+    """A copy of a column, with these values in these rows. In a column of integers they are
+    rounded. A column of nothing but gaps may have any type, and then takes the values' own."""
+    if not len(rows):
+        return column
+    join = {"pandas": _join_pandas, "polars": _join_polars, "pyarrow": _join_arrow}
+    places = np.arange(len(column))
+    places[rows] = len(column) + np.arange(len(rows))
+    return take_rows(join[library_of(column)](column, values, len(rows) == len(column)), places)
+
+
+def _join_pandas(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
+    pandas, dtype = sys.modules["pandas"], column.dtype
+    if isinstance(dtype, pandas.ArrowDtype):
+        joined = _join_arrow(sys.modules["pyarrow"].array(column), values, is_all_gaps)
+        return pandas.Series(pandas.arrays.ArrowExtensionArray(joined))
+    more = pandas.Series(np.rint(values) if _rounds(values, dtype.kind in "iu") else values)
+    if isinstance(dtype, pandas.CategoricalDtype):
+        column = column.cat.add_categories(more[~more.isin(dtype.categories)].unique().tolist())
+    elif getattr(dtype, "tz", None) is not None:
+        more = more.dt.tz_localize("UTC")
+    elif isinstance(dtype, pandas.PeriodDtype):
+        more = more.dt.to_period(dtype.freq)
+    elif is_all_gaps and dtype.kind == "f" and values.dtype.kind != "f":
+        return pandas.concat([more, more]).infer_objects()
+    return pandas.concat([column, more.astype(column.dtype)])
+
+
+def _join_polars(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
+    polars, dtype = sys.modules["polars"], column.dtype
+    values = np.rint(values) if _rounds(values, dtype.is_integer()) else values
+    more = polars.Series(values.tolist() if values.dtype == object else values)
+    if getattr(dtype, "time_zone", None) is not None:
+        more = more.dt.replace_time_zone("UTC").dt.convert_time_zone(dtype.time_zone)
+    elif dtype == polars.Time:
+        more = more.dt.total_nanoseconds()
+    elif isinstance(dtype, polars.Enum):
+        known = dtype.categories.to_list()
+        dtype = polars.Enum([*dict.fromkeys([*known, *more.to_list()])])
+    elif is_all_gaps and dtype in (polars.Null, polars.String, polars.Float64):
+        dtype = more.dtype
+    return polars.concat([column.cast(dtype), more.cast(dtype)])
+
+
+def _join_arrow(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
+    arrow, dtype = sys.modules["pyarrow"], column.type
+    values = np.rint(values) if _rounds(values, arrow.types.is_integer(dtype)) else values
+    more = arrow.array(values)
+    if arrow.types.is_null(dtype) or (is_all_gaps and arrow.types.is_floating(dtype)):
+        return arrow.chunked_array([more, more])
+    if arrow.types.is_time(dtype):
+        more = more.cast(arrow.int64()).cast(arrow.time64("us"))
+    elif arrow.types.is_dictionary(dtype):
+        more = more.cast(dtype.value_type).dictionary_encode()
+    chunks = column.chunks if isinstance(column, arrow.ChunkedArray) else [column]
+    return arrow.chunked_array([*chunks, more.cast(dtype, safe=False)])
+
+
+def _rounds(values: NDArray[Any], holds_integers: bool) -> bool:
+    return holds_integers and values.dtype.kind == "f"
+
+
+def as_frame(library: str, columns: list[Any], names: list[Any], index: Any = None) -> Any:
+    """A table of arrays, or of columns of any of the three libraries. `index` is for pandas."""
+    module = import_module(library)
+    if library == "pyarrow":
+        return module.table(columns, names=names)
+    if library == "polars":
+        return module.DataFrame(
+            [module.Series(c).alias(n) for c, n in zip(columns, names, strict=True)]
+        )
+    own = [c.to_pandas() if hasattr(type(c), "to_pandas") else c for c in columns]
+    frame = module.DataFrame(
+        {j: module.Series(c).reset_index(drop=True) for j, c in enumerate(own)}
+    )
+    frame.columns = names
+    return frame if index is None else frame.set_axis(index)
