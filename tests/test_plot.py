@@ -12,6 +12,7 @@ matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")
 plt = pytest.importorskip("matplotlib.pyplot")
 pd = pytest.importorskip("pandas")
+pytest.importorskip("sklearn")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 DATA = Path(__file__).parents[1] / "data"
@@ -177,7 +178,6 @@ def test_k_curve_names_the_score():
     [
         (lambda: cknn.KNeighborsClassifier(), ValueError, "not fitted"),
         (lambda: cknn.KNeighborsRegressor().fit(X, Y), TypeError, "not KNeighborsRegressor"),
-        (lambda: cknn.KNeighborsClassifier().fit(POINTS, Y), ValueError, "2 columns, not 3"),
         (lambda: cknn.KNeighborsClassifier().fit(X, np.c_[Y, Y]), ValueError, "one column of"),
     ],
 )
@@ -222,3 +222,63 @@ def test_margins_stop_at_the_poles():
     assert cknn.plot.neighbors(model, [1, 1]).get_title() == "K = 1: class 1"
     image = cknn.plot.decision_regions(model).images[0]
     assert list(image.get_extent()[:2]) == [-np.pi / 2, np.pi / 2]
+
+
+def test_regions_need_two_columns_of_numbers():
+    with pytest.raises(ValueError, match="2 columns, not 3"):
+        cknn.plot.decision_regions(cknn.KNeighborsClassifier().fit(POINTS, Y))
+    with pytest.raises(ValueError, match="2 columns of numbers"):
+        cknn.plot.decision_regions(
+            cknn.KNeighborsClassifier(metric="gower").fit(X.assign(x="a"), Y)
+        )
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric"),
+    [
+        ([[0, 0, 3], [0, 1, 0], [2, 0, 0], [9, 9, 9]], "euclidean"),
+        ([["x", 3], ["x", 1], ["x", 2], ["y", 5]], "gower"),
+    ],
+)
+def test_beyond_the_plane_voters_are_drawn_by_distance_and_class(rows, metric):
+    model = cknn.KNeighborsClassifier(3, metric=metric).fit(rows, ["a", "b", "a", "b"])
+    ax = cknn.plot.neighbors(model, ["x", 0] if metric == "gower" else [0, 0, 0])
+    unit = 1 / 8 if metric == "gower" else 1
+    _, a, b = ax.collections
+    assert a.get_offsets().tolist() == [[2 * unit, 2], [3 * unit, 3]]
+    assert b.get_offsets().tolist() == [[unit, 1]]
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["row 1", "row 2", "row 0"]
+    assert legend(ax) == ["a: 2 of 3", "b: 1 of 3"]
+
+
+def test_among_many_points_no_class_hides_another_and_neighbors_zooms(rng):
+    model = cknn.KNeighborsClassifier().fit(rng.random((20_000, 2)), np.arange(20_000) // 10_000)
+    [dots] = cknn.plot.decision_regions(model, resolution=5).collections
+    assert len(dots.get_offsets()) == 20_000
+    _, on_top = np.unique(dots.get_facecolor()[-1000:], axis=0, return_counts=True)
+    assert on_top == pytest.approx([500, 500], abs=60)
+    ax = cknn.plot.neighbors(model, [0.5, 0.5])
+    [circle] = ax.patches
+    for low, high in (ax.get_xlim(), ax.get_ylim()):
+        assert 2 * circle.radius < high - low < 5 * circle.radius
+
+
+def test_a_pipeline_is_drawn_in_its_own_units_or_else_as_its_model_sees_it():
+    from sklearn.decomposition import PCA
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    wide, query = X * [1000, 1], QUERY * [1000, 1]
+    scaled = make_pipeline(StandardScaler(), cknn.KNeighborsClassifierCV([5])).fit(wide, Y)
+    ax = cknn.plot.neighbors(scaled, query)
+    [nearest] = scaled[-1].kneighbors(scaled[0].transform(query), return_distance=False)
+    assert np.allclose([line.get_xydata()[1] for line in ax.lines], wide.iloc[nearest])
+    assert (ax.get_xlabel(), ax.get_title()) == ("x", f"K = 5: class {scaled.predict(query)[0]}")
+    ax = cknn.plot.decision_regions(scaled, resolution=5)
+    assert np.allclose(ax.collections[0].get_offsets(), wide[Y == 0])
+    assert legend(cknn.plot.k_curve(scaled))[-1].startswith("best: K = 5")
+
+    reduced = make_pipeline(PCA(2), cknn.KNeighborsClassifier()).fit(POINTS, Y)
+    ax = cknn.plot.decision_regions(reduced, resolution=5)
+    assert np.allclose(ax.collections[0].get_offsets(), reduced[0].transform(POINTS)[Y == 0])
+    assert ax.get_xlabel() == "pca0"

@@ -260,3 +260,29 @@ def test_many_outputs_take_a_few_times_y(rng):
 def test_many_folds_take_memory_in_proportion_to_the_rows(rng, cv, n_rows):
     X, y = rng.random((n_rows, 2)), rng.integers(0, 2, n_rows)
     assert peak_memory(KNeighborsClassifierCV(KS, cv=cv).fit, X, y) < 1000 * n_rows
+
+
+@pytest.mark.parametrize("name", ["f1", "f1_macro", "f1_weighted", "roc_auc", "neg_log_loss"])
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": ["uniform", "distance"], "distance_ties": "all", "class_weight": "balanced"},
+        {"weights": lambda d: 1 / (1 + d), "vote_ties": "nearest"},
+    ],
+)
+def test_built_in_class_scores_are_scikit_learn_s(rng, monkeypatch, name, cv, options):
+    from sklearn import metrics
+
+    X = rng.integers(6, size=(120, 2))
+    y = (X[:, 0] + rng.normal(size=120) * 2 > 3) * 1
+    y = y if name in ("f1", "roc_auc") else np.array(["a", "b", "c"])[y + (X[:, 1] > 4)]
+
+    def scores(scoring):
+        model = KNeighborsClassifierCV([1, 2, 7], cv=cv, scoring=scoring, verify=9, **options)
+        return model.fit(X, y).cv_results_["mean_test_score"]
+
+    theirs = scores(metrics.get_scorer(name))
+    monkeypatch.delattr(metrics, "get_scorer")
+    assert scores(name) == pytest.approx(theirs, rel=1e-13)

@@ -44,6 +44,9 @@ def either_routing(request):
         *[getattr(cknn, name)() for name in SHARED if name != "RadiusNeighborsClassifier"],
         cknn.RadiusNeighborsClassifier(30.0, weights="distance", outlier_label="most_frequent"),
         cknn.KNeighborsClassifierCV(),
+        cknn.LocalOutlierFactor(novelty=True),
+        cknn.KNNImputer(),
+        cknn.KNNImputer(add_indicator=True, missing_values=-1),
         cknn.KNeighborsRegressorCV(),
     ],
     ids=repr,
@@ -170,3 +173,17 @@ except ValueError as error:
 else:
     raise AssertionError
 """)
+
+
+def test_a_notebook_shows_scikit_learn_s_diagram(data, monkeypatch):
+    model = cknn.KNeighborsClassifier(17, metric="<b>")
+    html = model._repr_html_()
+    assert all(
+        part in html for part in ("KNeighborsClassifier", "vote_ties", "Not fitted", "&lt;b")
+    )
+    assert "<b>" not in html
+    assert "Not fitted" not in model.set_params(metric="l1").fit(*data)._repr_html_()
+    with sklearn.config_context(display="text"):
+        assert not hasattr(model, "_repr_html_")
+    monkeypatch.setitem(sys.modules, "sklearn.base", None)
+    assert not hasattr(model, "_repr_html_")

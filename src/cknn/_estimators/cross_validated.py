@@ -132,7 +132,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         index, weightings = state.index, check_weightings(self.weights)
         assert state.targets is not None
         by_row = is_leave_one_out(self.cv) and self._learns_nothing_from_rows(state, weightings)
-        score = check_scoring(self.scoring, self._estimator_type, by_row)
+        score = check_scoring(self.scoring, self._estimator_type, state.targets, by_row)
         groups = state.groups if self.cv is None else None
 
         folds: Iterable[Fold]

@@ -20,9 +20,10 @@ PARAMETERS = {
     None leaves out each row in turn, or its whole group if `fit` is given `groups`. An integer
     is a number of unshuffled folds, stratified for a classifier.""",
     "scoring": """str or callable, optional
-    By default, what `score` measures. "accuracy", "balanced_accuracy", "r2" and
-    "neg_mean_squared_error" are built in. scikit-learn's other names work if it is installed,
-    and so does any function of (estimator, X, y).""",
+    By default, what `score` measures. "accuracy", "balanced_accuracy", "f1", "f1_macro",
+    "f1_weighted", "roc_auc", "neg_log_loss", "r2" and "neg_mean_squared_error" are built in.
+    scikit-learn's other names work if it is installed, and so does any function of
+    (estimator, X, y).""",
     "weights": """{"uniform", "distance"} or callable, default="uniform"
     A neighbour's vote: 1, one over its distance, or what a function makes of the array of all
     queries' distances. If any weight is infinite, as at distance 0, only those rows vote.""",

@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +17,7 @@ from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
 from cknn._prediction.imputation import Donors, Mask, impute
 from cknn._prediction.voting import VoteOptions
-from cknn._types import Progress, Request, Rows, Verify
+from cknn._types import Floats, Progress, Request, Rows, Verify
 from cknn._validation.alignment import row_order
 from cknn._validation.encoding import Encoding
 from cknn._validation.frames import as_frame, library_of, with_values
@@ -40,7 +42,7 @@ class KNNImputer(NeighborsBase):
     """Fill each gap with the mean of the K nearest training rows that have a value there.
 
     Under ``metric="gower"`` categories get those rows' mode, and a data frame comes back as one, in
-    its own types. A row that shares no column with any of them gets the whole column's mean or mode.
+    its own types. A row that shares no column with any of them gets the column's mean or mode.
 
     Parameters
     ----------
@@ -106,6 +108,7 @@ class KNNImputer(NeighborsBase):
         index, encoding = state.index, state.index.schema.encoding
         _check_dense(X)
         queries = index.schema.check_queries(X, type(self).__name__)
+        assert queries is not None
         with index.schema.naming_columns():
             gaps = self._gaps(queries, "query")
         has_values = self._gap_counts < index.n_rows
@@ -113,7 +116,7 @@ class KNNImputer(NeighborsBase):
         donors = {column: self._donors(index, column, request.k or 0) for column in needed}
 
         dtype = queries.dtype if queries.dtype in (np.float16, np.float32) else np.float64
-        is_ours = not self.copy and queries.flags.writeable and queries is not index.rows
+        is_ours = not self.copy and queries.flags.writeable
         filled = queries.astype(dtype, copy=not is_ours)
         # A row is searched before any of its gaps is filled, so `filled` may be `queries`.
         for numbers, column, values in impute(index, queries, gaps, donors, vote, options):
@@ -173,7 +176,9 @@ class KNNImputer(NeighborsBase):
             refuse("Under metric='gower', missing_values", "NaN", self.missing_values)
         for name in ("copy", "add_indicator", "keep_empty_features"):
             check_flag(name, getattr(self, name))
-        return super()._check_parameters()._replace(vote=VoteOptions(check_weights(self.weights)))
+        weights = check_weights(self.weights)
+        vote = VoteOptions(partial(_or_uniform, weights) if callable(weights) else weights)
+        return super()._check_parameters()._replace(vote=vote)
 
     def _marker(self) -> float:
         marker = self.missing_values
@@ -236,7 +241,16 @@ class KNNImputer(NeighborsBase):
             return self._frame(library, [column.tolist() for column in table.T], X)
         given = raw_columns(X, headers)
         columns = [with_values(given[j], np.flatnonzero(gaps[:, j]), fills[j]) for j in fills]
-        return self._frame(library or library_of(X), [*columns, *flags.T], X)
+        names = self.get_feature_names_out().tolist()
+        if library is None:  # the labels stay too, even if they are not text
+            names[: len(kept)] = [headers[j] for j in fills]
+        return as_frame(library or library_of(X), [*columns, *flags.T], names, row_order(X))
+
+
+def _or_uniform(weights: Callable[[Any], Any], distances: Floats) -> Any:
+    """In scikit-learn's imputer, a weights function may give None for equal weights."""
+    values = weights(distances)
+    return np.ones_like(distances) if values is None else values
 
 
 def _check_dense(X: Any) -> None:

@@ -42,9 +42,9 @@ class Neighborhoods:
         self.k_distances = self._distances[:, -1].copy()
         for query in np.flatnonzero(self.k_distances == np.inf).tolist():
             raise InvalidDataError(
-                f"Row {{query}} has no outlier factor: fewer than {k} rows are at a finite distance "
-                "from it, as when missing values (NaN) leave it no column in common with them. "
-                "Fill in its values, or leave it out.",
+                f"Row {{query}} has no outlier factor: fewer than {k} rows are at a finite "
+                "distance from it, as when missing values (NaN) leave it no column in common with "
+                "them. Fill in its values, or leave it out.",
                 query=query,
             )
 
@@ -77,16 +77,16 @@ class Neighborhoods:
         return means
 
 
-def _unless_novelty(model: "LocalOutlierFactor", name: str) -> None:
-    if model.novelty:
+def _unless_novelty(model: "LocalOutlierFactor | None", cls: type, name: str) -> None:
+    if model is not None and model.novelty:
         raise AttributeError(
             f"{name} is not available when novelty=True. Use novelty=False to label the training "
             "rows."
         )
 
 
-def _if_novelty(model: "LocalOutlierFactor", name: str) -> None:
-    if not model.novelty:
+def _if_novelty(model: "LocalOutlierFactor | None", cls: type, name: str) -> None:
+    if model is not None and not model.novelty:
         raise AttributeError(
             f"{name} is not available when novelty=False. Use novelty=True for new rows. For the "
             "training rows, use fit_predict or negative_outlier_factor_."
@@ -151,7 +151,7 @@ class LocalOutlierFactor(KNeighborsMixin):
     @only_if(_unless_novelty)
     def fit_predict(self, X: Any, y: Any = None) -> Integers:
         """Fit, and label each row 1 for an inlier or -1 for an outlier. Needs ``novelty=False``."""
-        return self.fit(X)._predict(None)
+        return self.fit(X)._predict()
 
     @only_if(_if_novelty)
     def predict(self, X: Any = None) -> Integers:
@@ -219,10 +219,10 @@ class LocalOutlierFactor(KNeighborsMixin):
         own = near.densities(self._k_distances)
         return _as_scores(near.factors(own, self._k_distances, self._densities), queries)
 
-    def _predict(self, X: Any) -> Integers:
+    def _predict(self, X: Any = None) -> Integers:
         return np.where(self._scores(X) < self.offset_, -1, 1)
 
 
 def _as_scores(factors: Floats, rows: Rows) -> Floats:
     """As in scikit-learn, float32 rows get float32 scores."""
-    return -factors.astype(np.float32 if rows.dtype == np.float32 else np.float64, copy=False)
+    return np.negative(factors, dtype=np.float32 if rows.dtype == np.float32 else np.float64)

@@ -3,13 +3,15 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 from cknn._errors import ParameterError
 from cknn._estimators.display import html_of
 
 Self = TypeVar("Self", bound="Estimator")
 Method = TypeVar("Method", bound=Callable[..., Any])
+# Takes an estimator or None, its class, and a method's name. Raises AttributeError to hide it.
+Condition: TypeAlias = Callable[[Any, Any, str], None]
 ROUTED_METHODS = ("fit", "partial_fit", "score")
 
 
@@ -40,20 +42,22 @@ class Aliases(dict[tuple[str, str], Any]):
 
 
 class _Conditional:
-    def __init__(self, check: Callable[[Any, str], None], method: Callable[..., Any]) -> None:
+    def __init__(self, check: Condition, method: Callable[..., Any]) -> None:
         self.check, self.method = check, method
         self.__doc__, self.__module__ = method.__doc__, method.__module__
 
     def __get__(self, model: Any, cls: type) -> Any:
-        if model is not None:
-            self.check(model, self.method.__name__)
+        self.check(model, cls, self.method.__name__)
         return self.method.__get__(model, cls)
 
 
-def only_if(check: Callable[[Any, str], None]) -> Callable[[Method], Method]:
-    """For a method that an estimator lacks, as `hasattr` will tell, if `check(estimator, the
-    method's name)` raises AttributeError."""
-    return lambda method: cast(Method, _Conditional(check, method))
+def only_if(check: Condition) -> Callable[[Method], Method]:
+    """For a method that only some estimators have, as `hasattr` will tell."""
+
+    def decorate(method: Method) -> Method:
+        return cast(Method, _Conditional(check, method))
+
+    return decorate
 
 
 class Estimator:

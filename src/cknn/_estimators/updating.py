@@ -5,13 +5,13 @@ that fails changes nothing, and a search in another thread sees the model before
 """
 
 import copy
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cknn._estimators.base import NeighborsBase, Predictor, explains_sample_weight
+from cknn._estimators.protocol import only_if
 from cknn._estimators.state import FittedState, TrainingData
 from cknn._estimators.updated_targets import (
     add_labels,
@@ -39,18 +39,6 @@ from cknn._validation.targets import (
 from cknn._validation.values import check_size
 
 Self = TypeVar("Self", bound="Updatable")
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class _IfUpdatable:
-    """A method that only estimators which can be updated have, as `hasattr` will tell."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self.method, self.__doc__, self.__module__ = method, method.__doc__, method.__module__
-
-    def __get__(self, model: "Updatable | None", cls: type["Updatable"]) -> Any:
-        _check_updatable(model, cls, self.method.__name__)
-        return self.method.__get__(model, cls)
 
 
 def _check_updatable(model: "Updatable | None", cls: type["Updatable"], wanted: str) -> None:
@@ -61,8 +49,7 @@ def _check_updatable(model: "Updatable | None", cls: type["Updatable"], wanted: 
         raise AttributeError(f"This {cls.__name__} has no {wanted}, since {obstacle}.")
 
 
-def if_updatable(method: Method) -> Method:
-    return cast(Method, _IfUpdatable(method))
+if_updatable = only_if(_check_updatable)
 
 
 class Updatable(NeighborsBase):

@@ -31,7 +31,7 @@ class RunningScore(ABC):
     With `by_row`, each row stands for a fold of its own, and scores differ between those folds.
     """
 
-    def __init__(self, aggregator: Aggregator, ks: Integers, by_row: bool) -> None:
+    def __init__(self, aggregator: Aggregator, ks: Integers, by_row: bool = False) -> None:
         self.aggregator, self._ks, self._by_row = aggregator, ks, by_row
         self._lock = threading.Lock()
 
@@ -54,6 +54,13 @@ class RunningScore(ABC):
             return scores, np.zeros_like(scores)
         return scores, np.sqrt(np.maximum(self._mean_squares(scores) - scores**2, 0))
 
+    def _add_squares(self, total: Integers, values: Floats, truth: Floats) -> None:
+        """Add the squares of `values - truth` to exact sums: see voting/exact_sums.pxi."""
+        sums = np.zeros(total.shape, np.int64)
+        vote.add_squared_errors(values, truth, sums)
+        with self._lock:
+            total += sums
+
     def _verify(self, query: int, neighbors: list[oracle.Neighbor]) -> None:
         """Hold one query's vote at one K, which differs from query to query, against the oracle."""
         distances, rows = zip(*neighbors, strict=True)
@@ -67,19 +74,34 @@ class RunningScore(ABC):
     @abstractmethod
     def _scores(self) -> Floats: ...
 
-    @abstractmethod
     def _mean_squares(self, scores: Floats) -> Floats:
-        """For each K, the mean square of the scores of single rows."""
+        """For each K, the mean square of the scores of single rows, if each scores 0 or 1."""
+        return scores
 
     @abstractmethod
     def _predictions(self, block: Block, place: int) -> list[Any]:
         """Those of the block's only query, at the K in this place of `ks`."""
 
 
-class Accuracy(RunningScore):
-    """The share of rows that are right, or if `is_balanced` the mean of each class's share."""
+class Winners(RunningScore):
+    """A score of the labels that win the votes."""
 
     aggregator: MajorityVote
+
+    def __init__(
+        self, targets: list[Labels], options: VoteOptions, ks: Integers, by_row: bool = False
+    ) -> None:
+        super().__init__(MajorityVote(targets, options, 0), ks, by_row)
+
+    def _predictions(self, block: Block, place: int) -> list[Any]:
+        return [
+            labels.classes[self.aggregator.winners(labels, block, ks=self._ks)[place]]
+            for labels in self.aggregator.targets
+        ]
+
+
+class Accuracy(Winners):
+    """The share of rows that are right, or if `is_balanced` the mean of each class's share."""
 
     def __init__(
         self,
@@ -90,10 +112,10 @@ class Accuracy(RunningScore):
         is_balanced: bool = False,
         by_row: bool = False,
     ) -> None:
-        super().__init__(MajorityVote(targets, options, 0), ks, by_row)
+        super().__init__(targets, options, ks, by_row)
         if is_balanced and len(truth) > 1:
             raise ValueError("scoring='balanced_accuracy' needs y to have a single output.")
-        self._truth = [_codes_in(fold, true) for fold, true in zip(targets, truth, strict=True)]
+        self._truth = [codes_in(fold, true) for fold, true in zip(targets, truth, strict=True)]
         # Hits are counted by stratum: the true class if the score is balanced, and else all rows.
         codes = truth[0].codes
         self._strata = codes if is_balanced else None
@@ -120,15 +142,6 @@ class Accuracy(RunningScore):
         recalls = self._hits[present] / self._sizes[present, None]
         return np.array([recall.mean() for recall in recalls.T])
 
-    def _mean_squares(self, scores: Floats) -> Floats:
-        return scores  # a single row scores 0 or 1
-
-    def _predictions(self, block: Block, place: int) -> list[Any]:
-        return [
-            labels.classes[self.aggregator.winners(labels, block, ks=self._ks)[place]]
-            for labels in self.aggregator.targets
-        ]
-
 
 class SquaredError(RunningScore):
     """Minus the mean squared error, or if `is_relative` R²."""
@@ -147,8 +160,7 @@ class SquaredError(RunningScore):
         super().__init__(WeightedMean(targets, options, 0), ks, by_row)
         self._truth = truth.values.reshape(len(truth.values), -1)
         self._is_relative = is_relative
-        # Exact sums, as _core/voting/exact_sums.pxi holds them: of the squared errors by K and
-        # output, and of the squares of the rows' scores by K.
+        # Exact sums of the squared errors by K and output, and of the rows' squared scores by K.
         self._errors = np.zeros((len(ks), self._truth.shape[1], vote.SUM_DIGITS), np.int64)
         self._squared_scores = np.zeros((len(ks), 1, vote.SUM_DIGITS), np.int64)
 
@@ -166,35 +178,30 @@ class SquaredError(RunningScore):
         if self._by_row:
             self._add_squares(self._squared_scores, row_scores, np.zeros((len(row_scores), 1)))
 
-    def _add_squares(self, total: Integers, values: Floats, truth: Floats) -> None:
-        sums = np.zeros(total.shape, np.int64)
-        vote.add_squared_errors(values, truth, sums)
-        with self._lock:
-            total += sums
-
     def _scores(self) -> Floats:
-        errors = self._means_of(self._errors)
+        errors = means_of(self._errors, len(self._truth))
         return explained(errors, self._truth) if self._is_relative else -errors.mean(axis=1)
 
     def _mean_squares(self, scores: Floats) -> Floats:
-        return self._means_of(self._squared_scores)[:, 0]
-
-    def _means_of(self, sums: Integers) -> Floats:
-        """Exact sums divided by the number of rows, with a single rounding."""
-
-        def mean(digits: list[int]) -> float:
-            # The digits are in base 2^32, and count units of the smallest float, 2^-1074.
-            units = sum(digit << (32 * place) for place, digit in enumerate(digits) if digit)
-            rounds_to_infinity = (units >> 1074) >= 2**1024 - 2**970
-            return math.inf if rounds_to_infinity else units / (len(self._truth) << 1074)
-
-        return np.array([[*map(mean, of_one_k.tolist())] for of_one_k in sums])
+        return means_of(self._squared_scores, len(self._truth))[:, 0]
 
     def _predictions(self, block: Block, place: int) -> list[Any]:
         return [self.aggregator.means(block, ks=self._ks)[0, place]]
 
 
-def _codes_in(fold: Labels, truth: Labels) -> Integers:
+def means_of(sums: Integers, n_rows: int) -> Floats:
+    """Exact sums divided by the number of rows, with a single rounding."""
+
+    def mean(digits: list[int]) -> float:
+        # The digits are in base 2^32, and count units of the smallest float, 2^-1074.
+        units = sum(digit << (32 * place) for place, digit in enumerate(digits) if digit)
+        rounds_to_infinity = (units >> 1074) >= 2**1024 - 2**970
+        return math.inf if rounds_to_infinity else units / (n_rows << 1074)
+
+    return np.array([[*map(mean, of_one_k.tolist())] for of_one_k in sums])
+
+
+def codes_in(fold: Labels, truth: Labels) -> Integers:
     """The true labels in the codes of a fold's classes, with -1 for a class that it lacks."""
     codes = np.full(len(truth.classes), -1, np.int64)
     codes[np.searchsorted(truth.classes, fold.classes)] = np.arange(len(fold.classes))

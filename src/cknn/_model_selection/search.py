@@ -15,6 +15,7 @@ import numpy as np
 
 from cknn._errors import LocatedError
 from cknn._index.index import NeighborIndex, progress_bar
+from cknn._model_selection.class_scores import class_score
 from cknn._model_selection.folds import Split
 from cknn._model_selection.running_scores import BUILT_IN, MakeScore
 from cknn._prediction.voting import VoteOptions
@@ -87,7 +88,7 @@ def is_built_in(scoring: Scoring, kind: str | None) -> bool:
     return isinstance(scoring, str | None) and scoring in BUILT_IN[kind]
 
 
-def check_scoring(scoring: Scoring, kind: str | None, by_row: bool) -> ScoreFold:
+def check_scoring(scoring: Scoring, kind: str | None, targets: Targets, by_row: bool) -> ScoreFold:
     """`by_row` says that each held-out row stands for a fold of its own."""
     if callable(scoring):
         return partial(score_by_scorer, scoring)
@@ -96,6 +97,8 @@ def check_scoring(scoring: Scoring, kind: str | None, by_row: bool) -> ScoreFold
     if scoring in BUILT_IN[kind]:
         of_fold, of_rows = BUILT_IN[kind][scoring]
         return partial(score_by_running_totals, of_rows if by_row else of_fold)
+    if isinstance(targets, list) and (make_score := class_score(scoring, targets)):
+        return partial(score_by_running_totals, make_score)
     try:
         from sklearn.metrics import get_scorer
     except ImportError:

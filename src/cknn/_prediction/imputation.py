@@ -45,8 +45,10 @@ class Donors(NamedTuple):
         classes, codes[mask] = np.unique(values[mask], return_inverse=True)
         return cls(mask, k, [Labels(classes, codes)], classes[np.bincount(codes[mask]).argmax()])
 
-    def vote(self, found: Neighbors, verified: VerifiedQueries, options: VoteOptions) -> Floats:
-        """From K donors of each query."""
+    def vote(
+        self, numbers: Integers, found: Neighbors, verified: VerifiedQueries, options: VoteOptions
+    ) -> Floats:
+        """The values for the queries of these numbers, from K donors of each."""
         has_voters = found.distances[:: self.k] < np.inf
         kept = np.repeat(has_voters, self.k)
         n_kept, places = int(np.count_nonzero(has_voters)), np.cumsum(has_voters) - 1
@@ -57,7 +59,8 @@ class Donors(NamedTuple):
         try:
             values[has_voters] = kind(self.targets, options, n_kept).result_for(found, verified)
         except LocatedError as error:
-            _renumber(error, np.flatnonzero(has_voters))
+            if error.query is not None:
+                error.amend(query=int(numbers[has_voters][error.query]))
             raise
         return values
 
@@ -95,11 +98,7 @@ def impute(
                 request = Request(each.k, mask=each.mask)
                 answers.append((rest, *index.collect(chunk[rest], request, options)))
             for places, nearest, checked in answers:
-                try:
-                    yield numbers[places], column, each.vote(nearest, checked, vote)
-                except LocatedError as error:
-                    _renumber(error, numbers[places])
-                    raise
+                yield numbers[places], column, each.vote(numbers[places], nearest, checked, vote)
         if callable(report):
             report(first + len(numbers), len(receivers))
 
@@ -109,7 +108,8 @@ def _first_donors(
 ) -> tuple[Mask, Neighbors, VerifiedQueries]:
     """Which of the `needy` queries have K donors among their neighbours, and those donors."""
     n_found, k = found.offsets[1], donors.k
-    distances, indices = (table.reshape(-1, n_found)[needy] for table in found[1:])
+    distances = found.distances.reshape(-1, n_found)[needy]
+    indices = found.indices.reshape(-1, n_found)[needy]
     is_donor = donors.mask[indices]
     ranks = is_donor.cumsum(axis=1)
     is_served = ranks[:, -1] >= k
@@ -125,8 +125,3 @@ def _first_donors(
 
 def _in_runs_of(k: int, distances: Floats, indices: Integers) -> Neighbors:
     return Neighbors(np.arange(0, len(indices) + 1, k, dtype=np.int64), distances, indices)
-
-
-def _renumber(error: LocatedError, numbers: Integers) -> None:
-    if error.query is not None:
-        error.amend(query=int(numbers[error.query]))

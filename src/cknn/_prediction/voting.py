@@ -103,7 +103,7 @@ class Aggregator(ABC):
         """The result for several outputs."""
         return tables
 
-    def _note_failures(self, block: Block, failed: int) -> None:
+    def note_failures(self, block: Block, failed: int) -> None:
         """Follow up the core's report that some of a block's queries have no prediction."""
         numbers, (offsets, distances, _) = block.numbers(), block.found
         if failed >= 0:
@@ -164,7 +164,7 @@ class ClassVote(Aggregator):
             None if shares is None else block.numbers(),
         )
         if failed >= 0 or n_outliers:
-            self._note_failures(block, failed)
+            self.note_failures(block, failed)
         return winners
 
     def _outlier_labels(self, outliers: Integers) -> list[Any]:
@@ -260,7 +260,7 @@ class WeightedMean(Aggregator):
         means = np.empty((len(found.offsets) - 1, 1 if ks is None else len(ks), values.shape[1]))
         failed, n_outliers = vote.average(*found, votes, values, means, ks, is_ragged)
         if failed >= 0 or n_outliers:
-            self._note_failures(block, failed)
+            self.note_failures(block, failed)
         return means
 
     def _answer_outliers(self, outliers: Integers) -> None:

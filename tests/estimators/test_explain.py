@@ -1,0 +1,94 @@
+"""`explain` lists the votes that make a prediction, and predictors take a mask."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cknn
+
+
+@pytest.fixture
+def data(rng):
+    return (
+        rng.integers(5, size=(90, 2)),
+        rng.integers(3, size=90),
+        rng.integers(9, size=(20, 2)) / 2,
+    )
+
+
+def listed(votes):
+    return {key: values.tolist() for key, values in votes.items()}
+
+
+@pytest.mark.parametrize("own_rows", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        cknn.KNeighborsClassifier(distance_ties="all", class_weight="balanced"),
+        cknn.KNeighborsClassifier(weights=lambda d: np.exp(-d)),
+        cknn.KNeighborsClassifierCV([3, 4], weights="distance", distance_ties="all"),
+        cknn.RadiusNeighborsClassifier(2.0, weights="distance"),
+        cknn.KNeighborsRegressor(weights="distance"),
+        cknn.KNeighborsRegressorCV([3, 4]),
+        cknn.RadiusNeighborsRegressor(2.0),
+    ],
+    ids=repr,
+)
+def test_shares_add_up_to_the_prediction(rng, data, model, own_rows):
+    X, y, queries = data
+    queries, mask = None if own_rows else queries, rng.random(90) < 0.8
+    votes = pd.DataFrame(model.fit(X, y, row_weight=rng.random(90)).explain(queries, mask=mask))
+    assert mask[votes["row"]].all()
+    gaps = (X if own_rows else queries)[votes["query"]] - X[votes["row"]]
+    assert_allclose(votes["distance"], np.hypot(*gaps.T))
+    if hasattr(model, "classes_"):
+        assert_array_equal(votes["label"], y[votes["row"]])
+        shares = votes.pivot_table("share", "query", "label", "sum", fill_value=0)
+        assert_allclose(shares, model.predict_proba(queries, mask=mask))
+    else:
+        means = (votes["share"] * votes["target"]).groupby(votes["query"]).sum()
+        assert_allclose(means, model.predict(queries, mask=mask))
+
+
+def test_exactly_the_voters_are_listed():
+    rows, labels = [[0], [1], [-1], [np.nan], [5]], ["a", "b", "c", "d", "e"]
+    model = cknn.KNeighborsClassifier(2, metric="nan_euclidean", distance_ties="all")
+    assert listed(model.fit(rows, labels, row_weight=[2, 1, 1, 1, 0]).explain([[0]])) == {
+        "query": [0, 0, 0],
+        "row": [0, 1, 2],
+        "distance": [0, 1, 1],
+        "label": ["a", "b", "c"],
+        "share": [0.5, 0.25, 0.25],
+    }
+    # Row 3 is at infinity, and row 4 has no weight. An exact match outvotes all others.
+    assert listed(model.set_params(n_neighbors=5).explain([[4]]))["row"] == [1, 0, 2]
+    assert listed(model.set_params(weights="distance").explain([[1]]))["row"] == [1]
+    assert listed(model.remove(0).set_params(n_neighbors=2).explain([[-1]]))["row"] == [2]
+    assert listed(model.explain(np.empty((0, 1))))["share"] == []
+    with pytest.raises(ValueError, match="Query 1 has no prediction"):
+        model.set_params(n_neighbors=1).explain([[1], [5]])
+
+
+def test_each_output_has_its_own_lines():
+    y = pd.DataFrame({"size": [1, 2], "name": ["a", "b"]})
+    votes = listed(cknn.KNeighborsClassifier(1).fit([[0], [1]], y).explain([[1]]))
+    assert (votes["output"], votes["label"]) == ([0, 1], [2, "b"])
+    votes = listed(cknn.KNeighborsRegressor(1).fit([[0], [1]], [[1, 2], [3, 4]]).explain([[1]]))
+    assert (votes["output"], votes["target"]) == ([0, 1], [3, 4])
+
+
+@pytest.mark.parametrize("kind", ["KNeighborsClassifier", "KNeighborsRegressor"])
+def test_a_mask_is_as_if_the_other_rows_were_not_there(rng, data, kind):
+    X, y, queries = data
+    mask = rng.random(90) < 0.5
+    expected = getattr(cknn, kind)().fit(X[mask], y[mask]).predict(queries)
+    assert_array_equal(getattr(cknn, kind)().fit(X, y).predict(queries, mask=mask), expected)
+
+    array = pytest.importorskip("dask.array")
+    sharded = getattr(cknn.dask, kind)().fit(array.from_array(X, chunks=(40, 2)), y)
+    assert_array_equal(sharded.predict(queries, mask=mask).compute(), expected)
+    with pytest.raises(TypeError, match="cannot explain"):
+        sharded.explain(queries)
+    with pytest.raises(ValueError, match="cannot shard metric='gower'"):
+        sharded.set_params(metric="gower").fit(X, y)

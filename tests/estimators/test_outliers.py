@@ -1,0 +1,53 @@
+"""The local outlier factor is the oracle's bit for bit, and scikit-learn's but for rounding."""
+
+import pickle
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import neighbors
+
+import cknn
+from cknn import oracle
+from cknn._estimators import outliers
+
+
+@pytest.mark.parametrize("k", [1, 9, 20])
+def test_factors_are_the_oracle_s(rng, k):
+    rows, queries = (rng.integers(30, size=(n, 2)).astype(float).tolist() for n in (60, 9))
+    near = [oracle.without(oracle.rank(row, rows), {i})[:k] for i, row in enumerate(rows)]
+    reach = [each[-1][0] for each in near]
+    known = reach, [oracle.reach_density(each, reach) for each in near]
+    model = pickle.loads(pickle.dumps(cknn.LocalOutlierFactor(k, novelty=True).fit(rows)))
+    assert_array_equal(
+        -model.negative_outlier_factor_, [oracle.outlier_factor(n, *known) for n in near]
+    )
+    expected = [oracle.outlier_factor(oracle.rank(query, rows)[:k], *known) for query in queries]
+    assert_array_equal(-model.score_samples(queries), expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"contamination": 0.1, "metric": "manhattan"}])
+def test_same_as_scikit_learn(rng, options):
+    X, queries = rng.standard_t(3, (2, 3000, 3))
+    ours, theirs = (lib.LocalOutlierFactor(**options) for lib in (cknn, neighbors))
+    assert_array_equal(ours.fit_predict(X), theirs.fit_predict(X))
+    assert not hasattr(ours, "predict")
+    for model in (ours, theirs):
+        model.set_params(novelty=True)
+    assert not hasattr(ours, "fit_predict")
+    assert_allclose(ours.decision_function(queries), theirs.decision_function(queries), atol=1e-12)
+    assert_array_equal(ours.predict(queries), theirs.predict(queries))
+
+
+def test_mixed_rows_and_one_with_nothing_to_compare():
+    rows = [[x, "a"] for x in range(9)] + [[4, "b"]]
+    model = cknn.LocalOutlierFactor(3, metric="gower")
+    assert model.fit_predict(rows).tolist() == [1] * 9 + [-1]
+    with pytest.raises(ValueError, match="Row 10 has no outlier factor"):
+        model.fit([*rows, [None, None]])
+    assert len(model.negative_outlier_factor_) == 10
+
+
+def test_a_wrong_factor_is_caught(rng, monkeypatch):
+    monkeypatch.setattr(outliers, "reduce", lambda add, terms: terms.max(axis=0))
+    with pytest.raises(cknn.VerificationError, match="outlier factor"):
+        cknn.LocalOutlierFactor().fit(rng.random((50, 2)))
