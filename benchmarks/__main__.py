@@ -5,7 +5,17 @@ from pathlib import Path
 
 from . import machine
 
-SUITES = ("workloads", "cliffs", "shapes", "features", "trees", "metrics", "updates", "overheads")
+SUITES = (
+    "workloads",
+    "cliffs",
+    "shapes",
+    "features",
+    "trees",
+    "metrics",
+    "updates",
+    "tables",
+    "overheads",
+)
 PEERS = tuple(machine.LIBRARIES)
 
 

@@ -12,6 +12,7 @@ from .races import Race, against_peers, ours
 from .reference import Truth
 from .report import duration, times
 from .shapes import SHAPES
+from .tables import TABLE_GOALS, TABLES
 from .timing import fastest, finished, limit_to_beat
 from .trees import TREES
 from .updates import UPDATES
@@ -104,6 +105,12 @@ def metrics(arguments):
 
 def updates(arguments):
     run_races(UPDATES, arguments, with_goals=True)
+
+
+def tables(arguments):
+    run_races(TABLES, arguments, with_goals=True)
+    print()
+    against_goals(TABLE_GOALS, arguments)
 
 
 def overheads(arguments):

@@ -56,7 +56,9 @@ def by_definition(queries, X, w):
                 b.dropna().values
             )
         else:
-            terms = np.not_equal.outer(*(side.astype(object).to_numpy(na_value=0) for side in (a, b)))
+            terms = np.not_equal.outer(
+                *(side.astype(object).to_numpy(na_value=0) for side in (a, b))
+            )
         sums, weights = sums + weight * np.where(is_shared, terms, 0), weights + weight * is_shared
     return sums / weights
 

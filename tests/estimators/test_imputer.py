@@ -18,7 +18,7 @@ from sklearn.utils import estimator_checks
 
 import cknn
 from cknn import oracle
-from cknn._prediction import imputation
+from cknn._estimators import donors
 
 
 def with_gaps(rng, values, share):
@@ -28,16 +28,16 @@ def with_gaps(rng, values, share):
 @pytest.mark.parametrize("share", [0.05, 0.4, [0, 0.1, 0.97, 0.5]])
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 def test_each_gap_gets_the_oracle_s_mean_of_its_own_donors(rng, monkeypatch, share, weights):
-    monkeypatch.setattr(imputation, "NEIGHBORS_PER_CHUNK", 300)
+    monkeypatch.setattr(donors, "NEIGHBORS_PER_CHUNK", 300)
     X, reports = with_gaps(rng, rng.integers(6, size=(120, 4)), share), []
     model = cknn.KNNImputer(weights=weights, verify=3, progress=lambda *done: reports.append(done))
     filled, expected = model.fit_transform(X), X.copy()
     for i, j in np.argwhere(np.isnan(X)):
         ranked = oracle.rank(X[i].tolist(), X.tolist(), oracle.nan_euclidean)
-        donors = oracle.voters(oracle.without(ranked, set(np.flatnonzero(np.isnan(X[:, j]))))[:5])
-        each = [oracle.inverse(d) if weights == "distance" else 1.0 for d, _ in donors]
-        values, votes = [X[row, j] for _, row in donors], oracle.votes(each, [1.0] * len(each))
-        expected[i, j] = oracle.mean(values, votes) if donors else np.nanmean(X[:, j])
+        near = oracle.voters(oracle.without(ranked, set(np.flatnonzero(np.isnan(X[:, j]))))[:5])
+        each = [oracle.inverse(d) if weights == "distance" else 1.0 for d, _ in near]
+        values, votes = [X[row, j] for _, row in near], oracle.votes(each, [1.0] * len(each))
+        expected[i, j] = oracle.mean(values, votes) if near else np.nanmean(X[:, j])
     assert_array_equal(filled, expected)
     assert reports[-1] == (np.isnan(X).any(axis=1).sum(),) * 2
 
@@ -90,7 +90,7 @@ def test_without_a_copy_the_array_is_filled_in_place(rng):
 
 
 def test_memory_is_a_few_copies_of_the_table(rng, monkeypatch):
-    monkeypatch.setattr(imputation, "NEIGHBORS_PER_CHUNK", 1 << 12)
+    monkeypatch.setattr(donors, "NEIGHBORS_PER_CHUNK", 1 << 12)
     X = with_gaps(rng, rng.random((20_000, 10)), 0.1)
     tracemalloc.start()
     cknn.KNNImputer(n_jobs=1).fit_transform(X)

@@ -64,7 +64,8 @@ def test_same_parameters_and_attributes(data, name):
     ours.fit(*data)
     for attribute, value in vars(theirs.fit(*data)).items():
         if attribute.endswith("_") and not attribute.startswith("_"):
-            assert_array_equal(getattr(ours, attribute), value)
+            is_sum = attribute == "negative_outlier_factor_"  # which NumPy adds in another order
+            (assert_allclose if is_sum else assert_array_equal)(getattr(ours, attribute), value)
 
 
 @pytest.mark.parametrize(
@@ -176,12 +177,12 @@ else:
 
 
 def test_a_notebook_shows_scikit_learn_s_diagram(data, monkeypatch):
-    model = cknn.KNeighborsClassifier(17, metric="<b>")
+    model = cknn.KNeighborsClassifier(17, metric="<blink>")
     html = model._repr_html_()
     assert all(
         part in html for part in ("KNeighborsClassifier", "vote_ties", "Not fitted", "&lt;b")
     )
-    assert "<b>" not in html
+    assert "<blink>" not in html
     assert "Not fitted" not in model.set_params(metric="l1").fit(*data)._repr_html_()
     with sklearn.config_context(display="text"):
         assert not hasattr(model, "_repr_html_")

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
+from cknn._estimators.donors import Donors, Mask, impute
 from cknn._estimators.mixins import k_request
 from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
-from cknn._prediction.imputation import Donors, Mask, impute
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Floats, Progress, Request, Rows, Verify
 from cknn._validation.alignment import row_order
 from cknn._validation.encoding import Encoding
-from cknn._validation.frames import as_frame, library_of, with_values
+from cknn._validation.frames import as_frame, as_objects, library_of, with_values
 from cknn._validation.parameters import (
     Weights,
     check_choice,
@@ -234,7 +234,7 @@ class KNNImputer(NeighborsBase):
         if headers is None:
             table = np.array(X, dtype=object)
             for j, values in fills.items():
-                table[gaps[:, j], j] = values.tolist()
+                table[gaps[:, j], j] = as_objects(values, table[:, j])
             table = np.hstack([table[:, kept], flags])
             if library is None:
                 return table

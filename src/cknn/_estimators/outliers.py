@@ -15,6 +15,7 @@ from cknn._estimators.protocol import only_if
 from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
+from cknn._metrics.registry import metric_class
 from cknn._threads import Check, run_range
 from cknn._types import Floats, Integers, Progress, Request, Rows, SearchOptions, Verify
 from cknn._validation.parameters import check_count, check_flag, is_number, refuse
@@ -177,6 +178,7 @@ class LocalOutlierFactor(KNeighborsMixin):
             0 < share <= 0.5 if is_number(share) else isinstance(share, str) and share == "auto"
         ):
             refuse("contamination", "'auto' or a share above 0 and at most 0.5", share)
+        metric_class(self.metric).require_non_negative("An outlier factor")
         check_flag("novelty", self.novelty)
         return super()._check_parameters()
 

@@ -1,13 +1,16 @@
 """Giving results back as pandas, Polars and Arrow tables, in the types of the user's columns."""
 
+import datetime
 import sys
+from collections.abc import Iterable
+from decimal import Decimal
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._validation.tables import is_pandas, take_rows
+from cknn._validation.tables import is_missing, is_pandas, take_rows
 
 
 def library_of(table: Any) -> str:
@@ -31,6 +34,8 @@ def _join_pandas(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
     if isinstance(dtype, pandas.ArrowDtype):
         joined = _join_arrow(sys.modules["pyarrow"].array(column), values, is_all_gaps)
         return pandas.Series(pandas.arrays.ArrowExtensionArray(joined))
+    if dtype == np.dtype(object):
+        return pandas.concat([column, pandas.Series(as_objects(values, column), dtype=object)])
     more = pandas.Series(np.rint(values) if _rounds(values, dtype.kind in "iu") else values)
     if isinstance(dtype, pandas.CategoricalDtype):
         column = column.cat.add_categories(more[~more.isin(dtype.categories)].unique().tolist())
@@ -71,6 +76,20 @@ def _join_arrow(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
         more = more.cast(dtype.value_type).dictionary_encode()
     chunks = column.chunks if isinstance(column, arrow.ChunkedArray) else [column]
     return arrow.chunked_array([*chunks, more.cast(dtype, safe=False)])
+
+
+def as_objects(values: NDArray[Any], column: Iterable[Any]) -> list[Any]:
+    """The values, in the Python type that a column of objects has. Dates are given in UTC."""
+    like, listed = next((each for each in column if not is_missing(each)), None), values.tolist()
+    if values.dtype.kind == "M" and type(like) is datetime.date:
+        return [value.date() for value in listed]
+    if values.dtype.kind == "M" and getattr(like, "tzinfo", None):
+        return [value.replace(tzinfo=datetime.timezone.utc) for value in listed]
+    if values.dtype.kind == "m" and isinstance(like, datetime.time):
+        return [(datetime.datetime.min + value).time() for value in listed]
+    if values.dtype.kind == "f" and isinstance(like, Decimal):
+        return [Decimal(str(value)) for value in listed]
+    return list(listed)
 
 
 def _rounds(values: NDArray[Any], holds_integers: bool) -> bool:
