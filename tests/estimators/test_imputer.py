@@ -129,9 +129,9 @@ CONTAINERS = {
 
 def table_of(last):
     columns = {"key": [0.0, 1.0, 2.0, 1.0]}
-    for name, (donors, fill, kind) in COLUMNS.items():
+    for name, (given, fill, kind) in COLUMNS.items():
         fill = Decimal(fill) if name == "decimal" else fill
-        columns[name] = pa.array([*donors, last(fill)], kind)
+        columns[name] = pa.array([*given, last(fill)], kind)
     return pa.table(columns)
 
 

@@ -183,7 +183,9 @@ def test_a_notebook_shows_scikit_learn_s_diagram(data, monkeypatch):
         part in html for part in ("KNeighborsClassifier", "vote_ties", "Not fitted", "&lt;b")
     )
     assert "<blink>" not in html
-    assert "Not fitted" not in model.set_params(metric="l1").fit(*data)._repr_html_()
+    html = model.set_params(metric="l1").fit(*data)._repr_html_()
+    assert "Not fitted" not in html
+    assert "classes_" in html
     with sklearn.config_context(display="text"):
         assert not hasattr(model, "_repr_html_")
     monkeypatch.setitem(sys.modules, "sklearn.base", None)

@@ -17,7 +17,7 @@ def html_of(estimator: Any) -> str:
     members = {
         "__init__": cls.__init__,
         "__module__": cls.__module__,  # by which it knows not to link to its own manual
-        "__doc__": cls.__doc__,
+        "fit": cls.fit,
         "__sklearn_is_fitted__": lambda _: estimator.__sklearn_is_fitted__(),
     }
     stand_in: Any = object.__new__(type(cls.__name__, (BaseEstimator,), members))
