@@ -119,14 +119,19 @@ def end_with_parent():
 def dtaidistance_rows(X, k, window, queries):
     from dtaidistance.subsequence.dtw import subsequence_search
 
-    search = partial(subsequence_search, dists_options={"window": window}, use_lb=True, use_c=True)
-    return [[match.idx for match in search(query, X).kbest_matches(k)] for query in queries]
+    searches = (  # each writes to its options
+        subsequence_search(query, X, {"window": window}, use_lb=True, use_c=True) for query in queries
+    )
+    return [[match.idx for match in search.kbest_matches(k)] for search in searches]
 
 
 def wildboar_search(job):
     """Its window is a share of the length, and counts the step itself."""
     from wildboar.distance import argmin_distance
+    from wildboar.utils import validation
 
+    # Its check of the input passes scikit-learn a keyword that has since been removed.
+    validation.sklearn_check_array = lambda array, **_: array
     window, length = job.options["window"], job.X.shape[1]
     params = {"r": 1.0 if window is None else (window + 1.5) / length}
     return lambda: (

@@ -16,7 +16,7 @@ cdef enum:
     LOW_PLANES = 4  # stay in registers
     SLICES_AT_ONCE = 1 << LOW_PLANES
     MOST_PLANES = 32
-    SLAB_WORDS = SLAB_ROWS // 64
+    LANE_PAIRS = WORD_LANES // 2
 
 cdef struct BitQuery:
     uint32_t* columns  # where the slice of each set bit starts in a slab, padded to SLICES_AT_ONCE
@@ -87,13 +87,11 @@ cdef class BitSearch(Search):
     ) except -1 nogil:
         cdef const Slab* slab = &self.index.slabs[number]
         cdef int needed = self.needed_overlap(query, bits, slab)
-        cdef i32v reached
         if needed > min(bits.size, slab.greatest_size):
             return 0
         add_slices(self.index.slices_of(number), bits, self.planes)
         self.rows_filtered += slab.n_rows
-        reached = at_least(self.planes, bits.n_planes, needed)
-        if i32_below(reached, i32_splat(0)) | i32_below(i32_splat(0), reached):
+        if marked_lanes(at_least(self.planes, bits.n_planes, needed)):
             self.add_slab(query, bits, number)
         return 0
 
@@ -134,60 +132,76 @@ cdef class BitSearch(Search):
     cdef int add_slab(self, Query* query, BitQuery* bits, Py_ssize_t number) except -1 nogil:
         """Read out the rows that reach the needed overlap. If they are many, first take only the
         K or so with the greatest overlaps, which raises it for the others."""
-        cdef uint64_t marks[SLAB_WORDS]
-        cdef uint64_t done[SLAB_WORDS]
-        cdef int i, plane, trial, level = 0
+        cdef const Slab* slab = &self.index.slabs[number]
+        cdef uint32_t marks[WORD_LANES]
+        cdef uint32_t done[WORD_LANES]
+        cdef int lane, plane, level = 0, count = self.mark_rows(bits, bits.needed, marks)
         memset(done, 0, sizeof(done))
-        if self.mark_rows(bits, bits.needed, marks) > 2 * self.k + LANES:
+        if count > 2 * self.k + LANES and results_last_row(&query.results) == NO_K:
             for plane in range(bits.n_planes - 1, -1, -1):
-                trial = level | 1 << plane
-                if self.mark_rows(bits, trial, done) >= self.k + self.skips_itself:
-                    level = trial
+                if self.mark_rows(bits, level | 1 << plane, done) >= self.k + self.skips_itself:
+                    level |= 1 << plane
             self.mark_rows(bits, max(level, bits.needed), done)
             self.add_marked(query, bits, number, done)
-            self.mark_rows(bits, self.needed_overlap(query, bits, &self.index.slabs[number]), marks)
-        for i in range(SLAB_WORDS):
-            marks[i] &= ~done[i]
+            count = self.mark_rows(bits, self.needed_overlap(query, bits, slab), marks)
+        if count > WORD_LANES:
+            self.mark_by_size(bits, number, marks)
+        for lane in range(WORD_LANES):
+            marks[lane] &= ~done[lane]
         return self.add_marked(query, bits, number, marks)
 
-    cdef int mark_rows(self, const BitQuery* bits, int overlap, uint64_t* marks) noexcept nogil:
+    cdef int mark_rows(self, const BitQuery* bits, int overlap, uint32_t* marks) noexcept nogil:
         """Mark the rows that reach this overlap, and count them."""
-        cdef i32v reached = i32_splat(0)
+        cdef uint64_t pairs[LANE_PAIRS]
         cdef int i, count = 0
+        i32_store(marks, i32_splat(0))
         if overlap <= bits.size:
-            reached = at_least(self.planes, bits.n_planes, overlap)
-        memcpy(marks, &reached, sizeof(reached))
-        for i in range(SLAB_WORDS):
-            count += count_bits(marks[i])
+            i32_store(marks, at_least(self.planes, bits.n_planes, overlap))
+        memcpy(pairs, marks, sizeof(pairs))
+        for i in range(LANE_PAIRS):
+            count += count_bits(pairs[i])
         return count
 
+    cdef void mark_by_size(self, BitQuery* bits, Py_ssize_t number, uint32_t* marks) noexcept nogil:
+        """Sizes grow through a slab, so each lane's rows may need more overlap than the last's."""
+        cdef const int32_t* sizes = &self.index.sizes[number * SLAB_ROWS]
+        cdef uint32_t stricter[WORD_LANES]
+        cdef int lane, needed = bits.needed
+        memcpy(stricter, marks, sizeof(stricter))
+        for lane in range(1, (self.index.slabs[number].n_rows - 1) // WORD_BITS + 1):
+            if sizes[lane * WORD_BITS] != bits.for_size:
+                bits.for_size = sizes[lane * WORD_BITS]
+                self.update_needed(bits)
+            if bits.needed != needed:
+                needed = bits.needed
+                self.mark_rows(bits, needed, stricter)
+            marks[lane] = stricter[lane]
+
     cdef int add_marked(
-        self, Query* query, const BitQuery* bits, Py_ssize_t number, const uint64_t* marks
+        self, Query* query, const BitQuery* bits, Py_ssize_t number, const uint32_t* marks
     ) except -1 nogil:
-        cdef uint32_t words[WORD_LANES]
         cdef double overlaps[SLAB_ROWS + LANES]
         cdef double sizes[SLAB_ROWS + LANES]
         cdef int64_t rows[SLAB_ROWS + LANES]
-        cdef Py_ssize_t i, place, count = 0
-        cdef int lane, bit, plane, overlap
-        cdef unsigned lanes
-        cdef i32v vector
-        memcpy(words, marks, sizeof(words))
-        vector = i32_load(words)
-        lanes = i32_below(vector, i32_splat(0)) | i32_below(i32_splat(0), vector)
-        while lanes:
+        cdef size_t place, plane, first = number * SLAB_ROWS
+        cdef size_t n_rows = self.index.slabs[number].n_rows
+        cdef Py_ssize_t i, count = 0
+        cdef uint32_t overlap, word = 0
+        cdef unsigned lane, lanes = marked_lanes(i32_load(marks))
+        cdef const uint32_t* column
+        while lanes:  # one loop for all lanes, since each loop's end is mispredicted
             lane = lowest_bit(lanes)
-            bit = lowest_bit(words[lane])
-            words[lane] &= words[lane] - 1
-            lanes ^= (words[lane] == 0) << lane
-            place = number * SLAB_ROWS + lane * WORD_BITS + bit
-            if place >= self.index.order.shape[0]:
+            word |= marks[lane] & -<uint32_t>(word == 0)
+            place = lane * WORD_BITS + lowest_bit(word)
+            word &= word - 1
+            lanes &= lanes - (word == 0)
+            if place >= n_rows:
                 break
-            overlap = 0
-            for plane in range(bits.n_planes):
-                overlap |= (self.planes[plane * WORD_LANES + lane] >> bit & 1) << plane
-            overlaps[count], sizes[count] = overlap, self.index.sizes[place]
-            rows[count] = self.index.order[place]
+            overlap, column = 0, self.planes + lane
+            for plane in range(<size_t>bits.n_planes):
+                overlap |= (column[plane * WORD_LANES] >> place % WORD_BITS & 1) << plane
+            overlaps[count], sizes[count] = overlap, self.index.sizes[first + place]
+            rows[count] = self.index.order[first + place]
             count += 1
         f64_store(overlaps + count, f64_splat(0))
         f64_store(sizes + count, f64_splat(0))
@@ -256,3 +270,7 @@ cdef inline i32v at_least(const uint32_t* planes, int n_planes, int overlap) noe
             carry, i32_load(planes + plane * WORD_LANES), i32_splat((overlap >> plane & 1) - 1)
         )
     return carry
+
+
+cdef inline unsigned marked_lanes(i32v marks) noexcept nogil:
+    return i32_below(marks, i32_splat(0)) | i32_below(i32_splat(0), marks)
