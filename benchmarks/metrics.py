@@ -120,7 +120,8 @@ def dtaidistance_rows(X, k, window, queries):
     from dtaidistance.subsequence.dtw import subsequence_search
 
     searches = (  # each writes to its options
-        subsequence_search(query, X, {"window": window}, use_lb=True, use_c=True) for query in queries
+        subsequence_search(query, X, {"window": window}, use_lb=True, use_c=True)
+        for query in queries
     )
     return [[match.idx for match in search.kbest_matches(k)] for search in searches]
 

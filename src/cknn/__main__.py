@@ -17,8 +17,9 @@ from cknn._metrics.base import CompiledMetric
 from cknn._metrics.registry import make_metric
 from cknn._types import Block, Request, Rows, SearchOptions
 
-# Between them, these reach each quantiser, and the maths library.
+# Between them, these reach each quantiser, each engine, and the maths library.
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "hamming", "minkowski", "nan_euclidean"]
+METRICS += ["dtw"]
 N_ROWS, N_COLUMNS, N_QUERIES, K, P = 300, 7, 9, 5, 3.0
 
 
@@ -38,8 +39,9 @@ def check_this_build() -> None:
     """Name the engines that gave the oracle's answers, or exit at the first that does not."""
     values = np.random.default_rng(0).normal(8, 3, (N_QUERIES + N_ROWS, N_COLUMNS)).clip(0)
     engines = set()
-    for dtype in ("float64", "float32", "uint8"):
-        queries, rows = np.split(values.astype(dtype), [N_QUERIES])
+    for dtype in ("float64", "float32", "uint8", "bool"):
+        table = values > 8 if dtype == "bool" else values.astype(dtype)
+        queries, rows = np.split(table, [N_QUERIES])
         plain_queries, plain_rows = queries.astype(float).tolist(), rows.astype(float).tolist()
         for name in METRICS:
             metric = make_metric(name, P, None, rows)

@@ -61,11 +61,24 @@ def test_boolean_rows_are_held_as_bits_and_stored_as_booleans(rng):
     assert_array_equal(stored, X, strict=True)
 
 
+def test_a_format_1_model_of_boolean_rows_opens():
+    rows = np.array([[1, 1, 0], [0, 1, 0], [0, 0, 1]], bool)
+    model = {"rows": rows, "n_columns": 3, "feature_names": None, "algorithm": "auto"}
+    model |= {"metric": "jaccard", "metric_params": {}}
+    opened = object.__new__(cknn.NearestNeighbors)
+    params = {"metric": "jaccard", "n_neighbors": 1}
+    opened.__setstate__({"format": 1, "params": params, "attributes": {}, "model": model})
+    assert_array_equal(opened.kneighbors(), ([[0.5], [0.5], [1]], [[1], [0], [0]]))
+
+
 def test_boolean_rows_serve_every_estimator(rng):
     X, y = rng.random((200, 21)) < 0.4, np.arange(200) // 70
     for call in [
         lambda X: cknn.KNeighborsClassifierCV(metric="jaccard", cv=3).fit(X, y).best_score_,
         lambda X: cknn.KNeighborsRegressorCV(metric="jaccard").fit(X, y).best_score_,
+        lambda X: cknn.BallTree(X, metric="jaccard").data,
+        lambda X: cknn.BallTree(X, metric="jaccard").query_radius(X, 0.5, count_only=True),
+        lambda X: neighbors("hamming").fit(X).duplicate_groups(0.2),
         lambda X: cknn.knn(X[:5], X, y, 3, "hamming"),
         lambda X: cknn.KNeighborsTransformer(metric="hamming").fit_transform(X).toarray(),
         lambda X: cknn.radius_neighbors_graph(X, 0.3, metric="hamming", include_self=True).indices,

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import pickle
 from ctypes import CFUNCTYPE, POINTER, c_double, c_float, c_int16, c_ssize_t
 
 import numpy as np
@@ -90,3 +91,8 @@ def test_what_is_no_distance_is_an_error(value, message):
     assert_array_equal(model.kneighbors([[5]]), ([[0]], [[0]]))
     with pytest.raises(ValueError, match=f"{message} .* query 1"):
         model.kneighbors([[5], [7]])
+
+
+def test_pickling_is_refused():
+    with pytest.raises(TypeError, match="compiled metric cannot be pickled"):
+        pickle.dumps(cknn.NearestNeighbors(metric=Function(lopsided)))

@@ -75,3 +75,10 @@ def test_values_whose_products_could_overflow_are_refused(form):
         neighbors(1).fit(form([[1e200, 0], [1, 1]]))
     with pytest.raises(ValueError, match="could overflow"):
         neighbors(1).fit(form(ROWS)).kneighbors([[-1e200, 0]])
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_matrix])
+def test_copies_may_be_joined_only_through_a_longer_row(form):
+    model = neighbors().fit(form([[1.0, 0], [1, 0], [9, 0], [0, 1], [0, 1]]))
+    assert_array_equal(model.pairs(-5), [[0, 2], [1, 2]])
+    assert_array_equal(model.duplicate_groups(-5), [0, 0, 0, 3, 4])

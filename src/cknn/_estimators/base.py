@@ -222,6 +222,12 @@ class NeighborsBase(Estimator, ABC):
         return *persistence.constructor_of(type(self)), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
+        if not metric_class(self.metric).is_portable:
+            raise TypeError(
+                "A model with a compiled metric cannot be pickled, since the function's address "
+                "holds only in this process. Store the data and fit again, and run searches over "
+                "parameters with joblib's threading backend."
+            )
         return persistence.pack(self, self._fitted)
 
     def __setstate__(self, stored: dict[str, Any]) -> None:

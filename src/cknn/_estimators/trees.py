@@ -16,6 +16,7 @@ from cknn._types import Form, Request, Rows, SearchOptions
 from cknn._validation.alignment import check_same_order
 from cknn._validation.parameters import check_count, check_enough_rows, check_row_weights
 from cknn._validation.points import broadcast_radii, listed_radii
+from cknn._validation.tables import is_sparse
 
 ALL_CORES = SearchOptions()
 
@@ -56,11 +57,11 @@ class Tree(HoldsModel):
 
     @property
     def data(self) -> Rows:
-        """The rows. If they are dense, they are float64 and read-only."""
+        """The rows. If they are dense, they are read-only, and float64 unless packed."""
         rows = self._index.rows
-        if not isinstance(rows, np.ndarray):
+        if is_sparse(rows):
             return rows.copy()
-        view = rows.astype(np.float64, copy=False).view()
+        view = np.asarray(rows, None if self._index.metric.reads_integers else np.float64).view()
         view.flags.writeable = False
         return view
 

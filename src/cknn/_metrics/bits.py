@@ -11,7 +11,7 @@ from cknn._errors import InvalidDataError
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Rows
 from cknn._validation.tables import is_sparse
-from cknn._validation.values import PLACES, Side, check_finite
+from cknn._validation.values import MOST_DENSE_COLUMNS, PLACES, Side, check_finite
 
 
 class BitMetric(CompiledMetric):
@@ -50,6 +50,8 @@ class PackedBits(BitMetric):
             )
         self.word_type = rows.dtype.newbyteorder("=")
         self.word_bits: int = 8 * self.word_type.itemsize
+        if self.n_columns * self.word_bits > MOST_DENSE_COLUMNS:
+            raise ValueError(f"Packed rows may have at most {MOST_DENSE_COLUMNS:,} bits.")
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         n_bits = self.n_columns * self.word_bits

@@ -51,8 +51,8 @@ cdef class Metric:
     cdef readonly bint has_proxy  # False if the proxy is too loose to be worth an index
     cdef readonly bint needs_embedding  # `prepare` or `embed` changes a row
     cdef readonly bint normalises_rows  # a point is its row, shifted and scaled to length 1
-    cdef readonly bint stretches_queries  # see `embed_queries`, which is given
-    cdef double longest_row  # by `validate_rows`
+    cdef readonly bint stretches_queries  # see `embed_queries`. If so, `validate_rows` notes
+    cdef double longest_row  # this, and until then the proxy bounds nothing
     cdef readonly bint boxes_bound_it  # the distance to a box of points is a useful bound
     cdef readonly bint filter_is_exact  # the proxy's reduced distance is the formula's own sum,
     cdef bint takes_root  # and the distance is its square root, rather than the sum itself
