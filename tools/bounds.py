@@ -223,7 +223,22 @@ BOUNDS = {
             "cosine: cancellation",
         ),
     ],
+    "_core/engines/bits.pxi": [
+        Bound(
+            "bits: needed overlap",
+            "packed",
+            "bits",
+            "f64_splat(bits.for_limit)",
+            "f64_splat(bits.for_limit * {kept})",
+        ),
+    ],
     "_core/metrics/inner_product.pxi": [
+        Bound(
+            "inner product: radius",
+            "inner_product",
+            "scan",
+            "sqrt(max(square + 2 * distance, 0.0))",
+        ),
         Bound(
             "inner product: longest row",
             "inner_product",
