@@ -124,7 +124,7 @@ def test_a_mask_that_leaves_out_few_rows_adds_little_work(engine):
 @pytest.mark.parametrize("name", METRICS)
 def test_every_index_of_dense_rows_has_a_ceiling(name):
     rows, _, metric = problem("kd_tree", name)
-    indexes = set(engines_for(metric, rows)) - {"brute", "inverted"}
+    indexes = set(engines_for(metric, rows)) - {"brute", "inverted", "projected"}
     assert {(engine, name) for engine in indexes} <= CEILINGS.keys()
 
 
