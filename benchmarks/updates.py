@@ -43,8 +43,11 @@ def query_and_add(job):
     return [np.vstack(part) for part in zip(*answers, strict=True)]
 
 
-def faiss_query_and_add(job):
+def faiss_query_and_add(job, is_serial):
     import faiss
+
+    if is_serial:
+        faiss.omp_set_num_threads(1)
 
     def run():
         index, found = faiss.IndexFlatL2(job.X.shape[1]), []
@@ -65,12 +68,15 @@ def adding(size):
         lambda job: partial(query_and_add, job),
         lambda _, answer: truth.check_exact(None, answer),
     )
-    rival = Contender(
-        "Faiss IndexFlatL2",
-        faiss_query_and_add,
-        lambda _, found: truth.check_rows(found[truth.numbers]),
-    )
-    return Race(job, ours, [rival], LEVEL if size == "wide" else None)
+    rivals = [
+        Contender(
+            f"Faiss IndexFlatL2{', one thread' * is_serial}",
+            partial(faiss_query_and_add, is_serial=is_serial),
+            lambda _, found: truth.check_rows(found[truth.numbers]),
+        )
+        for is_serial in (True, False)
+    ]
+    return Race(job, ours, rivals, LEVEL if size == "wide" else None)
 
 
 def remains(job):
