@@ -79,6 +79,7 @@ def test_boolean_rows_serve_every_estimator(rng):
         lambda X: cknn.BallTree(X, metric="jaccard").data,
         lambda X: cknn.BallTree(X, metric="jaccard").query_radius(X, 0.5, count_only=True),
         lambda X: neighbors("hamming").fit(X).duplicate_groups(0.2),
+        lambda X: cknn.LocalOutlierFactor(metric="jaccard").fit(X).negative_outlier_factor_,
         lambda X: cknn.knn(X[:5], X, y, 3, "hamming"),
         lambda X: cknn.KNeighborsTransformer(metric="hamming").fit_transform(X).toarray(),
         lambda X: cknn.radius_neighbors_graph(X, 0.3, metric="hamming", include_self=True).indices,

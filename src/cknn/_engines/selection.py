@@ -33,6 +33,7 @@ class EngineChoice:
         self.may_project = (
             kernel.has_proxy
             and kernel.has_l2_codes
+            and not kernel.stretches_queries  # for which it costs more than it saves
             and algorithm != "kd_tree"
             and len(rows.array) >= FEWEST_PROJECTED_ROWS
             and kernel.n_axes >= FEWEST_PROJECTED_AXES
