@@ -148,6 +148,8 @@ def test_an_empty_field_is_a_gap(read):
         ("x,name\n$3,a\n$4,b\n", r"Column 'x' .* as text, such as '\$3'"),
         ("x,name\n31/01/2024,a\n1 Feb 2024,b\n", "Column 'x' .* dates as text"),
         ("x,name\n1,a\n2,a \n", "Column 'name' .* differ only in spaces"),
+        ("x,name\n1,Oslo\n2,OSLO.\n", "Column 'name' .* differ only in spaces, case"),
+        ("sep=,\nx,name\n1,a\n", "'sep=' line"),
         ("x;name\n1;a\n2;b\n", "separator ';'"),
     ],
 )
@@ -155,7 +157,7 @@ def test_a_misread_file_is_refused_unless_its_columns_are_declared(read, text, c
     X = read(BytesIO(text.encode()))
     with pytest.raises(ValueError, match=cause):
         distances(X, X)
-    if ";" not in text:
+    if text.startswith("x,"):
         assert distances(X, X, categorical=["x", "name"])[0, :2].tolist() == [0, 1]
 
 

@@ -13,6 +13,7 @@ Levels are matched by value, so a query's own codes, and its container, do not m
 import datetime
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Number
@@ -60,6 +61,7 @@ SPELT_QUANTITY = re.compile(
     re.IGNORECASE,
 )
 SAMPLED_LEVELS = 1000
+LONGEST_CODE = 2  # in text this short, such as "m" and "M", case may well have a meaning
 
 
 class Column(NamedTuple):
@@ -346,6 +348,8 @@ DECLARE = "If they are categories, list the column in metric_params={{'categoric
 
 def _check_was_split(X: Any) -> None:
     headers = headers_of(X) or []
+    if headers and str(headers[0]).startswith("sep="):
+        raise ValueError("X's header is a spreadsheet's 'sep=' line. Skip that line of its file.")
     separator = len(headers) == 1 and re.search(r"[;\t|]", str(headers[0]))
     if separator and _values(*_split(X, "X")[0])[0] == "category":
         raise ValueError(
@@ -377,19 +381,25 @@ def _check_is_not_misread(levels: list[Any], places: NDArray[np.int32], label: s
         raise InvalidDataError(
             f"{{label}} holds {what} {DECLARE}", label=label, text=levels[stray or 0], row=row
         )
-    _check_spaces(levels, {*levels}, label)
+    _check_spellings(levels, levels, label)
 
 
-def _check_spaces(levels: list[Any], known: Iterable[Any], label: str) -> None:
+def _check_spellings(levels: list[Any], known: Iterable[Any], label: str) -> None:
+    """Refuse a level that is another spelling of a `known` one."""
+
+    def plain(text: str) -> str:
+        text = unicodedata.normalize("NFKC", text).strip()
+        return text.casefold().rstrip(".") if len(text) > LONGEST_CODE else text
+
     texts = [level for level in levels if isinstance(level, str)]
-    spellings = {k.strip(): k for k in known if isinstance(k, str)} if texts else {}
+    spellings = {plain(k): k for k in known if isinstance(k, str)} if texts else {}
     for text in texts:
-        if (other := spellings.get(text.strip(), text)) != text:
+        if (other := spellings.get(plain(text), text)) != text:
             raise InvalidDataError(
-                f"{{label}} has the values {{pair}}, which differ only in spaces. Strip them. "
-                f"{DECLARE}",
+                "{label} has the values {pair}, which differ only in spaces, case, a full stop or "
+                f"Unicode form. Spell them alike. {DECLARE}",
                 label=label,
-                pair=sorted([text, other]),
+                pair=ascii(sorted([text, other])),
             )
 
 
@@ -413,4 +423,4 @@ def _check_unseen(levels: list[Any], label: str, column: Column, codes: dict[Any
                 f"{column.levels[0]!r}. Give the column the same type in both."
             )
     if not column.is_declared:
-        _check_spaces(unseen, codes, label)
+        _check_spellings(unseen, codes, label)
