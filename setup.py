@@ -15,7 +15,7 @@ from setuptools.command.build_ext import build_ext
 
 CORE = Path("src/cknn/_core")
 
-AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
 # Each instruction set's processor family, its flags for GCC and Clang, and those for MSVC.
 INSTRUCTION_SETS = {

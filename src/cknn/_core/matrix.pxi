@@ -93,6 +93,8 @@ cdef class Matrix:
             self.gather_as(INT16, starts, panel)
         elif self.element == BOOL:
             self.gather_as(BOOL, starts, panel)
+        elif self.element == FLOAT16:
+            self.gather_as(FLOAT16, starts, panel)
         else:
             self.gather_as(self.element, starts, panel)
 
@@ -140,6 +142,8 @@ cdef inline f64v read_vector(Element element, const char* p, Py_ssize_t item_siz
         return f64_widen(<const uint8_t*>p)
     if element == INT16:
         return f64_widen(<const int16_t*>p)
+    if element == FLOAT16:
+        return f64_load_f16(<const uint16_t*>p)
     if element == BOOL:
         return f64_min(f64_widen(<const uint8_t*>p), f64_splat(1))
     read_rare_values(element, p, item_size, values)
@@ -168,16 +172,6 @@ cdef double read_rare_value(Element element, const char* p) noexcept nogil:
     if element == UINT64:
         return (<const uint64_t*>p)[0]
     return from_half((<const uint16_t*>p)[0])
-
-
-cdef inline double from_half(uint16_t bits) noexcept nogil:
-    """A float16 is a sign bit, five bits of exponent and ten of fraction."""
-    cdef int exponent = (bits >> 10) & 31, fraction = bits & 1023
-    cdef int64_t digits = fraction + (1024 if exponent else 0)
-    cdef double size = (digits << max(exponent, 1)) / 2.0**25
-    if exponent == 31:
-        size = INFINITY - (INFINITY if fraction else 0)
-    return size * (1 - 2 * (bits >> 15))
 
 
 cdef inline void copy_lane(const double* lane, Py_ssize_t n_columns, double* row) noexcept nogil:

@@ -65,6 +65,8 @@ class DenseRows:
         array, kernel = self.array, self.kernel
         transforms = np.empty((len(array), 2)) if kernel.normalises_rows else None
         needs_pass = array.dtype.kind == "f" or kernel.needs_embedding
+        # Such a metric takes any finite row, which NumPy can check without making panels.
+        is_plain = not kernel.needs_embedding and array.itemsize > 2
         row_bytes = array.shape[1] * array.itemsize
         step = max(COPY_BYTES // row_bytes, 8)
 
@@ -73,7 +75,7 @@ class DenseRows:
                 end = min(start + step, last)
                 if source is not None:
                     array[start:end] = source[start:end]
-                if needs_pass:
+                if needs_pass and not (is_plain and np.isfinite(array[start:end]).all()):
                     kernels.validate_rows(self.matrix, kernel, transforms, start, end)
 
         if needs_pass or source is not None:

@@ -2,6 +2,7 @@
 leaves, so that consecutive ones meet the same rows while those are still in the cache."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ class IndexedEngine(DenseEngine):
         packing_cycles = len(rows.array) * (10 + 3 * kernel.n_axes + kernel.cycles)
         run_range(tree.pack, n_slots, packing_cycles / n_slots, n_jobs)
         tree.enclose_branches()
-        self.tree = tree
+        self.rows, self.tree = rows, tree
         self.locate_cycles = tree.depth * (16 + 2 * kernel.n_axes) + 2 * kernel.cycles
 
     def prepare(
@@ -31,7 +32,7 @@ class IndexedEngine(DenseEngine):
     ) -> Chunk:
         matrix, count = as_matrix(queries), queries.shape[0]
         homes = order = groups = None
-        if count >= FEWEST_TO_ORDER:
+        if count >= FEWEST_TO_ORDER and self.tree.largest_leaf < self.tree.n_rows:
             homes, order, groups = self.locate(matrix, count, request, n_jobs)
         search = self.search_for(request)
         return Chunk(lambda first, last, check: search(self.tree, matrix, homes, groups), order)
@@ -40,20 +41,20 @@ class IndexedEngine(DenseEngine):
         self, queries: "kernels.Matrix", count: int, request: Request, n_jobs: int | None
     ) -> tuple[NDArray[np.int32], NDArray[np.int32], Integers | None]:
         """Each query's home leaf, the order to search them in, and which subtrees are left out."""
-        homes, places = np.empty((2, count), np.int32)
-        run_range(
-            lambda first, last, check: self.tree.locate(queries, homes, places, first, last, check),
-            count,
-            self.locate_cycles,
-            n_jobs,
-        )
+        if queries.is_view_of(self.rows.array):
+            homes, order = self.tree.own_homes()
+        else:
+            homes, places = np.empty((2, count), np.int32)
+            locate = partial(self.tree.locate, queries, homes, places)
+            run_range(locate, count, self.locate_cycles, n_jobs)
+            order = self.tree.order_by_place(places)
         groups = None
         if request.mask is not None or request.groups is not None:
             cache = {} if request.mask_cache is None else request.mask_cache
             if self not in cache:
                 cache[self] = self.tree.subtree_groups(request.mask, request.groups)
             groups = cache[self]
-        return homes, self.tree.order_by_place(places), groups
+        return homes, order, groups
 
     def search_for(self, request: Request) -> "Callable[..., kernels.IndexedSearch]":
         return self.search_type

@@ -57,10 +57,11 @@ def partition(
     """With `strip`, each leaf is put in an order in which every so many rows lie close together."""
     n_rows = points.n_rows
     order = np.arange(n_rows + kernels.LEAF_ROWS, dtype=np.int32)  # a leaf is read in full vectors
-    # Even splits would end at half this depth. A tree that gets here is so lopsided that the rest
-    # is halved by position instead of by value, which keeps the build n log n.
+    # Even splits would end after `levels`, and cutting off codes such as -9999 may take a split for
+    # each column. A tree that gets far deeper is so lopsided that the rest is halved by position
+    # instead of by value, which keeps the build n log n.
     levels = math.ceil(math.log(max(n_rows / leaf_sizes[0], 1), 8))
-    max_depth = 3 + 2 * levels
+    max_depth = 3 + 2 * levels + min(points.kernel.n_columns // 6, 16)
 
     def new_builder(check: Check) -> kernels.TreeBuilder:
         return kernels.TreeBuilder(points, order, leaf_sizes, max_depth, check)

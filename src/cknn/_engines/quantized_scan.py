@@ -16,7 +16,7 @@ class ScanEngine(IndexedEngine):
     smallest_block = 64
 
     def __init__(self, rows: DenseRows, n_jobs: int | None) -> None:
-        self.rows, nodes = rows, partition(Points.of(rows), cell_rows(rows), n_jobs)
+        nodes = partition(Points.of(rows), cell_rows(rows), n_jobs)
         super().__init__(rows, kernels.CellTree(rows.matrix, rows.kernel, nodes), n_jobs)
 
     def cycles(self, k: int, n_queries: int) -> float:

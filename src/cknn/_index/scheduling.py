@@ -63,7 +63,8 @@ class Job:
                 size = engine.chunk_size(self.queries)
                 for first in range(0, self.n_queries, size):
                     self.first_query = first
-                    self.run_chunk(engine, self.queries[first : first + size], k, n_threads)
+                    queries = self.queries if size >= self.n_queries else self.queries[first : first + size]
+                    self.run_chunk(engine, queries, k, n_threads)
         except kernels.UnusableRow as refusal:
             raise self.explain(*refusal.args) from None
         if self.options.progress:

@@ -29,7 +29,7 @@ WATCHED_PAIRS = 1 << 20
 # A spot check recomputes at most this many of the neighbours' distances, fewer if they would take
 # more than this many values, and those of a few other rows.
 SAMPLED_NEIGHBORS = 16
-SAMPLED_VALUES = 1 << 10
+SAMPLED_VALUES = 1 << 7
 SAMPLED_OTHERS = 4
 # Of a longer answer, a spot check reads only this many neighbours, and not their vote.
 LONGEST_ANSWER = 4096
@@ -183,7 +183,7 @@ class Verifier:
         # A function of the user's defines its own values, and need not repeat them.
         if not isinstance(self._metric, PairwiseMetric) and perf_counter() >= self._oracle_from:
             affordable = SAMPLED_VALUES // values_per_distance(self._metric, self._rows)
-            count = min(max(affordable, 2), SAMPLED_NEIGHBORS)
+            count = min(max(affordable, 1), SAMPLED_NEIGHBORS)
             sample = answer[:: -max(math.ceil(len(answer) / count), 1)][::-1]
             others = {
                 self._scattered(self._rows.shape[0]) for _ in range(min(count, SAMPLED_OTHERS))

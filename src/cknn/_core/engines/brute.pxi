@@ -71,36 +71,47 @@ cdef class BruteSearch(DenseSearch):
     cdef inline int filter_tile(
         self, int size, Py_ssize_t first_query, Py_ssize_t count, Py_ssize_t first_row
     ) except -1 nogil:
-        """Estimate the panel's sums of squares for a tile of queries, and compute exact distances
-        only for the queries that it may matter to. With fused multiply-adds, and side by side, the
-        estimates are several times quicker than the formula, and err by less than `tolerance`."""
+        """Of a tile of queries, only those that the panel may matter to get exact distances."""
         cdef Query* queries = self.batch + first_query
-        cdef const double* coordinates = self.columns + first_query
-        cdef const double* panel = self.panel
+        cdef double thresholds[LONG_TILE]
+        cdef int i, n_queries = min(size, count - first_query)
+        for i in range(size):
+            thresholds[i] = queries[min(i, n_queries - 1)].threshold
         # Meanwhile, fetch the rows two panels on. An integer, since they may lie past the end.
         cdef uintptr_t upcoming = <uintptr_t>self.rows.address(first_row, 0)
-        cdef Py_ssize_t column, ahead = LANES * self.rows.column_stride
-        cdef f64v totals[LONG_TILE]
-        cdef f64v values, gap, limit
-        cdef uint64_t near = 0
-        cdef int i, n_queries = min(size, count - first_query)
-        upcoming += 2 * LANES * self.rows.row_stride
-        for i in range(size):
-            totals[i] = f64_splat(0)
-        for column in range(self.metric.n_columns):
-            prefetch(<const char*>(upcoming + column * ahead))
-            values = f64_load(panel + column * LANES)
-            for i in range(size):
-                gap = f64_sub(values, f64_splat(coordinates[i]))
-                totals[i] = f64_mul_add(gap, gap, totals[i])
-            coordinates += count
-        for i in range(size):
-            limit = f64_splat(queries[min(i, n_queries - 1)].threshold)
-            near |= <uint64_t>(f64_at_most(totals[i], limit) != 0) << i
-        near &= first_bits(n_queries)
+        cdef uint64_t near = first_bits(n_queries) & queries_near_panel(
+            size, self.panel, self.metric.n_columns, self.columns + first_query, count, thresholds,
+            upcoming + 2 * LANES * self.rows.row_stride, LANES * self.rows.column_stride,
+        )
         self.rows_filtered += n_queries * LANES
         while near:
-            i = lowest_bit(near)
+            self.add_panel(&queries[lowest_bit(near)], first_row)
             near &= near - 1
-            self.add_panel(&queries[i], first_row)
         return n_queries
+
+
+cdef inline uint64_t queries_near_panel(
+    int size, const double* panel, Py_ssize_t n_columns, const double* coordinates,
+    Py_ssize_t stride, const double* thresholds, uintptr_t upcoming, Py_ssize_t ahead,
+) noexcept nogil:
+    """A bit for each of `size` queries that has a row of the panel within its L2 threshold. Their
+    coordinates in one column lie together. With fused multiply-adds, and side by side, these sums
+    are several times quicker than the formula's, and err by less than `tolerance`."""
+    cdef f64v totals[LONG_TILE]
+    cdef f64v values, gap
+    cdef Py_ssize_t column
+    cdef uint64_t near = 0
+    cdef int i
+    for i in range(size):
+        totals[i] = f64_splat(0)
+    for column in range(n_columns):
+        if ahead:
+            prefetch(<const char*>(upcoming + column * ahead))
+        values = f64_load(panel + column * LANES)
+        for i in range(size):
+            gap = f64_sub(values, f64_splat(coordinates[i]))
+            totals[i] = f64_mul_add(gap, gap, totals[i])
+        coordinates += stride
+    for i in range(size):
+        near |= <uint64_t>(f64_at_most(totals[i], f64_splat(thresholds[i])) != 0) << i
+    return near

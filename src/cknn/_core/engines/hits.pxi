@@ -1,7 +1,7 @@
 # From the hits of the scan's kernel to candidates, for eight queries and one run of strips.
 #
-# Uses: primitives, loading, partial_sort, result_set, candidates, quantizers, cells, indexed,
-# scan_kernel.
+# Uses: primitives, loading, partial_sort, shortlist, result_set, candidates, quantizers, cells,
+# brute, indexed, scan_kernel.
 
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
@@ -19,7 +19,10 @@ cdef struct Run:
 
 cdef class HitsSearch(IndexedSearch):
     cdef Hits hits[LANES]
-    cdef int32_t* marked_hits
+    cdef Matrix point_matrix  # the batch's points
+    cdef double* query_panel
+    cdef int32_t* passing  # those of one query's hits that may hold marked rows
+    cdef uint32_t* places  # of one query's marked rows, among the values of its hits
     cdef int64_t* n_refined  # for each query of the batch
     cdef PairList piles
 
@@ -33,9 +36,12 @@ cdef class HitsSearch(IndexedSearch):
         cdef uint64_t* marks = <uint64_t*>self.allocate(LANES * n * sizeof(uint64_t))
         for i in range(LANES):
             self.hits[i] = Hits(0, strips + i * n, values + i * n * STRIP, marks + i * n)
-        self.marked_hits = <int32_t*>self.allocate((n + 1) * sizeof(int32_t))
+        self.passing = <int32_t*>self.allocate((n + 1) * sizeof(int32_t))
+        self.places = <uint32_t*>self.allocate((n + 1) * STRIP * sizeof(uint32_t))
         self.n_refined = <int64_t*>self.allocate(self.batch_size * sizeof(int64_t))
-        return IndexedSearch.set_up(self)
+        IndexedSearch.set_up(self)
+        self.point_matrix = view_of_doubles(self.points, self.batch_size, self.metric.n_axes)
+        return 0
 
     cdef int load(self, Py_ssize_t count) except -1 nogil:
         memset(self.n_refined, 0, count * sizeof(int64_t))
@@ -59,7 +65,7 @@ cdef class HitsSearch(IndexedSearch):
         time to arrive from memory."""
         cdef float seeded[LANES]
         cdef unsigned with_hits = 0, lanes, crowded = 0
-        cdef Py_ssize_t lane, n_marked, before
+        cdef Py_ssize_t lane, n_marked, n_tried, before
         cdef Query* query
         for lane in range(run.count):
             query, seeded[lane] = &self.batch[run.members[lane]], NAN
@@ -75,13 +81,13 @@ cdef class HitsSearch(IndexedSearch):
                 query.refine_at = 2 * round_up(self.k, LANES)
                 run.codes.cutoff[lane] = cutoff(query.threshold / run.unit, run.codes.base[lane])
             n_marked = self.mark(run, lane, seeded[lane], run.codes.cutoff[lane])
-            if (
-                self.n_refined[run.members[lane]] > MANY_REFINED + 4 * (self.k % NO_K)
-                and 4 * n_marked > run.n_strips * STRIP
-            ):
-                crowded |= 1 << lane
-            else:
-                self.add_marked(run, lane)
+            # Many marks can also come from a poor threshold, which refining a few would mend. That
+            # is not so if it was seeded from these very rows, or if many have been refined already.
+            n_tried = self.n_refined[run.members[lane]] if isnan(seeded[lane]) else n_marked
+            if 4 * n_marked > run.n_strips * STRIP and n_tried > MANY_REFINED + 4 * (self.k % NO_K):
+                crowded, self.n_refined[run.members[lane]] = crowded | 1 << lane, n_tried
+            elif n_marked:
+                self.add_marked(run, lane, n_marked)
         if crowded:
             self.refine_together(run, crowded)
         while with_hits:
@@ -160,51 +166,55 @@ cdef class HitsSearch(IndexedSearch):
         cdef Hits* hits = &self.hits[lane]
         cdef float strictly = up_to
         cdef int64_t last_row = NO_K
-        cdef Py_ssize_t hit, n_marked = 0
-        cdef uint64_t marks
-        cdef f32v values, limit
+        cdef Py_ssize_t i, hit, n_hits = 0, n_marked = 0
+        cdef const float* values
+        cdef f32v least, limit
+        cdef unsigned lanes
         cdef int v
         if run.codes.is_integer_valued and self.can_skip_later_ties(query):
             strictly = cutoff((floor(query.threshold) - 1) / run.unit, run.codes.base[lane])
             strictly, last_row = min(strictly, up_to), results_last_row(&query.results)
-        for hit in range(hits.count):
-            limit, marks = f32_splat(up_to), 0
+        for hit in range(hits.count):  # without a threshold, every strip was a hit
+            values = hits.values + hit * STRIP
+            least = f32_load(values)
+            for v in range(1, TILE_VECTORS):
+                least = f32_min(least, f32_load(values + v * WORD_LANES))
+            self.passing[n_hits], hits.marks[hit] = hit, 0
+            n_hits += f32_at_most(least, f32_splat(up_to)) != 0
+        for i in range(n_hits):
+            hit, limit = self.passing[i], f32_splat(up_to)
             # The rows of a strip ascend.
             if last_row != NO_K and run.rows[hits.strips[hit] * STRIP] > last_row:
                 limit = f32_splat(strictly)
             for v in range(TILE_VECTORS):
-                values = f32_load(hits.values + hit * STRIP + v * WORD_LANES)
-                marks |= <uint64_t>(
-                    f32_at_most(values, limit) & ~f32_at_most(values, f32_splat(above))
-                ) << v * WORD_LANES
-            hits.marks[hit], n_marked = marks, n_marked + count_bits(marks)
+                values = hits.values + hit * STRIP + v * WORD_LANES
+                lanes = f32_at_most(f32_load(values), limit)
+                lanes &= ~f32_at_most(f32_load(values), f32_splat(above))
+                hits.marks[hit] |= <uint64_t>lanes << v * WORD_LANES
+                i32_store_marked(
+                    self.places + n_marked,
+                    i32_add(i32_load(PLACE_NUMBERS + v * WORD_LANES), i32_splat(hit * STRIP)), lanes,
+                )
+                n_marked += count_bits(lanes)
         return n_marked
 
     @cython.final
-    cdef int add_marked(self, const Run* run, Py_ssize_t lane) except -1 nogil:
-        """Make candidates of the marked rows. Marks are few and scattered, so the loops here are
-        arranged to branch on them as seldom as possible."""
+    cdef int add_marked(self, const Run* run, Py_ssize_t lane, Py_ssize_t count) except -1 nogil:
+        """Make candidates of the rows that have just been marked."""
         cdef Query* query = &self.batch[run.members[lane]]
-        cdef Hits* hits = &self.hits[lane]
+        cdef const Hits* hits = &self.hits[lane]
         cdef double base = run.codes.base[lane], unit = run.unit
-        cdef int32_t* marked_hits = self.marked_hits
-        cdef Py_ssize_t hit, place, row, i = 0, n_hits = 0, n_marked = 0
-        for hit in range(hits.count):
-            marked_hits[n_hits] = hit
-            n_hits += hits.marks[hit] != 0
-            n_marked += count_bits(hits.marks[hit])
-        list_reserve(self, &query.candidates, n_marked)
-        while i < n_hits:
-            hit = marked_hits[i]
-            place = lowest_bit(hits.marks[hit])
-            hits.marks[hit] &= hits.marks[hit] - 1
-            i += hits.marks[hit] == 0
-            row = run.rows[hits.strips[hit] * STRIP + place]
+        cdef Py_ssize_t i, row
+        cdef uint32_t place
+        list_reserve(self, &query.candidates, count)
+        cdef PairList candidates = query.candidates  # a copy can stay in registers
+        for i in range(count):
+            place = self.places[i]
+            row = run.rows[hits.strips[place // STRIP] * STRIP + place % STRIP]
             if self.admits(query, row):
-                list_append(
-                    &query.candidates, (hits.values[hit * STRIP + place] + base) * unit, row
-                )
+                list_append(&candidates, (hits.values[place] + base) * unit, row)
                 prefetch(self.rows.address(row, 0))
+        query.candidates.size = candidates.size
         return 0
 
     @cython.final
@@ -216,10 +226,12 @@ cdef class HitsSearch(IndexedSearch):
         cdef double distances[LANES]
         cdef int64_t rows[LANES]
         cdef Py_ssize_t strip, first, lane, i
-        cdef uint64_t wanted
+        cdef bint has_estimate = self.metric.filter_is_exact and self.metric.norm == L2
+        cdef uint64_t wanted, near
         cdef Hits* hits
         cdef Query* query
         memset(next_hit, 0, sizeof(next_hit))
+        self.point_matrix.gather(run.members, run.count, self.query_panel)
         for strip in range(run.n_strips):
             wanted = 0
             for lane in range(run.count):
@@ -234,11 +246,26 @@ cdef class HitsSearch(IndexedSearch):
                 load_prepared(
                     self.rows, self.metric, rows, highest_bit(wanted >> first & 255) + 1, self.panel
                 )
+                near = self.queries_near(run) if has_estimate else 255
                 for lane in range(run.count):
-                    if marks[lane] >> first & 255:
+                    if near >> lane & 1 and marks[lane] >> first & 255:
                         query = &self.batch[run.members[lane]]
                         f64_store(distances, self.distances_to_panel(query))
                         self.add_rows(query, 1, distances, rows, marks[lane] >> first & 255)
                         self.exact_distances += LANES
             self.spend(run.count * STRIP * self.metric.cycles)
         return 0
+
+    @cython.final
+    cdef inline uint64_t queries_near(self, const Run* run) noexcept nogil:
+        cdef double thresholds[LANES]
+        cdef uint64_t near = 0
+        cdef int i
+        for i in range(LANES):
+            thresholds[i] = self.batch[run.members[min(i, run.count - 1)]].threshold
+        for i in range(LANES // TILE_QUERIES):
+            near |= queries_near_panel(
+                TILE_QUERIES, self.panel, self.metric.n_columns, self.query_panel + i * TILE_QUERIES,
+                LANES, thresholds + i * TILE_QUERIES, 0, 0,
+            ) << i * TILE_QUERIES
+        return near

@@ -33,6 +33,12 @@ cdef class IndexedSearch(DenseSearch):
                 query.threshold = -1  # nothing is left to explore
         return 0
 
+    cdef void fetch_queries(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, min(first + FETCH_AHEAD, last)):
+            prefetch(self.queries.address(self.order[i], 0))
+            prefetch(&self.known_homes[self.order[i]])
+
     @cython.final
     cdef inline bint skips(self, const Query* query, Py_ssize_t slot) noexcept nogil:
         """Whether the mask, or the query's own group, leaves out all the rows under this slot."""

@@ -146,6 +146,8 @@ cdef class KdTreeSearch(IndexedSearch):
         cdef double* stored_rdists = shortlist_room(shortlist)
         cdef f64v rdists[LEAF_VECTORS]
         self.rows_filtered += count
+        for i in range(0, LEAF_ROWS, 16):
+            prefetch(self.tree.order + start + i)
         self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
         for i in range(LEAF_VECTORS):
             f64_store(stored_rdists + i * LANES, rdists[i])

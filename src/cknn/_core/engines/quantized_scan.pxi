@@ -15,8 +15,6 @@ cdef enum:
 cdef class ScanSearch(HitsSearch):
     cdef Cells cells
     cdef Py_ssize_t run_strips
-    cdef Matrix point_matrix
-    cdef double* query_panel
     cdef QueryCodes* codes  # one for each eight queries
     cdef int64_t* members  # for each depth, a list of queries by their places in the batch
     cdef double* bounds  # for each depth, eight for each query on its list
@@ -37,7 +35,6 @@ cdef class ScanSearch(HitsSearch):
     cdef int set_up(self) except -1:
         cdef Py_ssize_t n_members = (self.tree.depth + 1) * self.batch_size
         HitsSearch.set_up(self)
-        self.point_matrix = view_of_doubles(self.points, self.batch_size, self.metric.n_axes)
         self.query_panel = self.cells.allocate_padded_panels(self, 1)
         self.codes = self.cells.allocate_query_codes(self, self.batch_size)
         self.members = <int64_t*>self.allocate(n_members * sizeof(int64_t))
@@ -65,7 +62,7 @@ cdef class ScanSearch(HitsSearch):
                 first = i
         for i in range(count):
             self.members[i] = i
-        return self.visit(0, self.members, count, 0)
+        return 0 if self.tree.is_one_leaf() else self.visit(0, self.members, count, 0)
 
     @cython.final
     cdef int visit(

@@ -14,6 +14,7 @@ cdef class Search(Refiner):
     cdef Py_ssize_t batch_size  # the most queries to explore together
     cdef Py_ssize_t batch_answers  # fewer, if they would have more neighbours than this in all
     cdef Py_ssize_t safe_size  # and fewer for a while, after a batch has outgrown BATCH_BYTES
+    cdef Py_ssize_t n_explored  # the size of the latest batch
     cdef Query* batch
     cdef double* list_memory
 
@@ -40,6 +41,9 @@ cdef class Search(Refiner):
     cdef int load(self, Py_ssize_t count) except -1 nogil:
         """Read the batch's queries, whose numbers are set."""
         return 0
+
+    cdef void fetch_queries(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        """A hint that the queries at these positions of the order come next."""
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         """For each query, add once every row that may be in its answer."""
@@ -76,7 +80,7 @@ cdef class Search(Refiner):
                     self.answer_batches(first, count)
             except OverBudget:  # some of its queries have very many neighbours
                 self.empty_lists()
-                self.safe_size = max(self.safe_size // 8, 1)
+                self.safe_size = max(self.n_explored // 4, 1)
         offsets, distances, indices = self.offsets.base, self.distances.base, self.indices.base
         if self.n_found < len(indices) or self.n_done < count:
             offsets = offsets[:self.n_done + 1]
@@ -127,19 +131,20 @@ cdef class Search(Refiner):
                     break
                 # Go by the answers so far, and take few queries until there are some.
                 count = min(count, LANES + self.n_done * self.batch_answers // (self.n_found + 1))
-            self.safe_size = count  # what to shrink from, should this batch prove too large
-            self.budget = BATCH_BYTES if count > 1 else 0
+            self.n_explored, self.budget = count, BATCH_BYTES if count > 1 else 0
             for i in range(count):
                 self.begin_query(&self.batch[i], first + self.n_done + i)
             self.load(count)
+            if self.order is not None:
+                self.fetch_queries(first + self.n_done + count, first + n_queries)
             self.explore(count)
             for i in range(count):
                 upcoming = &self.batch[min(i + 1, count - 1)].candidates
                 if upcoming.size:
                     self.fetch_rows(upcoming.rows, min(upcoming.size, FETCH_AHEAD))
                 self.finish_query(&self.batch[i])
-            self.safe_size = min((2 if self.bytes_held > BATCH_BYTES // 4 else 64) * count,
-                                 self.batch_size)
+            if self.bytes_held < BATCH_BYTES // 4:
+                self.safe_size = min(2 * self.safe_size, self.batch_size)
         return 0
 
     @cython.final

@@ -36,6 +36,9 @@ cdef class BoxTree:
             self.arrays, self.n_nodes * metric.n_axes * 2 * LANES * dtype.itemsize
         )
 
+    cdef inline bint is_one_leaf(self) noexcept nogil:
+        return self.nodes[0].n_children == 1 and self.nodes[0].kind[0] != BRANCH
+
     cdef inline f64v bounds(self, Py_ssize_t node, const double* point) noexcept nogil:
         """For each child, a lower bound on the reduced distances from the point to its rows."""
         cdef Norm norm = self.metric.norm
@@ -82,6 +85,9 @@ cdef class BoxTree:
         cdef int i, lane
         cdef f64v bounds
         memset(nodes, 0, sizeof(nodes))
+        if self.is_one_leaf():
+            memset(slots, 0, count * sizeof(int32_t))
+            return
         while descending:
             remaining = descending
             while remaining:
@@ -120,6 +126,19 @@ cdef class BoxTree:
                     places[lane] = self.nodes[homes[lane] // LANES].start[homes[lane] % LANES]
                 task.spend(LANES * self.metric.cycles + 64 * n_axes)
                 first += count
+
+    def own_homes(self):
+        """The home leaves of the tree's own rows, and their order. Neither needs a search."""
+        cdef int32_t[::1] homes = np.empty(self.n_rows, np.int32)
+        cdef Py_ssize_t slot, i
+        cdef Node* node
+        with nogil:
+            for slot in range(self.n_nodes * LANES):
+                node = &self.nodes[slot // LANES]
+                if node.kind[slot % LANES] != BRANCH:
+                    for i in range(node.count[slot % LANES]):
+                        homes[self.order[node.start[slot % LANES] + i]] = slot
+        return homes.base, self.arrays[0].order[:self.n_rows]
 
     def subtree_groups(self, const uint8_t[::1] mask, const int64_t[::1] groups):
         """For each slot, the one group that its unmasked rows belong to, or NO_ROWS or MIXED.

@@ -34,7 +34,7 @@ cdef Node some_node
 NODE = np.asarray(<Node[:1]>&some_node).dtype
 
 # Fitted to the best cell sizes for Gaussian rows of 4 to 64 columns.
-cdef double LEAF_AT_CLOSENESS_0 = 112
+cdef double LEAF_AT_CLOSENESS_0 = 96
 cdef double LEAF_DOUBLINGS = 9
 
 
@@ -118,15 +118,15 @@ cdef class TreeBuilder(Splitter):
                     largest, count = lane, node.count[lane]
             if largest < 0:
                 break
-            split = self.choose_split(order + node.start[largest], count)
+            split = self.choose_split(order + node.start[largest], count, scale)
             self.spend(self.most_panels * LANES * self.rows.n_columns)
             if split.kind == BY_VALUE and self.is_good_leaf(count * scale):
                 node.kind[largest] = LEAF
                 continue
-            if split.kind == BY_VALUE and depth >= self.max_depth:
+            if split.kind != BY_DUPLICATES and depth >= self.max_depth:
                 split.kind = BY_POSITION
             n_first = self.apply_split(&split, order + node.start[largest], count)
-            if split.kind == BY_VALUE and not 0 < n_first < count:
+            if split.kind != BY_DUPLICATES and not 0 < n_first < count:
                 split.kind, n_first = BY_POSITION, count // 2
             node.count[largest], node.kind[largest] = n_first, self.kind_for(n_first * scale)
             if split.kind == BY_DUPLICATES:
@@ -172,7 +172,7 @@ cdef class TreeBuilder(Splitter):
                 list_append(pairs, order[i], order[i])
             partial_sort(self, pairs, 0, 0, count)
         else:
-            column = self.choose_split(order, count).column
+            column = self.choose_split(order, count, 1).column
             for i in range(count):
                 list_append(pairs, self.rows.value(order[i], column), order[i])
             partial_sort(self, pairs, 0, half, half + 1)

@@ -10,9 +10,12 @@ cdef enum:
     ROWS_PER_PANEL = 96  # the sample has one more panel for every so many rows
     MOST_PANELS = RANK_LIMIT // LANES
     MOST_SAMPLED_COLUMNS = 1 << 18
+    CODE_GAP = 8  # times the range of the other values
+    CODE_SEARCH_ROWS = 1024
 
 cdef enum SplitKind:
     BY_VALUE  # rows up to `pivot` in `column` go first
+    BY_CODE  # the same, to cut off a code for missing values
     BY_DUPLICATES  # the copies of row `original` go first
     BY_POSITION  # the first half goes first
 
@@ -45,13 +48,16 @@ cdef class Splitter(Task):
         self.spare = <int32_t*>self.allocate(most_rows * sizeof(int32_t))
 
     @cython.final
-    cdef Split choose_split(self, const int32_t* order, Py_ssize_t count) noexcept nogil:
+    cdef Split choose_split(
+        self, const int32_t* order, Py_ssize_t count, double scale
+    ) noexcept nogil:
         """Duplicates are set apart if they are most of the sample. Otherwise the sample stays
-        loaded, for `closeness`."""
+        loaded, for `closeness`. Each of these rows stands for `scale` real ones."""
         cdef int64_t rows[MOST_PANELS * LANES]
         cdef Py_ssize_t i, column, n_duplicates = 1, n_sampled
+        cdef Split split = Split(BY_VALUE, 0, 0, 0)
         cdef uint32_t jitter = order[0]
-        self.n_panels = min(1 + count // ROWS_PER_PANEL, self.most_panels)
+        self.n_panels = min(1 + <Py_ssize_t>(count * scale) // ROWS_PER_PANEL, self.most_panels)
         n_sampled = self.n_panels * LANES
         cdef uint64_t stride = (<uint64_t>count << 16) // n_sampled
         for i in range(n_sampled):
@@ -62,8 +68,40 @@ cdef class Splitter(Task):
             n_duplicates += self.originals.are_duplicates(rows[0], rows[i])
         if 2 * n_duplicates > n_sampled:
             return Split(BY_DUPLICATES, 0, rows[0], 0)
-        column = self.widest_column()
+        if self.n_panels < MOST_PANELS // 2:
+            column = self.widest_column(False)
+            return Split(BY_VALUE, column, 0, self.choose_pivot(column))
+        if self.n_panels == MOST_PANELS and not self.row_transforms:
+            split.column = self.widest_column(False)
+            if self.split_off_code(&split, order, count):
+                return split
+        column = self.widest_column(True)
         return Split(BY_VALUE, column, 0, self.choose_pivot(column))
+
+    @cython.final
+    cdef bint split_off_code(
+        self, Split* split, const int32_t* order, Py_ssize_t count
+    ) noexcept nogil:
+        """A few rows may share one value far from all the others, as when -9999 means "missing".
+        In a cell with the others they would stretch its box and blunt their own codes, so they are
+        cut off, however lopsided that is. Among themselves, that column is constant."""
+        cdef double middle = self.choose_pivot(split.column), value, code = middle
+        cdef double low = INFINITY, high = -INFINITY
+        cdef Py_ssize_t i, n_repeats = 0
+        for i in range(MOST_PANELS * LANES):
+            value = self.sampled(i // LANES, split.column)[i % LANES]
+            code = value if fabs(value - middle) > fabs(code - middle) else code
+        for i in range(MOST_PANELS * LANES):
+            value = self.sampled(i // LANES, split.column)[i % LANES]
+            if value != code:
+                low, high = min(low, value), max(high, value)
+        if not 0 < CODE_GAP * (high - low) < max(low - code, code - high):
+            return False
+        for i in range(min(count, CODE_SEARCH_ROWS)):
+            value = self.rows.value(order[i * count // min(count, CODE_SEARCH_ROWS)], split.column)
+            n_repeats += value == code
+        split.kind, split.pivot = BY_CODE, code / 2 + low / 2
+        return n_repeats > 2  # or else it is a mere outlier
 
     @cython.final
     cdef inline double* sampled(self, Py_ssize_t panel, Py_ssize_t column) noexcept nogil:
@@ -107,18 +145,24 @@ cdef class Splitter(Task):
         return squares[count // 10] / squares[count // 2]
 
     @cython.final
-    cdef inline Py_ssize_t widest_column(self) noexcept nogil:
-        cdef Py_ssize_t panel, column, widest = 0
-        cdef double spread, greatest = 0
-        cdef f64v origin, offset, sums, squares
+    cdef inline Py_ssize_t widest_column(self, bint is_trimmed) noexcept nogil:
+        """That of the greatest variance. One outlier can give a column the most, although cutting
+        it parts nothing. Trimming leaves out each column's least and greatest value."""
+        cdef Py_ssize_t panel, column, widest = 0, count = self.n_panels * LANES - 2 * is_trimmed
+        cdef double spread, greatest = 0, total, square, least, most
+        cdef f64v origin, offset, sums, squares, low, high
         for column in range(self.rows.n_columns):
             origin = f64_splat(self.sampled(0, column)[0])
-            sums = squares = f64_splat(0)
+            sums = squares = low = high = f64_splat(0)
             for panel in range(self.n_panels):
                 offset = f64_sub(f64_load(self.sampled(panel, column)), origin)
                 sums, squares = f64_add(sums, offset), accumulate(L2, squares, offset)
-            spread = f64_total(squares) * self.n_panels * LANES - f64_total(sums) ** 2
-            spread *= self.importance[column]
+                low, high = f64_min(low, offset), f64_max(high, offset)
+            total, square = f64_total(sums), f64_total(squares)
+            if is_trimmed:  # a trace of the whole variance decides among columns that are left none
+                least, most = f64_least(low), f64_greatest(high)
+                total, square = total - least - most, square - 0.999 * (least * least + most * most)
+            spread = (square * count - total * total) * self.importance[column]
             widest = column if spread > greatest else widest
             greatest = spread if spread > greatest else greatest
         return widest

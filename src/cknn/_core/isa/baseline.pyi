@@ -132,6 +132,8 @@ def move_parts(source: _Numbers, parts: _Integers, targets: _Integers, order: _N
 def join_subtrees(subtrees: list[_Nodes], parents: list[int]) -> _Nodes: ...
 
 class BoxTree:
+    n_rows: int
+    largest_leaf: int
     n_nodes: int
     depth: int
     def pack(self, first_slot: int, last_slot: int, check: _Check) -> None: ...
@@ -148,6 +150,7 @@ class BoxTree:
     def subtree_groups(
         self, mask: NDArray[np.bool_] | None, groups: _Integers | None
     ) -> _Integers: ...
+    def own_homes(self) -> tuple[_Numbers, _Numbers]: ...
     def order_by_place(self, places: _Numbers) -> _Numbers: ...
 
 class KdTree(BoxTree):

@@ -42,7 +42,11 @@ cdef inline void rdist_to_rows(
     """The reduced distances to `n_vectors` x 8 rows, whose columns lie `stride` apart."""
     # Passing a constant to an inline function compiles one loop for each. The core does this
     # wherever a choice has to leave an inner loop.
-    if norm == L2:
+    if norm == L2 and n_vectors > 1 and n_columns == 2:
+        rdist_to_rows_in(L2, n_vectors, columns, stride, 2, point, totals)
+    elif norm == L2 and n_vectors > 1 and n_columns == 3:
+        rdist_to_rows_in(L2, n_vectors, columns, stride, 3, point, totals)
+    elif norm == L2:
         rdist_to_rows_in(L2, n_vectors, columns, stride, n_columns, point, totals)
     elif norm == L1:
         rdist_to_rows_in(L1, n_vectors, columns, stride, n_columns, point, totals)
@@ -71,6 +75,10 @@ cdef inline f64v min_rdist_to_boxes(
 
     Rounding never reverses an order, so that no row in a box is nearer than the box.
     """
+    if norm == L2 and n_columns == 2:
+        return min_rdist_to_boxes_in(L2, boxes, 2, point)
+    if norm == L2 and n_columns == 3:
+        return min_rdist_to_boxes_in(L2, boxes, 3, point)
     if norm == L2:
         return min_rdist_to_boxes_in(L2, boxes, n_columns, point)
     if norm == L1:

@@ -193,8 +193,6 @@ cdef inline void mend_near_ties(double* keys, int64_t* rows, Py_ssize_t count) n
     cdef int64_t row
     for i in range(1, count):
         key, row, j = keys[i], rows[i], i
-        if key > keys[i - 1]:
-            continue
         while j and precedes(key, row, keys[j - 1], rows[j - 1]):
             keys[j], rows[j] = keys[j - 1], rows[j - 1]
             j -= 1

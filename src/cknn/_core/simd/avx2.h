@@ -14,6 +14,7 @@ typedef __m256i i32v;
 #include "x86.h"
 
 #define part_load_f32(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
+#define part_load_f16(p) _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)(p))))
 #define part_store_f32(p, a) _mm_storeu_ps(p, _mm256_cvtpd_ps(a))
 #define part_load_i16(p) _mm256_cvtepi32_pd(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)(p))))
 #define part_load_integers(p) _mm256_castsi256_pd(_mm256_cvtepi32_epi64(_mm_loadu_si128((const __m128i *)(p))))

@@ -9,6 +9,7 @@ typedef __m512i i32v;
 #include "x86.h"
 
 #define part_load_f32(p) _mm512_cvtps_pd(_mm256_loadu_ps(p))
+#define part_load_f16(p) _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(p))))
 #define part_store_f32(p, a) _mm256_storeu_ps(p, _mm512_cvtpd_ps(a))
 #define part_load_i16(p) _mm512_cvtepi64_pd(_mm512_cvtepi16_epi64(_mm_loadu_si128((const __m128i *)(p))))
 #define part_load_u8(p) _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)(p))))

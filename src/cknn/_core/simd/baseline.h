@@ -1,5 +1,4 @@
 /* Standard C, which also defines what each primitive means. */
-#include <math.h>
 
 enum { PART_LANES = 1, WORD_LANES = 4, TILE_QUERIES = 2, TILE_VECTORS = 2 };
 enum { ROW_CODE_BIAS = 128, QUERY_CODE_LIMIT = 127 };
@@ -9,6 +8,7 @@ typedef union { uint32_t lane[WORD_LANES]; uint8_t byte[4 * WORD_LANES]; } i32v;
 
 #define part_load(p) (*(p))
 #define part_load_f32 part_load
+#define part_load_f16(p) from_half(*(p))
 #define part_load_i16 part_load
 #define part_load_u8 part_load
 #define part_store(p, a) (*(p) = (a))

@@ -15,8 +15,8 @@ static int has_bits(int leaf, int word, unsigned bits) {
     return (words[word] & bits) == bits;
 }
 #define SAVES(registers) ((_xgetbv(0) & registers) == registers)
-/* AVX, OSXSAVE and FMA; 256-bit registers; BMI2, AVX2 and BMI. */
-#define HAS_AVX2 (has_bits(1, ECX, 0x18001000) && SAVES(0x6) && has_bits(7, EBX, 0x128))
+/* F16C, AVX, OSXSAVE and FMA; 256-bit registers; BMI2, AVX2 and BMI. */
+#define HAS_AVX2 (has_bits(1, ECX, 0x38001000) && SAVES(0x6) && has_bits(7, EBX, 0x128))
 /* Mask and 512-bit registers; VL, BW, CD, DQ and F. */
 #define HAS_AVX512 (HAS_AVX2 && SAVES(0xe0) && has_bits(7, EBX, 0xd0030000))
 #define HAS_AVX512VNNI (HAS_AVX512 && has_bits(7, ECX, 0x800))
@@ -24,13 +24,17 @@ static int has_avx_vnni(void) { int words[4]; __cpuidex(words, 7, 1); return wor
 #define HAS_AVXVNNI (HAS_AVX2 && has_avx_vnni())
 #elif defined(__x86_64__)
 #include <cpuid.h>
-static int has_avx_vnni(void) { /* older compilers have no name for it */
+static int has_avx_vnni(void) { /* older compilers have no name for it, or for the next */
     unsigned a, b, c, d;
     return __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 4 & 1);
 }
 #define HAS_AVXVNNI (HAS_AVX2 && has_avx_vnni())
 #define HAS __builtin_cpu_supports
-#define HAS_AVX2 (HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))
+static int has_f16c(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && (c >> 29 & 1);
+}
+#define HAS_AVX2 (HAS("avx2") && has_f16c() && HAS("fma") && HAS("bmi") && HAS("bmi2"))
 #define HAS_AVX512 \
     (HAS_AVX2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
 #define HAS_AVX512VNNI (HAS_AVX512 && HAS("avx512vnni"))

@@ -9,6 +9,8 @@ typedef uint32x4_t i32v;
 
 #define part_load vld1q_f64
 #define part_load_f32(p) vcvt_f64_f32(vld1_f32(p))
+#define part_load_f16(p) \
+    vcvt_f64_f32(vget_low_f32(vcvt_f32_f16(vreinterpret_f16_u16(vld1_lane_u16((p) + 1, vld1_dup_u16(p), 1)))))
 #define part_store_f32(p, a) vst1_f32(p, vcvt_f32_f64(a))
 #define part_load_i16(p) part_of((p)[0], (p)[1])
 #define part_load_u8 part_load_i16

@@ -23,10 +23,12 @@ cdef extern from "simd/simd.h" nogil:
     int highest_bit(uint64_t bits)
     int count_bits(uint64_t bits)
     void widen_integers(int64_t* to, const int32_t* source, int64_t plus)
+    double from_half(uint16_t bits)
     void copy_marked(void* to, const void* source, unsigned lanes)
 
     f64v f64_load(const double* p)
     f64v f64_load_f32(const float* p)
+    f64v f64_load_f16(const uint16_t* p)
     f64v f64_load_i16(const int16_t* p)
     f64v f64_load_u8(const uint8_t* p)
     f64v f64_splat(double x)

@@ -4,6 +4,7 @@
  *   f32v, i32v   one register of WORD_LANES floats or integers; an i32v is also 4 x as many bytes
  *
  * One header for each instruction set defines the operations on a single register. */
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -26,6 +27,14 @@ PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU
 #define highest_bit(bits) (63 - __builtin_clzll(bits))
 #define count_bits __builtin_popcountll
 #endif
+
+/* A float16 is a sign bit, five bits of exponent and ten of fraction. */
+PRIMITIVE double from_half(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    int64_t digits = fraction + (exponent ? 1024 : 0);
+    double size = exponent == 31 ? (fraction ? NAN : INFINITY) : (digits << (exponent ? exponent : 1)) / 33554432.0;
+    return bits >> 15 ? -size : size;
+}
 
 #if defined(CKNN_AVX512) || defined(CKNN_AVX512VNNI)
 #include "avx512.h"
@@ -56,6 +65,7 @@ typedef struct { f64part part[PARTS]; } f64v;
 
 F64_LOAD(load, double)
 F64_LOAD(load_f32, float)
+F64_LOAD(load_f16, uint16_t)
 F64_LOAD(load_i16, int16_t)
 F64_LOAD(load_u8, uint8_t)
 F64(splat, (double x), part_splat(x))
