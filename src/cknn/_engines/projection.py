@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import kernels
-from cknn._engines.dense import DenseRows
+from cknn._engines.dense import DenseRows, as_matrix
 from cknn._threads import run_range
+from cknn._types import Rows
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -21,16 +22,18 @@ ITERATIONS = 2
 MOST_AXES = 64
 TEST_COLUMNS = 16  # the kernel's test of a row costs as much as so many columns
 STRIP_EXPONENT = 0.65  # if a share of the rows pass, about share ** 0.65 of the strips hold one
+PROJECTING_QUERIES = 4  # projecting the rows on one axis costs as much as scanning for so many
 WORTHWHILE_COST = 0.8  # of the two stages, beside the plain scan
 BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # if so few columns leave so few rows, plain boxes will do
 
 
 def find_projection(
-    rows: DenseRows, queries: "kernels.Matrix", n_queries: int, n_jobs: int | None
+    rows: DenseRows, queries: Rows, n_queries: int, n_jobs: int | None
 ) -> "kernels.Projection | None":
-    """A projection that would speed up the search for these queries, if there is one."""
+    """A projection that would speed up the search for so many queries like these, if any would."""
     points = sample_of(rows.matrix, len(rows.array), SAMPLED_ROWS, rows.kernel)
-    probes = sample_of(queries, n_queries, SAMPLED_QUERIES, rows.kernel, are_queries=True)
+    queries = queries[:: queries.shape[0] // (8 * SAMPLED_QUERIES) + 1]
+    probes = sample_of(as_matrix(queries), queries.shape[0], SAMPLED_QUERIES, rows.kernel, are_queries=True)
     with np.errstate(all="ignore"):
         mean = points.mean(axis=0)
         points -= mean
@@ -44,7 +47,7 @@ def find_projection(
         along = multiply(sample, axes.T, n_jobs)
         axes = np.ascontiguousarray(multiply(sample.T, along, n_jobs).T, np.float64)
         kernels.orthonormalise(axes)
-    n_axes = best_count(sample, targets, axes, most_axes(rows), n_jobs)
+    n_axes = best_count(sample, targets, axes, most_axes(rows), n_queries, n_jobs)
     return None if n_axes is None else projection_on(axes[: n_axes - 1], mean, scale, rows.kernel)
 
 
@@ -67,7 +70,7 @@ def most_axes(rows: DenseRows) -> int:
 
 
 def best_count(
-    sample: Singles, targets: Singles, axes: NDArray[np.float64], most: int, n_jobs: int | None
+    sample: Singles, targets: Singles, axes: NDArray[np.float64], most: int, n_queries: int, n_jobs: int | None
 ) -> int | None:
     """Try out each number of axes, with each query's nearest sampled row as its threshold."""
     sizes, target_sizes = (np.einsum("ij,ij->i", side, side) for side in (sample, targets))
@@ -87,6 +90,7 @@ def best_count(
     points, probes = (multiply(side, axes.T, n_jobs) for side in (sample, targets))
     costs = {
         count: (count + TEST_COLUMNS) / (sample.shape[1] + TEST_COLUMNS)
+        + count * PROJECTING_QUERIES / n_queries
         + share_passing(points[:, : count - 1], probes[:, : count - 1]) ** STRIP_EXPONENT
         for count in {most, *range(kernels.AXIS_MULTIPLE, most, kernels.AXIS_MULTIPLE)}
     }

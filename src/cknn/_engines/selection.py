@@ -20,7 +20,6 @@ TREE_AXES = 3
 SMALL_VALUES = 1 << 13  # so few are indexed only once searches have repaid it
 FEWEST_PROJECTED_ROWS = 4 * SAMPLED_ROWS
 FEWEST_PROJECTED_AXES = 100  # with fewer, the first stage costs most of what it saves
-PROBES = 256  # queries, among which a projection is tried out
 
 
 class EngineChoice:
@@ -38,7 +37,7 @@ class EngineChoice:
             and len(rows.array) >= FEWEST_PROJECTED_ROWS
             and kernel.n_axes >= FEWEST_PROJECTED_AXES
         )
-        self.brute_cycles = self.scan_cycles = 0.0  # what the searches so far would cost on each
+        self.n_queries, self.brute_cycles = 0, 0.0  # of the searches so far
 
     @property
     def is_final(self) -> bool:
@@ -53,15 +52,13 @@ class EngineChoice:
     def is_due(self, n_queries: int) -> bool:
         """Account for a search, and say whether to `upgrade` before it."""
         self.brute_cycles += n_queries * self.engine.cycles(0, n_queries)
-        if self.may_project:
-            self.scan_cycles += n_queries * scan_cycles(self.rows, 0, PROBES)
+        self.n_queries += n_queries
         return self._index_pays() or self._projection_pays()
 
     def upgrade(self, queries: Rows, n_jobs: int | None) -> None:
         if self._projection_pays():
             self.rows.validate(n_jobs)
-            probes = queries[:: queries.shape[0] // PROBES + 1]
-            projection = find_projection(self.rows, as_matrix(probes), probes.shape[0], n_jobs)
+            projection = find_projection(self.rows, queries, self.n_queries, n_jobs)
             if projection is not None:
                 self.engine, self.may_index = ProjectedEngine(self.rows, projection, n_jobs), False
             self.may_project = False
@@ -88,4 +85,5 @@ class EngineChoice:
         search for axes may come to nothing, so it must be a small part of the whole."""
         n_rows, n_axes = len(self.rows.array), self.rows.kernel.n_axes
         projecting, trying = 3 * n_rows * n_axes, SAMPLED_ROWS * (24 * n_axes + 2000)
-        return self.may_project and self.scan_cycles > max(2 * projecting, 10 * trying)
+        scanning = self.n_queries * scan_cycles(self.rows, 0, self.n_queries)
+        return self.may_project and scanning > max(2 * projecting, 10 * trying)

@@ -110,8 +110,7 @@ cdef class HitsSearch(IndexedSearch):
         while True:
             up_to = self.seed_cutoff(&self.hits[lane], wanted)
             up_to = above if above > up_to else up_to
-            self.mark(run, lane, above, up_to)
-            self.add_marked(run, lane)
+            self.add_marked(run, lane, self.mark(run, lane, above, up_to))
             above, wanted = up_to, 4 * wanted
             if query.candidates.size >= self.k or wanted >= self.hits[lane].count * (STRIP // 8):
                 return up_to

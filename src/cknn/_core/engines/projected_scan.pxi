@@ -8,7 +8,6 @@
 # Uses: primitives, matrix, quantizers, cells, projection, scan_kernel, hits, quantized_scan.
 
 cdef enum:
-    MASK_WORDS = SCAN_BATCH // 64
     LONGEST_PAUSE = 16  # in cells
 
 
@@ -20,8 +19,9 @@ cdef class ProjectedSearch(ScanSearch):
     cdef Matrix projected_matrix
     cdef double* short_panel
     cdef QueryCodes* short_codes
-    cdef uint64_t* needed_by  # for each strip of the cell, a bit for each of its queries
+    cdef uint8_t* needed_by  # for each strip of the cell, a bit for each of its queries
     cdef int64_t* survivors  # those queries that need any strip, by their places in the batch
+    cdef int32_t* ranks  # for each of the cell's queries, its place among the survivors
     cdef uint32_t* own_words  # each survivor's full codes, not interleaved
     # Where the first stage rules out little, as for queries from elsewhere, it pauses for a number
     # of cells that doubles each time.
@@ -41,9 +41,8 @@ cdef class ProjectedSearch(ScanSearch):
         self.projected_matrix = view_of_doubles(self.box_points, size, n_axes)
         self.short_panel = self.short_cells.allocate_padded_panels(self, 1)
         self.short_codes = self.short_cells.allocate_query_codes(self, LANES)
-        self.needed_by = <uint64_t*>self.allocate(
-            (self.tree.largest_leaf // STRIP + 1) * MASK_WORDS * sizeof(uint64_t)
-        )
+        self.needed_by = <uint8_t*>self.allocate((self.tree.largest_leaf // STRIP + 1) * FLAG_BYTES)
+        self.ranks = <int32_t*>self.allocate(size * sizeof(int32_t))
         self.survivors = <int64_t*>self.allocate(size * sizeof(int64_t))
         self.own_words = <uint32_t*>self.allocate(n_words * sizeof(uint32_t))
         return 0
@@ -77,7 +76,7 @@ cdef class ProjectedSearch(ScanSearch):
         self.quantize_queries(number, self.survivors, n_survivors)
         self.separate_words(n_survivors)
         for strip in range(n_strips):
-            self.scan_strip(number, strip, rows + strip * STRIP, n_survivors)
+            self.scan_strip(number, strip, rows + strip * STRIP, count)
         self.rows_filtered += n_needed * STRIP
         return self.spend(n_needed * self.cells.n_words * TILE_VECTORS)
 
@@ -90,28 +89,30 @@ cdef class ProjectedSearch(ScanSearch):
         cdef double per_unit = 1 / self.short_cells.unit(number)
         cdef Py_ssize_t first, n_lanes, lane, i, n_survivors = 0
         cdef Strips strips = self.short_cells.strips(number, 0, n_strips)
-        cdef Hits* hits
-        memset(self.needed_by, 0, n_strips * MASK_WORDS * sizeof(uint64_t))
+        cdef uint8_t* flags
+        cdef unsigned needing
+        memset(self.needed_by, 0, n_strips * FLAG_BYTES)
         n_needed[0] = 0
         for first in range(0, count, 8):
             n_lanes = min(count - first, LANES)
             self.projected_matrix.gather(members + first, n_lanes, self.short_panel)
             self.short_cells.quantize_queries(number, self.short_panel, codes)
             for lane in range(LANES):
-                self.hits[lane].count, codes.cutoff[lane] = 0, -FLT_MAX
+                codes.cutoff[lane] = -FLT_MAX
             for lane in range(n_lanes):
                 codes.cutoff[lane] = cutoff(
                     self.box_threshold(members[first + lane]) * per_unit, codes.base[lane]
                 )
-            scan_strips(L2_CODES, n_lanes, &strips, codes, self.hits)
+            flags, needing = self.needed_by + first // LANES, 0
+            flag_strips(n_lanes, &strips, codes, flags)
+            for i in range(n_strips):
+                flags[i * FLAG_BYTES] &= first_bits(n_lanes)  # a row out of range passes any test
+                needing |= flags[i * FLAG_BYTES]
+                n_needed[0] += count_bits(flags[i * FLAG_BYTES])
             for lane in range(n_lanes):
-                hits, self.survivors[n_survivors] = &self.hits[lane], members[first + lane]
-                for i in range(hits.count):
-                    self.needed_by[hits.strips[i] * MASK_WORDS + n_survivors // 64] |= (
-                        <uint64_t>1 << n_survivors % 64
-                    )
-                n_needed[0] += hits.count
-                n_survivors += hits.count > 0
+                self.survivors[n_survivors] = members[first + lane]
+                self.ranks[first + lane] = n_survivors
+                n_survivors += needing >> lane & 1
         self.spend(count * n_strips * (strips.n_words + 4) * TILE_VECTORS)
         return n_survivors
 
@@ -125,7 +126,7 @@ cdef class ProjectedSearch(ScanSearch):
                 target[word] = source[word * LANES]
 
     cdef int scan_strip(
-        self, Py_ssize_t number, Py_ssize_t strip, const int32_t* rows, Py_ssize_t n_survivors
+        self, Py_ssize_t number, Py_ssize_t strip, const int32_t* rows, Py_ssize_t n_queries
     ) except -1 nogil:
         """The second stage, for the queries that need this strip, eight at a time."""
         cdef Strips strips = self.cells.strips(number, strip, 1)
@@ -137,10 +138,10 @@ cdef class ProjectedSearch(ScanSearch):
         cdef QueryCodes codes
         cdef QueryCodes* source
         cdef Run run = Run(rows, 1, self.cells.unit(number), &codes, &members[0], 0)
-        for i in range((n_survivors + 63) // 64):
-            bits = self.needed_by[strip * MASK_WORDS + i]
+        for i in range((n_queries + 63) // 64):
+            memcpy(&bits, self.needed_by + strip * FLAG_BYTES + 8 * i, 8)  # lowest byte first
             while bits:
-                needing[count], bits = 64 * i + lowest_bit(bits), bits & bits - 1
+                needing[count], bits = self.ranks[64 * i + lowest_bit(bits)], bits & bits - 1
                 count += 1
         for first in range(0, count, 8):
             run.count, codes.is_integer_valued = min(count - first, LANES), True

@@ -5,9 +5,8 @@
 # Uses: primitives, matrix, candidates, quantizers, cells, indexed, scan_kernel, hits.
 
 cdef enum:
-    SCAN_BATCH = 512  # queries that share each trip to memory for a cell's codes
-    SCAN_BATCH_VALUES = 1 << 19  # fewer, if their points would exceed this
-    SCAN_ANSWERS = 1 << 15  # or if their candidates would crowd the codes out of the cache
+    SCAN_BATCH_VALUES = 1 << 19  # a batch is cut short if its points would exceed this
+    SCAN_ANSWERS = 1 << 15  # or if its candidates would crowd the codes out of the cache
     RUN_BYTES = 1 << 19  # of codes that every query scans before any moves on: they stay in L2
     RUN_ROWS = 4096
 

@@ -4,6 +4,10 @@
 #
 # Uses: primitives, base, quantizers, cells.
 
+cdef enum:
+    SCAN_BATCH = 512  # queries that share each trip to memory for a cell's codes
+    FLAG_BYTES = SCAN_BATCH // 8  # for one strip: a bit for each query
+
 cdef struct Hits:
     # The strips of a run in which some row passed one query's test.
     Py_ssize_t count
@@ -88,13 +92,15 @@ cdef inline void add_words_in_short_sums(
 
 cdef inline void scan_tile(
     Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, int first,
-    const uint32_t** own_words, Hits* hits,
+    const uint32_t** own_words, Hits* hits, uint8_t* flags,
 ) noexcept nogil:
-    """The queries' words are interleaved in `codes`, unless each has `own_words`."""
+    """The queries' words are interleaved in `codes`, unless each has `own_words`. Given `flags`, a
+    hit only sets the query's bit in the strip's flags."""
     cdef i32v sums[TILE_QUERIES * TILE_VECTORS]
     cdef f32v values[TILE_VECTORS]
     cdef const uint32_t* words[TILE_QUERIES]
     cdef f32v least
+    cdef unsigned passing, bits
     cdef const uint32_t* row_words = strips.words
     cdef const float* offsets = strips.offsets
     cdef const float* scales = strips.scales
@@ -103,6 +109,7 @@ cdef inline void scan_tile(
     for q in range(n_queries):
         words[q] = own_words[first + q] if own_words else codes.words + first + q
     for strip in range(strips.count):
+        bits = 0
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
                 sums[q * TILE_VECTORS + v] = i32_splat(codes.start[first + q])
@@ -118,8 +125,13 @@ cdef inline void scan_tile(
                     f32_load(offsets + v * WORD_LANES),
                 )
                 least = f32_min(least, values[v]) if v else values[v]
-            if unlikely(f32_at_most(least, f32_splat(codes.cutoff[first + q]))):
+            passing = f32_at_most(least, f32_splat(codes.cutoff[first + q]))
+            if flags:  # where hits are common, a branch on them would often be mispredicted
+                bits |= <unsigned>(passing != 0) << q
+            elif unlikely(passing):
                 note_hit(&hits[first + q], strip, values)
+        if flags:
+            flags[strip * FLAG_BYTES] |= bits << first
         row_words, offsets, scales = row_words + n_words * STRIP, offsets + STRIP, scales + STRIP
 
 
@@ -134,14 +146,14 @@ cdef inline void note_hit(Hits* hits, Py_ssize_t strip, const f32v* values) noex
 
 cdef inline void scan_tiles(
     Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes,
-    const uint32_t** own_words, Hits* hits,
+    const uint32_t** own_words, Hits* hits, uint8_t* flags,
 ) noexcept nogil:
     cdef int q = 0
     while 2 * (n_queries - q) > TILE_QUERIES:  # a tile that is over half full beats going singly
-        scan_tile(quantizer, TILE_QUERIES, strips, codes, q, own_words, hits)
+        scan_tile(quantizer, TILE_QUERIES, strips, codes, q, own_words, hits, flags)
         q += TILE_QUERIES
     while q < n_queries:
-        scan_tile(quantizer, 1, strips, codes, q, own_words, hits)
+        scan_tile(quantizer, 1, strips, codes, q, own_words, hits, flags)
         q += 1
 
 
@@ -150,17 +162,17 @@ cdef void scan_strips(
 ) noexcept nogil:
     """Find the hits of up to eight queries that were quantised together."""
     if quantizer == L2_CODES:
-        scan_tiles(L2_CODES, n_queries, strips, codes, NULL, hits)
+        scan_tiles(L2_CODES, n_queries, strips, codes, NULL, hits, NULL)
     elif quantizer == L1_CODES:
-        scan_tiles(L1_CODES, n_queries, strips, codes, NULL, hits)
+        scan_tiles(L1_CODES, n_queries, strips, codes, NULL, hits, NULL)
     elif quantizer == LMAX_CODES:
-        scan_tiles(LMAX_CODES, n_queries, strips, codes, NULL, hits)
+        scan_tiles(LMAX_CODES, n_queries, strips, codes, NULL, hits, NULL)
     elif quantizer == NAN_L2_CODES:
-        scan_tiles(NAN_L2_CODES, n_queries, strips, codes, NULL, hits)
+        scan_tiles(NAN_L2_CODES, n_queries, strips, codes, NULL, hits, NULL)
     elif quantizer == NAN_L1_CODES:
-        scan_tiles(NAN_L1_CODES, n_queries, strips, codes, NULL, hits)
+        scan_tiles(NAN_L1_CODES, n_queries, strips, codes, NULL, hits, NULL)
     else:
-        scan_tiles(HAMMING_CODES, n_queries, strips, codes, NULL, hits)
+        scan_tiles(HAMMING_CODES, n_queries, strips, codes, NULL, hits, NULL)
 
 
 cdef void scan_strips_for_chosen(
@@ -168,7 +180,15 @@ cdef void scan_strips_for_chosen(
 ) noexcept nogil:
     """The same under L2, for any eight queries. All eight places must have words."""
     if words:
-        scan_tiles(L2_CODES, n_queries, strips, codes, words, hits)
+        scan_tiles(L2_CODES, n_queries, strips, codes, words, hits, NULL)
+
+
+cdef void flag_strips(
+    int n_queries, const Strips* strips, const QueryCodes* codes, uint8_t* flags
+) noexcept nogil:
+    """Under L2, only flag the strips in which each query has a hit."""
+    if flags:
+        scan_tiles(L2_CODES, n_queries, strips, codes, NULL, NULL, flags)
 
 
 cdef inline float cutoff(double threshold, double base) noexcept nogil:

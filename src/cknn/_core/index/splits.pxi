@@ -175,8 +175,9 @@ cdef class Splitter(Task):
         cdef double total, pivot, better, low = -INFINITY, high = INFINITY
         cdef Py_ssize_t i, n_inside, n_below, n_better, count = self.n_panels * LANES
         cdef f64v sums = f64_splat(0)
+        for i in range(MOST_PANELS):
+            f64_store(values + i * LANES, f64_load(self.sampled(min(i, self.n_panels - 1), column)))
         for i in range(self.n_panels):
-            f64_store(values + i * LANES, f64_load(self.sampled(i, column)))
             sums = f64_add(sums, f64_load(self.sampled(i, column)))
         pivot = f64_total(sums) / count
         n_below = count_at_most(values, count, pivot)
