@@ -45,7 +45,7 @@ CEILINGS = {
     ("scan", "hamming"): (2, 20000, 26),
     ("scan", "jaccard"): (2, 20000, 18),
     ("scan", "nan_euclidean"): (2, 20000, 37),
-    ("scan", "gower"): (14, 17000, 1250),
+    ("scan", "gower"): (14, 16000, 950),
     ("scan", "inner_product"): (13, 20000, 19),
     ("envelopes", "dtw"): (0, 20000, 230),
     ("bits", "packed"): (0, 20000, 63),

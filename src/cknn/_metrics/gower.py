@@ -19,8 +19,9 @@ from cknn._validation.tables import is_sparse
 from cknn._validation.values import check_no_infinity
 
 # In the index a column of categories takes at most this many bytes a row, each of which tells two
-# apart. Further categories share them, which loosens the filter a little.
-MOST_CATEGORY_AXES = 4
+# apart. Further categories share them, which loosens the filter: with 4, searches of several
+# columns of many categories take three times as long.
+MOST_CATEGORY_AXES = 8
 SAMPLED_ROWS = 1024
 
 

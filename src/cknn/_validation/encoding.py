@@ -381,11 +381,11 @@ def _check_is_not_misread(levels: list[Any], places: NDArray[np.int32], label: s
         raise InvalidDataError(
             f"{{label}} holds {what} {DECLARE}", label=label, text=levels[stray or 0], row=row
         )
-    _check_spellings(levels, levels, label)
+    _check_spellings(levels, (), label)
 
 
 def _check_spellings(levels: list[Any], known: Iterable[Any], label: str) -> None:
-    """Refuse a level that is another spelling of a `known` one."""
+    """Refuse a level that is another spelling of a `known` or an earlier one."""
 
     def plain(text: str) -> str:
         text = unicodedata.normalize("NFKC", text).strip()
@@ -394,7 +394,7 @@ def _check_spellings(levels: list[Any], known: Iterable[Any], label: str) -> Non
     texts = [level for level in levels if isinstance(level, str)]
     spellings = {plain(k): k for k in known if isinstance(k, str)} if texts else {}
     for text in texts:
-        if (other := spellings.get(plain(text), text)) != text:
+        if (other := spellings.setdefault(plain(text), text)) != text:
             raise InvalidDataError(
                 "{label} has the values {pair}, which differ only in spaces, case, a full stop or "
                 f"Unicode form. Spell them alike. {DECLARE}",
