@@ -11,13 +11,15 @@ Examples
 """
 
 import math
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property, partial, wraps
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._errors import InvalidDataError
 from cknn._index.balls import (
     ball_algorithm,
     count_in_shells,
@@ -37,6 +39,7 @@ from cknn._validation.points import (
     check_boxsize,
     check_pair_weights,
     check_ranks,
+    finite_points,
     listed_radii,
     wrapped,
 )
@@ -47,6 +50,22 @@ __all__ = ["KDTree", "cKDTree"]
 MOST_INDEXES = 4  # that a tree keeps, for different values of p
 ALL_CORES = SearchOptions()
 ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _names_bad_points(search: Method) -> Method:
+    """The core checks the queries as it reads them, but its advice is for the estimators."""
+
+    @wraps(search)
+    def checked(self: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return search(self, x, *args, **kwargs)
+        except InvalidDataError:
+            finite_points(x, "x")
+            raise
+
+    return cast(Method, checked)
 
 
 class cKDTree:
@@ -86,8 +105,14 @@ class cKDTree:
         self.n, self.m = points.shape
         self.leafsize = int(leafsize)
         self.boxsize = None if boxsize is None else check_boxsize(boxsize, points)
-        self._rows = np.array(points, None if boxsize is None else np.float64, order="C")
+        self._rows = points if boxsize is None else points.astype(np.float64, copy=False)
         self._indexes: dict[tuple[float, str], NeighborIndex] = {}
+        try:  # the first index checks and copies the points, on all cores
+            index = self._index(2.0, "nearest", copy=True)
+        except InvalidDataError:
+            finite_points(points, "data")
+            raise
+        self._rows = self._rows.copy() if index is None else index.rows
         if points is data and points.dtype == np.float64 and not copy_data:
             self.data = data
 
@@ -121,6 +146,7 @@ class cKDTree:
     def __setstate__(self, stored: dict[str, Any]) -> None:
         vars(self).update(stored, _indexes={})
 
+    @_names_bad_points
     def query(
         self,
         x: Any,
@@ -145,8 +171,8 @@ class cKDTree:
             found = index.collect(queries, Request(most), options)[0]
         else:
             found = padding(len(queries), most, self.n)
-            if index is not None and distance_upper_bound > 0:
-                radii = np.broadcast_to(math.nextafter(distance_upper_bound, 0), len(queries))
+            if index is not None:
+                radii = np.broadcast_to(math.nextafter(distance_upper_bound, -1), len(queries))
                 index.search(queries, Request(most, radii), partial(place, found), options)
         _, distances, indices = found
         if columns is not None:
@@ -160,6 +186,7 @@ class cKDTree:
 
     _integer: Any = int  # the type of a single neighbour's index
 
+    @_names_bad_points
     def query_ball_point(
         self,
         x: Any,
@@ -255,7 +282,7 @@ class cKDTree:
 
     def _queries(self, x: Any) -> tuple[NDArray[Any], tuple[int, ...]]:
         """The points as rows, and the shape that they came in."""
-        points = as_points(x, "x")
+        points = as_points(x, "x") if self.n else finite_points(x, "x")
         if (points.shape or (1,))[-1] != self.m:
             raise ValueError(
                 f"x must consist of vectors of length {self.m}, but has shape {points.shape}."
@@ -263,7 +290,7 @@ class cKDTree:
         rows = points.reshape(-1, self.m)
         return rows if self.boxsize is None else wrapped(rows, self.boxsize), points.shape[:-1]
 
-    def _index(self, p: Any, purpose: str) -> NeighborIndex | None:
+    def _index(self, p: Any, purpose: str, copy: bool = False) -> NeighborIndex | None:
         """Each index is built when a search first needs it. An empty tree has none."""
         if not is_number(p) or not p >= 1:
             refuse("p", "a number from 1 to infinity", p)
@@ -276,7 +303,7 @@ class cKDTree:
             metric = (
                 Minkowski("minkowski", rows, p) if boxsize is None else Periodic(rows, p, boxsize)
             )
-            index = NeighborIndex(rows, Schema(self.m), metric, algorithm, copy=False, lazy=True)
+            index = NeighborIndex(rows, Schema(self.m), metric, algorithm, copy=copy, lazy=True)
             newest = list(self._indexes.items())[1 - MOST_INDEXES :]
             self._indexes = dict([*newest, ((p, algorithm), index)])
         return index

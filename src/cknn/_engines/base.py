@@ -20,13 +20,13 @@ class Chunk(NamedTuple):
 
     start_search: Callable[[int, int, Check], "kernels.Search"]  # of positions first to last
     order: NDArray[np.int32] | None = None  # which query is at each position, if not itself
+    estimate: tuple[int, float] | None = None  # a query's neighbours and cycles, from a sample
 
 
 class Engine(ABC):
     name: str
     smallest_block = 1  # of queries, below which the engine works less efficiently
     largest_block = CHUNK_QUERIES
-    counts_quickly = False  # whether counting a ball's rows costs much less than listing them
 
     @abstractmethod
     def cycles(self, k: int, n_queries: int) -> float:

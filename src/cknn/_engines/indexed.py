@@ -1,7 +1,6 @@
 """What the k-d tree and the quantised scan share: queries are searched in the order of their home
 leaves, so that consecutive ones meet the same rows while those are still in the cache."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -34,8 +33,7 @@ class IndexedEngine(DenseEngine):
         homes = order = groups = None
         if count >= FEWEST_TO_ORDER and self.tree.largest_leaf < self.tree.n_rows:
             homes, order, groups = self.locate(matrix, count, request, n_jobs)
-        search = self.search_for(request)
-        return Chunk(lambda first, last, check: search(self.tree, matrix, homes, groups), order)
+        return Chunk(lambda first, last, check: self.search_type(self.tree, matrix, homes, groups), order)
 
     def locate(
         self, queries: "kernels.Matrix", count: int, request: Request, n_jobs: int | None
@@ -55,6 +53,3 @@ class IndexedEngine(DenseEngine):
                 cache[self] = self.tree.subtree_groups(request.mask, request.groups)
             groups = cache[self]
         return homes, order, groups
-
-    def search_for(self, request: Request) -> "Callable[..., kernels.IndexedSearch]":
-        return self.search_type

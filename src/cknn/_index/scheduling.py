@@ -23,8 +23,6 @@ from cknn._types import Block, Consumer, Neighbors, Request, Rows, SearchOptions
 BLOCK_ANSWERS = 1 << 16  # neighbours in a block: they stay in the cache for whoever consumes them
 BLOCK_CYCLES = 1 << 29  # at most in a block, unless that is few queries, so that progress shows
 TYPICAL_COUNT = 16  # of neighbours within a radius, for planning only
-SAMPLED_BALLS = 4  # that are counted for a better figure, where that is quick
-LISTING_CYCLES = 8  # for each row of a long answer
 PARTS_PER_THREAD = 8  # of the rows, at most: each part has to find its own threshold
 
 
@@ -74,27 +72,13 @@ class Job:
         request, count = self.request, queries.shape[0]
         chunk = engine.prepare(queries, self.first_query, request, n_threads)
         cycles = engine.cycles(k, self.n_queries)
-        may_be_long = request.k is None and count * self.rows.shape[0] > CYCLES_PER_THREAD
-        if may_be_long and engine.counts_quickly:
-            k, reading_cycles = self.sample_balls(chunk, count)
-            cycles = max(cycles, reading_cycles + LISTING_CYCLES * k)
+        if chunk.estimate is not None:
+            k, cycles = chunk.estimate
             n_threads = threads_for(count * cycles, self.options.n_jobs)
         if request.shells is not None:
             k = max(k, len(request.shells))
         blocks = cut(count, n_threads, *block_sizes(engine, k, cycles))
         run_spans(partial(self.answer, chunk), blocks, n_threads, self.report)
-
-    def sample_balls(self, chunk: Chunk, count: int) -> tuple[int, float]:
-        """A ball may hold no rows or all. Returns how many are listed for a typical query, and the
-        cycles that it takes to find them."""
-        size = min(-(-count // SAMPLED_BALLS**2), SAMPLED_BALLS)
-        sample = np.arange(count // (2 * size), count, count // size, dtype=np.int32)[:size]
-        request = self.request._replace(form="counts", weights=None)
-        search = chunk.start_search(0, count, check_signals)
-        search.run(request, self.first_query, self.skips_itself, sample, 0, size, check_signals)
-        assert search.counts is not None
-        n_listed = 0 if self.request.form == "counts" else int(search.counts.sum())
-        return n_listed // size + 1, 2 * search.rows_filtered / size
 
     def answer(self, chunk: Chunk, first: int, last: int, check: Check) -> None:
         """Answer these positions of the chunk. If the answers vary in length, the core hands them

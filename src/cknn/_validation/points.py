@@ -8,28 +8,32 @@ from numpy.typing import NDArray
 
 from cknn._errors import ParameterError
 from cknn._types import Floats, Integers
-from cknn._validation.parameters import check_radii, is_number, refuse
+from cknn._validation.parameters import check_radii, refuse
 from cknn._validation.schema import USUAL_TYPES
 from cknn._validation.tables import unmasked
 
 
 def as_points(values: Any, name: str) -> NDArray[Any]:
-    """Finite real numbers. They keep their type if the core can read it."""
+    """Real numbers. They keep their type if the core can read it."""
     points = values if type(values) is np.ndarray else np.asarray(unmasked(values))
     if points.dtype not in USUAL_TYPES:
         if points.dtype.kind == "c":
             raise TypeError(f"A tree does not work with complex data, which {name} holds.")
         points = points.astype(np.float64)
-    is_finite = np.isfinite(points)
-    if np.count_nonzero(is_finite) < points.size:
-        at = np.argwhere(~is_finite)[0].tolist()
-        raise ValueError(f"{name} must be finite, but {name}{at} is {points[tuple(at)]}.")
+    return points
+
+
+def finite_points(values: Any, name: str) -> NDArray[Any]:
+    points = as_points(values, name)
+    for at in np.argwhere(~np.isfinite(points))[:1].tolist():
+        place = f"{name}{at}" if at else name
+        raise ValueError(f"{name} must be finite, but {place} is {points[tuple(at)]}.") from None
     return points
 
 
 def check_boxsize(boxsize: Any, points: NDArray[Any]) -> Floats:
     """A size for each axis, where 0 means that it does not wrap."""
-    sizes, n_axes = as_points(boxsize, "boxsize"), points.shape[1]
+    sizes, n_axes = finite_points(boxsize, "boxsize"), points.shape[1]
     if sizes.shape not in ((), (1,), (n_axes,)) or (sizes < 0).any():
         refuse("boxsize", f"a size of at least 0, or one for each of the {n_axes} axes", boxsize)
     sizes = np.full(n_axes, sizes, np.float64)
@@ -52,7 +56,7 @@ def _is_outside(points: NDArray[Any], boxsize: Floats) -> NDArray[np.bool_]:
 def wrapped(points: NDArray[Any], boxsize: Floats) -> NDArray[Any]:
     """Each point's image in the box."""
     if (is_outside := _is_outside(points, boxsize)).any():
-        points = points.astype(np.float64)
+        points = finite_points(points, "x").astype(np.float64)
         np.mod(points, boxsize, out=points, where=is_outside)
         points[is_outside & (points == boxsize)] = 0  # a tiny negative value rounds up to the size
     return points
@@ -71,7 +75,7 @@ def check_ranks(k: Any) -> tuple[int, Integers | None]:
 
 def broadcast_radii(r: Any, shape: tuple[int, ...], is_signed: bool = False) -> Floats:
     """A radius for each query, where those came in an array of this shape."""
-    if not is_number(r) and np.ndim(r):
+    if type(r) is not float and np.ndim(r):
         try:
             r = np.broadcast_to(unmasked(r), shape).ravel()
         except ValueError:
@@ -91,7 +95,7 @@ def check_pair_weights(weights: tuple[Any, ...], *sizes: int) -> tuple[Floats | 
     """Each of two trees' weights, which may be negative, or None."""
     checked = []
     for given, size in zip(weights, sizes, strict=True):
-        array = None if given is None else as_points(given, "weights").astype(np.float64)
+        array = None if given is None else finite_points(given, "weights").astype(np.float64)
         if array is not None and array.shape != (size,):
             raise ValueError(
                 f"weights must hold one number for each of a tree's {size} points, "

@@ -8,14 +8,15 @@
 # Each radius is a pair of limits on the reduced distance. A row at `inner` or less is within the
 # radius, and a row past `outer` is not. Any row between them is a candidate, and is refined.
 #
-# This is also the one search of a periodic box, where it finds the first K too.
+# It also finds the first K, where most balls hold few rows, and in a periodic box.
 #
-# Uses: primitives, norms, base, rescaling, loading, result_set, candidates, partition, boxes,
-# leaves, indexed.
+# Uses: primitives, norms, base, rescaling, loading, pair_list, result_set, candidates, partition,
+# boxes, leaves, indexed.
 
 cdef enum:
     BALL_BATCH = 8  # queries that are loaded together
     MANY_RADII = 40  # that cut a leaf: with more, a binary search for each row is quicker
+    FEW_NODES = 16  # within a ball: with more, a search for K must take the nearest first
 
 
 cdef struct Cutting:  # the radii that may cut a box; those before miss it, and the rest hold it
@@ -32,28 +33,79 @@ cdef class BallSearch(IndexedSearch):
     cdef double* outer
     cdef double limits_radius, limits_slack  # what `inner` and `outer` were worked out for
     cdef double own_limit  # a box farther than this cannot hold the query's own row
+    cdef bint is_plain  # whether no other row is ever left out
+    cdef PairList branches, leaves  # slots that a ball's surface cuts
 
-    def __init__(self, KdTree tree, queries, homes, subtree_groups, periods, subtree_weights):
+    def __init__(self, KdTree tree, queries, periods, subtree_weights):
         """With `periods`, the rows are float64, and they and the queries lie inside the box."""
-        super().__init__(tree, queries, homes, subtree_groups)
+        super().__init__(tree, queries, None, None)
         self.kd_tree, self.batch_size, self.batch_answers = tree, BALL_BATCH, 1
         self.period_array, self.subtree_weights = periods, subtree_weights
         self.periods, self.limits_radius = address_of(self.period_array), NAN
+        self.starts_at_home = False
+
+    def __dealloc__(self):
+        free(self.branches.block)
+        free(self.leaves.block)
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t count = self.shells.count, n_axes = self.metric.n_axes
         self.inner = <double*>self.allocate((2 * count + n_axes) * sizeof(double))
         self.outer, self.origin = self.inner + count, self.inner + 2 * count
         memset(self.origin, 0, n_axes * sizeof(double))
+        self.is_plain = not self.leaves_out_others()
         return IndexedSearch.set_up(self)
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i
+        cdef Query* query
         for i in range(count):
-            if self.batch[i].threshold >= 0:
-                self.set_limits(&self.batch[i])
-                self.visit(&self.batch[i], 0, Cutting(0, self.shells.count))
+            query = &self.batch[i]
+            if query.threshold >= 0:
+                self.set_limits(query)
+                if self.shells.count > 1 or not self.sweep(query):
+                    self.visit(query, 0, Cutting(0, self.shells.count))
         return 0
+
+    cdef inline int sweep(self, Query* query) except -1 nogil:
+        """Search for one radius, breadth first, in two loops with few branches to mispredict.
+        Returns False, having added nothing, if a search for K would read too much this way."""
+        cdef double near[LANES]
+        cdef double far[LANES]
+        cdef int64_t slots[LANES]
+        cdef Py_ssize_t i, slot, number = 0, n_done = 0
+        cdef unsigned lanes, whole
+        cdef Node* node
+        self.branches.size = self.leaves.size = 0
+        while True:
+            node = &self.tree.nodes[number]
+            self.measure_boxes(number, query.point, near, far)
+            self.nodes_visited += 1
+            lanes = f64_at_most(f64_load(near), f64_splat(self.outer[0]))
+            lanes &= first_bits(node.n_children)
+            whole = f64_at_most(f64_load(far), f64_splat(self.inner[0])) if self.is_plain else 0
+            whole = lanes & (whole | ~(node.leaf_lanes | node.branch_lanes))
+            if self.k != NO_K and (whole or self.branches.size + self.leaves.size > FEW_NODES):
+                return False
+            number_lanes(slots, number * LANES)
+            list_reserve(self, &self.leaves, LANES)
+            list_reserve(self, &self.branches, LANES)
+            list_append_marked(&self.leaves, near, slots, lanes & ~whole & node.leaf_lanes)
+            list_append_marked(&self.branches, near, slots, lanes & ~whole & node.branch_lanes)
+            while whole:
+                i = lowest_bit(whole)
+                whole &= whole - 1
+                self.enter(query, number * LANES + i, near[i], far[i], Cutting(0, 1))
+            if n_done == self.branches.size:
+                break
+            slot, n_done = self.branches.rows[n_done], n_done + 1
+            number = self.tree.nodes[slot >> 3].link[slot & 7]
+        for i in range(self.leaves.size):
+            slot = self.leaves.rows[i]
+            node = &self.tree.nodes[slot >> 3]
+            self.search_leaf(query, node.start[slot & 7], node.count[slot & 7], Cutting(0, 1))
+        self.spend((self.leaves.size + 1) * (64 + 4 * self.metric.n_axes))
+        return True
 
     cdef inline void set_limits(self, const Query* query) noexcept nogil:
         cdef double radius = results_worst(&query.results), gain = self.margins.gain
@@ -80,6 +132,7 @@ cdef class BallSearch(IndexedSearch):
                 self.inner[i] = surely_within(self.metric, radius, gain, query.slack)
 
     cdef int visit(self, Query* query, Py_ssize_t number, Cutting cutting) except -1 nogil:
+        """Search for any number of radii, or for K, depth first."""
         cdef double near[LANES]
         cdef double far[LANES]
         cdef unsigned lanes = first_bits(self.tree.nodes[number].n_children)
@@ -99,12 +152,11 @@ cdef class BallSearch(IndexedSearch):
     ) except -1 nogil:
         cdef Node* node = &self.tree.nodes[slot // LANES]
         cdef Py_ssize_t lane = slot % LANES, start = node.start[lane], count = node.count[lane]
-        cdef bint admits_all = near > self.own_limit and not self.leaves_out_others()
         cutting.first = first_at_least(self.outer, cutting.first, cutting.last, near)
         cutting.last = first_at_least(self.inner, cutting.first, cutting.last, far)
-        if cutting.first == self.shells.count or self.skips(query, slot):
+        if cutting.first == self.shells.count:
             return 0
-        if cutting.first == cutting.last and admits_all:
+        if cutting.first == cutting.last and near > self.own_limit and self.is_plain:
             if self.form != COUNTS:
                 return results_add_rows(self, &query.results, self.tree.order + start, count)
             results_count(
@@ -116,10 +168,10 @@ cdef class BallSearch(IndexedSearch):
             return self.visit(query, node.link[lane], cutting)
         if node.kind[lane] == DUPLICATES:
             return self.add_tied(query, self.tree.order + start, count)
-        return self.search_leaf(query, start, count, cutting, admits_all)
+        return self.search_leaf(query, start, count, cutting)
 
     cdef inline int search_leaf(
-        self, Query* query, Py_ssize_t start, Py_ssize_t count, Cutting cutting, bint admits_all
+        self, Query* query, Py_ssize_t start, Py_ssize_t count, Cutting cutting
     ) except -1 nogil:
         """Peel the leaf's rows off, shell by shell."""
         cdef const int32_t* rows = self.tree.order + start
@@ -127,14 +179,18 @@ cdef class BallSearch(IndexedSearch):
         cdef f64v rdists[LEAF_VECTORS]
         cdef Py_ssize_t i
         self.rows_filtered += count
-        if self.periods:
-            periodic_rdists(self.kd_tree, start, count, query.point, self.periods, rdists)
-        else:
+        if not self.periods:
             self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
+        elif self.metric.norm == L2:
+            periodic_rdists(L2, self.kd_tree, start, count, query.point, self.periods, rdists)
+        else:
+            periodic_rdists(
+                self.metric.norm, self.kd_tree, start, count, query.point, self.periods, rdists
+            )
+        if self.skips_itself or self.mask:
+            left = self.admitted_in_leaf(query, rows, left)
         if self.inner[self.shells.count - 1] < 0 or cutting.last - cutting.first > MANY_RADII:
             return self.add_measured(query, rdists, rows, left & within(rdists, query.threshold))
-        if not admits_all:
-            left = self.admitted_in_leaf(query, rows, left)
         for i in range(cutting.first, cutting.last):
             possible = sure = left & within(rdists, self.inner[i])
             if self.outer[i] > self.inner[i]:
@@ -144,35 +200,55 @@ cdef class BallSearch(IndexedSearch):
             left &= ~possible
         if cutting.last < self.shells.count:
             results_add_marked(self, &query.results, cutting.last, LEAF_VECTORS, rows, left)
-        return self.add_measured(query, rdists, rows, doubtful) if doubtful else 0
+        return self.add_measured(query, rdists, rows, doubtful)
 
     cdef inline uint64_t admitted_in_leaf(
         self, const Query* query, const int32_t* leaf_rows, uint64_t lanes
     ) noexcept nogil:
-        cdef int64_t rows[LEAF_ROWS]
+        """As `admitted`. Unless there is a mask or groups, it leaves out one span of numbers."""
+        cdef i32v first = i32_splat(0 if self.later_rows_only else query.group), numbers
+        cdef i32v last = i32_splat(query.group + 1)
+        cdef uint64_t remaining = lanes
         cdef int i
-        for i in range(LEAF_VECTORS):
-            widen_integers(rows + i * LANES, leaf_rows + i * LANES, 0)
-        return self.admitted(query, LEAF_VECTORS, rows, lanes)
+        if unlikely(self.mask or self.row_groups):
+            while remaining:
+                i = lowest_bit(remaining)
+                remaining &= remaining - 1
+                lanes ^= <uint64_t>(not self.admits(query, leaf_rows[i])) << i
+            return lanes
+        for i in range(LEAF_ROWS // WORD_LANES):
+            numbers = i32_load(<const uint32_t*>leaf_rows + i * WORD_LANES)
+            remaining = i32_below(numbers, last) & ~i32_below(numbers, first)
+            lanes &= ~(remaining << i * WORD_LANES)
+        return lanes
 
-    cdef int add_measured(
+    cdef inline int add_measured(
         self, Query* query, const f64v* rdists, const int32_t* leaf_rows, uint64_t lanes
     ) except -1 nogil:
-        """Add rows that need their distances. The formula's own sums give those at once."""
         cdef double bounds[LEAF_ROWS]
+        cdef int i
+        if lanes:  # only a copy leaves the leaf's loop, so that its vectors stay in registers
+            for i in range(LEAF_VECTORS):
+                f64_store(bounds + i * LANES, rdists[i])
+            self.add_bounded(query, bounds, leaf_rows, lanes)
+        return 0
+
+    cdef int add_bounded(
+        self, Query* query, const double* bounds, const int32_t* leaf_rows, uint64_t lanes
+    ) except -1 nogil:
+        """Add rows that need their distances. The formula's own sums give those at once."""
         cdef double distances[LEAF_ROWS]
         cdef int64_t rows[LEAF_ROWS]
         cdef uint64_t exact = lanes if self.metric.filter_is_exact else 0
         cdef int i
-        if not lanes:
-            return 0
+        cdef f64v sums
         for i in range(LEAF_VECTORS):
             widen_integers(rows + i * LANES, leaf_rows + i * LANES, 0)
-            f64_store(bounds + i * LANES, rdists[i])
-            f64_store(distances + i * LANES, rdists[i])
+            sums = f64_load(bounds + i * LANES)
             if self.metric.takes_root:
-                f64_store(distances + i * LANES, f64_sqrt(rdists[i]))
-                exact &= ~(<uint64_t>(sums_in_range(rdists[i], 1) ^ 255) << i * LANES)
+                exact &= ~(<uint64_t>(sums_in_range(sums, 1) ^ 255) << i * LANES)
+                sums = f64_sqrt(sums)
+            f64_store(distances + i * LANES, sums)
         if exact:
             self.add_rows(query, LEAF_VECTORS, distances, rows, exact)
         if lanes != exact:
@@ -267,10 +343,9 @@ cdef inline void box_ranges(
 
 
 cdef inline void periodic_rdists(
-    KdTree tree, Py_ssize_t start, Py_ssize_t count, const double* point, const double* periods,
-    f64v* rdists,
+    Norm norm, KdTree tree, Py_ssize_t start, Py_ssize_t count, const double* point,
+    const double* periods, f64v* rdists,
 ) noexcept nogil:
-    cdef Norm norm = tree.metric.norm
     cdef const double* column = <double*>tree.columns + start * tree.metric.n_axes
     cdef Py_ssize_t axis, i
     cdef f64v gap

@@ -9,10 +9,12 @@ cdef class IndexedSearch(DenseSearch):
     cdef const int32_t[::1] known_homes  # from `BoxTree.locate`, or None
     cdef const int64_t[::1] subtree_groups  # from `BoxTree.subtree_groups`, or None
     cdef int32_t* homes  # the slot of each query of the batch
+    cdef bint starts_at_home
 
     def __init__(self, BoxTree tree, Matrix queries, homes, subtree_groups):
         self.tree, self.rows, self.metric, self.margins = tree, tree.rows, tree.metric, tree.margins
         self.queries, self.known_homes, self.subtree_groups = queries, homes, subtree_groups
+        self.starts_at_home = True
 
     cdef int set_up(self) except -1:
         self.homes = <int32_t*>self.allocate(self.batch_size * sizeof(int32_t))
@@ -26,7 +28,7 @@ cdef class IndexedSearch(DenseSearch):
             query = &self.batch[i]
             if self.known_homes is not None:
                 self.homes[i] = self.known_homes[query.number]
-            elif i % LANES == 0:
+            elif i % LANES == 0 and self.starts_at_home:
                 self.tree.find_homes(query.point, min(count - i, LANES), self.homes + i)
             if self.metric.needs_embedding and self.metric.is_equidistant(query.values):
                 self.add_tied(query, NULL, self.rows.n_rows)

@@ -290,8 +290,6 @@ class BallSearch(IndexedSearch):
         self,
         tree: BoxTree,
         queries: Matrix,
-        homes: _Numbers | None,
-        subtree_groups: _Integers | None,
         periods: _Floats | None,
         subtree_weights: _Floats | None,
     ) -> None: ...
