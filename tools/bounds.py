@@ -257,6 +257,23 @@ BOUNDS = {
         ),
         Bound("time warping: live cells", "dtw", "envelopes", "self.tolerance", TOWARDS_ONE),
     ],
+    "_core/engines/ball.pxi": [
+        Bound(
+            "ball: far corner",
+            "euclidean",
+            "kd_tree",
+            "f64_abs(f64_min(below, above))",
+            "f64_mul({text}, f64_splat({kept}))",
+        ),
+        Bound("ball: greatest square", "euclidean", "kd_tree", "sqrt(from_bits(bits))"),
+        Bound(
+            "ball: sure chord",
+            "haversine",
+            "kd_tree",
+            "metric.proxy_radius(distance) / gain - slack",
+            "({text}) / {kept}",
+        ),
+    ],
     "_core/metrics/haversine.pxi": [
         Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * min(distance, M_PI))"),
         Bound("haversine: points' rounding", "haversine", "kd_tree", "2.0**-45"),

@@ -159,3 +159,21 @@ def test_a_constant_column_far_from_the_queries_blunts_no_codes():
     rows, queries, metric = problem("scan", "euclidean")
     rows[:, 0], queries[:, 0] = 0, 300
     assert work_of(index_on("scan", rows, metric), queries, Request(K))[2] < 20
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "haversine"])
+@pytest.mark.parametrize("form", ["counts", "rows"])
+def test_a_node_inside_the_ball_is_taken_whole(name, form):
+    rows, queries, metric = problem("kd_tree", name)
+    rows, queries = rows[:, :2], queries[:, :2]
+    request = Request(radius=np.full(N_QUERIES, 1.5), form=form)
+    work = work_of(index_on("kd_tree", rows, metric), queries, request)
+    assert (work <= (75, 3500, 0)).all(), work
+
+
+@pytest.mark.parametrize("engine", ["brute", "scan"])
+def test_pairs_are_filtered_once(engine, rng):
+    index = index_on(engine, rng.normal(size=(3_000, 30)), Metric("euclidean", {}))
+    work, request = [], Request(radius=np.full(3_000, 5.0), later_rows_only=True)
+    collect(index, None, request, work=work)
+    assert 0.5 <= np.sum(work, axis=0)[1] / 3_000**2 < 0.6

@@ -41,6 +41,7 @@ include "metrics/loading.pxi"
 
 include "select/pair_list.pxi"
 include "select/partial_sort.pxi"
+include "select/radix_sort.pxi"
 include "select/shortlist.pxi"
 include "select/result_set.pxi"
 include "select/candidates.pxi"

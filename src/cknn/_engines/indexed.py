@@ -33,7 +33,9 @@ class IndexedEngine(DenseEngine):
         homes = order = groups = None
         if count >= FEWEST_TO_ORDER and self.tree.largest_leaf < self.tree.n_rows:
             homes, order, groups = self.locate(matrix, count, request, n_jobs)
-        return Chunk(lambda first, last, check: self.search_type(self.tree, matrix, homes, groups), order)
+        return Chunk(
+            lambda first, last, check: self.search_type(self.tree, matrix, homes, groups), order
+        )
 
     def locate(
         self, queries: "kernels.Matrix", count: int, request: Request, n_jobs: int | None

@@ -56,7 +56,9 @@ class KdTreeEngine(IndexedEngine):
             ball = typical_ball(start(), request, first_query, count)
         is_small = ball is not None and ball.n_rows <= 2 * (k or np.inf)
         stays_near_root = ball is not None and ball.nodes_visited < 2
-        needs_order = array.size > CACHED_VALUES and count >= FEWEST_TO_ORDER and not stays_near_root
+        needs_order = (
+            array.size > CACHED_VALUES and count >= FEWEST_TO_ORDER and not stays_near_root
+        )
         if not needs_ball and (needs_order or not is_small):
             return super().prepare(queries, first_query, request, n_jobs)
         order = self.locate(matrix, count, Request(), n_jobs)[1] if needs_order else None

@@ -57,7 +57,13 @@ def partition(
     """With `strip`, each leaf is put in an order in which every so many rows lie close together."""
     n_rows = points.n_rows
     order = np.empty(n_rows + kernels.LEAF_ROWS, np.int32)  # a leaf is read in full vectors
-    run_range(lambda a, b, _: np.copyto(order[a:b], np.arange(a, b, dtype=np.int32)), len(order), 4, n_jobs, 1 << 16)
+    run_range(
+        lambda a, b, _: np.copyto(order[a:b], np.arange(a, b, dtype=np.int32)),
+        len(order),
+        4,
+        n_jobs,
+        1 << 16,
+    )
     # Even splits would end after `levels`, and cutting off codes such as -9999 may take a split for
     # each column. A tree that gets far deeper is so lopsided that the rest is halved by position
     # instead of by value, which keeps the build n log n.

@@ -33,7 +33,9 @@ def find_projection(
     """A projection that would speed up the search for so many queries like these, if any would."""
     points = sample_of(rows.matrix, len(rows.array), SAMPLED_ROWS, rows.kernel)
     queries = queries[:: queries.shape[0] // (8 * SAMPLED_QUERIES) + 1]
-    probes = sample_of(as_matrix(queries), queries.shape[0], SAMPLED_QUERIES, rows.kernel, are_queries=True)
+    probes = sample_of(
+        as_matrix(queries), queries.shape[0], SAMPLED_QUERIES, rows.kernel, are_queries=True
+    )
     with np.errstate(all="ignore"):
         mean = points.mean(axis=0)
         points -= mean
@@ -70,7 +72,12 @@ def most_axes(rows: DenseRows) -> int:
 
 
 def best_count(
-    sample: Singles, targets: Singles, axes: NDArray[np.float64], most: int, n_queries: int, n_jobs: int | None
+    sample: Singles,
+    targets: Singles,
+    axes: NDArray[np.float64],
+    most: int,
+    n_queries: int,
+    n_jobs: int | None,
 ) -> int | None:
     """Try out each number of axes, with each query's nearest sampled row as its threshold."""
     sizes, target_sizes = (np.einsum("ij,ij->i", side, side) for side in (sample, targets))

@@ -7,7 +7,7 @@ at most twice as much as the best choice in hindsight.
 
 from cknn._engines.base import Engine
 from cknn._engines.brute import BruteEngine
-from cknn._engines.dense import DenseRows, as_matrix
+from cknn._engines.dense import DenseRows
 from cknn._engines.kd_tree import KdTreeEngine
 from cknn._engines.projected_scan import ProjectedEngine
 from cknn._engines.projection import SAMPLED_ROWS, find_projection

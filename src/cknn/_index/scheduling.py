@@ -61,7 +61,11 @@ class Job:
                 size = engine.chunk_size(self.queries)
                 for first in range(0, self.n_queries, size):
                     self.first_query = first
-                    queries = self.queries if size >= self.n_queries else self.queries[first : first + size]
+                    queries = (
+                        self.queries
+                        if size >= self.n_queries
+                        else self.queries[first : first + size]
+                    )
                     self.run_chunk(engine, queries, k, n_threads)
         except kernels.UnusableRow as refusal:
             raise self.explain(*refusal.args) from None

@@ -42,7 +42,7 @@ cdef class BruteSearch(DenseSearch):
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef bint has_estimate = self.metric.filter_is_exact and self.metric.norm == L2
         cdef int64_t rows[LANES]
-        cdef Py_ssize_t first, i, n_rows, lowest = self.last_row if self.is_validated else 0
+        cdef Py_ssize_t first, i, n_rows, lowest = self.last_row
         for i in range(count):
             lowest = min(lowest, self.batch[i].lowest_row)
         for first in range(max(self.first_row, lowest), self.last_row, 8):

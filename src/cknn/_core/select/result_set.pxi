@@ -6,7 +6,7 @@
 # It is an unordered list that is trimmed now and then, and not a heap. Appending takes one vector
 # instruction for eight rows, where a heap mispredicts a branch for nearly every row.
 #
-# Uses: primitives, task, pair_list, partial_sort.
+# Uses: primitives, task, pair_list, partial_sort, radix_sort.
 
 cdef enum:
     NO_K = 1 << 30  # more than there can be rows
@@ -213,6 +213,8 @@ cdef inline const PairList* results_finish(Task task, ResultSet* results) except
             results.best.keys[i] = results.best.rows[i]
     if results.best.size != results.ordered_size and list_ascends(&results.best):
         results.best.size = min(results.best.size, results.k)
+    elif unlikely(FEWEST_FOR_RADIX <= results.best.size < results.k):
+        radix_sort(task, &results.best)
     else:
         results_trim(task, results, True)
     return &results.best

@@ -1,0 +1,104 @@
+"""Caps, counts, pairs and groups of near-duplicates on the estimators."""
+
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_matrix
+
+import cknn
+from cknn import oracle
+from cknn._index import balls, scheduling
+from cknn._types import Block
+
+SETTINGS = {
+    "tree": ({"algorithm": "kd_tree"}, np.asarray, oracle.euclidean, 1.0),
+    "scan": ({"algorithm": "brute", "p": 1}, np.asarray, oracle.manhattan, 1.0),
+    "sparse": ({"metric": "cosine"}, csr_matrix, oracle.cosine, 0.01),
+    "signed": ({"metric": "inner_product"}, np.asarray, oracle.inner_product, -80.0),
+    "function": ({"metric": oracle.chebyshev}, np.asarray, oracle.chebyshev, 0.0),
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_they_equal_the_oracle(rng, name):
+    settings, container, distance, r = SETTINGS[name]
+    X = rng.integers(0, 8, (150, 3)).astype(float)
+    X[rng.integers(0, 150, 12)], X[rng.integers(0, 150, 12)] = 0, 7
+    model = cknn.NearestNeighbors(radius=r, verify=9, **settings).fit(container(X))
+    rows = X.tolist()
+    ranked = [oracle.without(oracle.rank(row, rows, distance), [i]) for i, row in enumerate(rows)]
+    within = [oracle.within(each, r) for each in ranked]
+    assert model.count_neighbors().tolist() == [*map(len, within)]
+    found = np.stack(model.kneighbors(n_neighbors=3, max_distance=r), axis=-1)
+    assert_array_equal(found, [oracle.padded(each, 3, 150) for each in within])
+    pairs = oracle.pairs(rows, r, distance)
+    assert model.pairs().tolist() == pairs
+    for pairs_per_row in (0, 256):  # in rounds, and by visiting every pair
+        with mock.patch.multiple(balls, PAIRS_PER_ROW=pairs_per_row, LINKS_PER_ROUND=2):
+            assert model.duplicate_groups().tolist() == oracle.duplicate_groups(150, pairs)
+
+
+def test_rounds_join_crowds_that_touch(rng):
+    X = np.concatenate([rng.random((900, 2)) * 0.01 + [x, 0] for x in (0, 0.5, 1, 9, 9.5)])
+    order = rng.permutation(len(X))
+    groups = cknn.NearestNeighbors().fit(X[order]).duplicate_groups(0.495)
+    is_far = order >= 2_700
+    assert_array_equal(groups, np.where(is_far, is_far.argmax(), is_far.argmin()))
+
+
+@pytest.mark.parametrize(("container", "m"), [(np.asarray, 2), (np.asarray, 9), (csr_matrix, 9)])
+def test_many_copies_of_a_row_take_little_memory(container, m):
+    X = np.ones((100_000, m))
+    X[[0, 7]] = 5
+    model = cknn.NearestNeighbors().fit(container(X))
+    tracemalloc.start()
+    groups = model.duplicate_groups(0.5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(groups, X[:, 0] == 1)
+    assert peak < 1_000 * len(X)
+    if container is np.asarray:
+        assert_array_equal(model.count_neighbors(radius=0), np.where(groups, 99_997, 1))
+
+
+def test_they_follow_added_and_removed_rows(rng):
+    X, queries = rng.random((3_000, 2)), rng.random((80, 2))
+    model = cknn.NearestNeighbors(radius=0.01).fit(X[:2_900])
+    model.partial_fit(X[2_900:])
+    model.remove([0, 5, 2_950])
+    numbers = np.delete(np.arange(3_000), [0, 5, 2_950])
+    fresh = cknn.NearestNeighbors(radius=0.01).fit(X[numbers])
+    assert_array_equal(model.count_neighbors(queries, 0.6), fresh.count_neighbors(queries, 0.6))
+    found, expected = (m.kneighbors(queries, max_distance=0.02)[1] for m in (model, fresh))
+    assert_array_equal(found, np.append(numbers, 3_000)[expected])
+    assert_array_equal(model.pairs(), numbers[fresh.pairs()])
+    assert_array_equal(model.duplicate_groups(), numbers[fresh.duplicate_groups()])
+
+
+@pytest.mark.parametrize(
+    ("method", "verify"), [("count_neighbors", True), ("pairs", True), ("pairs", "auto")]
+)
+def test_a_wrong_answer_is_noticed(method, verify):
+    def corrupt(queries, found, counts):
+        found.indices[:] = 0
+        return Block(queries, found, None if counts is None else counts + 1)
+
+    model = cknn.NearestNeighbors(verify=verify).fit(np.zeros((500, 2)))
+    with mock.patch.object(scheduling, "Block", corrupt), pytest.raises(cknn.VerificationError):
+        getattr(model, method)()
+
+
+def test_dask_caps_a_search_and_refuses_the_rest(rng):
+    array = pytest.importorskip("dask.array")
+    X = rng.random((60, 2))
+    sharded, plain = cknn.dask.NearestNeighbors(), cknn.NearestNeighbors().fit(X)
+    sharded.fit(array.from_array(X, chunks=(25, 2)))
+    for queries, k, cap in [(None, 4, 0.1), (X[:9], 70, X[:9, 0])]:
+        lazy, expected = (m.kneighbors(queries, k, max_distance=cap) for m in (sharded, plain))
+        assert_array_equal(array.compute(*lazy), expected)
+    for method in (sharded.count_neighbors, sharded.pairs, sharded.duplicate_groups):
+        with pytest.raises(TypeError, match="plain cknn estimator"):
+            method()
