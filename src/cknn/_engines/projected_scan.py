@@ -18,7 +18,7 @@ CELL_ROWS = 2048, LARGE_CELL
 
 class ProjectedEngine(IndexedEngine):
     name = "projected"
-    smallest_block = 128
+    smallest_block = 256
 
     def __init__(
         self, rows: DenseRows, projection: "kernels.Projection", n_jobs: int | None

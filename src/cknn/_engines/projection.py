@@ -22,7 +22,7 @@ ITERATIONS = 2
 MOST_AXES = 64
 TEST_COLUMNS = 16  # the kernel's test of a row costs as much as so many columns
 STRIP_EXPONENT = 0.65  # if a share of the rows pass, about share ** 0.65 of the strips hold one
-PROJECTING_QUERIES = 4  # projecting the rows on one axis costs as much as scanning for so many
+PROJECTING_QUERIES = 2  # projecting the rows on one axis costs as much as scanning for so many
 WORTHWHILE_COST = 0.8  # of the two stages, beside the plain scan
 BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # if so few columns leave so few rows, plain boxes will do
 

@@ -31,17 +31,19 @@ cdef class ProjectedSearch(ScanSearch):
         super().__init__(tree, queries, homes, subtree_groups)
         self.short_cells, self.projection = tree.cells, projection
         self.projected_queries = projected
+        self.batch_size = min(2 * self.batch_size, SCAN_BATCH)  # few of them share each strip
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t size = self.batch_size, n_axes = self.projection.n_axes
         cdef Py_ssize_t n_words = size * query_words(self.cells.n_words)
+        cdef Py_ssize_t flag_bytes = (self.tree.largest_leaf // STRIP + 1) * FLAG_BYTES
         ScanSearch.set_up(self)
         self.box_points = <double*>self.allocate(size * n_axes * sizeof(double))
         self.box_gain = self.projection.gain()
         self.projected_matrix = view_of_doubles(self.box_points, size, n_axes)
         self.short_panel = self.short_cells.allocate_padded_panels(self, 1)
         self.short_codes = self.short_cells.allocate_query_codes(self, LANES)
-        self.needed_by = <uint8_t*>self.allocate((self.tree.largest_leaf // STRIP + 1) * FLAG_BYTES)
+        self.needed_by = <uint8_t*>self.allocate(flag_bytes)
         self.ranks = <int32_t*>self.allocate(size * sizeof(int32_t))
         self.survivors = <int64_t*>self.allocate(size * sizeof(int64_t))
         self.own_words = <uint32_t*>self.allocate(n_words * sizeof(uint32_t))
@@ -61,11 +63,12 @@ cdef class ProjectedSearch(ScanSearch):
         self, Py_ssize_t number, const int32_t* rows, Py_ssize_t n_rows, const int64_t* members,
         Py_ssize_t count,
     ) except -1 nogil:
-        cdef Py_ssize_t strip, n_needed, n_survivors, n_strips = round_up(n_rows, STRIP) // STRIP
+        cdef Py_ssize_t n_needed, n_survivors, n_strips = round_up(n_rows, STRIP) // STRIP
         if self.pause_left or self.batch[members[0]].threshold == INFINITY:
             self.pause_left = max(self.pause_left - 1, 0)
             return ScanSearch.scan_cell(self, number, rows, n_rows, members, count)
-        n_survivors = self.scan_projections(number, n_strips, members, count, &n_needed)
+        n_needed = self.flag_needed_strips(number, n_strips, members, count)
+        n_survivors = self.list_survivors(n_strips, members, count)
         if 10 * n_needed > 9 * count * n_strips:
             self.pause_left = self.next_pause
             self.next_pause = min(2 * self.next_pause + 1, LONGEST_PAUSE)
@@ -73,63 +76,98 @@ cdef class ProjectedSearch(ScanSearch):
             self.next_pause = 0
         if 4 * n_needed > 3 * n_survivors * n_strips:  # choosing would cost more than it saves
             return ScanSearch.scan_cell(self, number, rows, n_rows, self.survivors, n_survivors)
-        self.quantize_queries(number, self.survivors, n_survivors)
-        self.separate_words(n_survivors)
-        for strip in range(n_strips):
-            self.scan_strip(number, strip, rows + strip * STRIP, count)
-        self.rows_filtered += n_needed * STRIP
-        return self.spend(n_needed * self.cells.n_words * TILE_VECTORS)
+        self.quantize_survivors(number, n_survivors)
+        return self.scan_needed_strips(number, rows, n_strips, count)
 
-    cdef Py_ssize_t scan_projections(
-        self, Py_ssize_t number, Py_ssize_t n_strips, const int64_t* members, Py_ssize_t count,
-        Py_ssize_t* n_needed,
-    ) except -1 nogil:
-        """The first stage. List the survivors, note which strips each needs, and count both."""
+    cdef void quantize_projections(
+        self, Py_ssize_t number, const int64_t* members, Py_ssize_t count
+    ) noexcept nogil:
+        """For up to eight queries, with their cutoffs."""
         cdef QueryCodes* codes = self.short_codes
         cdef double per_unit = 1 / self.short_cells.unit(number)
-        cdef Py_ssize_t first, n_lanes, lane, i, n_survivors = 0
+        cdef Py_ssize_t lane
+        self.projected_matrix.gather(members, count, self.short_panel)
+        self.short_cells.quantize_queries(number, self.short_panel, codes)
+        for lane in range(LANES):
+            codes.cutoff[lane] = -FLT_MAX
+        for lane in range(count):
+            codes.cutoff[lane] = cutoff(
+                self.box_threshold(members[lane]) * per_unit, codes.base[lane]
+            )
+
+    cdef Py_ssize_t flag_needed_strips(
+        self, Py_ssize_t number, Py_ssize_t n_strips, const int64_t* members, Py_ssize_t count
+    ) except -1 nogil:
+        """The first stage. Returns the number of flags that it sets."""
         cdef Strips strips = self.short_cells.strips(number, 0, n_strips)
+        cdef Py_ssize_t first, n_lanes, i, n_needed = 0
         cdef uint8_t* flags
-        cdef unsigned needing
         memset(self.needed_by, 0, n_strips * FLAG_BYTES)
-        n_needed[0] = 0
         for first in range(0, count, 8):
-            n_lanes = min(count - first, LANES)
-            self.projected_matrix.gather(members + first, n_lanes, self.short_panel)
-            self.short_cells.quantize_queries(number, self.short_panel, codes)
-            for lane in range(LANES):
-                codes.cutoff[lane] = -FLT_MAX
-            for lane in range(n_lanes):
-                codes.cutoff[lane] = cutoff(
-                    self.box_threshold(members[first + lane]) * per_unit, codes.base[lane]
-                )
-            flags, needing = self.needed_by + first // LANES, 0
-            flag_strips(n_lanes, &strips, codes, flags)
+            flags, n_lanes = self.needed_by + first // LANES, min(count - first, LANES)
+            self.quantize_projections(number, members + first, n_lanes)
+            flag_strips(n_lanes, &strips, self.short_codes, flags)
             for i in range(n_strips):
                 flags[i * FLAG_BYTES] &= first_bits(n_lanes)  # a row out of range passes any test
-                needing |= flags[i * FLAG_BYTES]
-                n_needed[0] += count_bits(flags[i * FLAG_BYTES])
-            for lane in range(n_lanes):
+                n_needed += count_bits(flags[i * FLAG_BYTES])
+        self.spend(count * n_strips * (strips.n_words + 4) * TILE_VECTORS)
+        return n_needed
+
+    cdef Py_ssize_t list_survivors(
+        self, Py_ssize_t n_strips, const int64_t* members, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Py_ssize_t first, lane, i, n_survivors = 0
+        cdef unsigned needing
+        for first in range(0, count, 8):
+            needing = 0
+            for i in range(n_strips):
+                needing |= self.needed_by[i * FLAG_BYTES + first // LANES]
+            for lane in range(min(count - first, LANES)):
                 self.survivors[n_survivors] = members[first + lane]
                 self.ranks[first + lane] = n_survivors
                 n_survivors += needing >> lane & 1
-        self.spend(count * n_strips * (strips.n_words + 4) * TILE_VECTORS)
         return n_survivors
 
-    cdef void separate_words(self, Py_ssize_t count) noexcept nogil:
+    cdef int scan_needed_strips(
+        self, Py_ssize_t number, const int32_t* rows, Py_ssize_t n_strips, Py_ssize_t count
+    ) except -1 nogil:
+        cdef Py_ssize_t upcoming, strip = self.next_needed(0, n_strips, count)
+        while strip < n_strips:
+            upcoming = self.next_needed(strip + 1, n_strips, count)
+            self.scan_strip(number, strip, min(upcoming, n_strips - 1), rows + strip * STRIP, count)
+            strip = upcoming
+        return 0
+
+    cdef inline Py_ssize_t next_needed(
+        self, Py_ssize_t strip, Py_ssize_t n_strips, Py_ssize_t n_queries
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef uint8_t flags = 0
+        while strip < n_strips:
+            for i in range(round_up(n_queries, LANES) // LANES):
+                flags |= self.needed_by[strip * FLAG_BYTES + i]
+            if flags:
+                break
+            strip += 1
+        return strip
+
+    cdef void quantize_survivors(self, Py_ssize_t number, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i, word, n_words = query_words(self.cells.n_words)
         cdef const uint32_t* source
         cdef uint32_t* target
+        self.quantize_queries(number, self.survivors, count)
         for i in range(count):
             source, target = self.codes[i // LANES].words + i % LANES, self.own_words + i * n_words
             for word in range(n_words):
                 target[word] = source[word * LANES]
 
     cdef int scan_strip(
-        self, Py_ssize_t number, Py_ssize_t strip, const int32_t* rows, Py_ssize_t n_queries
+        self, Py_ssize_t number, Py_ssize_t strip, Py_ssize_t upcoming, const int32_t* rows,
+        Py_ssize_t n_queries,
     ) except -1 nogil:
         """The second stage, for the queries that need this strip, eight at a time."""
         cdef Strips strips = self.cells.strips(number, strip, 1)
+        strips.upcoming = self.cells.strips(number, upcoming, 1).words
         cdef int32_t needing[SCAN_BATCH]
         cdef const uint32_t* words[LANES]
         cdef int64_t members[LANES]
@@ -156,4 +194,5 @@ cdef class ProjectedSearch(ScanSearch):
             self.begin_run(&run)
             scan_strips_for_chosen(run.count, &strips, &codes, words, self.hits)
             self.end_run(&run)
-        return 0
+        self.rows_filtered += count * STRIP
+        return self.spend(count * strips.n_words * TILE_VECTORS)

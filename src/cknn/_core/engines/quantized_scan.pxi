@@ -28,7 +28,7 @@ cdef class ScanSearch(HitsSearch):
         self.cells = tree.cells if tree.full_cells is None else tree.full_cells
         self.rows, self.metric = self.cells.rows, self.cells.metric
         self.margins, self.batch_answers = margins_for(self.metric, FLOAT64), SCAN_ANSWERS
-        self.batch_size = min(max(SCAN_BATCH_VALUES // self.metric.n_axes, LANES), SCAN_BATCH)
+        self.batch_size = min(max(SCAN_BATCH_VALUES // self.metric.n_axes, LANES), SCAN_BATCH // 2)
         self.run_strips = max(min(RUN_BYTES // (4 * self.cells.n_words), RUN_ROWS) // STRIP, 1)
 
     cdef int set_up(self) except -1:
@@ -157,7 +157,13 @@ cdef class ScanSearch(HitsSearch):
     cdef void quantize_queries(
         self, Py_ssize_t number, const int64_t* members, Py_ssize_t count
     ) noexcept nogil:
-        cdef Py_ssize_t first
+        cdef int64_t numbers[LANES]
+        cdef Py_ssize_t first, lane
         for first in range(0, count, 8):
-            self.point_matrix.gather(members + first, count - first, self.query_panel)
+            if self.metric.needs_embedding or not 0 < self.queries.column_stride < 4:
+                self.point_matrix.gather(members + first, count - first, self.query_panel)
+            else:  # the queries are their own points, and take less of the cache
+                for lane in range(min(count - first, LANES)):
+                    numbers[lane] = self.batch[members[first + lane]].number
+                self.queries.gather(numbers, count - first, self.query_panel)
             self.cells.quantize_queries(number, self.query_panel, &self.codes[first // LANES])

@@ -5,7 +5,7 @@
 # Uses: primitives, base, quantizers, cells.
 
 cdef enum:
-    SCAN_BATCH = 512  # queries that share each trip to memory for a cell's codes
+    SCAN_BATCH = 1024  # queries that share each trip to memory for a cell's codes
     FLAG_BYTES = SCAN_BATCH // 8  # for one strip: a bit for each query
 
 cdef struct Hits:
@@ -47,7 +47,7 @@ cdef inline f32v finish_sum(Quantizer quantizer, i32v total, const float* scales
 
 cdef inline void add_words(
     Quantizer quantizer, int n_queries, const uint32_t* row_words, const uint32_t** words,
-    int stride, Py_ssize_t first, Py_ssize_t last, i32v* sums,
+    const uint32_t* upcoming, int stride, Py_ssize_t first, Py_ssize_t last, i32v* sums,
 ) noexcept nogil:
     cdef i32v rows[TILE_VECTORS]
     cdef i32v query
@@ -56,6 +56,8 @@ cdef inline void add_words(
     for word in range(first, last):
         for v in range(TILE_VECTORS):
             rows[v] = i32_load(row_words + word * STRIP + v * WORD_LANES)
+            if stride == 1 and v * WORD_LANES % 16 == 0:
+                prefetch_far(upcoming + word * STRIP + v * WORD_LANES)
         for q in range(n_queries):
             query = i32_splat(words[q][word * stride])
             for v in range(TILE_VECTORS):
@@ -66,7 +68,7 @@ cdef inline void add_words(
 
 cdef inline void add_words_in_short_sums(
     Quantizer quantizer, int n_queries, const uint32_t* row_words, const uint32_t** words,
-    int stride, Py_ssize_t n_words, i32v* sums,
+    const uint32_t* upcoming, int stride, Py_ssize_t n_words, i32v* sums,
 ) noexcept nogil:
     """Without a dot-product instruction, widening each product takes as long as forming it. So some
     words are first added up in 16-bit lanes. quantizers.pxi shows why that is exact."""
@@ -80,7 +82,7 @@ cdef inline void add_words_in_short_sums(
                     words[q][run * stride] if quantizer == L2_CODES else 0
                 )
         add_words(
-            quantizer, n_queries, row_words, words, stride, first,
+            quantizer, n_queries, row_words, words, upcoming, stride, first,
             min(first + SHORT_SUM_WORDS, n_words), shorts,
         )
         for v in range(n_queries * TILE_VECTORS):
@@ -114,9 +116,13 @@ cdef inline void scan_tile(
             for v in range(TILE_VECTORS):
                 sums[q * TILE_VECTORS + v] = i32_splat(codes.start[first + q])
         if SHORT_SUM_WORDS and (quantizer == L2_CODES or quantizer == L1_CODES):
-            add_words_in_short_sums(quantizer, n_queries, row_words, words, stride, n_words, sums)
+            add_words_in_short_sums(
+                quantizer, n_queries, row_words, words, strips.upcoming, stride, n_words, sums
+            )
         else:
-            add_words(quantizer, n_queries, row_words, words, stride, 0, n_words, sums)
+            add_words(
+                quantizer, n_queries, row_words, words, strips.upcoming, stride, 0, n_words, sums
+            )
         for q in range(n_queries):
             for v in range(TILE_VECTORS):
                 values[v] = f32_mul_add(

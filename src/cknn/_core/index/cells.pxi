@@ -22,6 +22,7 @@ cdef struct Strips:
     const float* offsets
     const float* scales
     Py_ssize_t count, n_words
+    const uint32_t* upcoming  # the words of a strip to fetch meanwhile, where queries are chosen
 
 
 @cython.final
@@ -64,7 +65,7 @@ cdef class Cells:
         cdef Py_ssize_t row = self.cells[number].first_row + first * STRIP
         return Strips(
             self.words + row * self.n_words, self.offsets + row, self.scales + row, count,
-            self.n_words,
+            self.n_words, NULL,
         )
 
     cdef inline double unit(self, Py_ssize_t number) noexcept nogil:

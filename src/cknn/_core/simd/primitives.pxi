@@ -18,6 +18,7 @@ cdef extern from "simd/simd.h" nogil:
         pass
 
     void prefetch(const void* address)
+    void prefetch_far(const void* address)
     bint unlikely(bint condition)  # from Cython's own preamble
     int lowest_bit(uint64_t bits)
     int highest_bit(uint64_t bits)

@@ -13,6 +13,7 @@
 #pragma fp_contract(off) /* older versions fuse multiply-adds even under /fp:precise */
 #define PRIMITIVE static __forceinline
 #define prefetch(address) ((void)(address))
+#define prefetch_far prefetch
 PRIMITIVE int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
 PRIMITIVE int highest_bit(uint64_t bits) { unsigned long at; _BitScanReverse64(&at, bits); return at; }
 PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU's baseline */
@@ -23,6 +24,7 @@ PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU
 #else
 #define PRIMITIVE static inline __attribute__((always_inline))
 #define prefetch __builtin_prefetch
+#define prefetch_far(address) __builtin_prefetch(address, 0, 2) /* not into the nearest cache */
 #define lowest_bit __builtin_ctzll
 #define highest_bit(bits) (63 - __builtin_clzll(bits))
 #define count_bits __builtin_popcountll
