@@ -190,10 +190,8 @@ cdef class HitsSearch(IndexedSearch):
                 lanes = f32_at_most(f32_load(values), limit)
                 lanes &= ~f32_at_most(f32_load(values), f32_splat(above))
                 hits.marks[hit] |= <uint64_t>lanes << v * WORD_LANES
-                i32_store_marked(
-                    self.places + n_marked,
-                    i32_add(i32_load(PLACE_NUMBERS + v * WORD_LANES), i32_splat(hit * STRIP)), lanes,
-                )
+                places = i32_add(i32_load(PLACE_NUMBERS + v * WORD_LANES), i32_splat(hit * STRIP))
+                i32_store_marked(self.places + n_marked, places, lanes)
                 n_marked += count_bits(lanes)
         return n_marked
 
@@ -264,7 +262,7 @@ cdef class HitsSearch(IndexedSearch):
             thresholds[i] = self.batch[run.members[min(i, run.count - 1)]].threshold
         for i in range(LANES // TILE_QUERIES):
             near |= queries_near_panel(
-                TILE_QUERIES, self.panel, self.metric.n_columns, self.query_panel + i * TILE_QUERIES,
-                LANES, thresholds + i * TILE_QUERIES, 0, 0,
+                TILE_QUERIES, self.panel, self.metric.n_columns,
+                self.query_panel + i * TILE_QUERIES, LANES, thresholds + i * TILE_QUERIES, 0, 0,
             ) << i * TILE_QUERIES
         return near
