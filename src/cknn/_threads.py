@@ -7,6 +7,7 @@ a thread to wake, and searches must keep working in threads that outlive the mai
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from queue import SimpleQueue
@@ -36,7 +37,7 @@ class Loop:
     def __init__(self, work: Work, spans: Sequence[Span]) -> None:
         self.work: Work | None = work
         self.spans = spans
-        self.unclaimed = iter(range(len(spans)))
+        self.unclaimed = deque(range(len(spans)))  # unlike an iterator, safe without the GIL
         self.failed_at = len(spans)
         self.error: BaseException | None = None
         self.n_helping = 0
@@ -47,11 +48,16 @@ class Loop:
             raise AbandonedError
 
     def take_part(self, after_each: Check = check_signals) -> None:
-        for number in self.unclaimed:
-            if number > self.failed_at or self.work is None:
+        while True:
+            try:
+                number = self.unclaimed.popleft()
+            except IndexError:
+                return
+            work = self.work
+            if number > self.failed_at or work is None:
                 return
             try:
-                self.work(*self.spans[number], partial(self.check, number))
+                work(*self.spans[number], partial(self.check, number))
             except Exception as error:
                 with self.changed:
                     if number < self.failed_at:
@@ -64,7 +70,8 @@ class Loop:
         try:
             self.take_part()
         except BaseException as error:  # a user's function may call sys.exit()
-            self.failed_at, self.error = -1, error
+            with self.changed:
+                self.failed_at, self.error = -1, error
         finally:
             with self.changed:
                 self.n_helping -= 1

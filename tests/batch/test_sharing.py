@@ -5,7 +5,9 @@ import multiprocessing
 import os
 import pickle
 import sys
+import sysconfig
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +16,7 @@ import pytest
 import cknn
 from cknn import _cpus as cpus
 from cknn import _threads as threads
+from cknn._core import USABLE_ISAS
 from cknn._cpus import thread_count
 
 rng = np.random.default_rng(1)
@@ -41,6 +44,20 @@ def test_one_model_serves_many_threads(algorithm, is_loaded):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(serve, range(8)))
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_the_gil_stays_off(python):
+    script = "import sys, cknn, cknn.spatial; print(sys._is_gil_enabled())"
+    for isa in USABLE_ISAS:
+        assert python("-c", script, CKNN_ISA=isa) == "False\n"
+
+
+def test_each_span_is_claimed_once():
+    claimed = []
+    spans = [(first, first + 1) for first in range(200_000)]
+    threads.run_spans(lambda *span_and_check: claimed.append(span_and_check[:2]), spans, 4)
+    assert sorted(claimed) == spans
 
 
 def predict_on_threads(model):
@@ -194,8 +211,11 @@ print(threading.active_count() > 1)
 def fork_after_a_search():
     model = fitted()
     expected = predict_on_threads(model)
-    if not (child := os.fork()):
-        os._exit(0)
+    with warnings.catch_warnings(record=True) as caught:  # `fork` swallows a warning that raises
+        warnings.simplefilter("always")
+        if not (child := os.fork()):
+            os._exit(0)
+    assert not caught
     print(len(os.listdir("/proc/self/task")))  # what Python 3.12 counts before it warns
     os.waitpid(child, 0)
     assert np.array_equal(predict_on_threads(model), expected)

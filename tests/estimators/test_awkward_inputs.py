@@ -256,7 +256,6 @@ def test_overwriting_the_training_arrays_changes_nothing(rng, estimator):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_can_predict(rng):
     X, queries = rng.random((20_000, 4)), rng.random((20_000, 4))
     model = KNeighborsClassifier(n_jobs=2).fit(X, rng.integers(0, 3, len(X)))

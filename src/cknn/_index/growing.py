@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 class _Memory(bytearray):
     """Arrays of several lengths may start here. Only the longest can grow into the spare room."""
 
-    n_used: int
+    longest: dict[int, bool]  # keyed by its size: of threads that `pop` it, only one gets it
 
 
 def appended(array: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
@@ -17,11 +17,13 @@ def appended(array: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
     memory: Any = array.base
     n_bytes = array.nbytes + more.size * array.itemsize
     if not (
-        isinstance(memory, _Memory) and memory.n_used == array.nbytes and n_bytes <= len(memory)
+        isinstance(memory, _Memory)
+        and n_bytes <= len(memory)
+        and memory.longest.pop(array.nbytes, False)
     ):
         memory = _Memory(n_bytes + n_bytes // 2)
         np.ndarray(array.shape, array.dtype, memory)[:] = array
-    memory.n_used = n_bytes
+    memory.longest = {n_bytes: True}
     longer: NDArray[Any] = np.ndarray(
         (len(array) + len(more), *array.shape[1:]), array.dtype, memory
     )

@@ -74,4 +74,5 @@ def validate_rows(
             if metric.stretches_queries:
                 longest = max(longest, f64_greatest(squared_lengths(panel, metric.n_columns)))
             first += count
-    metric.longest_row = max(metric.longest_row, sqrt(longest))  # under the GIL: threads share it
+    with cython.critical_section(metric):  # other threads validate other rows
+        metric.longest_row = max(metric.longest_row, sqrt(longest))
