@@ -30,9 +30,9 @@ def segments(rows: Rows, metric: CompiledMetric) -> Iterator[Segment]:
     if metric.supports_tree:
         yield Segment(rows, metric, "kd_tree")
     if metric.supports_sparse and find_spec("scipy"):
-        from scipy.sparse import csr_matrix
+        from scipy.sparse import csr_array
 
-        yield Segment(csr_matrix(rows), metric)
+        yield Segment(csr_array(rows), metric)
 
 
 def check_this_build() -> None:

@@ -31,6 +31,7 @@ from cknn._index.index import NeighborIndex
 from cknn._index.results import padding, place
 from cknn._metrics.minkowski import Minkowski
 from cknn._metrics.periodic import Periodic
+from cknn._sparse_types import sparse_type
 from cknn._types import Floats, Form, Integers, Request, SearchOptions
 from cknn._validation.parameters import check_choice, is_integer, is_number, refuse
 from cknn._validation.points import (
@@ -260,9 +261,11 @@ class cKDTree:
     ) -> Any:
         """The distances up to `max_distance`, zeros included, from each point to the other's.
 
-        `output_type` is "dok_matrix", "coo_matrix", "dict", or "ndarray" with fields i, j and v.
+        `output_type` is "dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", or "ndarray"
+        with fields i, j and v.
         """
-        check_choice("output_type", output_type, "dok_matrix", "coo_matrix", "dict", "ndarray")
+        containers = "dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"
+        check_choice("output_type", output_type, *containers)
         index, radii = self._index_of(other, p), broadcast_radii(max_distance, (self.n,))
         i, j, v = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         if index is not None:
@@ -275,10 +278,8 @@ class cKDTree:
             entries = np.empty(len(v), ENTRY)
             entries["i"], entries["j"], entries["v"] = i, j, v
             return entries
-        from scipy import sparse
-
-        matrix = sparse.coo_matrix((v, (i, j)), shape=(self.n, other.n))
-        return matrix if output_type == "coo_matrix" else matrix.todok()
+        coo = sparse_type(output_type.replace("dok", "coo"))((v, (i, j)), shape=(self.n, other.n))
+        return coo.todok() if output_type.startswith("dok") else coo
 
     def _queries(self, x: Any) -> tuple[NDArray[Any], tuple[int, ...]]:
         """The points as rows, and the shape that they came in."""

@@ -14,6 +14,7 @@ from scipy import sparse
 import cknn
 
 ESTIMATORS = [getattr(cknn, name) for name in cknn.__all__ if hasattr(getattr(cknn, name), "fit")]
+ESTIMATORS.remove(cknn.KNNImputer)  # it takes other metrics, and test_imputer.py stores it
 
 
 class Subclass(cknn.KNeighborsClassifier):

@@ -13,6 +13,7 @@ from cknn._index.balls import connected_groups, count_within, pairs_within
 from cknn._index.index import NeighborIndex
 from cknn._index.results import padding, place
 from cknn._metrics.registry import metric_class
+from cknn._sparse_types import sparse_type
 from cknn._types import Block, Integers, Neighbors, Request, SearchOptions
 from cknn._validation.parameters import check_choice, check_count, check_radius
 
@@ -36,17 +37,17 @@ def graph_maker(mode: str) -> Presenter:
     """scikit-learn's `sparse_interface` holds only in the thread that set it, so it is read now."""
     sklearn = sys.modules.get("sklearn")
     as_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
-    return partial(_as_graph, check_mode(mode), as_array)
+    return partial(_as_graph, check_mode(mode), "csr_array" if as_array else "csr_matrix")
 
 
-def _as_graph(mode: str, as_array: bool, n_numbers: int, found: Neighbors) -> Any:
+def _as_graph(mode: str, container: str, n_numbers: int, found: Neighbors) -> Any:
     """A CSR matrix whose rows keep the neighbours' order, and store distances of 0 too."""
-    from scipy import sparse
-
     values = found.distances if mode == "distance" else np.ones(len(found.indices))
     shape = (len(found.offsets) - 1, n_numbers)
-    graph = sparse.csr_matrix((values, found.indices, found.offsets), shape=shape)
-    return sparse.csr_array(graph) if as_array else graph
+    # Much of scikit-learn refuses 64-bit indices, and a sparse array keeps the type it is given.
+    dtype = np.int32 if max(*shape, len(values)) < 2**31 else np.int64
+    indices, offsets = (array.astype(dtype, copy=False) for array in (found.indices, found.offsets))
+    return sparse_type(container)((values, indices, offsets), shape=shape)
 
 
 def _as_tables(k: Any, n_numbers: int, found: Neighbors) -> list[Any]:

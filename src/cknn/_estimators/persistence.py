@@ -17,6 +17,7 @@ from cknn._estimators.protocol import Aliases, Estimator, parameter_defaults
 from cknn._estimators.state import FittedState, schema_for
 from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import make_metric, metric_class
+from cknn._sparse_types import sparse_type
 from cknn._types import Floats, Integers, Rows
 from cknn._validation.alignment import fingerprint
 from cknn._validation.encoding import Encoding
@@ -195,9 +196,7 @@ def _unpack_rows(rows: Any) -> Rows:
     if not isinstance(rows, dict):
         _require(is_searchable(np.asarray(rows).dtype), "its rows are not numbers")
         return rows
-    from scipy.sparse import csr_array, csr_matrix
-
-    container = csr_array if rows["is_array"] else csr_matrix
+    container = sparse_type("csr_array" if rows["is_array"] else "csr_matrix")
     return container(tuple(rows[name] for name in CSR_ARRAYS), shape=rows["shape"])
 
 

@@ -273,7 +273,7 @@ def _omits_zeros(dtype: Any) -> bool:
 
 def _from_sparse_frame(frame: Any, name: str) -> tuple[Rows, bool]:
     """pandas' own conversion takes no dense column, and `get_dummies` leaves numbers dense."""
-    from scipy.sparse import csc_matrix
+    from scipy.sparse import csc_array
 
     values, places = [], []
     for header, column in frame.items():
@@ -290,7 +290,7 @@ def _from_sparse_frame(frame: Any, name: str) -> tuple[Rows, bool]:
     data = np.concatenate(values)
     data = data.astype(np.float32) if data.dtype == np.float16 else data  # which SciPy lacks
     starts = np.cumsum([0, *map(len, places)])
-    return as_rows(csc_matrix((data, np.concatenate(places), starts), shape=frame.shape), name)
+    return as_rows(csc_array((data, np.concatenate(places), starts), shape=frame.shape), name)
 
 
 def _is_short_polars_of_one_type(table: Any) -> bool:
