@@ -5,6 +5,7 @@ CKNN_BUILD, a list such as "avx2,baseline", builds only those instruction sets.
 
 import os
 import platform
+import re
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -29,12 +30,12 @@ INSTRUCTION_SETS = {
 }
 FAMILIES = {"x86_64": "x86", "amd64": "x86", "aarch64": "arm", "arm64": "arm"}
 
-# The contract rounds every product, so nothing may be fused. Inlining is forced because the kernels
-# specialise their loops by passing constants.
-MSVC_FLAGS = ["/fp:precise", "/DCYTHON_INLINE=__forceinline"]
+# The contract rounds every product, so no module may fuse a multiplication with an addition.
+MSVC_FLAGS = ["/fp:precise", "/FIsimd/unfused.h", "/DFORCE_INLINE=__forceinline"]
 UNIX_FLAGS = [
     *["-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
-    *["-DCYTHON_INLINE=inline __attribute__((always_inline))", "-Wno-unused-function"],
+    *["-DFORCE_INLINE=inline __attribute__((always_inline))", "-Wno-unused-function"],
+    "-DCYTHON_INLINE=__attribute__((noinline))",  # Cython's own helpers, which no hot loop calls
 ]
 # A tile stays in registers only if its loops are unrolled completely, past the default limits,
 # and if its steps are not interleaved before registers are assigned, as GCC does on Arm.
@@ -54,6 +55,20 @@ def instruction_sets() -> list[str]:
     return wanted
 
 
+def with_forced_inlining(generated: Path) -> Path:
+    """A copy of Cython's output in which each `cdef inline` function is always inlined.
+
+    The kernels need that, as they specialise their loops by passing constants. Cython marks its own
+    helpers with the same macro, and inlining those only makes the build slow.
+    """
+    code = re.sub(rb"CYTHON_INLINE(?=[^(\n]*__pyx_f_)", b"FORCE_INLINE", generated.read_bytes())
+    copy = generated.with_suffix(".inlined.c")
+    # Each `pip install` reruns Cython. An untouched copy spares it the C compiler.
+    if not copy.exists() or copy.read_bytes() != code:
+        copy.write_bytes(code)
+    return copy
+
+
 class BuildCore(build_ext):
     """Adds the flags, which depend on a compiler that is not known until now."""
 
@@ -63,6 +78,7 @@ class BuildCore(build_ext):
         for module in self.extensions:
             _, unix, msvc = INSTRUCTION_SETS.get(module.name.rpartition(".")[2], (None, [], []))
             module.extra_compile_args = flags + (msvc if is_msvc else unix)
+            module.sources = [str(with_forced_inlining(Path(file))) for file in module.sources]
         super().build_extensions()
 
     def unix_optimisation(self) -> list[str]:
@@ -100,6 +116,7 @@ if __name__ == "__main__":
                 "cdivision": True,
                 "cpow": True,
                 "auto_pickle": False,
+                "freethreading_compatible": True,
             },
         ),
         cmdclass={"build_ext": BuildCore},

@@ -25,7 +25,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
-        python: ["3.10", "3.13"]
+        python: ["3.10", "3.15"]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
@@ -34,6 +34,16 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: python -m pip install ".[test]"
       - run: python -m pytest
+
+  free-threaded:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.14t"
+      - run: python -m pip install . pytest scikit-learn
+      - run: python -m pytest tests/batch/test_sharing.py tests/search
 
   wheels:
     if: github.ref_type == 'tag' || github.event_name == 'workflow_dispatch'
@@ -47,7 +57,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
-      - run: python -m pip install build "cibuildwheel>=3,<4"
+      - run: python -m pip install build "cibuildwheel>=4.4,<5"
       - run: python -m cibuildwheel --output-dir dist
       - if: matrix.os == 'ubuntu-latest'
         run: python -m build --sdist

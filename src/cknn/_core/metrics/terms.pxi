@@ -19,7 +19,7 @@ cdef Terms terms_of(Metric metric) noexcept:
     cdef Terms terms = Terms(0 if metric.counts_columns else power, NULL, False, UNDERFLOW, 1)
     cdef WeightedNorm norm
     if isinstance(metric, WeightedNorm):
-        norm = metric
+        norm = <WeightedNorm>metric
         terms.power, terms.weights, terms.divides = norm.p, address_of(norm.weights), norm.divides
         terms.underflow *= norm.heaviest
         if norm.p < INFINITY:

@@ -10,7 +10,6 @@
 
 #ifdef _MSC_VER
 #include <intrin.h>
-#pragma fp_contract(off) /* older versions fuse multiply-adds even under /fp:precise */
 #define PRIMITIVE static __forceinline
 #define prefetch(address) ((void)(address))
 #define prefetch_far prefetch
