@@ -83,7 +83,9 @@ class EngineChoice:
     def _projection_pays(self) -> bool:
         """Projecting costs about three cycles for each value, and saves about half of a scan. The
         search for axes may come to nothing, so it must be a small part of the whole."""
+        if not self.may_project:
+            return False
         n_rows, n_axes = len(self.rows.array), self.rows.kernel.n_axes
         projecting, trying = 3 * n_rows * n_axes, SAMPLED_ROWS * (24 * n_axes + 2000)
         scanning = self.n_queries * scan_cycles(self.rows, 0, self.n_queries)
-        return self.may_project and scanning > max(2 * projecting, 10 * trying)
+        return scanning > max(2 * projecting, 10 * trying)
