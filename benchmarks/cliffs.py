@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_matrix, diags
 
-from .jobs import blobs, drawn, letter, real, self_join, sweep
+from .jobs import blobs, drawn, letter, real, self_join, varied
 from .peers import peer, quitefastmst_tree
 from .races import Race, against_itself, against_peers, ours
 from .reference import Truth
@@ -122,7 +122,7 @@ def scikit_learn(job):
 
 
 CLIFFS = {
-    **sweep(
+    **varied(
         "sparse-cosine",
         [20_000, 200_000],
         lambda rows: against_peers(short_texts(rows), "sparse_dot_topn", LEVEL),
@@ -143,7 +143,7 @@ CLIFFS = {
     "radius-narrow-0.6%": lambda _: scikit_learn(large_radius(2, 20_000, 0.006)),
     "radius-narrow-50%": lambda _: scikit_learn(large_radius(2, 500, 0.5)),
     "radius-wide-10%": lambda _: scikit_learn(large_radius(32, 1_000, 0.1)),
-    **sweep("graph-blobs", [2, 3], lambda n: one_thread_graph(blobs(200_000, n, 0, "float64"))),
+    **varied("graph-blobs", [2, 3], lambda n: one_thread_graph(blobs(200_000, n, 0, "float64"))),
     "graph-cities": lambda folder: one_thread_graph(real(folder, "cities")),
     "graph-building3d": lambda folder: one_thread_graph(real(folder, "building3d")),
 }

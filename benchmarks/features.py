@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from .jobs import Job, archive, blobs, drawn, real, self_join, sweep
+from .jobs import Job, archive, blobs, drawn, real, self_join, varied
 from .shapes import bits
 
 SIZES = {"narrow": (200_000, 3, 50_000), "wide": (50_000, 64, 5_000)}
@@ -50,7 +50,7 @@ def reuters(folder, metric):
 
 
 def narrow_and_wide(name, make):
-    return sweep(name, SIZES, lambda size: make(blobs(*SIZES[size])))
+    return varied(name, SIZES, lambda size: make(blobs(*SIZES[size])))
 
 
 SCALES = np.linspace(0.5, 2, 16)
@@ -64,7 +64,7 @@ FEATURES = {
     "radius-wide": lambda _: blobs(*SIZES["wide"], task="radius", radius=8.75),
     "graph-narrow": lambda _: self_join(blobs(200_000, 3, 0), k=10),
     "graph-wide": lambda _: self_join(blobs(20_000, 64, 0), k=10),
-    **sweep("metric", PLAIN_METRICS, under),
+    **varied("metric", PLAIN_METRICS, under),
     "metric-minkowski-3": lambda _: under("minkowski", p=3),
     "metric-minkowski-0.5": lambda _: under("minkowski", p=0.5),
     "metric-minkowski-weighted": lambda _: under("minkowski", p=2, w=SCALES),

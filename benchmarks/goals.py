@@ -42,7 +42,7 @@ def seconds_of(prepare, job, is_right=lambda result: True):
         if not is_right(result):
             raise WrongAnswerError("wrong answer")
 
-    return finished(Contender("a trial", prepare, examine), job).seconds
+    return finished(Contender("a run", prepare, examine), job).seconds
 
 
 def own_seconds(job, **settings):

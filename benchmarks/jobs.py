@@ -99,7 +99,7 @@ def real(folder, name, queries=None, **question):
         return Job(arrays["X_train"], arrays["y_train"], arrays["X_test"][:queries], **question)
 
 
-def sweep(name, values, make):
+def varied(name, values, make):
     """A catalogue's entry for each value, named after it."""
     return {f"{name}-{value}": partial(lambda value, _: make(value), value) for value in values}
 

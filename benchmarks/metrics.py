@@ -112,7 +112,7 @@ def dtaidistance_search(job):
 
 
 def end_with_parent():
-    """A trial that is stopped must leave no worker to slow the next."""
+    """A contender that is stopped must leave no worker to slow the next."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 

@@ -41,7 +41,7 @@ FAISS_BLAS_VALUES = 128_000  # from so many values in the queries, Faiss uses BL
 PYKDTREE_MOST_COLUMNS = 127  # it refuses more
 QUITEFASTMST_COLUMNS = range(2, 21)  # where it has a tree
 TORCH_BATCH, TORCH_GROUP = 256, 64
-TREES_FIRST_COLUMNS = 10  # only sets the order of the trials
+TREES_FIRST_COLUMNS = 10  # only sets the order in which they are timed
 
 warnings.filterwarnings("ignore", module="sklearn")  # advice on its own speed
 

@@ -1,10 +1,10 @@
-"""Awkward data, and sweeps of one size at a time. ``SHAPES[name](folder)`` makes a job."""
+"""Awkward data, and one size varied at a time. ``SHAPES[name](folder)`` makes a job."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from .jobs import Job, blobs, drawn, real, sweep
+from .jobs import Job, blobs, drawn, real, varied
 
 ROWS, QUERIES = 50_000, 2_000
 
@@ -160,47 +160,47 @@ def nearly_all_equal(columns):
 
 
 SHAPES = {
-    **sweep("dominant-column", [12, 100], dominant_column),
-    **sweep("few-dominate", [4, 7, 10], few_dominate),
+    **varied("dominant-column", [12, 100], dominant_column),
+    **varied("few-dominate", [4, 7, 10], few_dominate),
     "one-hot": lambda _: one_hot(measured=0),
     "one-hot-mixed": lambda _: one_hot(measured=4),
     "one-hot-unseen": lambda _: unseen_category(),
-    **sweep("constant-columns", [4, 32], constant_columns),
+    **varied("constant-columns", [4, 32], constant_columns),
     "standardised-spots": lambda _: standardised(spots()),
     "standardised-fashion": lambda folder: standardised(real(folder, "fashion_mnist", 1_000)),
-    **sweep("heavy-tails", [4, 64], heavy_tails),
+    **varied("heavy-tails", [4, 64], heavy_tails),
     "heavy-tails-manhattan": lambda _: heavy_tails(64, metric="manhattan"),
-    **sweep("huge-rows", [4, 64], huge_rows),
-    **sweep("far-clusters", [4, 64], lambda columns: blobs(ROWS, columns, QUERIES, spread=1e4)),
-    **sweep("far-queries", [4, 64], far_queries),
-    **sweep("near-plane", [2, 10], lambda dimensions: near_plane(dimensions, 256)),
+    **varied("huge-rows", [4, 64], huge_rows),
+    **varied("far-clusters", [4, 64], lambda columns: blobs(ROWS, columns, QUERIES, spread=1e4)),
+    **varied("far-queries", [4, 64], far_queries),
+    **varied("near-plane", [2, 10], lambda dimensions: near_plane(dimensions, 256)),
     "embeddings-cosine": lambda _: embeddings(),
     "bytes-manhattan": lambda _: whole_numbers("uint8", 30, 128, metric="manhattan"),
-    **sweep("sorted", [2, 32], sorted_rows),
+    **varied("sorted", [2, 32], sorted_rows),
     "grid-2": lambda _: grid(500, 2),
     "grid-6": lambda _: grid(7, 6),
-    **sweep("farthest-first", [3, 32], farthest_first),
-    **sweep("nearly-all-equal", [3, 32], nearly_all_equal),
-    **sweep("columns", [1, 2, 4, 6, 8, 12, 24, 64, 256], lambda n: blobs(ROWS, n, 5_000)),
-    **sweep("columns", [1_024, 4_096], lambda n: blobs(10_000, n, 1_000)),
-    **sweep("rows-narrow", [100, 10**4, 10**6, 10**7], lambda n: blobs(n, 3, 10_000)),
-    **sweep("rows-wide", [100, 1_000, 10**4, 10**6], lambda n: blobs(n, 32, 1_000)),
-    **sweep("queries-narrow", [1, 100, 10**4, 10**6], lambda n: blobs(ROWS, 3, n)),
-    **sweep("queries-wide", [1, 10, 100, 1_000], lambda n: blobs(2 * ROWS, 64, n)),
+    **varied("farthest-first", [3, 32], farthest_first),
+    **varied("nearly-all-equal", [3, 32], nearly_all_equal),
+    **varied("columns", [1, 2, 4, 6, 8, 12, 24, 64, 256], lambda n: blobs(ROWS, n, 5_000)),
+    **varied("columns", [1_024, 4_096], lambda n: blobs(10_000, n, 1_000)),
+    **varied("rows-narrow", [100, 10**4, 10**6, 10**7], lambda n: blobs(n, 3, 10_000)),
+    **varied("rows-wide", [100, 1_000, 10**4, 10**6], lambda n: blobs(n, 32, 1_000)),
+    **varied("queries-narrow", [1, 100, 10**4, 10**6], lambda n: blobs(ROWS, 3, n)),
+    **varied("queries-wide", [1, 10, 100, 1_000], lambda n: blobs(2 * ROWS, 64, n)),
     "queries-wide-1000000": lambda _: blobs(500, 32, 10**6),
-    **sweep("k-narrow", [1, 30, 500, 5_000], lambda k: blobs(ROWS, 3, 1_000, k=k)),
-    **sweep("k-wide", [1, 30, 500, 5_000], lambda k: blobs(ROWS, 32, 1_000, k=k)),
-    **sweep("dtype", ["float64", "float32"], lambda dtype: blobs(ROWS, 32, QUERIES, dtype)),
+    **varied("k-narrow", [1, 30, 500, 5_000], lambda k: blobs(ROWS, 3, 1_000, k=k)),
+    **varied("k-wide", [1, 30, 500, 5_000], lambda k: blobs(ROWS, 32, 1_000, k=k)),
+    **varied("dtype", ["float64", "float32"], lambda dtype: blobs(ROWS, 32, QUERIES, dtype)),
     "dtype-float16": lambda _: blobs(ROWS, 32, QUERIES).astype("float16"),
-    **sweep("dtype", ["int64", "int16"], lambda dtype: whole_numbers(dtype, 1_000)),
-    **sweep("dtype", ["int8", "uint8"], lambda dtype: whole_numbers(dtype, 20)),
+    **varied("dtype", ["int64", "int16"], lambda dtype: whole_numbers(dtype, 1_000)),
+    **varied("dtype", ["int8", "uint8"], lambda dtype: whole_numbers(dtype, 20)),
     "dtype-bool": lambda _: bits(32),
-    **sweep(
+    **varied(
         "metric-narrow",
         ["manhattan", "chebyshev", "cosine"],
         lambda metric: blobs(ROWS, 4, 10_000, metric=metric),
     ),
-    **sweep(
+    **varied(
         "metric-wide",
         ["manhattan", "chebyshev", "cosine"],
         lambda metric: blobs(ROWS, 32, QUERIES, metric=metric),

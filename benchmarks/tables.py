@@ -10,7 +10,7 @@ import numpy as np
 import cknn
 
 from .goals import Figure, compared, seconds_of
-from .jobs import Job, blobs, sweep
+from .jobs import Job, blobs, varied
 from .races import Race
 from .reference import WrongAnswerError
 from .timing import Contender, finished
@@ -211,7 +211,7 @@ TABLES = {
     "gower-gaps": lambda _: gower(FEW_LEVELS, 0.1),
     "gower-many-levels": lambda _: gower(MANY_LEVELS, 0),
     "gower-many-levels-gaps": lambda _: gower(MANY_LEVELS, 0.02),
-    **sweep("impute", ["10", "50"], lambda width: imputation(SHAPES[width])),
-    **sweep("outliers", ["3", "32"], lambda width: outliers(SHAPES[width])),
+    **varied("impute", ["10", "50"], lambda width: imputation(SHAPES[width])),
+    **varied("outliers", ["3", "32"], lambda width: outliers(SHAPES[width])),
 }
 TABLE_GOALS = {"class-scores": class_scores, "impute-memory": imputer_memory}

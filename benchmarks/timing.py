@@ -82,7 +82,7 @@ def measure(contender, job, limit, pipe):
 
 
 def timed(contender, job, limit=0.0):
-    """The best of three runs. With a `limit`, the first run that exceeds it ends the trial."""
+    """The best of three runs. With a `limit`, the first run that exceeds it is the last."""
     time.sleep(PAUSE_SECONDS)
     sys.stdout.flush()
     context = multiprocessing.get_context("fork")

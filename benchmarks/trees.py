@@ -8,7 +8,7 @@ import numpy as np
 
 import cknn
 
-from .jobs import blobs, drawn, sweep
+from .jobs import blobs, drawn, varied
 from .races import Race
 from .reference import WrongAnswerError
 from .timing import Contender
@@ -214,8 +214,8 @@ TREES = {
     "count-6-columns": lambda _: counts(uniform(100_000, 6, 5_000, 0.4)),
     "count-haversine": lambda _: counts(on_the_globe(uniform(20_000, 2, 20_000, 0.2))),
     "count-40-radii": lambda _: many_radii(uniform(10_000, 3, 10_000, 0.25)),
-    **sweep("ball", [100, 2_000, 50_000], partial(balls, 3)),
-    **sweep("ball-lists", [100, 50_000], partial(balls, 3, as_lists=True)),
+    **varied("ball", [100, 2_000, 50_000], partial(balls, 3)),
+    **varied("ball-lists", [100, 50_000], partial(balls, 3, as_lists=True)),
     "pairs-scipy": lambda _: periodic_pairs("SciPy", 3),
     "pairs-vesin": lambda _: periodic_pairs("vesin", 1),
     "icp": lambda _: nearest(uniform(1_000, 3, 1_000, np.inf, "predict", k=1), 1, ICP_ROUNDS),

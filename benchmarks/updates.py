@@ -8,7 +8,7 @@ import numpy as np
 
 import cknn
 
-from .jobs import blobs, sweep
+from .jobs import blobs, varied
 from .races import Race
 from .reference import Truth, true_neighbors
 from .timing import Contender
@@ -108,4 +108,4 @@ def removing(size):
     return Race(job, ours, [rival], REMOVAL_GOAL)
 
 
-UPDATES = {**sweep("query-and-add", SIZES, adding), **sweep("after-removal", SIZES, removing)}
+UPDATES = {**varied("query-and-add", SIZES, adding), **varied("after-removal", SIZES, removing)}

@@ -19,7 +19,7 @@ def text_of(*folders):
 def test_each_include_names_what_it_uses_and_comes_after_it(name):
     uses = re.search(r"# Uses: ([^.]*)\.", (CORE / name).read_text(encoding="utf-8"))[1]
     earlier = [f"/{path}" for path in INCLUDES[: INCLUDES.index(name)]]
-    for used in re.findall(r"[\w/]+", uses):
+    for used in set(re.findall(r"[\w/]+", uses)) - {"nothing"}:
         assert any(path.endswith(f"/{used}.pxi") for path in earlier), used
 
 

@@ -17,7 +17,7 @@ from cknn._index import segment_list
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "hamming", "jaccard", "seuclidean"]
 
 
-class Trial:
+class UpdatedModel:
     """A model with random settings, beside plain lists of every row that it was ever given."""
 
     def __init__(self, rng):
@@ -116,12 +116,12 @@ def many_segments(monkeypatch):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_sequence_of_updates(many_segments, seed):
     warnings.simplefilter("ignore", UserWarning)  # of ties and copies, which are meant
-    trial = Trial(np.random.default_rng(seed))
+    subject = UpdatedModel(np.random.default_rng(seed))
     for _ in range(25):
-        trial.step()
-        queries = trial.rows(trial.rng.choice([1, 3, 70]))
-        trial.check_against_oracle(queries)
-        trial.check_against_fresh_fit(None if trial.rng.random() < 0.1 else queries)
+        subject.step()
+        queries = subject.rows(subject.rng.choice([1, 3, 70]))
+        subject.check_against_oracle(queries)
+        subject.check_against_fresh_fit(None if subject.rng.random() < 0.1 else queries)
 
 
 @pytest.mark.parametrize("n_columns", [2, 20])

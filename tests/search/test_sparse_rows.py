@@ -77,7 +77,7 @@ def test_rows_with_few_zeros_go_to_a_dense_engine(name, dtype, rng):
 
 
 @pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "manhattan", "chebyshev"])
-def test_short_queries_share_sweeps_of_long_rows(name, rng):
+def test_short_queries_share_full_passes_of_long_rows(name, rng):
     def unit_rows(count, lengths):
         values = rng.random((count, 2000)) * (rng.random((count, 2000)) < lengths / 2000)
         order = {"manhattan": 1, "chebyshev": np.inf}.get(name, 2)
@@ -136,7 +136,7 @@ def texts(rng, count, n_words, is_unit):
         ("hamming", False, 4, (2, 110, 0)),
         ("chebyshev", False, 4, (2, 110, 10)),
         ("euclidean", True, 0, (150, 1900, 0)),
-        ("euclidean", True, 4, (16, 8200, 52_000)),  # near-ties: a sweep, and few merges
+        ("euclidean", True, 4, (16, 8200, 52_000)),  # near-ties: a full pass, and few merges
         ("manhattan", True, 4, (150, 12_000, 160)),
     ],
 )

@@ -2,6 +2,19 @@
 #
 # They are includes and not modules, so that one compilation can inline them all, once for each
 # instruction set. The price is one namespace.
+#
+# Searches work by *filter and refine*. A filter gives each row, or each box of rows, a cheap lower
+# bound on its distance. Rows whose bounds are within the query's *threshold* are *candidates*, and
+# only they get exact distances. A filter can only rule rows out, so it never changes an answer.
+#
+#   metrics/   each distance's formula, and a lower bound for it in one of three norms
+#   select/    a query's candidates and its result set, and the sorting that those need
+#   index/     what is built from the rows: a k-d tree for few columns, cells of byte codes for
+#              many (the *quantised scan*, or just the scan), bit slices, and an inverted index
+#   engines/   the search of each index
+#
+# The *formula* is a distance exactly as cknn.oracle computes it, rounding included. A *gap* is the
+# difference between two values in one column.
 
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
@@ -57,7 +70,7 @@ include "index/projection.pxi"
 include "index/bit_slices.pxi"
 include "index/postings.pxi"
 include "index/accumulators.pxi"
-include "index/sweeps.pxi"
+include "index/full_pass.pxi"
 
 include "engines/search.pxi"
 include "engines/precomputed.pxi"

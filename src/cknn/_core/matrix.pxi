@@ -1,6 +1,6 @@
-# Reading the user's arrays. This is the only file that knows their element types and strides.
+# Reading the user's arrays. They may have any numeric element type and any strides.
 #
-# Everything else computes on *panels*: eight rows as doubles, column by column.
+# Distances are computed on *panels*: eight rows as doubles, column by column.
 #
 #     rows    a0 a1 a2          panel    a0 b0 c0 d0 e0 f0 g0 h0    <- one vector
 #             b0 b1 b2    ->             a1 b1 c1 d1 e1 f1 g1 h1
@@ -14,7 +14,7 @@ cdef enum Element:
     FLOAT64, FLOAT32, UINT8, INT16, INT64, INT32, INT8, UINT16, UINT32, UINT64, FLOAT16, BOOL
 
 cdef enum:
-    FETCH_BYTES = 4096
+    FETCH_BYTES = 4096  # of a row, at most, that are prefetched
 
 cdef dict ELEMENTS = {
     np.dtype(name): element
@@ -103,7 +103,7 @@ cdef class Matrix:
     ) noexcept nogil:
         cdef Py_ssize_t n_columns = self.n_columns, stride = self.column_stride
         cdef Py_ssize_t lane, column = 0
-        cdef f64v square[LANES]
+        cdef f64v square[LANES]  # eight columns of the eight rows, to be transposed
         if n_columns < LANES or stride != self.item_size:
             for column in range(n_columns):
                 for lane in range(LANES):

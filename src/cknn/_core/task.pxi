@@ -42,6 +42,7 @@ cdef class Task:
 
     @cython.final
     cdef double* allocate_panel(self, Py_ssize_t n_columns) except NULL:
+        """Room for eight rows of doubles: see matrix.pxi."""
         return <double*>self.allocate(n_columns * LANES * sizeof(double))
 
     @cython.final

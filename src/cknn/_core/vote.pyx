@@ -1,4 +1,4 @@
-"""From neighbours to predictions: the weight of each vote, the mode, and the mean.
+"""From neighbours to predictions: the weight of each vote, the majority vote, and the mean.
 
 Query i's neighbours are at offsets[i]:offsets[i + 1], nearest first. Those at infinity have no
 vote, and a query without voters is skipped. Given `ks`, rising values of K, `count_votes` and

@@ -60,7 +60,7 @@ class BitEngine(Engine):
     ) -> Chunk:
         queries = queries.toarray() if is_sparse(queries) else np.asarray(queries)
         packed = self.metric.packed(queries, "query", first_query)
-        if packed is None:
+        if packed is None:  # the queries are not all zeros and ones
             rows = DenseRows(np.asarray(self.rows), self.metric, False, False, n_jobs)
             brute = BruteEngine(rows, 0, len(rows.array))
             return brute.prepare(queries, first_query, request, n_jobs)

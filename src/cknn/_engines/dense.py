@@ -59,13 +59,13 @@ class DenseRows:
             self.validate(n_jobs, rows if copy else None)
 
     def validate(self, n_jobs: int | None, source: NDArray[Any] | None = None) -> None:
-        """Check that every row has distances, copying from `source` on the way if there is one."""
+        """Check that the metric is defined on every row, copying from any `source` on the way."""
         if self.is_validated:
             return
         array, kernel = self.array, self.kernel
         transforms = np.empty((len(array), 2)) if kernel.normalises_rows else None
         needs_pass = array.dtype.kind == "f" or kernel.needs_embedding
-        # Such a metric takes any finite row, which NumPy can check without making panels.
+        # A metric with no embedding takes any finite row, which NumPy can check without panels.
         is_plain = not kernel.needs_embedding and array.itemsize > 2
         row_bytes = array.shape[1] * array.itemsize
         step = max(COPY_BYTES // row_bytes, 8)

@@ -30,7 +30,7 @@ class KdTreeEngine(IndexedEngine):
         every_leaf = len(rows.array) * kernel.n_axes / 4
         self.walk_cycles = min(150 * 2 ** min(kernel.n_axes / 2, 30), every_leaf)
         self.neighbor_cycles = 40 + 2 * kernel.cycles
-        self.rows, self.periods = rows, rows.metric.periods
+        self.periods = rows.metric.periods
 
     def cycles(self, k: int, n_queries: int) -> float:
         return self.walk_cycles + k * self.neighbor_cycles

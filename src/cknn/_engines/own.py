@@ -13,7 +13,7 @@ from cknn._types import Rows
 def open_own_engine(
     name: str, rows: Rows, metric: Any, copy: bool, n_jobs: int | None
 ) -> tuple[Rows, Engine]:
-    """The engine, after the rows in the form in which it holds them."""
+    """The rows in the form in which the engine holds them, and the engine."""
     if name == "envelopes":
         dense = DenseRows(rows, metric, copy, lazy=False, n_jobs=n_jobs)
         return dense.array, EnvelopeEngine(dense, 0, len(rows))

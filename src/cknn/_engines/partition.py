@@ -64,8 +64,8 @@ def partition(
         n_jobs,
         1 << 16,
     )
-    # Even splits would end after `levels`, and cutting off codes such as -9999 may take a split for
-    # each column. A tree that gets far deeper is so lopsided that the rest is halved by position
+    # Even splits would end after `levels`, and cutting off sentinels like -9999 may take a split
+    # per column. A tree that gets far deeper is so lopsided that the rest is halved by position
     # instead of by value, which keeps the build n log n.
     levels = math.ceil(math.log(max(n_rows / leaf_sizes[0], 1), 8))
     max_depth = 3 + 2 * levels + min(points.kernel.n_columns // 6, 16)

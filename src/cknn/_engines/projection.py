@@ -24,7 +24,7 @@ TEST_COLUMNS = 16  # the kernel's test of a row costs as much as so many columns
 STRIP_EXPONENT = 0.65  # if a share of the rows pass, about share ** 0.65 of the strips hold one
 PROJECTING_QUERIES = 2  # projecting the rows on one axis costs as much as scanning for so many
 WORTHWHILE_COST = 0.8  # of the two stages, beside the plain scan
-BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # if so few columns leave so few rows, plain boxes will do
+BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # if so few columns pass under this share, boxes will do
 
 
 def find_projection(
@@ -65,7 +65,7 @@ def projection_on(
 
 
 def most_axes(rows: DenseRows) -> int:
-    """Each costs a byte for each row. Beside rows of bytes, the manual's allowance is tight."""
+    """Each axis costs a byte for each row, so rows that are themselves bytes can afford fewer."""
     n_columns = rows.kernel.n_axes
     room = n_columns // 5 - 4 if rows.array.itemsize == 1 else n_columns // 3
     return min(room, MOST_AXES) // 4 * 4

@@ -97,6 +97,8 @@ class NeighborIndex:
             available = self.available(queries is None, request)
             check_enough_rows("n_neighbors", k, available, self.n_rows)
 
+        # The first search, and every large batch, is owed a spot check against the oracle. Other
+        # searches are watched, and checked only if they run long enough to pay for it.
         verifier = None
         is_owed = self._is_unverified or n_queries >= LARGE_BATCH
         is_watched = is_owed or n_queries * self.n_rows >= WATCHED_PAIRS

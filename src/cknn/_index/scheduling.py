@@ -48,7 +48,7 @@ class Job:
 
     def run(self, engine: Engine) -> None:
         k, n_threads = self.request.k or TYPICAL_COUNT, 1
-        if self.n_queries > 1 or isinstance(engine, BruteEngine):  # only it can share one query
+        if self.n_queries > 1 or isinstance(engine, BruteEngine):  # which can split the rows
             cycles = self.n_queries * engine.cycles(k, self.n_queries)
             n_threads = threads_for(cycles, self.options.n_jobs)
         try:

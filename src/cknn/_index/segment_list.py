@@ -26,9 +26,8 @@ from cknn._validation.tables import is_sparse
 from cknn._validation.values import check_size
 
 GROWTH = 8  # a segment has more than this many times the rows of the next
-SMALL_VALUES = (
-    1 << 15
-)  # and at least so many values: copying fewer beats searching one more segment
+# Each but the last also has this many values, since copying fewer beats searching one more segment.
+SMALL_VALUES = 1 << 15
 MOST_REMOVED = 1 / 8  # of the rows held. It bounds the memory and the time that they waste
 # Searches pay for compacting once they have taken this many times as long as it would, so that it
 # adds at most a quarter to their time.

@@ -1,4 +1,8 @@
-"""Holding the results of a search against the oracle, while the search runs."""
+"""Checking the results of a search against the oracle, while the search runs.
+
+A *full check* ranks every row for one query. A *spot check* recomputes only a few of its
+neighbours' distances, and makes sure that a few other rows were rightly left out.
+"""
 
 import math
 import threading

@@ -1,4 +1,4 @@
-"""Gower's distance, for tables of mixed columns with gaps.
+"""Gower's distance, for tables of mixed columns with missing values.
 
 It sees only numbers: `_validation/encoding.py` has turned categories into codes by then.
 """
@@ -69,8 +69,8 @@ class Gower(CompiledMetric):
         lows, highs = (np.nan_to_num(ends).clip(-1e300, 1e300) for ends in _extremes(sample))
         n_codes = np.maximum(highs - lows + 1, 2)
         n_axes = np.where(self.ranges > 0, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
-        has_gaps = np.asarray(np.isnan(sample).any(axis=0))
-        return kernels.Gower(self.ranges, self.weights, lows, n_codes, n_axes, has_gaps)
+        has_nan = np.asarray(np.isnan(sample).any(axis=0))
+        return kernels.Gower(self.ranges, self.weights, lows, n_codes, n_axes, has_nan)
 
     def are_comparable(self, queries: Rows, rows: Rows) -> Any:
         queries = queries.toarray() if is_sparse(queries) else queries
@@ -78,7 +78,7 @@ class Gower(CompiledMetric):
 
 
 def _extremes(rows: Rows) -> tuple[Floats, Floats]:
-    """Of each column, passing over gaps."""
+    """Of each column, passing over missing values."""
     return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
 
 

@@ -68,7 +68,7 @@ class Pairing:
 
     def __init__(self, X: Any) -> None:
         self._shuffles = _unordered_shuffles(X)
-        # The frame is kept only as a recipe for its index.
+        # The frame is kept only so that its index can be computed later.
         self._frame, self._index = X if is_frame(X) else None, row_order(X)
 
     def check(self, *, computed_together: bool = True, **arguments: Any) -> None:

@@ -1,17 +1,18 @@
 # Range search in the k-d tree: the rows within a *ball* round each query.
 #
-# A box has a least and a greatest distance from the query. If the ball misses the least, the box is
-# skipped. If it holds the greatest, the box's rows are counted or copied with no distance at all.
+# A box has a least and a greatest distance from the query. If the least is beyond the radius, the
+# box is skipped. If the greatest is within it, its rows are counted or copied with no distances.
 # So only the leaves that the ball's surface cuts are read. Many radii share one descent, as in
 # pair counting for correlation functions: each node passes on those whose surfaces cut its box.
 #
 # Each radius is a pair of limits on the reduced distance. A row at `inner` or less is within the
 # radius, and a row past `outer` is not. Any row between them is a candidate, and is refined.
 #
-# It also finds the first K, where most balls hold few rows, and in a periodic box.
+# It also serves two searches for the first K: those whose radius holds few rows, and those in a
+# periodic box, where each axis wraps round.
 #
-# Uses: primitives, norms, base, rescaling, loading, pair_list, result_set, candidates, partition,
-# boxes, leaves, indexed.
+# Uses: primitives, task, matrix, norms, base, rescaling, loading, pair_list, shortlist,
+# result_set, candidates, partition, boxes, leaves, indexed.
 
 cdef enum:
     BALL_BATCH = 8  # queries that are loaded together
@@ -33,7 +34,7 @@ cdef class BallSearch(IndexedSearch):
     cdef double* outer
     cdef double limits_radius, limits_slack  # what `inner` and `outer` were worked out for
     cdef double own_limit  # a box farther than this cannot hold the query's own row
-    cdef bint is_plain  # whether no other row is ever left out
+    cdef bint is_plain  # whether no row but a query's own is ever left out
     cdef PairList branches, leaves  # slots that a ball's surface cuts
 
     def __init__(self, KdTree tree, queries, periods, subtree_weights):
@@ -63,11 +64,11 @@ cdef class BallSearch(IndexedSearch):
             query = &self.batch[i]
             if query.threshold >= 0:
                 self.set_limits(query)
-                if self.shells.count > 1 or not self.sweep(query):
+                if self.shells.count > 1 or not self.breadth_first(query):
                     self.visit(query, 0, Cutting(0, self.shells.count))
         return 0
 
-    cdef inline int sweep(self, Query* query) except -1 nogil:
+    cdef inline int breadth_first(self, Query* query) except -1 nogil:
         """Search for one radius, breadth first, in two loops with few branches to mispredict.
         Returns False, having added nothing, if a search for K would read too much this way."""
         cdef double near[LANES]
@@ -108,6 +109,7 @@ cdef class BallSearch(IndexedSearch):
         return True
 
     cdef inline void set_limits(self, const Query* query) noexcept nogil:
+        """Work out `inner` and `outer` for each radius. An `inner` of -1 takes no row on trust."""
         cdef double radius = results_worst(&query.results), gain = self.margins.gain
         cdef Py_ssize_t i
         if radius == self.limits_radius and query.slack == self.limits_slack:
@@ -173,7 +175,7 @@ cdef class BallSearch(IndexedSearch):
     cdef inline int search_leaf(
         self, Query* query, Py_ssize_t start, Py_ssize_t count, Cutting cutting
     ) except -1 nogil:
-        """Peel the leaf's rows off, shell by shell."""
+        """Add the rows that are surely in each shell, from the inside out, and refine the rest."""
         cdef const int32_t* rows = self.tree.order + start
         cdef uint64_t left = first_bits(count), doubtful = 0, sure, possible
         cdef f64v rdists[LEAF_VECTORS]
@@ -273,7 +275,7 @@ cdef class BallSearch(IndexedSearch):
     cdef f64v distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
-        """In a periodic box, the formula takes the shorter gaps as a row's way from the origin."""
+        """In a periodic box, a row becomes its gaps the shorter way round, and the query 0."""
         cdef Pairs pairs = Pairs(self.panel, query.values, self.weights, self.metric.n_columns)
         cdef Py_ssize_t axis
         load_prepared(self.rows, self.metric, rows, count, self.panel)

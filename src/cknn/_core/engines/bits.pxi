@@ -21,9 +21,10 @@ cdef enum:
 cdef struct BitQuery:
     uint32_t* columns  # where the slice of each set bit starts in a slab, padded to SLICES_AT_ONCE
     int size, n_planes
-    int needed  # the least overlap that could matter, when it was last worked out,
-    int for_size  # for rows of at least this size,
-    double for_limit  # and distances up to this
+    # A cache: a row of at least `for_size` bits needs this overlap to be within `for_limit`.
+    int needed
+    int for_size
+    double for_limit
 
 
 @cython.final
@@ -109,7 +110,7 @@ cdef class BitSearch(Search):
 
     cdef void update_needed(self, BitQuery* bits) noexcept nogil:
         """Try eight overlaps at a time in the formula itself, so that there is no rounding to allow
-        for. The answer is seldom far from the last one. It is above the query's size if none do."""
+        for. The answer is seldom far from the last. If no overlap will do, it exceeds them all."""
         cdef double[LANES] steps = [0, 1, 2, 3, 4, 5, 6, 7]
         cdef int first = min(max(bits.needed - LANES // 2, 0), bits.size)
         cdef f64v overlaps, distances
@@ -131,14 +132,14 @@ cdef class BitSearch(Search):
 
     cdef int add_slab(self, Query* query, BitQuery* bits, Py_ssize_t number) except -1 nogil:
         """Read out the rows that reach the needed overlap. If they are many, first take only the
-        K or so with the greatest overlaps, which raises it for the others."""
+        K or so with the greatest overlaps, which raises what the others need."""
         cdef const Slab* slab = &self.index.slabs[number]
         cdef uint32_t marks[WORD_LANES]
         cdef uint32_t done[WORD_LANES]
         cdef int lane, plane, level = 0, count = self.mark_rows(bits, bits.needed, marks)
         memset(done, 0, sizeof(done))
         if count > 2 * self.k + LANES and results_last_row(&query.results) == NO_K:
-            for plane in range(bits.n_planes - 1, -1, -1):
+            for plane in range(bits.n_planes - 1, -1, -1):  # a binary search for the K-th overlap
                 if self.mark_rows(bits, level | 1 << plane, done) >= self.k + self.skips_itself:
                     level |= 1 << plane
             self.mark_rows(bits, max(level, bits.needed), done)

@@ -1,7 +1,10 @@
 # Brute force: go through every row. It needs no index, so it serves small and one-off jobs, and
 # metrics that have no proxy.
 #
-# Uses: primitives, matrix, loading, candidates, dense.
+# Under the Euclidean distance, a quicker sum that rounds differently first tests each panel against
+# a *tile* of several queries. Only those that it may matter to get exact distances.
+#
+# Uses: primitives, matrix, norms, base, loading, candidates, dense.
 
 cdef enum:
     BRUTE_BATCH = 48  # queries that share the cost of gathering each panel
@@ -71,7 +74,7 @@ cdef class BruteSearch(DenseSearch):
     cdef inline int filter_tile(
         self, int size, Py_ssize_t first_query, Py_ssize_t count, Py_ssize_t first_row
     ) except -1 nogil:
-        """Of a tile of queries, only those that the panel may matter to get exact distances."""
+        """Filter and refine the panel for up to `size` queries. Returns how many it took."""
         cdef Query* queries = self.batch + first_query
         cdef double thresholds[LONG_TILE]
         cdef int i, n_queries = min(size, count - first_query)

@@ -1,6 +1,6 @@
 # What the engines for dense rows share: loading queries, and exact distances through a panel.
 #
-# Uses: primitives, matrix, metrics/base, loading, result_set, candidates, search.
+# Uses: primitives, task, matrix, metrics/base, loading, result_set, candidates, search.
 
 
 cdef class DenseSearch(Search):

@@ -1,7 +1,7 @@
-# Filter and refine for time warping. Every row gets a lower bound from envelopes, which is linear
-# in its length. The quadratic table is then filled only for candidates, the most promising first.
+# Filter and refine for time warping. Every row gets a lower bound from envelopes (LB_Keogh), in
+# linear time. The quadratic table is then filled only for candidates, the most promising first.
 #
-# Uses: primitives, matrix, time_warping, loading, candidates, dense.
+# Uses: primitives, matrix, norms, base, time_warping, loading, candidates, dense.
 
 cdef enum:
     ENVELOPE_BATCH = 32  # queries that share the cost of each panel and its envelope

@@ -7,7 +7,7 @@ ctypedef double (*RowFunction)(const double*, const double*, Py_ssize_t) noexcep
 cdef enum:
     FUNCTION_BATCH = 32  # queries that share each trip to memory for the rows
     FUNCTION_ANSWERS = 1 << 15
-    FUNCTION_RUN = 4 * LANES  # calls in a row, before their results are looked at
+    FUNCTION_RUN = 4 * LANES  # consecutive calls, before their results are looked at
 
 
 def capsule_address(capsule):

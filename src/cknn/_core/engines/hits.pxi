@@ -1,11 +1,16 @@
-# From the hits of the scan's kernel to candidates, for eight queries and one run of strips.
+# From the hits of the scan's kernel to candidates, for eight queries and one *run* of consecutive
+# strips. Rows whose values are within a query's cutoff are *marked*, and then become candidates.
 #
-# Uses: primitives, loading, partial_sort, shortlist, result_set, candidates, quantizers, cells,
-# brute, indexed, scan_kernel.
+# Two cases would make too many. A query that has no threshold yet passes every row, so it is first
+# *seeded*: its best K or so rows are refined. And a query is *crowded* if the codes rule out few
+# rows even under a good threshold. It then gets its exact distances by brute force.
+#
+# Uses: primitives, matrix, norms, loading, pair_list, partial_sort, shortlist, result_set,
+# candidates, quantizers, cells, brute, indexed, scan_kernel.
 
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
-    MANY_REFINED = 256  # beyond four times K: the codes are too coarse for this query
+    MANY_REFINED = 256  # a query that has refined this many more than 4 K rows may be crowded
 
 cdef struct Run:
     # Eight queries, and the rows that they have been run against.
@@ -24,7 +29,7 @@ cdef class HitsSearch(IndexedSearch):
     cdef int32_t* passing  # those of one query's hits that may hold marked rows
     cdef uint32_t* places  # of one query's marked rows, among the values of its hits
     cdef int64_t* n_refined  # for each query of the batch
-    cdef PairList piles
+    cdef PairList piles  # for `seed_cutoff`
 
     def __dealloc__(self):
         free(self.piles.block)
@@ -99,8 +104,8 @@ cdef class HitsSearch(IndexedSearch):
 
     @cython.final
     cdef float seed(self, const Run* run, Py_ssize_t lane) except? -1 nogil:
-        """Make candidates of a few more than K of the best hits, and return the value that they
-        reach. Refining those first is a cheap way to a good threshold for a query that has none.
+        """Make candidates of a few more than K of the best rows, and return their greatest
+        value. Refining those first is a cheap way to a good threshold for a query that has none.
         A mask or a group may leave some of them out, and then we take more."""
         cdef const Query* query = &self.batch[run.members[lane]]
         cdef Py_ssize_t wanted = self.k + self.skips_itself
@@ -117,7 +122,7 @@ cdef class HitsSearch(IndexedSearch):
 
     @cython.final
     cdef float seed_cutoff(self, const Hits* hits, Py_ssize_t wanted) except? -1 nogil:
-        """A value that at least so many of the hits reach. Deal the values into piles: if m piles
+        """A value that at least `wanted` rows are within. Deal the values into piles: if m piles
         have their least below some value, then so have at least m rows."""
         cdef Py_ssize_t pile, i
         cdef Py_ssize_t n_piles = round_up(wanted + wanted // 2, WORD_LANES)
@@ -160,7 +165,7 @@ cdef class HitsSearch(IndexedSearch):
     cdef Py_ssize_t mark(
         self, const Run* run, Py_ssize_t lane, float above, float up_to
     ) noexcept nogil:
-        """Mark and count the hits with values in a range, which is open if `above` is NaN."""
+        """Mark and count the rows with values in (above, up_to]. NaN is no lower limit."""
         cdef const Query* query = &self.batch[run.members[lane]]
         cdef Hits* hits = &self.hits[lane]
         cdef float strictly = up_to

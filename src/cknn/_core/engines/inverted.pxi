@@ -5,7 +5,7 @@
 # Size and overlap give a row's exact distance in these cases:
 #
 #   - Under cosine and Jaccard they are the formula's own sums, less zeros.
-#   - Sums of whole numbers below 2**53 do not round, in any order.
+#   - Sums of integers below 2**53 do not round, in any order.
 #   - From an empty query, a row's size is the formula's own sum.
 #   - The largest gap from a disjoint row is the greater of the two sizes.
 #
@@ -13,16 +13,16 @@
 # refined by merging their entries with the query's.
 #
 # No bound can part rows that differ only in rounding, as disjoint rows of unit length do. So when
-# many candidates remain, one sweep measures all rows instead.
+# many candidates remain, one full pass gives every row's exact distance instead.
 #
 # Uses: primitives, norms, metrics/base, terms, result_set, candidates, postings, accumulators,
-# sweeps, search.
+# full_pass, search.
 
 cdef enum:
-    STRETCH_ROWS = LANES * BAND_ROWS  # in the bands that one vector tests
-    ROWS_PER_MERGE = 16  # sweeping so many rows costs as much as merging one
-    SWEEP_BATCH = 64  # queries, among which some may share a sweep
-    # A shared sweep reads the postings once, but makes each query's entries dearer. It pays if the
+    ROWS_PER_TEST = LANES * BAND_ROWS  # in the eight bands that one vector tests
+    ROWS_PER_MERGE = 16  # a full pass over so many rows costs as much as merging one
+    SPARSE_BATCH = 64  # queries, among which some may share a full pass
+    # A shared pass reads the postings once, but makes each query's entries dearer. It pays if the
     # rows are longer than a query by this factor.
     SHARING_RATIO = 4
 
@@ -36,15 +36,15 @@ cdef class InvertedSearch(Search):
     cdef InvertedIndex index
     cdef SparseMatrix rows, queries
     cdef Accumulator accumulator
-    cdef Sweep sweep
-    cdef Py_ssize_t longest_sharer  # the most entries of a query that shares its sweep
+    cdef FullPass full_pass
+    cdef Py_ssize_t longest_sharer  # the most entries of a query that shares its full pass
     cdef double* panel
     cdef double* point
     cdef double* weights
     # Of the query under way:
     cdef double size
     cdef bint is_exact  # `keys_for` gives distances, and not bounds
-    cdef bint can_sweep
+    cdef bint allows_full_pass
 
     def __init__(self, InvertedIndex index, queries, longest_pair):
         self.index, self.rows, self.metric, self.queries = index, index.rows, index.metric, queries
@@ -54,7 +54,7 @@ cdef class InvertedSearch(Search):
         cdef Py_ssize_t n_rows = self.rows.n_rows
         if self.metric.filter_is_exact and n_rows * sizeof(f64v) <= BATCH_BYTES:
             self.longest_sharer = self.rows.starts[n_rows] // (SHARING_RATIO * n_rows)
-        self.batch_size = SWEEP_BATCH if self.longest_sharer else 1
+        self.batch_size = SPARSE_BATCH if self.longest_sharer else 1
         self.batch_answers = ANSWERS_PER_CALL
         self.panel = self.allocate_panel(longest_pair)
         self.point = <double*>self.allocate(longest_pair * sizeof(double))
@@ -63,12 +63,12 @@ cdef class InvertedSearch(Search):
     def run(self, *arguments):
         """New working memory costs more the more rows there are, so searches pass it on."""
         try:
-            self.accumulator, self.sweep = self.index.spare_memory.pop()
+            self.accumulator, self.full_pass = self.index.spare_memory.pop()
         except IndexError:
             self.accumulator = Accumulator(self.rows.n_rows)
-            self.sweep = Sweep(self.rows.n_rows, LANES if self.longest_sharer else 1)
+            self.full_pass = FullPass(self.rows.n_rows, LANES if self.longest_sharer else 1)
         answers = Search.run(self, *arguments)
-        self.index.spare_memory.append((self.accumulator, self.sweep))
+        self.index.spare_memory.append((self.accumulator, self.full_pass))
         return answers
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
@@ -82,24 +82,24 @@ cdef class InvertedSearch(Search):
             if self.filter_rows(query):
                 continue
             if length > self.longest_sharer or not self.longest_sharer:
-                self.add_swept(&query, 1)
+                self.add_every_row(&query, 1)
                 continue
             sharers[n_sharers], n_sharers = query, (n_sharers + 1) % LANES
             if not n_sharers:
-                self.add_swept(sharers, LANES)
-        return self.add_swept(sharers, n_sharers) if n_sharers else 0
+                self.add_every_row(sharers, LANES)
+        return self.add_every_row(sharers, n_sharers) if n_sharers else 0
 
     cdef int filter_rows(self, Query* query) except -1 nogil:
-        """Returns False if it gives up in favour of a sweep, as do the functions that it calls."""
+        """Returns False if it gives up in favour of a full pass, as do those that it calls."""
         cdef Py_ssize_t number = query.number
         cdef Values values = min(self.index.values, self.queries.classify(number, number + 1))
         self.size = self.queries.size(number, &self.index.terms)
-        self.can_sweep = self.metric.filter_is_exact and values >= MODERATE
+        self.allows_full_pass = self.metric.filter_is_exact and values >= MODERATE
         self.is_exact = (
             self.metric.follows_from_products
             or self.metric.counts_columns
-            or self.can_sweep and self.size == 0
-            or self.metric.keeps_integers and values == WHOLE and self.metric.norm != LMAX
+            or self.allows_full_pass and self.size == 0
+            or self.metric.keeps_integers and values == INTEGERS and self.metric.norm != LMAX
             and self.size + self.index.greatest_size <= 2.0**51
         )
         query.slack = self.margins.floor
@@ -127,7 +127,7 @@ cdef class InvertedSearch(Search):
 
     cdef int add_unlisted(self, Query* query) except -1 nogil:
         """Go through the other rows, in order. A disjoint row's key never falls as its size grows,
-        so the key of a least size holds for all the rows that it is the least of."""
+        so the key of a band's least size is a lower bound for the whole band."""
         cdef Py_ssize_t start, first, i, n_rows = self.rows.n_rows
         cdef f64v zero = f64_splat(0), keys = zero
         cdef f64v least = self.keys_for(f64_splat(self.index.least_size), zero)
@@ -157,7 +157,7 @@ cdef class InvertedSearch(Search):
                     bands &= self.may_matter_from(query, keys, first + BAND_ROWS)
             if query.candidates.size >= query.refine_at and not self.narrow_down(query):
                 return False
-            self.spend(STRETCH_ROWS)
+            self.spend(ROWS_PER_TEST)
         return self.narrow_down(query)
 
     cdef inline int add_some(
@@ -237,10 +237,12 @@ cdef class InvertedSearch(Search):
         """Refine the K likeliest candidates. Returns whether the rest are few enough to merge."""
         if self.k != NO_K:
             self.refine(query, self.k)
-        query.refine_at = 2 * query.candidates.size + 2 * min(round_up(self.k, LANES), STRETCH_ROWS)
-        return not self.can_sweep or query.candidates.size * ROWS_PER_MERGE <= self.rows.n_rows
+        query.refine_at = 2 * (query.candidates.size + min(round_up(self.k, LANES), ROWS_PER_TEST))
+        return (
+            not self.allows_full_pass or query.candidates.size * ROWS_PER_MERGE <= self.rows.n_rows
+        )
 
-    cdef int add_swept(self, Query** queries, int count) except -1 nogil:
+    cdef int add_every_row(self, Query** queries, int count) except -1 nogil:
         """Start these queries afresh, and add every row."""
         cdef int64_t numbers[LANES]
         cdef f64v square[LANES]
@@ -251,13 +253,13 @@ cdef class InvertedSearch(Search):
         for lane in range(count):
             numbers[lane], queries[lane].candidates.size = queries[lane].number, 0
             self.begin_query(queries[lane], numbers[lane])
-        self.sweep.run(self, self.index, self.queries, numbers, count)
+        self.full_pass.run(self, self.index, self.queries, numbers, count)
         self.is_exact = True
         for first in range(0, n_rows, 8):
-            sums = self.sweep.sums + first
+            sums = self.full_pass.sums + first
             if count > 1:
                 for lane in range(LANES):
-                    square[lane] = f64_load(self.sweep.sums + (first + lane) * LANES)
+                    square[lane] = f64_load(self.full_pass.sums + (first + lane) * LANES)
                 f64_store_transposed(transposed, square)
                 sums = transposed
             for lane in range(count):
@@ -309,7 +311,7 @@ cdef class InvertedSearch(Search):
 
 
 cdef inline unsigned rows_up_to(const int64_t* rows, int64_t last_row) noexcept nogil:
-    """Which of eight rows are no later. Row numbers keep their order when read as doubles."""
+    """Which of eight rows are at most `last_row`. Read as doubles, their bits keep their order."""
     cdef double numbers[LANES]
     cdef double last
     memcpy(numbers, rows, sizeof(numbers))

@@ -8,8 +8,8 @@
 # That wastes work if the home leaf's threshold is poor. Many children of some node then pass the
 # test, and that node is searched the textbook way.
 #
-# Uses: primitives, norms, rescaling, pair_list, partial_sort, shortlist, result_set, candidates,
-# partition, leaves, indexed.
+# Uses: primitives, matrix, base, rescaling, pair_list, partial_sort, shortlist, result_set,
+# candidates, partition, leaves, indexed.
 
 cdef enum:
     TREE_BATCH = 16  # queries whose waits for memory overlap
@@ -78,7 +78,7 @@ cdef class KdTreeSearch(IndexedSearch):
         return self.search_leaf(query, slot, True)
 
     cdef inline int expand(self, int64_t place, Py_ssize_t number, unsigned done) except -1 nogil:
-        """List the children of a node that are within the query's threshold."""
+        """List those children of a node that are within the query's threshold, and not `done`."""
         cdef Query* query = &self.batch[place]
         cdef Node* node = &self.tree.nodes[number]
         cdef double bounds[LANES]
@@ -239,8 +239,8 @@ cdef class KdTreeSearch(IndexedSearch):
         return 0
 
     cdef bint needs_formula(self, const Query* query, f64v sums) noexcept nogil:
-        """Whether sums of squares that are out of range may need rescaling. Usually they are the
-        zeros of copies of the query. A gap can be tiny only where both its values are."""
+        """Whether sums of squares that are out of range may need rescaling. Usually they are 0,
+        from copies of the query. A gap whose square underflows needs two tiny values."""
         cdef bint rows_may_be_tiny = self.tree.element == FLOAT64
         cdef Py_ssize_t axis
         for axis in range(self.metric.n_axes):

@@ -1,7 +1,7 @@
 # Selection among distances that are already known: precomputed ones, those from a user's function,
 # or the partial answers of searches over parts of the rows.
 #
-# Uses: primitives, result_set, search.
+# Uses: primitives, result_set, candidates, search.
 
 
 @cython.final

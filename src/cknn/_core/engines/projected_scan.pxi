@@ -21,10 +21,10 @@ cdef class ProjectedSearch(ScanSearch):
     cdef QueryCodes* short_codes
     cdef uint8_t* needed_by  # for each strip of the cell, a bit for each of its queries
     cdef int64_t* survivors  # those queries that need any strip, by their places in the batch
-    cdef int32_t* ranks  # for each of the cell's queries, its place among the survivors
+    cdef int32_t* survivor_places  # for each of the cell's queries
     cdef uint32_t* own_words  # each survivor's full codes, not interleaved
-    # Where the first stage rules out little, as for queries from elsewhere, it pauses for a number
-    # of cells that doubles each time.
+    # Where the first stage rules out little, as for queries unlike the rows, it is skipped for a
+    # number of cells that doubles each time.
     cdef Py_ssize_t pause_left, next_pause
 
     def __init__(self, CellTree tree, queries, homes, subtree_groups, projection, projected):
@@ -44,7 +44,7 @@ cdef class ProjectedSearch(ScanSearch):
         self.short_panel = self.short_cells.allocate_padded_panels(self, 1)
         self.short_codes = self.short_cells.allocate_query_codes(self, LANES)
         self.needed_by = <uint8_t*>self.allocate(flag_bytes)
-        self.ranks = <int32_t*>self.allocate(size * sizeof(int32_t))
+        self.survivor_places = <int32_t*>self.allocate(size * sizeof(int32_t))
         self.survivors = <int64_t*>self.allocate(size * sizeof(int64_t))
         self.own_words = <uint32_t*>self.allocate(n_words * sizeof(uint32_t))
         return 0
@@ -124,7 +124,7 @@ cdef class ProjectedSearch(ScanSearch):
                 needing |= self.needed_by[i * FLAG_BYTES + first // LANES]
             for lane in range(min(count - first, LANES)):
                 self.survivors[n_survivors] = members[first + lane]
-                self.ranks[first + lane] = n_survivors
+                self.survivor_places[first + lane] = n_survivors
                 n_survivors += needing >> lane & 1
         return n_survivors
 
@@ -179,8 +179,8 @@ cdef class ProjectedSearch(ScanSearch):
         for i in range((n_queries + 63) // 64):
             memcpy(&bits, self.needed_by + strip * FLAG_BYTES + 8 * i, 8)  # lowest byte first
             while bits:
-                needing[count], bits = self.ranks[64 * i + lowest_bit(bits)], bits & bits - 1
-                count += 1
+                needing[count] = self.survivor_places[64 * i + lowest_bit(bits)]
+                count, bits = count + 1, bits & bits - 1
         for first in range(0, count, 8):
             run.count, codes.is_integer_valued = min(count - first, LANES), True
             for lane in range(LANES):

@@ -2,12 +2,12 @@
 # the tree of cells together. In each cell, the queries that its box does not rule out are quantised
 # and run through the kernel, and the rows that pass become their candidates.
 #
-# Uses: primitives, matrix, candidates, quantizers, cells, indexed, scan_kernel, hits.
+# Uses: primitives, matrix, base, result_set, partition, quantizers, cells, scan_kernel, hits.
 
 cdef enum:
     SCAN_BATCH_VALUES = 1 << 19  # a batch is cut short if its points would exceed this
     SCAN_ANSWERS = 1 << 15  # or if its candidates would crowd the codes out of the cache
-    RUN_BYTES = 1 << 19  # of codes that every query scans before any moves on: they stay in L2
+    RUN_BYTES = 1 << 19  # of codes that every query scans before any moves on: they stay cached
     RUN_ROWS = 4096
 
 
@@ -17,8 +17,8 @@ cdef class ScanSearch(HitsSearch):
     cdef QueryCodes* codes  # one for each eight queries
     cdef int64_t* members  # for each depth, a list of queries by their places in the batch
     cdef double* bounds  # for each depth, eight for each query on its list
-    # The queries as the tree's boxes see them. Their thresholds there are times `box_gain`, plus
-    # `box_slacks`. Unless the tree holds projections, these change nothing.
+    # The queries as the tree's boxes see them. In the two-stage scan those are projections, and
+    # `box_threshold` converts a threshold for them. Otherwise the gain is 1 and the slacks are 0.
     cdef double* box_points
     cdef double* box_slacks
     cdef double box_gain
@@ -143,8 +143,8 @@ cdef class ScanSearch(HitsSearch):
     cdef inline Py_ssize_t first_wanted_strip(
         self, const Run* run, const int32_t* rows, Py_ssize_t start, Py_ssize_t end
     ) noexcept nogil:
-        """In a search for pairs, pass over the strips whose rows come before all these queries. A
-        cell's rows ascend, and so do the queries of one home, so that is half on average."""
+        """In a search for pairs, pass over the strips whose rows come before all these queries.
+        Each strip ascends. Where the whole cell does, as its own queries do, that skips half."""
         cdef Py_ssize_t i, lowest = NO_K
         if self.later_rows_only:
             for i in range(run.count):

@@ -1,6 +1,7 @@
 # The scan's inner loop, built like the micro-kernel of a matrix product. A *tile* of sums, for some
 # queries x one strip of rows, stays in registers while the columns go by. The test against each
-# query's threshold is fused in, so nothing is stored unless some row of the strip passes.
+# query's threshold is fused in, so nothing is stored unless some row of the strip passes. Such a
+# strip is a *hit*. A row's *value* is its lower bound, in steps, less the query's `base`.
 #
 # Uses: primitives, base, quantizers, cells.
 
@@ -184,8 +185,8 @@ cdef void scan_strips(
 cdef void scan_strips_for_chosen(
     int n_queries, const Strips* strips, const QueryCodes* codes, const uint32_t** words, Hits* hits
 ) noexcept nogil:
-    """The same under L2, for any eight queries. All eight places must have words."""
-    if words:
+    """The same under L2, for eight queries that each have their own words, even spare ones."""
+    if words:  # always so, but the test lets the compiler drop the other case from the loop
         scan_tiles(L2_CODES, n_queries, strips, codes, words, hits, NULL)
 
 
@@ -193,7 +194,7 @@ cdef void flag_strips(
     int n_queries, const Strips* strips, const QueryCodes* codes, uint8_t* flags
 ) noexcept nogil:
     """Under L2, only flag the strips in which each query has a hit."""
-    if flags:
+    if flags:  # likewise
         scan_tiles(L2_CODES, n_queries, strips, codes, NULL, NULL, flags)
 
 

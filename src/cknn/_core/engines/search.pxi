@@ -25,7 +25,7 @@ cdef class Search(Refiner):
 
     cdef Py_ssize_t n_queries, n_done, n_found
     cdef readonly bint reaches_infinity  # whether some distance in the output may be infinite
-    cdef readonly object counts  # for that form: a row for each query, a column for each shell
+    cdef readonly object counts  # for COUNTS: a row for each query, a column for each shell
     cdef double* count_memory
     cdef int64_t[::1] offsets, indices
     cdef double[::1] distances
@@ -56,8 +56,8 @@ cdef class Search(Refiner):
         """Answer the queries `order[first:last]`, or `first:last` if there is no order.
 
         The engine's query i is query `first_query + i` of the request and, with `skips_itself`, is
-        also the training row of that number. Returns the offsets, distances and indices of at least
-        one query.
+        also the training row of that number. Returns the offsets, distances and indices. If
+        answers vary in length it may stop early, but it always answers at least one query.
         """
         cdef Py_ssize_t count = last - first, each = request.k or 1
         self.read_request(request, skips_itself)

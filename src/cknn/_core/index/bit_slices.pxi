@@ -82,7 +82,7 @@ cdef class BitSlices:
                 self.pack_slab(&words[0, 0], slab)
 
     cdef void pack_slab(self, const uint32_t* words, Py_ssize_t number) noexcept nogil:
-        """Deal each word of a row to its square, which is then transposed in place."""
+        """A *square* is one word of each of the slab's rows. Transposed, it is 32 slices."""
         cdef Py_ssize_t i, word, first = number * SLAB_ROWS, n_words = self.n_bits // WORD_BITS
         cdef Py_ssize_t count = min(self.order.shape[0] - first, SLAB_ROWS)
         cdef uint32_t* slices = self.slices_of(number)

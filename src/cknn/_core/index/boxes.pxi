@@ -1,11 +1,11 @@
-# The tree that both dense indexes hang on: the partition's nodes, with a bounding box round each
-# child. The distance to a box is a lower bound for every row inside it.
+# The k-d tree's nodes, with a bounding box round each child. The distance to a box is a lower bound
+# for every row inside it. Both dense indexes are such a tree, and differ in what a leaf holds.
 #
 #     boxes[node]    axis 0: eight lows, eight highs | axis 1: eight lows, eight highs | ...
 #
 # Uses: primitives, task, matrix, norms, base, loading, partition.
 
-cdef enum:  # below every group's number, and the -1 of a query that has none
+cdef enum:  # for `subtree_groups`; they equal no query's group, which is -1 or more
     MIXED = -2
     NO_ROWS = -3
 
@@ -76,7 +76,7 @@ cdef class BoxTree:
     cdef inline void find_homes(
         self, const double* points, Py_ssize_t count, int32_t* slots
     ) noexcept nogil:
-        """For up to eight points, the leaf reached by always taking the nearest box.
+        """The *home leaves* of up to eight points: those reached by always taking the nearest box.
 
         They descend side by side, so that each hides the others' waits for memory.
         """
@@ -144,7 +144,7 @@ cdef class BoxTree:
         """For each slot, the one group that its unmasked rows belong to, or NO_ROWS or MIXED.
         Searches skip subtrees by these. Otherwise a query would try every row of a region that is
         left out, since nothing there could lower its threshold."""
-        cdef int64_t[::1] sole = np.full(self.n_nodes * LANES, NO_ROWS, np.int64)
+        cdef int64_t[::1] slot_groups = np.full(self.n_nodes * LANES, NO_ROWS, np.int64)
         cdef Py_ssize_t slot, i, row
         cdef int64_t group
         cdef Node* node
@@ -156,12 +156,12 @@ cdef class BoxTree:
                         row = self.order[node.start[slot % LANES] + i]
                         if mask is None or mask[row]:
                             group = <int64_t>MIXED if groups is None else groups[row]
-                            sole[slot] = united(sole[slot], group)
-                        if sole[slot] == MIXED:
+                            slot_groups[slot] = united(slot_groups[slot], group)
+                        if slot_groups[slot] == MIXED:
                             break
                 if node.parent >= 0:
-                    sole[node.parent] = united(sole[node.parent], sole[slot])
-        return sole.base
+                    slot_groups[node.parent] = united(slot_groups[node.parent], slot_groups[slot])
+        return slot_groups.base
 
     def order_by_place(self, const int32_t[::1] places):
         """An order in which consecutive queries meet the same rows. It is a counting sort, into

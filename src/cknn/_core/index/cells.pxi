@@ -1,5 +1,6 @@
-# The scan's index. Its leaves are *cells* of up to some thousands of rows, held as byte codes in
-# *strips* of as many rows as the kernel's tile takes. A word holds four columns of one row:
+# The quantised scan's index: a k-d tree whose leaves, the *cells*, have up to thousands of rows.
+# They are held as byte codes, in *strips* of as many rows as the scan's kernel tests at once. A
+# word holds four columns of one row:
 #
 #     strip    columns 0-3:  row 0 | row 1 | ... | last row      <- TILE_VECTORS vectors
 #              columns 4-7:  row 0 | row 1 | ... | last row
@@ -7,7 +8,7 @@
 # Each row also has an offset and a scale (see quantizers.pxi). Rows that pad a cell's last strip
 # have an infinite offset, and so pass no test.
 #
-# Uses: primitives, task, norms, loading, partial_sort, partition, boxes, quantizers.
+# Uses: primitives, task, matrix, norms, base, loading, partial_sort, partition, boxes, quantizers.
 
 cdef enum:
     STRIP = TILE_VECTORS * WORD_LANES
@@ -22,7 +23,7 @@ cdef struct Strips:
     const float* offsets
     const float* scales
     Py_ssize_t count, n_words
-    const uint32_t* upcoming  # the words of a strip to fetch meanwhile, where queries are chosen
+    const uint32_t* upcoming  # in the two-stage scan, the words of the next strip, to prefetch
 
 
 @cython.final
@@ -214,7 +215,7 @@ cdef class Cells:
 
 @cython.final
 cdef class CellTree(BoxTree):
-    """If the rows are projections, `full_cells` holds the points that they are projected from."""
+    """In the two-stage scan the rows are projections, and `full_cells` codes the full points."""
 
     cdef Cells cells, full_cells
 

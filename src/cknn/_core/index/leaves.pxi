@@ -5,7 +5,7 @@
 #
 # Lanes past a leaf's end read whatever follows, and are masked off.
 #
-# Uses: primitives, task, matrix, norms, loading, shortlist, partition, boxes.
+# Uses: primitives, task, matrix, norms, base, loading, shortlist, partition, boxes.
 
 cdef enum:
     LEAF_VECTORS = LEAF_ROWS // LANES

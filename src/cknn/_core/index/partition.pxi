@@ -4,6 +4,9 @@
 #     node    start  |   0 | 410 | 655 | ...        order   7 12 40 ... | 3 9 ... | 1 2 5 ...
 #             count  | 410 | 245 |  30 | ...                 child 0    | child 1 | child 2
 #
+# `order` lists the row numbers so that each child's are consecutive. A child is known by its
+# *slot*, which is 8 * its node's number + its lane.
+#
 # A subtree of up to SUBTREE_ROWS is built by one thread, while its rows are in the cache. A larger
 # node is *planned* on a sample. Any thread can then apply the plan to a span of the node's rows.
 #
@@ -22,18 +25,18 @@ cdef enum:
     PLAN_ROWS = 2048
 
 cdef struct Node:
-    int32_t parent  # as a *slot*: 8 * node + lane; -1 at the root
+    int32_t parent  # a slot; -1 at the root
     uint8_t n_children, depth
     uint8_t leaf_lanes, branch_lanes  # a bit for each child of that kind
     int32_t start[LANES]
     int32_t count[LANES]
     int32_t kind[LANES]
-    int32_t link[LANES]  # a branch's node; in the scan, a leaf's cell
+    int32_t link[LANES]  # a branch's node; in the scan, a leaf's number among the cells
 
 cdef Node some_node
 NODE = np.asarray(<Node[:1]>&some_node).dtype
 
-# Fitted to the best cell sizes for Gaussian rows of 4 to 64 columns.
+# For `is_good_leaf`. Fitted to the scan's best leaf sizes for Gaussian rows of 4 to 64 columns.
 cdef double LEAF_AT_CLOSENESS_0 = 96
 cdef double LEAF_DOUBLINGS = 9
 
@@ -59,7 +62,7 @@ cdef class Plan:
 
 @cython.final
 cdef class TreeBuilder(Splitter):
-    """So few rows as `small_leaf` are never split, and more than `large_leaf` always are. From
+    """Up to `small_leaf` rows are never split, and more than `large_leaf` always are. From
     `max_depth` on, rows are halved by position."""
 
     cdef Py_ssize_t small_leaf, large_leaf, max_depth
@@ -142,8 +145,8 @@ cdef class TreeBuilder(Splitter):
         return LEAF if count <= self.small_leaf else BRANCH
 
     cdef inline bint is_good_leaf(self, double count) noexcept nogil:
-        """Small leaves pay where boxes can rule them out, which is where the rows fill few
-        dimensions. In many columns boxes are loose, and leaves are larger again."""
+        """Whether to stop splitting. Small leaves pay where boxes can rule them out, which is where
+        the intrinsic dimension is low. Many columns loosen boxes too, and call for large leaves."""
         if count > self.large_leaf or self.n_panels < 2:
             return False
         cdef double looseness = sqrt(max(self.rows.n_columns / 64.0, 1.0))
@@ -162,7 +165,8 @@ cdef class TreeBuilder(Splitter):
                     )
 
     cdef int order_strips(self, int32_t* order, Py_ssize_t count, Py_ssize_t strip) except -1 nogil:
-        """Go on splitting a leaf, at whole strips, without making nodes. Each strip ascends."""
+        """Order a leaf so that each run of `strip` rows lies close together (see cells.pxi), by
+        splitting it further without making nodes. Within a strip, row numbers ascend."""
         cdef Py_ssize_t i, column, half = (count // strip + 1) // 2 * strip
         cdef PairList* pairs = &self.pairs
         pairs.size = 0

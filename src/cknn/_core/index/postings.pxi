@@ -10,7 +10,7 @@ cdef enum:
 cdef enum Values:  # what is known of some values; each implies those before it
     FINITE
     MODERATE  # 0, or from 2**-200 to 2**200 in size, so that no squared gap leaves float64's range
-    WHOLE
+    INTEGERS
 
 cdef packed struct Posting:
     int32_t row
@@ -60,7 +60,7 @@ cdef class SparseMatrix:
             x = fabs(values[entry])
             is_extreme |= (x > 2.0**200) | ((x < 2.0**-200) & (x != 0))
             has_fraction |= x + 2.0**52 - 2.0**52 != x
-        return FINITE if is_extreme else MODERATE if has_fraction else WHOLE
+        return FINITE if is_extreme else MODERATE if has_fraction else INTEGERS
 
 
 @cython.final

@@ -1,4 +1,4 @@
-# A lower bound from the leading principal axes, for wide rows under L2.
+# A lower bound from the leading principal axes (PCA), for wide rows under L2.
 #
 # Real rows of hundreds of columns mostly vary along a few dozen directions. A point x, less the
 # mean, is *projected* to y = (B x, r): its coordinates along those axes, and the length of what is
@@ -209,7 +209,7 @@ cdef class Projection:
                 first += LANES
 
     cdef inline f64v centre(self, const double* panel, float* centred) noexcept nogil:
-        """Returns the squared lengths. A clamp, which brings no two points further apart, keeps
+        """Returns the squared lengths. A clamp, which moves no two points further apart, keeps
         the values within float32's range."""
         cdef f64v squares[2]
         cdef f64v values

@@ -1,9 +1,9 @@
 # Scalar quantisation: each coordinate of a point becomes a byte, its *code*. Integer arithmetic on
 # the codes, corrected by their measured rounding errors, gives a lower bound on a reduced distance.
 #
-# Codes are local to a *cell* of nearby rows, which has a centre and a step. Below, x and q are a
-# row and a query, as offsets from the centre in steps. The scan's kernel combines their codes into
-# an integer `sum`, and for every quantiser
+# Codes are local to a *cell*, a large leaf of the k-d tree, which has a centre and a step. Below,
+# x and q are a row and a query, as offsets from the centre in steps. The scan's kernel combines
+# their codes into an integer `sum`, and for every quantiser
 #
 #     rdist >= (row.offset + query.factor * row.scale * sum + query.base) * step**(2 if L2 else 1)
 #
@@ -16,12 +16,13 @@
 #   Along an axis on which a cell is constant, the query is moved onto it and the square of the move
 #   is added to the bound. Otherwise one such gap could take up the query's whole range of codes.
 #
-#   Some CPUs first add up SHORT_SUM_WORDS words in 16-bit lanes, two for each row. A lane may wrap
-#   on the way, but its total is exact if it fits. By Cauchy-Schwarz it does, since a point's scale
-#   also keeps its codes in each lane no longer than SHORT_ROW_LENGTH or SHORT_QUERY_LENGTH. Row
-#   codes have a bias there, to make them unsigned, and so a lane starts at minus what that adds.
+#   A *word* is four codes. Some CPUs first add up the products of SHORT_SUM_WORDS words in 16-bit
+#   *short sums*, two for each row. One may wrap on the way, but its total is exact if it fits. By
+#   Cauchy-Schwarz it does, since a point's scale also keeps the Euclidean length of its codes in
+#   each short sum within SHORT_ROW_LENGTH or SHORT_QUERY_LENGTH. Row codes have ROW_CODE_BIAS added
+#   to make them unsigned, so a sum starts at minus what that bias will add.
 #
-# The next four round to one grid, after a clamp that brings no two points further apart.
+# The next four round to one grid, after a clamp that moves no two points further apart.
 #
 # L1_CODES. |x - q| >= |c - k| - |e| - |f| in that norm, and |c - k| = c + k - 2 min(c, k), so the
 #   kernel need only add minima. A query outside the cell's box is first moved to the nearest point
@@ -29,7 +30,7 @@
 #   length of the move, so the length is added to the bound, and nothing is lost to the clamp.
 # LMAX_CODES. Codes that differ by g are at least g - 1 steps apart.
 # NAN_L2_CODES. The same, squared, in the columns where neither code is 0, which marks a NaN. The
-#   sum is scaled up as if the row had every column that the query has, which is the least factor.
+#   sum is scaled up as if the row had every column of the query, which gives the least factor.
 # NAN_L1_CODES. The same, but neither squared nor scaled.
 #
 # HAMMING_CODES are hashes of the values. Values whose hashes differ are unequal.
@@ -41,7 +42,7 @@
 cdef extern from *:
     const double FLOAT_MARGIN "(1.0 / 1048576)"  # 2**-20
     const double MAX_STEPS "1099511627776.0"  # 2**40: squares beyond it overflow a float32
-    const double ROUNDER "6755399441055744.0"  # adding it rounds, into the low bits
+    const double ROUNDER "6755399441055744.0"  # 1.5 * 2**52: adding it rounds to an integer
 
 cdef enum:  # their product is below 2**15
     SHORT_ROW_LENGTH = 256
@@ -55,7 +56,7 @@ cdef struct Cell:
     bint has_constant_axes
 
 cdef struct QuantizedPanel:
-    # What coding a panel found out about each of its points.
+    # What quantising a panel found out about each of its points.
     f64v scale
     f64v size  # |x|^2 in L2_CODES; the number of values present in NAN_L2_CODES
     f64v error  # |e|
@@ -99,6 +100,7 @@ cdef inline Py_ssize_t query_words(Py_ssize_t n_words) noexcept nogil:
 
 
 cdef inline Py_ssize_t sum_words() noexcept nogil:
+    """How many words go into one short sum. A CPU that has no short sums takes them all."""
     return <Py_ssize_t>SHORT_SUM_WORDS or 1 << 30
 
 
@@ -196,9 +198,9 @@ cdef inline void store_short_starts(uint32_t* words, const f64v* code_sums) noex
 
 cdef void quantize_on_grid(
     Quantizer quantizer, const double* panel, Py_ssize_t n_words, const double* centre, double step,
-    int limit, uint32_t* words, Py_ssize_t stride, QuantizedPanel* quantized,
+    int max_code, uint32_t* words, Py_ssize_t stride, QuantizedPanel* quantized,
 ) noexcept nogil:
-    """Code a panel for any other quantizer."""
+    """Quantise a panel with any quantiser but L2_CODES."""
     cdef f64v zero = f64_splat(0), one = f64_splat(1), per_step = f64_splat(1 / step)
     cdef f64v errors = zero, code_sum = zero, n_present = zero, value, x, code, present
     cdef f64v codes[4]
@@ -211,10 +213,11 @@ cdef void quantize_on_grid(
                 codes[i] = hashes(panel + axis * LANES)
                 continue
             value = f64_load(panel + axis * LANES)
-            x = f64_clamp(f64_mul(f64_sub(value, f64_splat(centre[axis])), per_step), -limit, limit)
+            x = f64_mul(f64_sub(value, f64_splat(centre[axis])), per_step)
+            x = f64_clamp(x, -max_code, max_code)
             code = nearest_integer(x)
             errors = accumulate(L1, errors, f64_sub(x, code))
-            codes[i] = f64_add(code, f64_splat(255 - limit))  # 128 or more if 0 marks a NaN
+            codes[i] = f64_add(code, f64_splat(255 - max_code))  # 128 or more if 0 marks a NaN
             code_sum = f64_add(code_sum, codes[i])
             if marks_nan(quantizer):
                 present = f64_max(f64_add(f64_sub(value, value), one), zero)
@@ -242,7 +245,7 @@ cdef inline f64v row_offsets(Quantizer quantizer, const QuantizedPanel* quantize
 
 
 cdef struct QueryCodes:
-    # Eight queries, quantized for one cell.
+    # Eight queries, quantised for one cell.
     uint32_t* words  # eight for each four columns
     uint32_t start[LANES]  # of the sum
     float factor[LANES]

@@ -10,12 +10,12 @@ cdef enum:
     ROWS_PER_PANEL = 96  # the sample has one more panel for every so many rows
     MOST_PANELS = RANK_LIMIT // LANES
     MOST_SAMPLED_COLUMNS = 1 << 18
-    CODE_GAP = 8  # times the range of the other values
-    CODE_SEARCH_ROWS = 1024
+    SENTINEL_GAP = 8  # a sentinel lies this many times the others' range away from them
+    SENTINEL_ROWS = 1024  # that are read to see whether it repeats
 
 cdef enum SplitKind:
     BY_VALUE  # rows up to `pivot` in `column` go first
-    BY_CODE  # the same, to cut off a code for missing values
+    BY_SENTINEL  # the same, to cut off a value such as -9999 that stands for "missing"
     BY_DUPLICATES  # the copies of row `original` go first
     BY_POSITION  # the first half goes first
 
@@ -28,7 +28,8 @@ cdef struct Split:
 cdef class Splitter(Task):
     """Takes `cknn._engines.partition.Points`."""
 
-    cdef Matrix rows, originals
+    cdef Matrix rows  # what is split: the user's rows, or their projections
+    cdef Matrix originals  # the user's rows, which say what is a duplicate
     cdef const double[::1] importance  # weighs each column's variance
     cdef const double* row_transforms  # from `validate_rows`, or NULL
     cdef int32_t* spare  # room for as many rows as are split at once
@@ -51,8 +52,8 @@ cdef class Splitter(Task):
     cdef Split choose_split(
         self, const int32_t* order, Py_ssize_t count, double scale
     ) noexcept nogil:
-        """Duplicates are set apart if they are most of the sample. Otherwise the sample stays
-        loaded, for `closeness`. Each of these rows stands for `scale` real ones."""
+        """Choose from a sample, which stays loaded for `closeness`. Duplicates are set apart if
+        they are most of it. Each of these rows stands for `scale` real ones."""
         cdef int64_t rows[MOST_PANELS * LANES]
         cdef Py_ssize_t i, column, n_duplicates = 1, n_sampled
         cdef Split split = Split(BY_VALUE, 0, 0, 0)
@@ -73,34 +74,34 @@ cdef class Splitter(Task):
             return Split(BY_VALUE, column, 0, self.choose_pivot(column))
         if self.n_panels == MOST_PANELS and not self.row_transforms:
             split.column = self.widest_column(False)
-            if self.split_off_code(&split, order, count):
+            if self.split_off_sentinel(&split, order, count):
                 return split
         column = self.widest_column(True)
         return Split(BY_VALUE, column, 0, self.choose_pivot(column))
 
     @cython.final
-    cdef bint split_off_code(
+    cdef bint split_off_sentinel(
         self, Split* split, const int32_t* order, Py_ssize_t count
     ) noexcept nogil:
         """A few rows may share one value far from all the others, as when -9999 means "missing".
-        In a cell with the others they would stretch its box and blunt their own codes, so they are
-        cut off, however lopsided that is. Among themselves, that column is constant."""
-        cdef double middle = self.choose_pivot(split.column), value, code = middle
+        In a leaf with the others they would widen its box, and quantise badly. So they are cut off,
+        however lopsided that is. Among themselves, that column is constant."""
+        cdef double middle = self.choose_pivot(split.column), value, sentinel = middle
         cdef double low = INFINITY, high = -INFINITY
         cdef Py_ssize_t i, n_repeats = 0
         for i in range(MOST_PANELS * LANES):
             value = self.sampled(i // LANES, split.column)[i % LANES]
-            code = value if fabs(value - middle) > fabs(code - middle) else code
+            sentinel = value if fabs(value - middle) > fabs(sentinel - middle) else sentinel
         for i in range(MOST_PANELS * LANES):
             value = self.sampled(i // LANES, split.column)[i % LANES]
-            if value != code:
+            if value != sentinel:
                 low, high = min(low, value), max(high, value)
-        if not 0 < CODE_GAP * (high - low) < max(low - code, code - high):
+        if not 0 < SENTINEL_GAP * (high - low) < max(low - sentinel, sentinel - high):
             return False
-        for i in range(min(count, CODE_SEARCH_ROWS)):
-            value = self.rows.value(order[i * count // min(count, CODE_SEARCH_ROWS)], split.column)
-            n_repeats += value == code
-        split.kind, split.pivot = BY_CODE, code / 2 + low / 2
+        for i in range(min(count, SENTINEL_ROWS)):
+            value = self.rows.value(order[i * count // min(count, SENTINEL_ROWS)], split.column)
+            n_repeats += value == sentinel
+        split.kind, split.pivot = BY_SENTINEL, sentinel / 2 + low / 2
         return n_repeats > 2  # or else it is a mere outlier
 
     @cython.final
@@ -125,9 +126,9 @@ cdef class Splitter(Task):
 
     @cython.final
     cdef double closeness(self) noexcept nogil:
-        """How much closer the sample's close pairs are than its typical ones, as a ratio of squared
-        distances. It tells how many dimensions the rows really fill, whatever their number of
-        columns: about 0.15 for two, 0.5 for eight, and 0.7 for 32. Requires two panels."""
+        """An estimate of the intrinsic dimension, on a scale from 0 to 1: the squared distance of
+        the sample's close pairs (the first decile) over that of its typical ones (the median).
+        It is about 0.15 for two dimensions, 0.5 for eight, and 0.7 for 32. Requires two panels."""
         cdef double squares[RANK_LIMIT]
         cdef int64_t unused[RANK_LIMIT]
         cdef Py_ssize_t panel, column, other, count = self.n_panels * LANES
@@ -159,7 +160,7 @@ cdef class Splitter(Task):
                 sums, squares = f64_add(sums, offset), accumulate(L2, squares, offset)
                 low, high = f64_min(low, offset), f64_max(high, offset)
             total, square = f64_total(sums), f64_total(squares)
-            if is_trimmed:  # a trace of the whole variance decides among columns that are left none
+            if is_trimmed:  # a trace of the extremes is kept, to rank otherwise constant columns
                 least, most = f64_least(low), f64_greatest(high)
                 total, square = total - least - most, square - 0.999 * (least * least + most * most)
             spread = (square * count - total * total) * self.importance[column]

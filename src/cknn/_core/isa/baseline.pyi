@@ -82,7 +82,7 @@ class Gower(Metric):
         lows: NDArray[np.float64],
         n_codes: NDArray[np.float64],
         n_axes: NDArray[np.float64],
-        has_gaps: NDArray[np.bool_],
+        has_nan: NDArray[np.bool_],
     ) -> None: ...
 
 class InnerProduct(Metric):

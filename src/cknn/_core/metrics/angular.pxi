@@ -28,7 +28,7 @@ cdef class Cosine(Metric):
         return self.from_products(dot, aa, bb)
 
     cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
-        # Of prepared rows, only a zero vector falls below the floor, and its dot product is 0.
+        # Of prepared rows, only a zero vector falls below 2**-600, and its dot product is 0.
         cdef f64v lengths = f64_max(f64_sqrt(f64_mul(aa, bb)), f64_splat(2.0**-600))
         return f64_clamp(f64_sub(f64_splat(1), f64_div(dot, lengths)), 0, 2)
 
@@ -116,7 +116,7 @@ def moderated_entries(const int64_t[::1] starts, const double[::1] values):
 
 cdef void moderate_rows(double* panel, Py_ssize_t n_columns) noexcept nogil:
     """`oracle.moderated`: bring rows of tiny or huge values near 1, keeping their directions."""
-    cdef f64v largest = largest_sizes(panel, n_columns)
+    cdef f64v largest = max_abs_values(panel, n_columns)
     cdef double units[LANES]
     cdef Py_ssize_t i
     if f64_least(largest) >= 2.0**-200 and f64_greatest(largest) <= 2.0**200:

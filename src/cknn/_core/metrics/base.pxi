@@ -24,7 +24,7 @@ cdef enum Quantizer:  # how the scan turns points into bytes: see index/quantize
     L2_CODES, L1_CODES, LMAX_CODES, NAN_L2_CODES, NAN_L1_CODES, HAMMING_CODES
 
 cdef struct Pairs:
-    # Eight prepared rows and a prepared query, in all their columns or in all that can matter.
+    # Eight rows and one query, after `Metric.prepare`. Sparse ones omit columns where both are 0.
     const double* panel
     const double* query
     const double* weights
@@ -32,7 +32,7 @@ cdef struct Pairs:
 
 cdef struct Margins:
     double gain, floor, precision
-    double ceiling  # a point this large may have been clamped, so its query gets no threshold
+    double ceiling  # points are clamped to this, so a query as large rules nothing out
 
 
 cdef class Metric:
@@ -51,14 +51,15 @@ cdef class Metric:
     cdef readonly bint has_proxy  # False if the proxy is too loose to be worth an index
     cdef readonly bint needs_embedding  # `prepare` or `embed` changes a row
     cdef readonly bint normalises_rows  # a point is its row, shifted and scaled to length 1
-    cdef readonly bint stretches_queries  # see `embed_queries`. If so, `validate_rows` notes
-    cdef double longest_row  # this, and until then the proxy bounds nothing
+    cdef readonly bint stretches_queries  # see `embed_queries`
+    # Set by `validate_rows` if the metric stretches queries. Until then its proxy is no bound.
+    cdef double longest_row
     cdef readonly bint boxes_bound_it  # the distance to a box of points is a useful bound
-    cdef readonly bint filter_is_exact  # the proxy's reduced distance is the formula's own sum,
-    cdef bint takes_root  # and the distance is its square root, rather than the sum itself
+    cdef readonly bint filter_is_exact  # the proxy's reduced distance is the formula's own sum
+    cdef bint takes_root  # the distance is the square root of the reduced distance
     cdef bint proxy_is_tight  # a row within `proxy_radius` of the query is within the distance
-    cdef bint keeps_integers  # points with integer values are at integer reduced distances,
-    cdef bint counts_columns  # or all points are, whatever their values
+    cdef bint keeps_integers  # points with integer values are at integer reduced distances
+    cdef bint counts_columns  # the formula's sum is a count of mismatches, and so always an integer
     cdef bint follows_from_products  # `from_products` is the formula
 
     def __init__(self, Py_ssize_t n_columns, Norm norm=L2):
@@ -77,8 +78,9 @@ cdef class Metric:
         return self.quantizer == L2_CODES
 
     cdef f64v prepare(self, double* panel, bint is_float64) noexcept nogil:
-        """Do, in place, what the formula does to each row alone. Returns the amount taken off each
-        row's values. Rows of a narrower type than float64 cannot hold tiny or huge values."""
+        """Do, in place, what the formula does to each row alone, such as centring it. Returns the
+        amount taken off each row's values. Only rows stored as float64 can hold values so tiny or
+        huge that they need rescaling."""
         return f64_splat(0)
 
     cdef unsigned usable_rows(self, const double* panel) noexcept nogil:
@@ -143,7 +145,7 @@ cdef Margins margins_for(Metric metric, Element element) noexcept:
 cdef inline double slack_for(
     const Margins* margins, const double* point, Py_ssize_t n_axes
 ) noexcept nogil:
-    """The part of the widening that does not depend on the radius."""
+    """A query's *slack*: the part of the widening that does not depend on the radius."""
     cdef double size = 0
     cdef Py_ssize_t axis
     if margins.precision == 0:

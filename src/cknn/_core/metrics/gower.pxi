@@ -1,5 +1,6 @@
-# Gower's distance, for rows of numbers, categories and gaps: the weighted mean, over the columns
-# that both rows have, of a number's gap as a share of its range, and of a category's mismatch.
+# Gower's distance, for rows of numbers, categories and missing values. It is a weighted mean over
+# the columns that both rows have: of a number's gap as a share of its range, and of 1 or 0 for
+# categories that differ or agree.
 #
 # Uses: primitives, norms, base.
 
@@ -15,19 +16,20 @@ cdef class Gower(Metric):
     Embedding: a number becomes its place in its range, so that the gap between two is their term.
     A category's code picks a vertex of a cross-polytope: 1/2 or -1/2 on one of the column's axes,
     and 0 on the others. Any two vertices are 1 apart in L1. Categories that share a vertex are 0
-    apart, which only brings points closer, as clamping does. A gap is NaN on all its axes.
+    apart, which only brings points closer, as clamping does. A missing value is NaN on all
+    its axes.
 
-    Bound: the proxy is therefore at most the formula's sum over W. The formula divides by the
-    weight of the shared columns, which is at most W. A coordinate is at most FARTHEST_SHARE times
-    its column's share, and takes four roundings, so those of two points move the proxy by at most
-    8 epsilon FARTHEST_SHARE.
+    Bound: the proxy is therefore at most the formula's sum divided by W. The formula divides by
+    the weight of the shared columns, which is at most W. A coordinate is at most FARTHEST_SHARE
+    times its column's share, and takes four roundings, so those of two points move the proxy by at
+    most 8 epsilon FARTHEST_SHARE.
     """
 
     cdef const double[::1] ranges, shares, lows
     cdef const double[::1] vertices_per_code
     cdef const int64_t[::1] first_axes  # of each column, and then the number of axes
 
-    def __init__(self, ranges, weights, lows, n_codes, n_axes, has_gaps):
+    def __init__(self, ranges, weights, lows, n_codes, n_axes, has_nan):
         """`lows` are near each column's lowest value. A column of categories gets `n_axes` axes,
         over whose vertices its `n_codes` codes are spread in order, and any other column one."""
         super().__init__(len(ranges), L1)
@@ -36,16 +38,16 @@ cdef class Gower(Metric):
         self.first_axes = np.concatenate([[0], np.cumsum(n_axes)]).astype(np.int64)
         self.n_axes, self.cycles = self.first_axes[self.n_columns], 3 * self.n_columns + 2
         self.quantizer, self.needs_embedding = NAN_L1_CODES, True
-        # One gap opens a box along its column, so only the other columns are worth splitting.
-        self.boxes_bound_it = weights[~has_gaps].sum() >= total / 2
+        # A missing value makes its box infinite in that column, so only full columns give bounds.
+        self.boxes_bound_it = weights[~has_nan].sum() >= total / 2
         self.margins.floor = 16 * EPSILON * FARTHEST_SHARE + UNDERFLOW / total
         with np.errstate(all="ignore"):
             self.shares, self.vertices_per_code = weights / total, 2 * n_axes / n_codes
             spans = np.where(ranges > 0, ranges, np.maximum(n_codes - 1, 1))
-            self.importance = np.minimum(weights / total / spans, 1e100) ** 2 * ~has_gaps
+            self.importance = np.minimum(weights / total / spans, 1e100) ** 2 * ~has_nan
 
     cdef unsigned usable_rows(self, const double* panel) noexcept nogil:
-        return f64_at_most(largest_sizes(panel, self.n_columns), f64_splat(DBL_MAX))
+        return f64_at_most(max_abs_values(panel, self.n_columns), f64_splat(DBL_MAX))
 
     cdef f64v distances(self, const Pairs* pairs, double worst_distance) noexcept nogil:
         # `min` and `max` replace a NaN by their second operand.

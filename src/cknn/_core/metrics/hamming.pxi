@@ -27,7 +27,7 @@ cdef class Hamming(Metric):
         return f64_div(count, f64_splat(self.n_columns))
 
     cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
-        """Only for rows of bits."""
+        """Valid only for rows of zeros and ones, so only engines/bits.pxi calls it."""
         return f64_div(f64_sub(f64_add(aa, bb), f64_add(dot, dot)), f64_splat(self.n_columns))
 
     cdef void embed(self, double* panel) noexcept nogil:

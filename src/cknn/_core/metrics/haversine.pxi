@@ -1,6 +1,6 @@
 # The great-circle distance between (latitude, longitude) pairs, in radians.
 #
-# Uses: primitives, norms, base.
+# Uses: primitives, base.
 
 cdef double LARGEST_LATITUDE = 1.5707963705062866  # pi / 2 as float32 rounds it, which is upwards
 cdef double LARGEST_LONGITUDE = 64

@@ -31,7 +31,7 @@ cdef class InnerProduct(Metric):
 
     cdef unsigned usable_rows(self, const double* panel) noexcept nogil:
         return finite_rows(panel, self.n_columns) & f64_at_most(
-            largest_sizes(panel, self.n_columns), f64_splat(self.largest_value)
+            max_abs_values(panel, self.n_columns), f64_splat(self.largest_value)
         )
 
     cdef f64v distances(self, const Pairs* pairs, double worst_distance) noexcept nogil:

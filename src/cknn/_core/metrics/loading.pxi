@@ -1,6 +1,6 @@
 # Reading rows for a metric: gather a panel, prepare it, and either validate it or embed it.
 #
-# Uses: primitives, task, matrix, base, angular.
+# Uses: primitives, task, matrix, norms, base, angular.
 
 
 class UnusableRow(Exception):
@@ -48,10 +48,10 @@ cdef void load_points(
 def validate_rows(
     Matrix matrix, Metric metric, double[:, ::1] row_transforms, Py_ssize_t first, Py_ssize_t last
 ):
-    """Raise UnusableRow for the first of these rows that has no distances.
+    """Raise UnusableRow for the first of these rows on which the formula is not defined.
 
-    If the metric normalises rows, also note each row's shift and scale in `row_transforms`. The
-    partition can then read one coordinate of a point as (value - shift) * scale.
+    If the metric normalises rows, also note each row's shift and scale in `row_transforms`.
+    Building a tree can then read one coordinate of a point as (value - shift) * scale.
     """
     cdef Task task = Task()
     cdef double* panel = task.allocate_panel(metric.n_columns)

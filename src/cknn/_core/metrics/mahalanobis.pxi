@@ -1,6 +1,6 @@
 # The Mahalanobis distance: the root of t' VI t, where t holds the gaps between two rows.
 #
-# Uses: primitives, base, rescaling.
+# Uses: primitives, norms, base, rescaling.
 
 
 @cython.final
@@ -76,6 +76,7 @@ cdef class Mahalanobis(Metric):
         return f64_sqrt(f64_clamp(f64_add(squares, f64_sub(squares, squares)), 0, INFINITY))
 
     cdef f64v units_of(self, const Pairs* pairs) noexcept nogil:
+        """For each row, a power of two near its largest gap, as the matrix weighs them."""
         cdef f64v largest = f64_splat(0), scale
         cdef double units[LANES]
         cdef Py_ssize_t i
@@ -99,13 +100,13 @@ cdef class Mahalanobis(Metric):
                 total = f64_add_product(
                     total, f64_splat(self.upper[axis, column]), f64_load(panel + column * LANES)
                 )
-            # Clamping brings no two points further apart.
+            # Clamping moves no two points further apart.
             f64_store(panel + axis * LANES, f64_clamp(total, -ceiling, ceiling))
 
 
 def add_outer_products(const double[:, ::1] rows, double[:, ::1] sums):
-    """Add rows' rows to the lower triangle of `sums`, one row after another. BLAS would be quicker,
-    but its order of addition, and so a default VI, would depend on the CPU and the threads."""
+    """Add each row's outer product to the lower triangle of `sums`, in order. BLAS is quicker, but
+    its order of addition, and so a default VI, would depend on the CPU and the threads."""
     cdef Py_ssize_t row, i, j
     cdef const double* values
     cdef double* line

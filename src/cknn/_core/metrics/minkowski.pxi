@@ -3,7 +3,7 @@
 # Uses: primitives, norms, base, rescaling.
 
 cdef enum:
-    # A table holds t**p for each value of t's leading bits, from 2**-64 to 2**64.
+    # `least_powers` is a table of t**p, looked up by t's leading bits, for t from 2**-64 to 2**64.
     POWER_STEP_BITS = 6
     POWER_OCTAVES = 128
 
@@ -33,12 +33,13 @@ cdef class WeightedNorm(Metric):
     gaps is then the distance itself. Stretching less, or clamping, only brings points closer.
     """
 
-    cdef double p, heaviest
+    cdef double p
+    cdef double heaviest  # the largest weight, or 1 if that is more
     cdef bint divides
     cdef const double[::1] stretch
 
     def __init__(self, n_columns, double p, weights, bint divides=False):
-        # For other values of p, this is the norm that a Gaussian's p-norm is closest to.
+        # `Minkowski` passes other values of p. It gets the norm that is closest on Gaussian rows.
         super().__init__(n_columns, L1 if p < 2 else L2 if p <= 6 else LMAX)
         self.p, self.heaviest, self.divides, self.weights = p, 1, divides, weights
         if weights is None:

@@ -6,7 +6,7 @@
 @cython.final
 cdef class NanEuclidean(Metric):
     """Bound: the scaling is at least 1, so L2 over the shared columns is a lower bound. A missing
-    value could be anything, so one gap opens a whole box along its axis, and boxes are no use."""
+    value could be anything, so it makes its box infinite along that axis: boxes are no use."""
 
     cdef double missing_value
 
@@ -23,7 +23,7 @@ cdef class NanEuclidean(Metric):
         return f64_splat(0)
 
     cdef unsigned usable_rows(self, const double* panel) noexcept nogil:
-        return f64_at_most(largest_sizes(panel, self.n_columns), f64_splat(DBL_MAX))
+        return f64_at_most(max_abs_values(panel, self.n_columns), f64_splat(DBL_MAX))
 
     cdef f64v distances(self, const Pairs* pairs, double worst_distance) noexcept nogil:
         # `min` and `max` replace a NaN by their second operand.

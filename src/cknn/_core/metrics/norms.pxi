@@ -73,7 +73,7 @@ cdef inline f64v min_rdist_to_boxes(
 ) noexcept nogil:
     """The reduced distances to eight boxes, given as eight lows and eight highs a column.
 
-    Rounding never reverses an order, so that no row in a box is nearer than the box.
+    Rounding never reverses an order, so even as computed, no row in a box is nearer than the box.
     """
     if norm == L2 and n_columns == 2:
         return min_rdist_to_boxes_in(L2, boxes, 2, point)
@@ -86,7 +86,7 @@ cdef inline f64v min_rdist_to_boxes(
     return min_rdist_to_boxes_in(LMAX, boxes, n_columns, point)
 
 
-cdef inline f64v largest_sizes(const double* panel, Py_ssize_t n_columns) noexcept nogil:
+cdef inline f64v max_abs_values(const double* panel, Py_ssize_t n_columns) noexcept nogil:
     """Each row's largest absolute value, passing over NaN."""
     cdef f64v largest = f64_splat(0)
     cdef Py_ssize_t column

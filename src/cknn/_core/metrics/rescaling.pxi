@@ -1,7 +1,7 @@
 # A sum of powers can overflow or underflow although its root is an ordinary number. Such a sum is
 # taken again in units of its largest term, as `hypot` does. This is rare, so it runs lane by lane.
 #
-# Uses: primitives, base.
+# Uses: primitives, norms, base.
 
 
 cdef inline unsigned sums_in_range(f64v sums, double heaviest) noexcept nogil:
@@ -28,7 +28,7 @@ cdef inline double binary_unit(double size) noexcept nogil:
 
 
 cdef unsigned unequal_rows(const Pairs* pairs) noexcept nogil:
-    """Copies of the query are the usual reason for a sum of 0, and need no second look."""
+    """The rows that differ from the query. A sum of 0 is usually a copy's, and not an underflow."""
     cdef f64v widest
     rdist_to_rows(LMAX, 1, pairs.panel, LANES, pairs.n_columns, pairs.query, &widest)
     return f64_at_most(widest, f64_splat(0)) ^ 255

@@ -1,14 +1,15 @@
 # Dynamic time warping (DTW) between series of one length, within a Sakoe-Chiba band.
 #
-# Cell (i, j) of a table holds the least cost of a path from the first steps to step i of the query
-# and step j of the row: their squared gap, plus the least of the cells above, to the left and
-# diagonally before. Each lane fills the table of a different row.
+# Cell (i, j) of the dynamic programme's table holds the least cost of a path from the first steps
+# to step i of the query and step j of the row: their squared gap, plus the least of the cells
+# above, to the left and diagonally before. A *line* is the cells of one i. Each lane fills the
+# table of a different row.
 #
 # A cell is *live* if its cost, plus a lower bound on the rest of any path through it, is within the
 # limit in some lane. The best path of a row within the limit has only live cells, so the others can
 # count as infinite (pruning), and a line with none ends the work (early abandoning).
 #
-# Uses: primitives, norms, base, rescaling.
+# Uses: primitives, base, rescaling.
 
 cdef enum:
     WARP_LINES = 4  # filled together: each cell waits for its left neighbour, so one line is slow
@@ -46,6 +47,7 @@ cdef class TimeWarping(Metric):
         cdef unsigned outside = sums_in_range(sums, 1) ^ 255
         cdef unsigned tiny = outside & f64_at_most(sums, f64_splat(1))
         f64_store(results, f64_sqrt(sums))
+        # A cost that has underflowed or overflowed is computed again, with every gap scaled.
         if tiny:  # each gap on the path is below 2**-511, which limits the scaled cost
             roots = f64_sqrt(self.least_costs(pairs, 2.0**600, 2.0**180))
             store_lanes(results, f64_mul(roots, f64_splat(2.0**-600)), tiny)

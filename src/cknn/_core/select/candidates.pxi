@@ -34,7 +34,8 @@ cdef class Refiner(Task):
     cdef Py_ssize_t k  # or NO_K
     cdef const uint8_t* mask  # marks the rows that take part; NULL if all do
     cdef const int64_t* row_groups  # NULL if each row is a group of its own
-    cdef bint skips_itself, later_rows_only
+    cdef bint skips_itself  # the queries are the rows, and each leaves out its own group
+    cdef bint later_rows_only  # and also the rows before it, so that a pair is found once
     cdef Form form
     cdef Shells shells
     # The work done so far. Unlike a time, it is the same in every run, so tests can limit it.
@@ -51,7 +52,7 @@ cdef class Refiner(Task):
 
     @cython.final
     cdef inline bint leaves_out_others(self) noexcept nogil:
-        """Whether a query may have to do without any row but its own."""
+        """Whether rows other than a query's own may be left out of its answer."""
         return self.mask or self.row_groups or self.later_rows_only
 
     @cython.final
@@ -68,7 +69,7 @@ cdef class Refiner(Task):
         cdef uint64_t unchecked = lanes if self.mask or self.row_groups else 0
         cdef int64_t own = -1 if self.row_groups else query.group
         cdef int i
-        if own >= 0 or self.later_rows_only:  # a fixed length is never mispredicted
+        if own >= 0 or self.later_rows_only:  # test every lane: a fixed loop is never mispredicted
             for i in range(n_vectors * LANES):
                 lanes &= ~(<uint64_t>((rows[i] == own) | (rows[i] < query.lowest_row)) << i)
         while unchecked:
@@ -143,6 +144,7 @@ cdef class Refiner(Task):
 
     @cython.final
     cdef int tighten(self, Query* query) except -1 nogil:
+        """Trim the results, and lower the threshold to match."""
         results_trim(self, &query.results, False)
         if self.metric is not None:
             self.update_threshold(query)

@@ -5,7 +5,7 @@
 cdef enum:
     LIST_SLACK = 16  # places past the last pair, which whole vectors may read or overwrite
     FIRST_CAPACITY = 72
-    LIST_START = 2 * FIRST_CAPACITY  # doubles, in which a list starts: most never outgrow them
+    LIST_START = 2 * FIRST_CAPACITY  # doubles of borrowed memory, which most lists never outgrow
 
 
 cdef struct PairList:
@@ -47,7 +47,7 @@ cdef int list_grow(Task task, PairList* pairs, Py_ssize_t capacity) except -1 no
 
 
 cdef inline void list_append(PairList* pairs, double key, int64_t row) noexcept nogil:
-    """Requires reserved room, as does the next."""
+    """Requires room from `list_reserve`, as does `list_append_marked`."""
     cdef Py_ssize_t size = pairs.size
     pairs.keys[size], pairs.rows[size], pairs.size = key, row, size + 1
 

@@ -11,8 +11,9 @@ cdef enum:
     RANK_VECTORS = RANK_BLOCK // WORD_LANES
     RANK_LIMIT = 64  # beyond it, counting's n * n comparisons lose to partitioning; a power of 2
 
-# Tags below every key's, and then rising ones above them all. A load from the right place marks the
-# lanes past the end of a list.
+# A *tag* is a signed 32-bit integer that sorts as its key does. This table has the lowest tag, and
+# then distinct ones above every key's. The maximum of a list's tags and a load from the right place
+# leaves those as they are, and makes the lanes past the list's end sort last, in place.
 cdef uint32_t PADDING_TAGS[2 * RANK_LIMIT]
 PADDING_TAGS[:] = [2**31] * RANK_LIMIT + [2**31 - RANK_LIMIT + i for i in range(RANK_LIMIT)]
 
@@ -136,7 +137,7 @@ cdef inline void sort_blocks(
     for i in range(size):
         total += ranks[i]
     cdef bint has_ties = total != <uint32_t>(size * (size - 1) // 2)
-    if has_ties:
+    if has_ties:  # equal tags share a rank, which made the total fall short
         bits = 1 << 18
         for i in range(size):
             bits |= <uint32_t>old_rows[i] if i < <int>count else 0

@@ -1,4 +1,4 @@
-# Sorting a long list of (key, row) pairs in full, as a large radius needs.
+# Sorting a long list of (key, row) pairs in full, as a large radius needs: LSD radix sort.
 #
 # Each key is rounded to a *grade* of two digits, on an even scale from the least key to the
 # greatest. A radix sort puts the grades in order in two passes. There are many more grades than

@@ -21,7 +21,8 @@ cdef dict FORMS = dict(
 )
 
 
-cdef struct Shells:  # a row is counted in the first shell whose radius holds it
+cdef struct Shells:
+    # Ascending radii cut the ball into shells. A row counts in the first whose radius holds it.
     Py_ssize_t count
     const double* radii  # NULL if the one shell is the query's whole ball
     const double* weights  # what each row counts for; NULL for 1

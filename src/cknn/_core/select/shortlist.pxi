@@ -56,14 +56,14 @@ cdef inline bint shortlist_add(
 cdef inline int shortlist_take(
     Task task, Shortlist* shortlist, Py_ssize_t k, PairList* pairs
 ) except -1 nogil:
-    """Move the k least to `pairs`, and with them all that their tags cannot tell from the k-th."""
+    """Move the k least to `pairs`, and any others whose tags are too near the k-th's to tell."""
     cdef Py_ssize_t i, place, count = shortlist.n_tags
     cdef uint32_t* tags = shortlist.tags
     cdef uint32_t beyond
     if count <= RANK_LIMIT:
         sort_tags(tags, count)
         if k < count:
-            # One step more, since two sums on either side of a step can have the same root.
+            # Take the next value of the leading bits too: different sums can have the same root.
             beyond, i = (tags[k - 1] | PLACES - 1) + PLACES, k
             while i < count and tags[i] <= beyond:
                 i += 1

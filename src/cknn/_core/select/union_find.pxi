@@ -1,7 +1,7 @@
 # Connected components, by union-find with path halving. Each row points to a lower one of its
 # component, or to itself, so that a component's root is its lowest row.
 #
-# Uses: primitives.
+# Uses: nothing.
 
 
 cdef inline int64_t root_row(int64_t* parents, int64_t row) noexcept nogil:
@@ -28,7 +28,7 @@ def unite(
 
 
 def point_to_roots(int64_t[::1] parents):
-    """A row's parent comes before it, so that one pass is enough."""
+    """Point every row at its root. A parent comes before its children, so one pass is enough."""
     cdef Py_ssize_t row
     with nogil:
         for row in range(parents.shape[0]):

@@ -1,11 +1,14 @@
-# The vector primitives of simd.h, where baseline.h defines what each means, and small helpers over
-# them. A set of lanes is an integer with a bit for each.
+# The vector (SIMD) primitives of simd.h, where baseline.h defines what each means, and small
+# helpers over them. A *lane* is one element of a vector. A set of lanes is an integer with a bit
+# for each, and a lane whose bit is set is *marked*.
 
 cdef extern from "simd/simd.h" nogil:
     enum:
-        WORD_LANES
+        WORD_LANES  # 32-bit words in one register
+        # The shape of the scan's register tile: see engines/scan_kernel.pxi.
         TILE_QUERIES
         TILE_VECTORS
+        # What this CPU's dot product of bytes asks of the codes: see index/quantizers.pxi.
         ROW_CODE_BIAS
         QUERY_CODE_LIMIT
         SHORT_SUM_WORDS
@@ -106,7 +109,7 @@ cdef inline f64v f64_widen(const stored* p) noexcept nogil:
 
 
 cdef inline f64v f64_add_product(f64v total, f64v a, f64v b) noexcept nogil:
-    """Rounds twice, as the contract demands."""
+    """Never fused: it rounds the product and then the sum, as the oracle does."""
     return f64_add(total, f64_mul(a, b))
 
 
@@ -119,13 +122,14 @@ cdef inline double f64_greatest(f64v a) noexcept nogil:
 
 
 cdef inline double f64_total(f64v a) noexcept nogil:
-    """In no particular order, and so never for a distance."""
+    """The sum of the lanes. It is not taken in order, so it is never used for a distance."""
     cdef double x[LANES]
     f64_store(x, a)
     return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
 
 
 cdef inline uint64_t first_bits(Py_ssize_t count) noexcept nogil:
+    """Requires a count below 64."""
     return (<uint64_t>1 << count) - 1
 
 

@@ -1,4 +1,5 @@
-# Sums without rounding, so that a score cannot depend on how rows fall into blocks and threads.
+# Sums without rounding (a Kulisch accumulator), so that a score cannot depend on how rows fall into
+# blocks and threads.
 #
 # Every double is a whole number of units of 2^-1074. A sum is that number in base 2^32, with each
 # digit held in 64 bits, so that 2^31 terms can be added before any carry is needed.

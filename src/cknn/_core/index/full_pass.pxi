@@ -1,5 +1,6 @@
-# A *sweep* measures all sparse rows at once. It reads every posting, column by column, and so adds
-# up each row's terms in the formula's own order. That is far quicker than merging row after row.
+# Brute force for sparse rows, term at a time. A *full pass* reads every posting, column by column,
+# and so adds up each row's terms in the formula's own order. That gives all the exact distances,
+# far more quickly than merging each row's entries with the query's.
 #
 # Each row has `width` running sums: one, or a vector of them for up to eight queries, which then
 # share the reading. A lane adds 0 in the columns that only other lanes' queries have.
@@ -11,13 +12,13 @@ cdef enum:
 
 
 @cython.final
-cdef class Sweep:
+cdef class FullPass:
     """Afterwards, `sums[row * width + lane]` is a reduced distance."""
 
     cdef list memory
     cdef Py_ssize_t n_rows
     cdef double* sums
-    cdef double* set_aside
+    cdef double* set_aside  # see `add_column`
 
     def __init__(self, Py_ssize_t n_rows, Py_ssize_t most_queries):
         self.memory, self.n_rows = [], round_up(n_rows, LANES)
@@ -78,7 +79,8 @@ cdef class Sweep:
     cdef void add_column(
         self, Norm norm, int width, InvertedIndex index, Py_ssize_t column, const double* values
     ) noexcept nogil:
-        """Every row differs from the queries by their `values` here, except those with postings."""
+        """Add the terms of a column in which the queries have these `values`. Most rows are 0
+        there, so all get that term at once. The right sums of the others are set aside first."""
         cdef const Posting* postings = index.postings + index.starts[column]
         cdef double* sums = self.sums
         cdef Py_ssize_t i, lane, length = index.length(column)
