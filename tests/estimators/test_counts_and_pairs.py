@@ -102,3 +102,13 @@ def test_dask_caps_a_search_and_refuses_the_rest(rng):
     for method in (sharded.count_neighbors, sharded.pairs, sharded.duplicate_groups):
         with pytest.raises(TypeError, match="plain cknn estimator"):
             method()
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize(("radius", "n_each"), [(0.5, 0), (1.0, 20_000)])
+def test_queries_that_are_equally_far_from_every_row(metric, radius, n_each, rng):
+    """They visit no node, so a sample of them says that the search costs nothing."""
+    model = cknn.NearestNeighbors(radius=radius, metric=metric).fit(rng.normal(size=(20_000, 3)))
+    queries = np.zeros((40, 3))
+    assert [len(rows) for rows in model.radius_neighbors(queries)[1]] == [n_each] * 40
+    assert model.count_neighbors(queries).tolist() == [n_each] * 40

@@ -24,7 +24,8 @@ class TypicalBall(NamedTuple):
     def estimate(self, request: Request) -> tuple[int, float]:
         """How many neighbours a query lists, and the cycles that it takes."""
         n_listed = 0 if request.form == "counts" else self.n_rows
-        return int(n_listed) + 1, 80 * self.nodes_visited + 2 * self.rows_filtered + 8 * n_listed
+        n_nodes = max(self.nodes_visited, 1)  # even a query that visits none takes some time
+        return int(n_listed) + 1, 80 * n_nodes + 2 * self.rows_filtered + 8 * n_listed
 
 
 def typical_ball(
