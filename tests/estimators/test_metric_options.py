@@ -87,9 +87,19 @@ def test_true_is_any_byte_but_zero(container, algorithm, metric):
     assert not model.fit(container(np.eye(9))).kneighbors(rows)[0].any()
 
 
-def test_a_misspelt_metric_gets_a_suggestion():
-    with pytest.raises(ValueError, match=r"Did you mean 'euclidean'\?$"):
-        NearestNeighbors(metric="euclidian").fit([[0]])
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("euclidian", "euclidean"),
+        ("dot", "inner_product"),
+        ("IP", "inner_product"),
+        ("angular", "cosine"),
+        ("Tanimoto", "jaccard"),
+    ],
+)
+def test_an_unknown_metric_gets_a_suggestion(given, meant):
+    with pytest.raises(ValueError, match=rf"Did you mean '{meant}'\?$"):
+        NearestNeighbors(metric=given).fit([[0]])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "mahalanobis", "canberra"])

@@ -59,6 +59,13 @@ ALIASES = {
     "p": "minkowski",
     "sokalmichener": "rogerstanimoto",
 }
+# What other libraries call our metrics. Suggesting by spelling alone would point to a wrong one.
+NAMES_ELSEWHERE = {
+    "dot": "inner_product",
+    "ip": "inner_product",
+    "angular": "cosine",
+    "tanimoto": "jaccard",
+}
 # The core has these without column weights, and SciPy has them with.
 SCIPY_IF_WEIGHTED = {"sqeuclidean", "cosine", "correlation", "hamming", "jaccard"}
 
@@ -138,7 +145,8 @@ def _check_name(argument: str, metric: object) -> str:
     if name not in METRICS:
         from difflib import get_close_matches
 
-        for close in get_close_matches(name.lower(), [*METRICS, *ALIASES], n=1):
+        for close in get_close_matches(name.lower(), [*METRICS, *ALIASES, *NAMES_ELSEWHERE], n=1):
+            close = NAMES_ELSEWHERE.get(close, close)
             raise ParameterError(f"{argument} {metric!r} is unknown. Did you mean {close!r}?")
         refuse(argument, f"a function of two rows or one of {', '.join(sorted(METRICS))}", metric)
     return name
