@@ -51,6 +51,16 @@ def test_copies_of_continuous_rows(rng, container, n_columns):
     cknn.KNeighborsClassifierCV().fit(X, y, source).score(None, y)
 
 
+@pytest.mark.parametrize("metric", ["gower", "nan_euclidean"])
+def test_a_row_of_gaps_is_no_copy_of_the_rows_that_it_matches(rng, metric):
+    X, y = np.c_[rng.integers(2, size=500), rng.normal(size=(500, 3))], rng.integers(2, size=500)
+    X[:2] = [[0, np.nan, np.nan, np.nan], [1, np.nan, np.nan, np.nan]]
+    model = cknn.KNeighborsClassifier(metric=metric)
+    model.fit(X, y).score(None, y)
+    with pytest.warns(UserWarning, match="exact copy"):
+        model.fit(np.r_[X, X], np.r_[y, y]).predict(None)
+
+
 def test_rounded_values_coincide_by_chance(rng):
     X = rng.normal(170, 10, (10_000, 1)).round(1)
     cknn.KNeighborsRegressorCV([5]).fit(X, rng.random(len(X)))

@@ -100,7 +100,11 @@ def warn_if_rows_have_copies(index: NeighborIndex) -> None:
     found, _ = index.collect(sample, Request(PROBED_NEIGHBORS), QUIET)
     distances = found.distances.reshape(-1, PROBED_NEIGHBORS)
     # A row finds itself first. Under cosine, rounding may put it a little above 0.
-    n_copied = np.count_nonzero((distances[:, 1] == distances[:, 0]) & (distances[:, 0] < 1e-12))
+    is_copy = (distances == distances[:, :1]) & (distances < 1e-12)
+    if is_dense and index.metric.allows_nan:  # a row with gaps is also at 0 from rows unlike it
+        for place, numbers in enumerate(found.indices.reshape(distances.shape).T):
+            is_copy[:, place] &= np.isclose(rows[numbers], sample, 0, 0, equal_nan=True).all(axis=1)
+    n_copied = np.count_nonzero(is_copy.sum(axis=1) > 1)
     # Dropping the last bits makes distances equal that differ only by rounding.
     farthest = (distances[:, -1:].view(np.int64) >> 20).astype(np.float64)
     if n_copied > MANY_COPIES * len(distances) + 1 and _has_continuous_column(farthest):
