@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 class Result(NamedTuple):
     name: str
+    caption: str
     peer: str
     ratio: float
 
@@ -47,14 +48,18 @@ def draw(results, path):
     from matplotlib.figure import Figure
 
     results = sorted(results, key=lambda result: result.ratio)
-    figure = Figure(figsize=(8, 1.2 + 0.28 * len(results)), layout="constrained")
+    figure = Figure(figsize=(10, 1.2 + 0.4 * len(results)), layout="constrained")
     ax = figure.subplots()
-    bars = ax.barh([result.name for result in results], [result.ratio for result in results])
-    labels = [f"{result.ratio:.1f}x {result.peer.split()[0]}" for result in results]
+    ratios, captions = [result.ratio for result in results], [result.caption for result in results]
+    bars = ax.barh(range(len(results)), ratios, tick_label=captions)
+    ax.tick_params(axis="y", labelsize=9)
+    labels = [
+        f"{result.ratio:.1f}x as fast as {result.peer.split()[0].rstrip(',')}" for result in results
+    ]
     ax.bar_label(bars, labels, padding=4, fontsize=9)
     ax.axvline(1, color="black", linewidth=1, linestyle="--")
-    ax.margins(x=0.2, y=0.01)
+    ax.margins(x=0.4, y=0.01)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set_xlabel("cknn's speed from raw arrays to answer, where the fastest other library is 1")
+    ax.set_xlabel("cknn's speed, as a multiple of the fastest other library's")
     ax.set_title(f"Geometric mean: {mean_ratio(results):.1f}x", loc="left")
     figure.savefig(path, dpi=120)

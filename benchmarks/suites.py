@@ -16,7 +16,7 @@ from .tables import TABLE_GOALS, TABLES
 from .timing import fastest, finished, limit_to_beat
 from .trees import TREES
 from .updates import UPDATES
-from .workloads import WORKLOADS
+from .workloads import WORKLOADS, caption
 
 ENGINES = ("brute", "kd_tree")
 FIRST_GUESS = 10  # the rivals' first allowance, as a multiple of cknn's time
@@ -56,7 +56,7 @@ def run_races(catalogue, arguments, with_engines=False, with_goals=False):
         failures += [f"- {timing.name} on {name}: {timing.fault}" for timing in failed]
         if math.isfinite(best.seconds):
             ratio = best.seconds / seconds
-            results.append(report.Result(name, best.name, ratio))
+            results.append(report.Result(name, caption(name, race.job), best.name, ratio))
             cells += [best.name, duration(best.seconds), times(ratio)]
             if with_goals and race.goal:
                 cells += [times(race.goal), verdict(ratio >= race.goal)]

@@ -21,3 +21,24 @@ WORKLOADS = {
     "blobs64-k100": lambda _: blobs(100_000, 64, 5_000, k=100),
     "blobs64-manhattan": lambda _: blobs(50_000, 64, 5_000, metric="manhattan"),
 }
+SUBJECTS = {
+    "cities": "Places on a map",
+    "building3d": "3-D scan of a building",
+    "skin": "Pixel colours",
+    "shuttle": "Shuttle records",
+    "letter": "Printed letters",
+    "covertype": "Forest cover",
+    "sift": "Image descriptors",
+    "zip": "Handwritten digits",
+    "fashion": "Images of clothes",
+    "minilm": "Sentence embeddings",
+    **{name: "Generated clusters" for name in WORKLOADS if name.startswith("blobs")},
+}
+
+
+def caption(name, job):
+    """A job's label in the chart, for a reader who does not know its name."""
+    rows, columns = job.X.shape
+    wanted = f"radius {job.radius}" if job.by_radius else f"K = {job.k}"
+    metric = "" if job.metric == "euclidean" else f", {job.metric}"
+    return f"{SUBJECTS.get(name, name)}\n{rows:,} rows of {columns:,} columns, {wanted}{metric}"
