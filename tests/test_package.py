@@ -19,6 +19,7 @@ from cknn._core import ISA, USABLE_ISAS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RECIPES = ROOT / "docs" / "recipes.md"
 MODULES = [module.name for module in pkgutil.walk_packages(cknn.__path__, "cknn.")]
 
 
@@ -100,6 +101,23 @@ def test_types_are_shipped():
         assert package.joinpath(stub.relative_to(ROOT / "src/cknn").as_posix()).is_file()
 
 
+def test_the_readme_links_every_page():
+    readme, *pages = PAGES
+    text = readme.read_text(encoding="utf-8")
+    assert [page.name for page in pages if f"(docs/{page.name})" not in text] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for path, anchor in links:
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
 def examples_in_docstrings():
     finder = doctest.DocTestFinder()
     found = [test for name in MODULES for test in finder.find(import_module(name))]
@@ -112,15 +130,23 @@ def examples_in_pages():
     for page in PAGES:
         # A closing fence is no part of the output above it.
         text = re.sub(r"(?m)^```.*$", "", page.read_text(encoding="utf-8"))
-        test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
-        if test.examples:
-            yield test
+        parts = {page.name: text}
+        if page == RECIPES:  # each stands alone, after the page's first block
+            start, *recipes = text.split("\n## ")
+            parts = {f"recipe: {recipe.splitlines()[0]}": start + recipe for recipe in recipes}
+        for name, part in parts.items():
+            test = doctest.DocTestParser().get_doctest(part, {}, name, str(page), 0)
+            if test.examples:
+                yield test
 
 
 @pytest.mark.parametrize(
     "examples", [*examples_in_docstrings(), *examples_in_pages()], ids=lambda test: test.name
 )
 def test_documented_examples(examples, monkeypatch):
+    if examples.filename == str(RECIPES):
+        for library in re.findall(r">>> (?:from|import) (\w+)", examples.docstring):
+            pytest.importorskip(library)
     examples.globs["cknn"] = cknn
     monkeypatch.chdir(ROOT)
     runner = doctest.DocTestRunner(

@@ -2,7 +2,7 @@
 
     python tools/scikit_learn_suite.py [pytest options]
 
-docs/scikit-learn.md says which of them fail, and why.
+Some fail, for the differences that docs/scikit-learn.md lists.
 """
 
 import sys

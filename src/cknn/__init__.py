@@ -20,7 +20,7 @@ from cknn._estimators.unsupervised import (
 )
 from cknn._metrics.registry import euclid_dist
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BallTree",
     "KDTree",
