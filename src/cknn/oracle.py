@@ -331,17 +331,24 @@ def mean(targets: Row, votes: Row) -> float:
     return dot(votes, targets) / total(votes)
 
 
-def reach_density(neighbors: Sequence[Neighbor], k_distances: Row) -> float:
-    """One over the mean distance, where no row counts as nearer than its own K-th neighbour is.
-    As in scikit-learn, 1e-10 keeps the density among copies finite."""
+def reach_padding(largest_k_distance: float) -> float:
+    """What keeps the density among copies finite. It is scikit-learn's 1e-10, unless the rows are
+    in units so small that this would hide their distances."""
+    return max(min(1e-6 * largest_k_distance, 1e-10), 1e-300) if largest_k_distance else 1e-10
+
+
+def reach_density(neighbors: Sequence[Neighbor], k_distances: Row, padding: float = 1e-10) -> float:
+    """One over the mean distance, where no row counts as nearer than its own K-th neighbour is."""
     reaches = [max(distance, k_distances[number]) for distance, number in neighbors]
-    return 1 / (total(reaches) / len(reaches) + 1e-10)
+    return 1 / (total(reaches) / len(reaches) + padding)
 
 
-def outlier_factor(neighbors: Sequence[Neighbor], k_distances: Row, densities: Row) -> float:
+def outlier_factor(
+    neighbors: Sequence[Neighbor], k_distances: Row, densities: Row, padding: float = 1e-10
+) -> float:
     """The local outlier factor: the neighbours' mean density over the query's own."""
     theirs = total([densities[number] for _, number in neighbors]) / len(neighbors)
-    return theirs / reach_density(neighbors, k_distances)
+    return theirs / reach_density(neighbors, k_distances, padding)
 
 
 def knn(

@@ -19,7 +19,9 @@ READ_BY_FIT = (*METRIC, "missing_values", "class_weight", "outlier_label", "ks",
 def read_by_fit(params: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of those parameters that shape a fitted model."""
     # An estimator that chooses K chooses its weights too.
-    names = (*READ_BY_FIT, "weights") if "ks" in params else READ_BY_FIT
+    names = [*READ_BY_FIT, "weights"] if "ks" in params else [*READ_BY_FIT]
+    if "contamination" in params:  # an outlier detector searches its rows in `fit`
+        names += ["n_neighbors", "contamination"]
     return {name: _copy(params[name]) for name in names if name in params}
 
 

@@ -23,7 +23,7 @@ from cknn._validation.parameters import check_count, check_flag, is_number, refu
 Self = TypeVar("Self", bound="LocalOutlierFactor")
 
 AUTO_OFFSET = -1.5  # the paper's
-# A factor this large comes from the 1e-10 that stands in for the distance between copies.
+# A factor this large comes from the padding that stands in for the distance between copies.
 FACTOR_OF_COPIES = 1e7
 VALUES_IN_CACHE = 1 << 15
 
@@ -49,14 +49,16 @@ class Neighborhoods:
                 query=query,
             )
 
-    def densities(self, k_distances: Floats) -> Floats:
+    def densities(self, k_distances: Floats, padding: float) -> Floats:
         """Both methods take what is known of the training rows."""
         reach = self._mean(lambda d, rows: np.maximum(d, k_distances.take(rows)))
-        return 1 / (reach + 1e-10)
+        return 1 / (reach + padding)
 
-    def factors(self, own: Floats, k_distances: Floats, densities: Floats) -> Floats:
+    def factors(
+        self, own: Floats, k_distances: Floats, densities: Floats, padding: float
+    ) -> Floats:
         factors = self._mean(lambda _, rows: densities.take(rows)) / own
-        known: Any = k_distances, densities  # the oracle only looks rows up in them
+        known: Any = k_distances, densities, padding  # the oracle only looks rows up in them
         for query, neighbors in self._verified:
             if factors[query] != (expected := oracle.outlier_factor(neighbors, *known)):
                 mismatch(query, "outlier factor", factors[query], expected)
@@ -126,6 +128,7 @@ class LocalOutlierFactor(KNeighborsMixin):
     n_neighbors_: int
     _k_distances: Floats
     _densities: Floats
+    _padding: float
 
     def __init__(
         self,
@@ -194,8 +197,10 @@ class LocalOutlierFactor(KNeighborsMixin):
             )
         k = min(k, n_rows - 1)
         near = Neighborhoods(index, None, k, checked.options)
-        densities = near.densities(near.k_distances)
-        scores = _as_scores(near.factors(densities, near.k_distances, densities), index.rows)
+        padding = oracle.reach_padding(float(near.k_distances.max()))
+        densities = near.densities(near.k_distances, padding)
+        factors = near.factors(densities, near.k_distances, densities, padding)
+        scores = _as_scores(factors, index.rows)
         if scores.min() < -FACTOR_OF_COPIES and not self.novelty:
             warn(
                 "Duplicate values are leading to incorrect results. Increase the number of "
@@ -210,6 +215,7 @@ class LocalOutlierFactor(KNeighborsMixin):
             "n_neighbors_": k,
             "_k_distances": near.k_distances,
             "_densities": densities,
+            "_padding": padding,
         }
 
     def _scores(self, X: Any) -> Floats:
@@ -218,8 +224,9 @@ class LocalOutlierFactor(KNeighborsMixin):
         if queries is None:
             return self.negative_outlier_factor_.copy()
         near = Neighborhoods(state.index, queries, self.n_neighbors_, checked.options)
-        own = near.densities(self._k_distances)
-        return _as_scores(near.factors(own, self._k_distances, self._densities), queries)
+        own = near.densities(self._k_distances, self._padding)
+        factors = near.factors(own, self._k_distances, self._densities, self._padding)
+        return _as_scores(factors, queries)
 
     def _predict(self, X: Any = None) -> Integers:
         return np.where(self._scores(X) < self.offset_, -1, 1)
