@@ -109,6 +109,7 @@ class KNNImputer(NeighborsBase):
         _check_dense(X)
         queries = index.schema.check_queries(X, type(self).__name__)
         assert queries is not None
+        queries = queries.toarray() if is_sparse(queries) else queries  # a frame of sparse columns
         with index.schema.naming_columns():
             gaps = self._gaps(queries, "query")
         has_values = self._gap_counts < index.n_rows
@@ -116,12 +117,15 @@ class KNNImputer(NeighborsBase):
         donors = {column: self._donors(index, column, request.k or 0) for column in needed}
 
         dtype = queries.dtype if queries.dtype in (np.float16, np.float32) else np.float64
+        if dtype == np.float16:  # which may not hold the donors' values
+            dtype = np.result_type(dtype, index.rows.dtype)
         is_ours = not self.copy and queries.flags.writeable
         filled = queries.astype(dtype, copy=not is_ours)
         # A row is searched before any of its gaps is filled, so `filled` may be `queries`.
         for numbers, column, values in impute(index, queries, gaps, donors, vote, options):
             filled[numbers, column] = values
-        filled[:, ~has_values] = 0
+        if self.keep_empty_features:
+            filled[:, ~has_values] = 0
         kept = np.flatnonzero(has_values | self.keep_empty_features)
         flags = gaps[:, self._flagged()]
         if encoding is not None and (headers_of(X) is not None or not encoding.is_numeric):
@@ -240,7 +244,9 @@ class KNNImputer(NeighborsBase):
                 return table
             return self._frame(library, [column.tolist() for column in table.T], X)
         given = raw_columns(X, headers)
-        columns = [with_values(given[j], np.flatnonzero(gaps[:, j]), fills[j]) for j in fills]
+        columns = [
+            with_values(given[j], np.flatnonzero(gaps[:, j]), fills[j], headers[j]) for j in fills
+        ]
         names = self.get_feature_names_out().tolist()
         if library is None:  # the labels stay too, even if they are not text
             names[: len(kept)] = [headers[j] for j in fills]

@@ -1,6 +1,7 @@
 """Giving results back as pandas, Polars and Arrow tables, in the types of the user's columns."""
 
 import datetime
+import re
 import sys
 from collections.abc import Iterable
 from decimal import Decimal
@@ -18,15 +19,29 @@ def library_of(table: Any) -> str:
     return "pandas" if is_pandas(table) else type(table).__module__.partition(".")[0]
 
 
-def with_values(column: Any, rows: NDArray[Any], values: NDArray[Any]) -> Any:
+def with_values(column: Any, rows: NDArray[Any], values: NDArray[Any], name: Any) -> Any:
     """A copy of a column, with these values in these rows. In a column of integers they are
     rounded. A column of nothing but gaps may have any type, and then takes the values' own."""
     if not len(rows):
         return column
+    _check_fit(column, values, name)
     join = {"pandas": _join_pandas, "polars": _join_polars, "pyarrow": _join_arrow}
     places = np.arange(len(column))
     places[rows] = len(column) + np.arange(len(rows))
     return take_rows(join[library_of(column)](column, values, len(rows) == len(column)), places)
+
+
+def _check_fit(column: Any, values: NDArray[Any], name: Any) -> None:
+    """A query's integers may be narrower than the training rows', and Arrow would wrap them."""
+    dtype = column.type if library_of(column) == "pyarrow" else column.dtype
+    integer = re.match(r"u?int\d\d?\b", str(dtype).lower())  # as all three libraries spell it
+    if integer and values.dtype.kind == "f":
+        limits, whole = np.iinfo(integer[0]), np.rint(values)
+        for value in whole[(whole < limits.min) | (whole > limits.max)][:1].tolist():
+            raise ValueError(
+                f"A gap in column {name!r} of X gets {value:.0f}, which its type, {dtype}, cannot "
+                "hold. Give the column the type that it had in training."
+            )
 
 
 def _join_pandas(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
