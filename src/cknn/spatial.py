@@ -33,10 +33,14 @@ from cknn._metrics.minkowski import Minkowski
 from cknn._metrics.periodic import Periodic
 from cknn._sparse_types import sparse_type
 from cknn._types import Floats, Form, Integers, Request, SearchOptions
+from cknn._validation.alignment import check_same_order, row_order
+from cknn._validation.integers import check_large_integers, check_large_queries, join_large_integers
 from cknn._validation.parameters import check_choice, is_integer, is_number, refuse
 from cknn._validation.points import (
     as_points,
+    axis_names,
     broadcast_radii,
+    check_axis_order,
     check_boxsize,
     check_pair_weights,
     check_ranks,
@@ -45,6 +49,7 @@ from cknn._validation.points import (
     wrapped,
 )
 from cknn._validation.schema import Schema
+from cknn._validation.tables import column_names
 
 __all__ = ["KDTree", "cKDTree"]
 
@@ -105,6 +110,8 @@ class cKDTree:
             refuse("leafsize", "at least 1", leafsize)
         self.n, self.m = points.shape
         self.leafsize = int(leafsize)
+        self._names = column_names(data)
+        self._large = check_large_integers(data, points)
         self.boxsize = None if boxsize is None else check_boxsize(boxsize, points)
         self._rows = points if boxsize is None else points.astype(np.float64, copy=False)
         self._indexes: dict[tuple[float, str], NeighborIndex] = {}
@@ -204,6 +211,8 @@ class cKDTree:
         holds for many points and not for one. `return_length` only counts.
         """
         queries, shape = self._queries(x)
+        if type(r) is not float:
+            check_same_order(row_order(x), r=r)
         radii = broadcast_radii(r, shape)
         index, options = self._index(p, "balls"), _options(workers)
         if return_length:
@@ -289,6 +298,10 @@ class cKDTree:
                 f"x must consist of vectors of length {self.m}, but has shape {points.shape}."
             )
         rows = points.reshape(-1, self.m)
+        if self._names is not None:
+            check_axis_order("x", axis_names(x), self._names)
+        if self._large:
+            check_large_queries(x if points.ndim == 2 else rows, rows, self._large, "x")
         return rows if self.boxsize is None else wrapped(rows, self.boxsize), points.shape[:-1]
 
     def _index(self, p: Any, purpose: str, copy: bool = False) -> NeighborIndex | None:
@@ -316,6 +329,9 @@ class cKDTree:
             raise TypeError(f"other must be a tree from cknn.spatial, not a {kind}.")
         if other.m != self.m:
             raise ValueError(f"The trees have different dimensions: {self.m} and {other.m}.")
+        check_axis_order("other", other._names, self._names)
+        if self._large:
+            join_large_integers([self._large, other._large], self._names)
         if not np.array_equal(self.boxsize, other.boxsize):  # type: ignore[arg-type]
             other = cKDTree(self._queries(other._rows)[0], boxsize=self.boxsize)
         return other._index(p, "balls")

@@ -8,9 +8,19 @@ from numpy.typing import NDArray
 
 from cknn._errors import ParameterError
 from cknn._types import Floats, Integers
+from cknn._validation.alignment import check_same_names
 from cknn._validation.parameters import check_radii, refuse
 from cknn._validation.schema import USUAL_TYPES
-from cknn._validation.tables import unmasked
+from cknn._validation.tables import (
+    Names,
+    as_names,
+    as_rows,
+    column_names,
+    headers_of,
+    is_pandas,
+    is_sparse,
+    unmasked,
+)
 
 
 def as_points(values: Any, name: str) -> NDArray[Any]:
@@ -19,6 +29,14 @@ def as_points(values: Any, name: str) -> NDArray[Any]:
     if points.dtype not in USUAL_TYPES:
         if points.dtype.kind == "c":
             raise TypeError(f"A tree does not work with complex data, which {name} holds.")
+        if is_sparse(values):
+            raise TypeError(f"{name} is sparse. Pass {name}.toarray(), or use cknn.KDTree.")
+        holds_vectors = points.ndim == 1 and len(points) and np.ndim(points[0])
+        if points.dtype == object and (holds_vectors or headers_of(values) is not None):
+            return as_points(as_rows(values, name)[0], name)
+        if points.dtype.kind in "Mm":  # counts of their unit, as in SciPy, but NaT is a gap
+            counts, is_gap = points.astype(np.int64), np.isnat(points)
+            return np.where(is_gap, np.nan, counts) if is_gap.any() else counts
         points = points.astype(np.float64)
     return points
 
@@ -29,6 +47,18 @@ def finite_points(values: Any, name: str) -> NDArray[Any]:
         place = f"{name}{at}" if at else name
         raise ValueError(f"{name} must be finite, but {place} is {points[tuple(at)]}.") from None
     return points
+
+
+def axis_names(points: Any) -> Names | None:
+    """A table's column names. A row taken from a pandas frame has them as its index."""
+    is_row = is_pandas(points) and points.ndim == 1
+    return as_names(points.index.tolist()) if is_row else column_names(points)
+
+
+def check_axis_order(name: str, given: Names | None, fitted: Names | None) -> None:
+    """Refuse the tree's own column names in another order. As in SciPy, others go by position."""
+    if given is not None and fitted is not None and set(given.tolist()) == set(fitted.tolist()):
+        check_same_names(name, given, fitted)
 
 
 def check_boxsize(boxsize: Any, points: NDArray[Any]) -> Floats:
