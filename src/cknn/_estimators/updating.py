@@ -25,7 +25,7 @@ from cknn._index.growing import appended
 from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import metric_class
 from cknn._types import Integers, Rows
-from cknn._validation.alignment import check_same_order, check_same_outputs, row_order
+from cknn._validation.alignment import check_same_order, check_same_outputs, joined_order, row_order
 from cknn._validation.integers import LargeIntegers, check_large_integers, join_large_integers
 from cknn._validation.parameters import check_non_negative, check_row_numbers
 from cknn._validation.schema import Schema
@@ -218,6 +218,9 @@ def _read_more_rows(index: NeighborIndex, X: Any, owner: str) -> tuple[Schema, R
         raise ValueError("X must be a table of rows to add, not None.")
     schema, rows = index.schema.with_rows(X, owner)
     check_size(rows)
+    if schema.order is not None:
+        schema = copy.copy(schema)
+        schema.order = joined_order(schema.order, row_order(X))
     if not index.metric.reads_integers and (large := check_large_integers(X, rows)):
         schema = copy.copy(schema)
         schema.large = _more_large_integers(schema, large)

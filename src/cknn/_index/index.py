@@ -209,9 +209,6 @@ class NeighborIndex:
         return segment if isinstance(segment, SegmentList) else SegmentList([Part.whole(segment)])
 
     def _holding(self, segments: SegmentList, schema: Schema) -> "NeighborIndex":
-        if schema.order is not None:  # the first table's pandas index no longer fits the rows
-            schema = copying.copy(schema)
-            schema.order = None
         index = copying.copy(self)
         index.segment, index.schema = segments, schema
         index.n_rows, index.is_compact = segments.n_remaining, False

@@ -5,7 +5,7 @@ for rows are refused, since either may be meant, and values for columns are matc
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,8 +25,9 @@ def row_order(data: Any) -> RowOrder:
     return data.index if is_pandas(data) else None
 
 
-def fingerprint(order: RowOrder) -> list[int]:
-    """Two hashes of an index: of the labels that it holds, and of their order."""
+def fingerprint(order: RowOrder, before: Sequence[int] = (0, 0)) -> list[int]:
+    """Two hashes of an index: of the labels that it holds, and of their order. They continue those
+    of any labels `before` it."""
     if isinstance(order, list):
         return order
     from pandas.util import hash_pandas_object
@@ -35,7 +36,15 @@ def fingerprint(order: RowOrder) -> list[int]:
         hashes = hash_pandas_object(order).to_numpy()
     except (TypeError, ValueError):  # pandas cannot hash every kind of object
         hashes = hash_pandas_object(order.map(str)).to_numpy()
-    return [int(hashes.sum()), zlib.crc32(hashes.astype("<u8").tobytes())]
+    return [
+        (before[0] + int(hashes.sum())) % 2**64,
+        zlib.crc32(hashes.astype("<u8").tobytes(), before[1]),
+    ]
+
+
+def joined_order(first: RowOrder, second: RowOrder) -> RowOrder:
+    """That of one table's rows followed by another's, if both have labels."""
+    return None if first is None or second is None else fingerprint(second, fingerprint(first))
 
 
 def _is_reordered(order: RowOrder, index: Any) -> bool:
