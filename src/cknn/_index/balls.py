@@ -13,7 +13,7 @@ from cknn._core import kernels
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import CompiledMetric
 from cknn._threads import Check, run_range
-from cknn._types import Block, Floats, Integers, Request, Rows, SearchOptions
+from cknn._types import Block, Floats, Form, Integers, Request, Rows, SearchOptions
 from cknn._validation.tables import is_sparse
 
 BALL_COLUMNS = 8  # up to so many, taking whole nodes at once makes the k-d tree beat the scan
@@ -88,6 +88,12 @@ def count_up_to(
 
 def pairs_within(index: NeighborIndex, radius: float, options: SearchOptions) -> Integers:
     """Every pair of rows i < j within the radius, in ascending order."""
+    if _is_graph(index):
+        request = _each_pair_once(index, radius, False)
+        offsets, _, columns = index.collect(None, request, options)[0]
+        rows = np.repeat(np.arange(index.n_rows), np.diff(offsets))
+        keys = np.unique(np.minimum(rows, columns) * index.n_rows + np.maximum(rows, columns))
+        return np.column_stack(np.divmod(keys, index.n_rows))
     blocks: list[Block] = []
     index.search(None, _each_pair_once(index, radius, True), blocks.append, options)
     ends = np.zeros(index.n_rows + 1, np.int64)
@@ -104,9 +110,15 @@ def pairs_within(index: NeighborIndex, radius: float, options: SearchOptions) ->
     return pairs
 
 
+def _is_graph(index: NeighborIndex) -> bool:
+    """A sparse graph may store a pair under either of its rows, so both must be read."""
+    return index.metric.is_precomputed and is_sparse(index.rows)
+
+
 def _each_pair_once(index: NeighborIndex, radius: float, is_sorted: bool) -> Request:
     radii = np.broadcast_to(radius, index.n_rows)
-    return Request(radius=radii, later_rows_only=True, form="sorted_rows" if is_sorted else "rows")
+    form: Form = "sorted_rows" if is_sorted else "rows"
+    return Request(radius=radii, later_rows_only=not _is_graph(index), form=form)
 
 
 class TooManyPairsError(Exception):
