@@ -131,7 +131,11 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
     def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
         index, weightings = state.index, check_weightings(self.weights)
         assert state.targets is not None
-        by_row = is_leave_one_out(self.cv) and self._learns_nothing_from_rows(state, weightings)
+        # One held-out row has no R² of its own, so that score is always pooled.
+        is_r2 = self._estimator_type == "regressor" and self.scoring in (None, "r2")
+        by_row = is_leave_one_out(self.cv) and (
+            is_r2 or self._learns_nothing_from_rows(state, weightings)
+        )
         score = check_scoring(self.scoring, self._estimator_type, state.targets, by_row)
         groups = state.groups if self.cv is None else None
 
