@@ -215,6 +215,8 @@ def _why_no_plane(model: NeighborsBase) -> str | None:
     index = model._state().index
     if index.metric.is_precomputed:
         return "A model fitted on precomputed distances has no points to draw."
+    if index.metric.reads_integers:
+        return "A model fitted on packed bits has no points to draw."
     if model.n_features_in_ != 2:
         return f"model must be fitted on 2 columns, not {model.n_features_in_}."
     if index.schema.encoding is not None and not index.schema.encoding.is_numeric:

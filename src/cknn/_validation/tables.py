@@ -6,6 +6,7 @@ Only shapes and types are checked here. The search checks values in the pass tha
 import sys
 from collections.abc import Mapping, Sized
 from importlib.util import find_spec
+from numbers import Integral
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -143,6 +144,11 @@ def as_rows(
         return as_rows(vectors, name)
     _check_holds_rows(data, array, name)
     check_shape(array.shape, name)
+    if is_list and array.dtype == np.float64 and array.max(initial=0) >= 2**63:
+        # NumPy makes floats of Python's integers if only some of them need the 64th bit.
+        given = np.array(filled, dtype=object)
+        if all(isinstance(value, Integral) and int(value) >= 0 for value in given.flat):
+            array = given.astype(np.uint64)
     if array.dtype.kind in "fiub":  # the search narrows long doubles a block at a time
         return array, is_list or filled is not data
     if is_list:  # a single string has turned every number into text
