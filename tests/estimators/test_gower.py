@@ -193,6 +193,16 @@ def test_many_categories_take_no_more_room_than_two(rng):
     assert peak(100_000) < 1.25 * peak(2)
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_a_single_row_is_refused_for_its_shape_and_not_for_its_text():
+    people = pd.DataFrame({"city": ["Oslo", "Lima"], "age": [20, 60]})
+    model = cknn.KNeighborsClassifier(1, metric="gower").fit(people, [0, 1])
+    for row in (people.iloc[1], ["Lima", 60]):
+        with pytest.raises(ValueError, match=r"has shape \(2,\).*frame\.iloc\[\[0\]\]"):
+            model.predict(row)
+    assert model.predict(people.iloc[[1]]).tolist() == [1]
+
+
 def test_a_stored_encoding_stays_readable():
     """The file holds KNeighborsClassifier(1, metric="gower"), fitted on the rows below with labels
     x and y, where "size" was ordered S, M, L. It must never be written again."""

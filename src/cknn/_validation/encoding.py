@@ -182,7 +182,8 @@ def _split(X: Any, name: str) -> list[tuple[Any, str]]:
     else:
         X = X.toarray() if is_sparse(X) else unmasked(X)
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)
-        if array.ndim != 2:
+        # Text is no fault here, so a single row that starts with some only has the wrong shape.
+        if array.ndim != 2 and not (array.size and isinstance(array.flat[0], str)):
             array = as_rows(X, name)[0]  # which names the cause, unless the rows are vectors
         check_shape(array.shape, name)
         columns, headers = list(array.T), list(range(array.shape[1]))

@@ -195,7 +195,8 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) == 1:
         raise ValueError(
             f"{name} must be a table of rows, but has shape {shape}. Reshape your data: "
-            "to (1, -1) if it is one row, or to (-1, 1) if it is one column."
+            "to (1, -1) if it is one row, or to (-1, 1) if it is one column. From a pandas frame, "
+            "select with a list, as in frame.iloc[[0]]."
         )
     if len(shape) != 2:
         raise ValueError(f"{name} must be a table of rows. Found array with dim {len(shape)}.")
