@@ -1,6 +1,6 @@
 """The stored form of a model: plain values and arrays, which every later release can open.
 
-docs/reference.md describes the format. A change that an earlier release would misread needs a new
+docs/stored-models.md has the format. A change that an earlier release would misread needs a new
 number, and a reader for the old. Format 2 only adds optional keys to format 1, so one reads both.
 """
 
