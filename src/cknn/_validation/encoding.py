@@ -351,6 +351,17 @@ def _check_was_split(X: Any) -> None:
     headers = headers_of(X) or []
     if headers and str(headers[0]).startswith("sep="):
         raise ValueError("X's header is a spreadsheet's 'sep=' line. Skip that line of its file.")
+    # Under a first line of one field, pandas takes all the columns but the last as an index.
+    has_lost_columns = (
+        len(headers) == 1 and is_pandas(X) and list(X.index.names[:2]) == [None, None]
+    )
+    is_fenced = headers and str(headers[0]).startswith(("```", "~~~"))
+    if is_fenced or (has_lost_columns and _values(*_split(X, "X")[0])[0] == "category"):
+        raise ValueError(
+            f"X's header, {headers[0]!r}, looks like a Markdown fence or a title above the real "
+            "one. Remove such lines from its file. If X is as meant, rename the column or the "
+            "index's levels."
+        )
     separator = len(headers) == 1 and re.search(r"[;\t|]", str(headers[0]))
     if separator and _values(*_split(X, "X")[0])[0] == "category":
         raise ValueError(
