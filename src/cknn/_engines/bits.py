@@ -64,10 +64,11 @@ class BitEngine(Engine):
             rows = DenseRows(np.asarray(self.rows), self.metric, False, False, n_jobs)
             brute = BruteEngine(rows, 0, len(rows.array))
             return brute.prepare(queries, first_query, request, n_jobs)
-        words = as_words(packed)
+        words, order = as_words(packed), None
+        if len(words) > 1:
+            order = kernels.counting_order(sizes_of(words, n_jobs), 0, 32 * words.shape[1])
         return Chunk(
-            lambda first, last, check: kernels.BitSearch(self.index, self.kernel, words),
-            kernels.order_by_size(sizes_of(words, n_jobs)) if len(words) > 1 else None,
+            lambda first, last, check: kernels.BitSearch(self.index, self.kernel, words), order
         )
 
 

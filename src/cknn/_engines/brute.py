@@ -1,6 +1,6 @@
 """Brute force: the engine for dense rows that needs no index."""
 
-from cknn._core import Norm, kernels
+from cknn._core import kernels
 from cknn._engines.base import Chunk
 from cknn._engines.dense import DenseEngine, DenseRows, as_matrix
 from cknn._types import Request, Rows
@@ -15,7 +15,7 @@ class BruteEngine(DenseEngine):
     def __init__(self, rows: DenseRows, first_row: int, last_row: int) -> None:
         self.rows, self.first_row, self.last_row = rows, first_row, last_row
         kernel, n_rows = rows.kernel, last_row - first_row
-        has_estimate = kernel.filter_is_exact and kernel.norm == Norm.L2
+        has_estimate = kernel.sums_squares
         self.reading_cycles = n_rows * (kernel.n_columns / 2 + 1)  # which all queries share
         self.query_cycles = n_rows * (kernel.n_columns / 10 + 1 if has_estimate else kernel.cycles)
 

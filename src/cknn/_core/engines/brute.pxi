@@ -43,7 +43,7 @@ cdef class BruteSearch(DenseSearch):
         return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
-        cdef bint has_estimate = self.metric.filter_is_exact and self.metric.norm == L2
+        cdef bint has_estimate = self.metric.sums_squares
         cdef int64_t rows[LANES]
         cdef Py_ssize_t first, i, n_rows, lowest = self.last_row
         for i in range(count):

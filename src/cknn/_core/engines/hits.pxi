@@ -11,6 +11,7 @@
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
     MANY_REFINED = 256  # a query that has refined this many more than 4 K rows may be crowded
+    SEEDS_PER_STRIP = STRIP // 8  # at most: seeding pays only if it picks a small share of the rows
 
 cdef struct Run:
     # Eight queries, and the rows that they have been run against.
@@ -75,7 +76,7 @@ cdef class HitsSearch(IndexedSearch):
         for lane in range(run.count):
             query, seeded[lane] = &self.batch[run.members[lane]], NAN
             with_hits |= <unsigned>(self.hits[lane].count > 0) << lane
-            if query.threshold == INFINITY and self.k < self.hits[lane].count * (STRIP // 8):
+            if query.threshold == INFINITY and self.k < self.hits[lane].count * SEEDS_PER_STRIP:
                 seeded[lane] = self.seed(run, lane)
         lanes = with_hits
         while lanes:
@@ -117,7 +118,7 @@ cdef class HitsSearch(IndexedSearch):
             up_to = above if above > up_to else up_to
             self.add_marked(run, lane, self.mark(run, lane, above, up_to))
             above, wanted = up_to, 4 * wanted
-            if query.candidates.size >= self.k or wanted >= self.hits[lane].count * (STRIP // 8):
+            if query.candidates.size >= self.k or wanted >= self.hits[lane].count * SEEDS_PER_STRIP:
                 return up_to
 
     @cython.final
@@ -228,7 +229,7 @@ cdef class HitsSearch(IndexedSearch):
         cdef double distances[LANES]
         cdef int64_t rows[LANES]
         cdef Py_ssize_t strip, first, lane, i
-        cdef bint has_estimate = self.metric.filter_is_exact and self.metric.norm == L2
+        cdef bint has_estimate = self.metric.sums_squares
         cdef uint64_t wanted, near
         cdef Hits* hits
         cdef Query* query

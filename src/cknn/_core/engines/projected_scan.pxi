@@ -69,7 +69,7 @@ cdef class ProjectedSearch(ScanSearch):
             return ScanSearch.scan_cell(self, number, rows, n_rows, members, count)
         n_needed = self.flag_needed_strips(number, n_strips, members, count)
         n_survivors = self.list_survivors(n_strips, members, count)
-        if 10 * n_needed > 9 * count * n_strips:
+        if 10 * n_needed > 9 * count * n_strips:  # it saved less than it cost
             self.pause_left = self.next_pause
             self.next_pause = min(2 * self.next_pause + 1, LONGEST_PAUSE)
         else:

@@ -7,7 +7,7 @@
 #             c0 c1 c2                  a2 b2 c2 ...
 #             ...                       0  0  0  ...    <- pads a query's list of columns
 #
-# Uses: primitives, task.
+# Uses: primitives, task, radix_sort.
 
 cdef enum:
     WORD_BITS = 32
@@ -34,25 +34,6 @@ def count_sizes(const uint32_t[:, ::1] words, int32_t[::1] sizes):
             sizes[row] = size
 
 
-def order_by_size(const int32_t[::1] sizes):
-    """A counting sort, so that rows of one size stay in ascending order."""
-    cdef int32_t[::1] order = np.empty(len(sizes), np.int32)
-    cdef Py_ssize_t i
-    cdef int32_t greatest = 0
-    for i in range(len(sizes)):
-        greatest = max(greatest, sizes[i])
-    cdef int32_t[::1] places = np.zeros(greatest + 2, np.int32)
-    with nogil:
-        for i in range(sizes.shape[0]):
-            places[sizes[i] + 1] += 1
-        for i in range(greatest):
-            places[i + 1] += places[i]
-        for i in range(sizes.shape[0]):
-            order[places[sizes[i]]] = i
-            places[sizes[i]] += 1
-    return order.base
-
-
 @cython.final
 cdef class BitSlices:
     cdef const int32_t[::1] order, sizes  # of the rows, slab by slab
@@ -63,7 +44,7 @@ cdef class BitSlices:
     cdef uint32_t* slices
 
     def __init__(self, sizes, n_words):
-        order = order_by_size(sizes)
+        order = counting_order(sizes, 0, sizes.max())
         self.order, self.sizes, self.arrays = order, sizes.take(order), []
         self.n_slabs, self.n_bits = -(-len(sizes) // <object>SLAB_ROWS), n_words * WORD_BITS
         self.slabs = <Slab*>aligned_array(self.arrays, self.n_slabs * sizeof(Slab))

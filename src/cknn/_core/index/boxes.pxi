@@ -3,7 +3,7 @@
 #
 #     boxes[node]    axis 0: eight lows, eight highs | axis 1: eight lows, eight highs | ...
 #
-# Uses: primitives, task, matrix, norms, base, loading, partition.
+# Uses: primitives, task, matrix, norms, base, loading, radix_sort, partition.
 
 cdef enum:  # for `subtree_groups`; they equal no query's group, which is -1 or more
     MIXED = -2
@@ -164,22 +164,12 @@ cdef class BoxTree:
         return slot_groups.base
 
     def order_by_place(self, const int32_t[::1] places):
-        """An order in which consecutive queries meet the same rows. It is a counting sort, into
-        buckets that are about as many as the leaves or the queries, whichever are fewer."""
-        cdef Py_ssize_t i, shift = 4, count = len(places)
-        while self.n_rows >> shift > count:
+        """An order in which consecutive queries meet the same rows. They go into buckets that are
+        about as many as the leaves or the queries, whichever are fewer."""
+        cdef int shift = 4
+        while self.n_rows >> shift > len(places):
             shift += 1
-        cdef int32_t[::1] order = np.empty(count, np.int32)
-        cdef int32_t[::1] starts = np.zeros((self.n_rows >> shift) + 2, np.int32)
-        with nogil:
-            for i in range(count):
-                starts[(places[i] >> shift) + 1] += 1
-            for i in range(1, starts.shape[0]):
-                starts[i] += starts[i - 1]
-            for i in range(count):
-                order[starts[places[i] >> shift]] = i
-                starts[places[i] >> shift] += 1
-        return order.base
+        return counting_order(places, shift, self.n_rows)
 
 
 cdef inline int64_t united(int64_t group, int64_t other) noexcept nogil:

@@ -84,7 +84,7 @@ cdef class InvertedIndex:
     cdef readonly double postings_per_query  # in the columns of a typical row
 
     def __init__(self, SparseMatrix rows, Py_ssize_t n_columns, Metric metric, Py_ssize_t n_parts):
-        self.rows, self.metric, self.terms = rows, metric, terms_of(metric)
+        self.rows, self.metric, self.terms = rows, metric, metric.terms()
         self.memory, self.spare_memory = [], []
         self.postings = <Posting*>aligned_array(
             self.memory, rows.starts[rows.n_rows] * sizeof(Posting)

@@ -30,6 +30,16 @@ cdef struct Pairs:
     const double* weights
     Py_ssize_t n_columns
 
+cdef struct Terms:
+    # The formula, as one term for each column, for sparse rows: see terms.pxi.
+    # A term is weight * |gap| ** power. Power 0 counts the gaps. Terms are added up, except that at
+    # infinity the largest is taken.
+    double power
+    const double* weights  # NULL if all are 1
+    bint divides  # the weights are divisors
+    double underflow  # more than all the terms of a sum can err by, where they underflow
+    double to_rdist  # the power of the sum that is a reduced distance
+
 cdef struct Margins:
     double gain, floor, precision
     double ceiling  # points are clamped to this, so a query as large rules nothing out
@@ -56,6 +66,7 @@ cdef class Metric:
     cdef double longest_row
     cdef readonly bint boxes_bound_it  # the distance to a box of points is a useful bound
     cdef readonly bint filter_is_exact  # the proxy's reduced distance is the formula's own sum
+    cdef readonly bint sums_squares  # and that is the plain sum of squared gaps
     cdef bint takes_root  # the distance is the square root of the reduced distance
     cdef bint proxy_is_tight  # a row within `proxy_radius` of the query is within the distance
     cdef bint keeps_integers  # points with integer values are at integer reduced distances
@@ -76,6 +87,10 @@ cdef class Metric:
     def has_l2_codes(self):
         """Whether the proxy is the plain Euclidean distance between points."""
         return self.quantizer == L2_CODES
+
+    cdef Terms terms(self) noexcept:
+        cdef double power = 2 if self.norm == L2 else 1 if self.norm == L1 else INFINITY
+        return Terms(0 if self.counts_columns else power, NULL, False, UNDERFLOW, 1)
 
     cdef f64v prepare(self, double* panel, bint is_float64) noexcept nogil:
         """Do, in place, what the formula does to each row alone, such as centring it. Returns the

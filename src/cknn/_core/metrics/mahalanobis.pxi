@@ -11,6 +11,10 @@ cdef class Mahalanobis(Metric):
     Scaled to a unit diagonal, VI has entries of at most 1, so the formula and the factorisation
     each err by at most d**2 epsilon |t|**2. U is therefore made from VI less a margin on the
     diagonal, which covers both. A matrix too near singular to spare the margin gets no proxy.
+
+    In those units a row z has its point rounded by at most d**1.5 epsilon |z|, since U's columns
+    are no longer than 1. And |z| is at most the point's length over the root of U'U's smallest
+    eigenvalue. `precision` covers that for both points, with room to spare.
     """
 
     cdef const double[:, ::1] matrix, upper

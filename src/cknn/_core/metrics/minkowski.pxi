@@ -16,6 +16,7 @@ cdef class PlainNorm(Metric):
         super().__init__(n_columns, norm)
         self.takes_root = norm == L2 and not is_squared
         self.filter_is_exact = self.keeps_integers = True
+        self.sums_squares = norm == L2
 
     cdef f64v distances(self, const Pairs* pairs, double worst_distance) noexcept nogil:
         cdef f64v sums
@@ -51,6 +52,12 @@ cdef class WeightedNorm(Metric):
             stretch[stretch < UNDERFLOW] = 0  # a denormal has lost its precision
             self.stretch, self.importance = stretch, stretch * stretch
         self.needs_embedding, self.margins.precision = True, 4 * EPSILON
+
+    cdef Terms terms(self) noexcept:
+        return Terms(
+            self.p, address_of(self.weights), self.divides, UNDERFLOW * self.heaviest,
+            (2 if self.norm == L2 else 1) / self.p if self.p < INFINITY else 1,
+        )
 
     cdef f64v distances(self, const Pairs* pairs, double worst_distance) noexcept nogil:
         cdef f64v sums = f64_splat(0), term, weight

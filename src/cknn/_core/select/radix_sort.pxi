@@ -89,3 +89,19 @@ cdef inline void permute(
     for i in range(count):
         memcpy(spare + 8 * i, values + 8 * <Py_ssize_t><uint32_t>order[i], 8)
     memcpy(values, spare, 8 * count)
+
+
+def counting_order(const int32_t[::1] keys, int shift, Py_ssize_t greatest):
+    """A single pass, which is a counting sort: the stable order of `keys >> shift`."""
+    cdef int32_t[::1] order = np.empty(len(keys), np.int32)
+    cdef int32_t[::1] starts = np.zeros((greatest >> shift) + 2, np.int32)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(keys.shape[0]):
+            starts[(keys[i] >> shift) + 1] += 1
+        for i in range(1, starts.shape[0]):
+            starts[i] += starts[i - 1]
+        for i in range(keys.shape[0]):
+            order[starts[keys[i] >> shift]] = i
+            starts[keys[i] >> shift] += 1
+    return order.base
