@@ -33,7 +33,7 @@ from cknn._metrics.minkowski import Minkowski
 from cknn._metrics.periodic import Periodic
 from cknn._sparse_types import sparse_type
 from cknn._types import Floats, Form, Integers, Request, SearchOptions
-from cknn._validation.alignment import check_same_order, row_order
+from cknn._validation.alignment import check_same_order, fingerprint, row_order
 from cknn._validation.integers import check_large_integers, check_large_queries, join_large_integers
 from cknn._validation.parameters import check_choice, is_integer, is_number, refuse
 from cknn._validation.points import (
@@ -110,7 +110,7 @@ class cKDTree:
             refuse("leafsize", "at least 1", leafsize)
         self.n, self.m = points.shape
         self.leafsize = int(leafsize)
-        self._names = column_names(data)
+        self._names, self._order = column_names(data), row_order(data)
         self._large = check_large_integers(data, points)
         self.boxsize = None if boxsize is None else check_boxsize(boxsize, points)
         self._rows = points if boxsize is None else points.astype(np.float64, copy=False)
@@ -149,7 +149,8 @@ class cKDTree:
     def __getstate__(self) -> dict[str, Any]:
         """Plain values, and no index. A subclass's own attributes are kept."""
         derived = ("data", "mins", "maxes", "indices", "_indexes")
-        return {name: value for name, value in vars(self).items() if name not in derived}
+        stored = {name: value for name, value in vars(self).items() if name not in derived}
+        return stored | {"_order": None if self._order is None else fingerprint(self._order)}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         vars(self).update(stored, _indexes={})
@@ -258,6 +259,8 @@ class cKDTree:
             if weights is not None and other is not self:
                 raise ValueError("Two different trees need a tuple of weights, one for each.")
             weights = weights, weights
+        for tree, its_weights in zip((self, other), weights, strict=False):
+            check_same_order(tree._order, weights=its_weights)
         weights = check_pair_weights(weights, self.n, other.n)
         if not cumulative and (radii[1:] < radii[:-1]).any():
             raise ValueError("r must be in ascending order for cumulative=False.")

@@ -105,6 +105,11 @@ def test_scipy_s_tree_refuses_labels_in_another_order():
         tree.query_ball_tree(KDTree(swapped), 1)
     with pytest.raises(ValueError, match="another order"):
         tree.query_ball_point(FRAME, FRAME["a"][::-1])
+    weights = pd.Series([1.0, 2.0, 3.0, 4.0])
+    for copy in (tree, pickle.loads(pickle.dumps(tree))):
+        assert copy.count_neighbors(copy, 0, weights=weights) == 30
+        with pytest.raises(ValueError, match="another order"):
+            copy.count_neighbors(copy, 0, weights=(None, weights[::-1]))
 
 
 def test_an_updated_model_refuses_a_mask_in_another_order():

@@ -181,7 +181,7 @@ def test_added_rows_bring_their_categories():
     assert_array_equal(copy.kneighbors([[0, "d", 1]], 4)[0], found)
 
 
-def test_many_categories_take_no_more_room_than_two(rng):
+def test_room_does_not_grow_with_the_number_of_categories(rng):
     def peak(n_categories):
         X = np.column_stack([rng.random(100_000), np.arange(100_000) % n_categories])
         tracemalloc.start()
@@ -190,7 +190,9 @@ def test_many_categories_take_no_more_room_than_two(rng):
         tracemalloc.stop()
         return size
 
-    assert peak(100_000) < 1.25 * peak(2)
+    # The index gives a column a byte for each two categories, up to eight, padded to whole words.
+    assert peak(100_000) < 1.05 * peak(16)
+    assert peak(100_000) - peak(2) < 10 * 100_000
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
