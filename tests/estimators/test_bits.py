@@ -58,7 +58,8 @@ def test_boolean_rows_are_held_as_bits_and_stored_as_booleans(rng):
     assert held < 0.35 * X.nbytes
     stored = model.__getstate__()["model"]["rows"]
     assert type(stored) is np.ndarray
-    assert_array_equal(stored, X, strict=True)
+    assert_array_equal(stored, X)
+    assert stored.dtype == bool
 
 
 def test_a_format_1_model_of_boolean_rows_opens():

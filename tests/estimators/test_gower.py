@@ -205,6 +205,7 @@ def test_a_single_row_is_refused_for_its_shape_and_not_for_its_text():
     assert model.predict(people.iloc[[1]]).tolist() == [1]
 
 
+@pytest.mark.skipif(np.__version__ < "1.26.1", reason="cannot read the pickles of NumPy 2")
 def test_a_stored_encoding_stays_readable():
     """The file holds KNeighborsClassifier(1, metric="gower"), fitted on the rows below with labels
     x and y, where "size" was ordered S, M, L. It must never be written again."""

@@ -88,4 +88,4 @@ def test_a_plot_counts_only_voters():
     figure = pytest.importorskip("matplotlib.figure").Figure()
     model = cknn.KNeighborsClassifier(3, **METRIC).fit(X, ["a", "a", "b"])
     legend = cknn.plot.neighbors(model, QUERY, figure.subplots()).get_legend()
-    assert [text.get_text() for text in legend.get_texts()] == ["a: 0 of 1", "b: 1 of 1", "query"]
+    assert [text.get_text() for text in legend.get_texts()] == ["a: 0 of 1", "b: 1 of 1"]

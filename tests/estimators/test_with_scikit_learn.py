@@ -179,13 +179,13 @@ else:
 def test_a_notebook_shows_scikit_learn_s_diagram(data, monkeypatch):
     model = cknn.KNeighborsClassifier(17, metric="<blink>")
     html = model._repr_html_()
-    assert all(
-        part in html for part in ("KNeighborsClassifier", "vote_ties", "Not fitted", "&lt;b")
-    )
+    assert all(part in html for part in ("KNeighborsClassifier", "Not fitted", "&lt;b"))
+    theirs = neighbors.KNeighborsClassifier().fit(*data)._repr_html_()  # older ones show less
+    assert ("vote_ties" in html) == ("leaf_size" in theirs)
     assert "<blink>" not in html
     html = model.set_params(metric="l1").fit(*data)._repr_html_()
     assert "Not fitted" not in html
-    assert "classes_" in html
+    assert ("classes_" in html) == ("classes_" in theirs)
     with sklearn.config_context(display="text"):
         assert not hasattr(model, "_repr_html_")
     monkeypatch.setitem(sys.modules, "sklearn.base", None)

@@ -137,6 +137,10 @@ class Estimator:
                 getattr(request, method).add_request(param=name, alias=aliases.get((method, name)))
         return request
 
+    def _get_default_requests(self) -> Any:
+        """Where the default scorer of scikit-learn 1.6 asks whether `score` wants weights."""
+        return self.get_metadata_routing()
+
     def _metadata_of(self, method: str) -> list[str]:
         if not hasattr(self, method):
             return []

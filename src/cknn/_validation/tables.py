@@ -136,6 +136,8 @@ def as_rows(
     filled = unmasked(data)
     try:
         array = np.asarray(filled)
+        if is_list and _vectors(array) is not None:  # NumPy 1.23 only warns of this
+            raise ValueError("they are ragged.")
     except ValueError as error:
         raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
     if array.dtype.kind == "c":
