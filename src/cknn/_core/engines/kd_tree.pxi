@@ -25,6 +25,7 @@ cdef class KdTreeSearch(IndexedSearch):
     cdef PairList branches, leaves
     cdef Shortlist* shortlists  # one for each query of the batch
     cdef Py_ssize_t n_wanted  # so many of the nearest rows are sure to hold the answer
+    cdef int few_children
 
     def __init__(self, KdTree tree, queries, homes, subtree_groups):
         super().__init__(tree, queries, homes, subtree_groups)
@@ -37,6 +38,8 @@ cdef class KdTreeSearch(IndexedSearch):
     cdef int set_up(self) except -1:
         self.shortlists = <Shortlist*>self.allocate(self.batch_size * sizeof(Shortlist))
         self.n_wanted = self.k + self.skips_itself
+        # A large K fills many leaves, and its threshold keeps falling long after the home leaf.
+        self.few_children = 0 if RANK_LIMIT < self.k < NO_K else FEW_CHILDREN
         for i in range(self.batch_size):
             memset(self.shortlists[i].tags, 0, sizeof(self.shortlists[i].tags))
         return IndexedSearch.set_up(self)
@@ -87,7 +90,7 @@ cdef class KdTreeSearch(IndexedSearch):
         if not lanes:
             return 0
         if unlikely(
-            count_bits(lanes) > FEW_CHILDREN
+            count_bits(lanes) > self.few_children
             or lanes & ~(node.leaf_lanes | node.branch_lanes)
             or (self.subtree_groups is not None and query.threshold == INFINITY)
         ):
@@ -139,7 +142,7 @@ cdef class KdTreeSearch(IndexedSearch):
 
     cdef inline int search_leaf(self, Query* query, Py_ssize_t slot, bint is_home) except -1 nogil:
         """Under a plain norm, a leaf's reduced distances are the formula's own sums, and go to the
-        query's shortlist. Under other metrics they are lower bounds, and make candidates."""
+        query's shortlist if K is small enough for one. Otherwise they make candidates."""
         cdef Node* node = &self.tree.nodes[slot // LANES]
         cdef Py_ssize_t i, start = node.start[slot % LANES], count = node.count[slot % LANES]
         cdef Shortlist* shortlist = &self.shortlists[query - self.batch]
@@ -151,7 +154,7 @@ cdef class KdTreeSearch(IndexedSearch):
         self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
         for i in range(LEAF_VECTORS):
             f64_store(stored_rdists + i * LANES, rdists[i])
-        if not self.metric.filter_is_exact:
+        if not self.metric.filter_is_exact or self.k > RANK_LIMIT:
             return self.add_leaf_candidates(query, stored_rdists, self.tree.order + start, count)
         if self.mask or self.row_groups:
             self.hide_left_out(query, stored_rdists, self.tree.order + start, count)
@@ -189,7 +192,11 @@ cdef class KdTreeSearch(IndexedSearch):
             lanes |= <uint64_t>f64_at_most(f64_load(bounds + i * LANES), threshold) << i * LANES
             widen_integers(rows + i * LANES, leaf_rows + i * LANES, 0)
         self.add_candidates(query, LEAF_VECTORS, bounds, rows, lanes & first_bits(count))
-        return self.refine_if_due(query)
+        if not self.metric.filter_is_exact:
+            self.refine_if_due(query)
+        elif self.take_roots(query):
+            self.tighten(query)
+        return 0
 
     cdef inline void limit_by_leaf(
         self, Query* query, const f64v* rdists, Py_ssize_t count
@@ -219,8 +226,9 @@ cdef class KdTreeSearch(IndexedSearch):
         return self.tighten(query)
 
     cdef inline int take_roots(self, Query* query) except -1 nogil:
-        """Refine candidates whose keys are the formula's own sums."""
+        """Refine candidates whose keys are the formula's own sums. Returns whether a trim is due."""
         cdef PairList* candidates = &query.candidates
+        cdef bint is_due = False
         cdef Py_ssize_t i, count = candidates.size
         cdef unsigned lanes
         cdef f64v sums
@@ -234,9 +242,11 @@ cdef class KdTreeSearch(IndexedSearch):
                 else:
                     sums = f64_sqrt(sums)
                 f64_store(candidates.keys + i, sums)
-            results_add(self, &query.results, 1, candidates.keys + i, candidates.rows + i, lanes)
+            is_due = results_add(
+                self, &query.results, 1, candidates.keys + i, candidates.rows + i, lanes
+            )
         candidates.size = 0
-        return 0
+        return is_due
 
     cdef bint needs_formula(self, const Query* query, f64v sums) noexcept nogil:
         """Whether sums of squares that are out of range may need rescaling. Usually they are 0,
