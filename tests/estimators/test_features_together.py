@@ -165,3 +165,8 @@ def test_scipy_s_tree_names_what_is_wrong_with_its_points(data, cause):
 def test_a_line_above_the_header_is_refused(text):
     with pytest.raises(ValueError, match="Markdown fence or a title"):
         cknn.NearestNeighbors(metric="gower").fit(pd.read_csv(StringIO(text)))
+
+
+def test_scipy_s_tree_names_the_fields_of_a_structured_array():
+    with pytest.raises(TypeError, match=r"structured array, with fields \('a', 'b'\)"):
+        KDTree(FRAME.to_records(index=False))

@@ -90,6 +90,19 @@ def test_format_1_stays_readable():
     assert model.predict_proba(queries).tolist() == [[0.75, 0.25], [0, 1]]
 
 
+def test_format_2_of_the_trees_imputer_and_outlier_factor_stays_readable():
+    """All hold the rows below; the imputer lacks the 4. The file must never be written again."""
+    X = pd.DataFrame({"a": [0.0, 1, 4, 9], "b": [0.0, 0, 3, 1]})
+    stored = pickle.loads(Path(__file__).with_name("format_2_others.pickle").read_bytes())
+    manhattan, ball, periodic, imputer, outliers = stored
+    assert manhattan.query(X[:1], 4)[0].tolist() == [[0, 1, 7, 10]]
+    assert ball.query(X[:1], 3)[0].tolist() == [[0, 1, 5]]
+    assert periodic.query([9.75, 0], 3)[1].tolist() == [0, 1, 3]
+    assert imputer.transform(X.mask(X == 4))[2].tolist() == [9, 3, 1]
+    fresh = cknn.LocalOutlierFactor(2, novelty=True).fit(X)
+    assert_array_equal(outliers.score_samples(X + 1), fresh.score_samples(X + 1))
+
+
 def test_routing_aliases_are_stored_as_plain_values(data):
     with sklearn.config_context(enable_metadata_routing=True):
         model = cknn.KNeighborsClassifier().set_fit_request(row_weight="w").fit(*data)

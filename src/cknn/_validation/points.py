@@ -31,6 +31,11 @@ def as_points(values: Any, name: str) -> NDArray[Any]:
             raise TypeError(f"A tree does not work with complex data, which {name} holds.")
         if is_sparse(values):
             raise TypeError(f"{name} is sparse. Pass {name}.toarray(), or use cknn.KDTree.")
+        if points.dtype.names:
+            raise TypeError(
+                f"{name} is a structured array, with fields {points.dtype.names}. Choose those that "
+                "are coordinates, as in np.column_stack([points['x'], points['y']])."
+            )
         holds_vectors = points.ndim == 1 and len(points) and np.ndim(points[0])
         if points.dtype == object and (holds_vectors or headers_of(values) is not None):
             return as_points(as_rows(values, name)[0], name)

@@ -226,7 +226,7 @@ cdef class KdTreeSearch(IndexedSearch):
         return self.tighten(query)
 
     cdef inline int take_roots(self, Query* query) except -1 nogil:
-        """Refine candidates whose keys are the formula's own sums. Returns whether a trim is due."""
+        """Refine candidates whose keys are the formula's sums. Returns whether a trim is due."""
         cdef PairList* candidates = &query.candidates
         cdef bint is_due = False
         cdef Py_ssize_t i, count = candidates.size
