@@ -33,8 +33,8 @@ def as_points(values: Any, name: str) -> NDArray[Any]:
             raise TypeError(f"{name} is sparse. Pass {name}.toarray(), or use cknn.KDTree.")
         if points.dtype.names:
             raise TypeError(
-                f"{name} is a structured array, with fields {points.dtype.names}. Choose those that "
-                "are coordinates, as in np.column_stack([points['x'], points['y']])."
+                f"{name} is a structured array, with fields {points.dtype.names}. Choose those "
+                "that are coordinates, as in np.column_stack([points['x'], points['y']])."
             )
         holds_vectors = points.ndim == 1 and len(points) and np.ndim(points[0])
         if points.dtype == object and (holds_vectors or headers_of(values) is not None):
