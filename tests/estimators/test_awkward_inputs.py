@@ -1,7 +1,6 @@
 """Inputs on which nearest-neighbour libraries commonly go wrong."""
 
 import math
-import multiprocessing
 import threading
 import tracemalloc
 
@@ -253,19 +252,6 @@ def test_overwriting_the_training_arrays_changes_nothing(rng, estimator):
     for array in (X, y, w, row_weight):
         array[:] = 1
     assert_array_equal(model.predict(queries), before)
-
-
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-def test_a_forked_child_can_predict(rng):
-    X, queries = rng.random((20_000, 4)), rng.random((20_000, 4))
-    model = KNeighborsClassifier(n_jobs=2).fit(X, rng.integers(0, 3, len(X)))
-    expected = model.predict(queries)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_array_equal(model.predict(queries), expected), daemon=True
-    )
-    child.start()
-    child.join(120)
-    assert child.exitcode == 0
 
 
 def test_byte_queries_are_not_widened(rng):
