@@ -81,14 +81,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=1500, help="at most, for each narrowing")
     parser.add_argument("--isa", default="baseline")
-    parser.add_argument("--only", default="", help="the bounds whose names hold this text")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the bounds' names")
     options = parser.parse_args()
     has_gap = False
     with tempfile.TemporaryDirectory() as copy:
         build_adjustable(Path(copy), options.isa)
         sys.path[:0] = f"{copy}/src", str(ROOT / "tests/search")
         for number, (_, bound) in NUMBERED:
-            if options.only not in bound.name:
+            if not any(part in bound.name for part in options.only):
                 continue
             caught = least_caught(number, bound, options.problems)
             missed = "not caught" + (bound.covered_by and f" (covered by {bound.covered_by})")
