@@ -1,24 +1,27 @@
 """Exact k-nearest neighbours, with scikit-learn's interface and a vectorised Cython core."""
 
 from importlib import import_module as _import_module
-from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
 from cknn import oracle
 from cknn._errors import VerificationError
 from cknn._estimators.classification import KNeighborsClassifier, RadiusNeighborsClassifier
-from cknn._estimators.cross_validated import KNeighborsClassifierCV, KNeighborsRegressorCV
 from cknn._estimators.functions import kneighbors_graph, knn, radius_neighbors_graph
-from cknn._estimators.impute import KNNImputer
-from cknn._estimators.outliers import LocalOutlierFactor
 from cknn._estimators.persistence import _blank
 from cknn._estimators.regression import KNeighborsRegressor, RadiusNeighborsRegressor
-from cknn._estimators.trees import BallTree, KDTree
 from cknn._estimators.unsupervised import (
     KNeighborsTransformer,
     NearestNeighbors,
     RadiusNeighborsTransformer,
 )
 from cknn._metrics.registry import euclid_dist
+
+if _TYPE_CHECKING:
+    from cknn._estimators.cross_validated import KNeighborsClassifierCV, KNeighborsRegressorCV
+    from cknn._estimators.impute import KNNImputer
+    from cknn._estimators.outliers import LocalOutlierFactor
+    from cknn._estimators.trees import BallTree, KDTree
 
 __version__ = "0.2.0"
 __all__ = [
@@ -47,9 +50,24 @@ __all__ = [
 for _function in (_blank, euclid_dist, kneighbors_graph, knn, radius_neighbors_graph):
     _function.__module__ = __name__
 
+_DEFERRED_CLASSES = {
+    "KNeighborsClassifierCV": "cross_validated",
+    "KNeighborsRegressorCV": "cross_validated",
+    "KNNImputer": "impute",
+    "LocalOutlierFactor": "outliers",
+    "BallTree": "trees",
+    "KDTree": "trees",
+}
 
-def __getattr__(name: str) -> _ModuleType:
-    """`cknn.plot` and `cknn.dask` need their extras, so submodules are imported on first use."""
+
+def __getattr__(name: str) -> _Any:
+    """What a plain search does not need is imported on first use, so that importing stays quick."""
     if name in ("plot", "dask", "spatial"):
         return _import_module(f"{__name__}.{name}")
+    if name in _DEFERRED_CLASSES:
+        return getattr(_import_module(f"{__name__}._estimators.{_DEFERRED_CLASSES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_DEFERRED_CLASSES]
