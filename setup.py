@@ -35,7 +35,6 @@ MSVC_FLAGS = ["/fp:precise", "/FIsimd/unfused.h", "/DFORCE_INLINE=__forceinline"
 UNIX_FLAGS = [
     *["-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
     *["-DFORCE_INLINE=inline __attribute__((always_inline))", "-Wno-unused-function"],
-    "-DCYTHON_INLINE=__attribute__((noinline))",  # Cython's own helpers, which no hot loop calls
 ]
 # A tile stays in registers only if its loops are unrolled completely, past the default limits,
 # and if its steps are not interleaved before registers are assigned, as GCC does on Arm.
