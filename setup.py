@@ -58,7 +58,7 @@ def with_forced_inlining(generated: Path) -> Path:
     """A copy of Cython's output in which each `cdef inline` function is always inlined.
 
     The kernels need that, as they specialise their loops by passing constants. Cython marks its own
-    helpers with the same macro, and inlining those only makes the build slow.
+    helpers with the same macro, and forcing those only makes the build slow.
     """
     code = re.sub(rb"CYTHON_INLINE(?=[^(\n]*__pyx_f_)", b"FORCE_INLINE", generated.read_bytes())
     copy = generated.with_suffix(".inlined.c")

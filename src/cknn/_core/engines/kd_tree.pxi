@@ -25,7 +25,7 @@ cdef class KdTreeSearch(IndexedSearch):
     cdef PairList branches, leaves
     cdef Shortlist* shortlists  # one for each query of the batch
     cdef Py_ssize_t n_wanted  # so many of the nearest rows are sure to hold the answer
-    cdef int few_children
+    cdef int few_children  # a node with more within the threshold is searched depth first
 
     def __init__(self, KdTree tree, queries, homes, subtree_groups):
         super().__init__(tree, queries, homes, subtree_groups)
@@ -38,7 +38,7 @@ cdef class KdTreeSearch(IndexedSearch):
     cdef int set_up(self) except -1:
         self.shortlists = <Shortlist*>self.allocate(self.batch_size * sizeof(Shortlist))
         self.n_wanted = self.k + self.skips_itself
-        # A large K fills many leaves, and its threshold keeps falling long after the home leaf.
+        # For a large K the home leaf gives no threshold, so the whole search goes depth first.
         self.few_children = 0 if RANK_LIMIT < self.k < NO_K else FEW_CHILDREN
         for i in range(self.batch_size):
             memset(self.shortlists[i].tags, 0, sizeof(self.shortlists[i].tags))
