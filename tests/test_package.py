@@ -20,7 +20,12 @@ from cknn._core import ISA, USABLE_ISAS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RECIPES = ROOT / "docs" / "recipes.md"
-MODULES = [module.name for module in pkgutil.walk_packages(cknn.__path__, "cknn.")]
+# The builds of the kernels are left out, since importing one that the CPU lacks ends the process.
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(cknn.__path__, "cknn.")
+    if not module.name.startswith("cknn._core.isa.")
+]
 
 
 def python(*arguments, **variables):
@@ -51,6 +56,15 @@ def test_an_instruction_set_that_cannot_run_is_refused():
     assert run.returncode == 1
     assert "'mmx'" in run.stderr
     assert ", ".join(USABLE_ISAS) in run.stderr
+
+
+def test_collecting_the_tests_imports_no_build_but_the_chosen_one():
+    program = (
+        "import sys, pytest; status = pytest.main(['--collect-only', '-qq', sys.argv[1]]); "
+        "print(status.name, *(name for name in sys.modules if name.startswith('cknn._core.isa.')))"
+    )
+    run = python("-c", program, str(ROOT / "tests"), CKNN_ISA=USABLE_ISAS[-1])
+    assert run.stdout.splitlines()[-1] == f"OK cknn._core.isa.{USABLE_ISAS[-1]}"
 
 
 def test_numpy_is_the_only_library_that_a_classification_imports():
