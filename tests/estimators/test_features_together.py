@@ -1,7 +1,6 @@
 """Awkward input keeps its meaning where one feature meets another."""
 
 import pickle
-from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -159,12 +158,6 @@ def test_scipy_s_tree_takes_a_column_of_vectors(hold):
 def test_scipy_s_tree_names_what_is_wrong_with_its_points(data, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         KDTree(data)
-
-
-@pytest.mark.parametrize("text", ["```csv\na,b\nu,x\nv,y\n```\n", "Report\na,b,c\n1,2,x\n3,4,y\n"])
-def test_a_line_above_the_header_is_refused(text):
-    with pytest.raises(ValueError, match="Markdown fence or a title"):
-        cknn.NearestNeighbors(metric="gower").fit(pd.read_csv(StringIO(text)))
 
 
 def test_scipy_s_tree_names_the_fields_of_a_structured_array():

@@ -109,7 +109,6 @@ def test_dates_are_instants_whatever_their_unit_or_zone():
     ("X", "queries", "params", "cause"),
     [
         ([["a"], ["b"]], [[1]], {}, "holds 1, but in training it held values like 'a'"),
-        ([["a"], ["b"]], [[" a"]], {}, "differ only in spaces"),
         ([[1], [2]], [["?"]], {}, r"text, such as '\?' in row 0"),
         ([[1], [np.inf]], [[1]], {}, "infinity: row 1 of X"),
         ([[1], [2]], [[1, 2]], {}, "has 2 features"),
@@ -139,28 +138,6 @@ def test_an_empty_field_is_a_gap(read):
     assert distances(X, X[1:2]).tolist() == [[1, 0, np.inf]]
 
 
-@pytest.mark.parametrize("read", READERS)
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("x,name\n1,a\n2.5,b\n?,a\n", r"Column 'x' of X holds numbers .* also '\?' in row 2"),
-        ('x,name\n"1,5",a\n"2,5",b\n', "Column 'x' .* as text, such as '1,5'"),
-        ("x,name\n$3,a\n$4,b\n", r"Column 'x' .* as text, such as '\$3'"),
-        ("x,name\n31/01/2024,a\n1 Feb 2024,b\n", "Column 'x' .* dates as text"),
-        ("x,name\n1,a\n2,a \n", "Column 'name' .* differ only in spaces"),
-        ("x,name\n1,Oslo\n2,OSLO.\n", "Column 'name' .* differ only in spaces, case"),
-        ("sep=,\nx,name\n1,a\n", "'sep=' line"),
-        ("x;name\n1;a\n2;b\n", "separator ';'"),
-    ],
-)
-def test_a_misread_file_is_refused_unless_its_columns_are_declared(read, text, cause):
-    X = read(BytesIO(text.encode()))
-    with pytest.raises(ValueError, match=cause):
-        distances(X, X)
-    if text.startswith("x,"):
-        assert distances(X, X, categorical=["x", "name"])[0, :2].tolist() == [0, 1]
-
-
 @pytest.mark.parametrize("container", ["pandas", "polars", "arrow"])
 def test_each_fold_has_its_own_ranges(rng, container):
     X, y = mixed(rng, 60), rng.random(60)
@@ -175,8 +152,6 @@ def test_added_rows_bring_their_categories():
     model = cknn.NearestNeighbors(metric="gower").fit([[0, "b", 1], [4, "c", 1]])
     found, rows = model.partial_fit([[0, "a", 1], [0, "d", 1]]).kneighbors([[0, "d", 1]], 4)
     assert (found.tolist(), rows.tolist()) == ([[0, 1 / 3, 1 / 3, 2 / 3]], [[3, 0, 2, 1]])
-    with pytest.raises(ValueError, match="new value in column 2, which has no range"):
-        model.partial_fit([[0, "a", 2]])
     copy = cknn.NearestNeighbors(metric="gower").fit(model)
     assert_array_equal(copy.kneighbors([[0, "d", 1]], 4)[0], found)
 

@@ -35,7 +35,6 @@ class UpdatedModel:
         self.X, self.y = np.empty((0, self.n_columns)), np.empty((0, self.n_outputs), int)
         self.weights, self.remaining = np.empty(0), np.empty(0, int)
         self.add(rng.choice([12, 150]))
-        self.params = self.model.effective_metric_params_
 
     def rows(self, count):
         if self.has_ties:
@@ -76,7 +75,7 @@ class UpdatedModel:
 
     def check_against_oracle(self, queries):
         rng, model = self.rng, self.model
-        options = {name: value.tolist() for name, value in self.params.items()}
+        options = {name: value.tolist() for name, value in model.effective_metric_params_.items()}
         distance = lambda a, b: getattr(oracle, self.metric)(a, b, **options)  # noqa: E731
         mask = rng.random(len(self.X)) < rng.choice([0.1, 0.9]) if rng.random() < 0.4 else None
         allowed = {n for n in self.remaining.tolist() if mask is None or mask[n]}
@@ -90,7 +89,7 @@ class UpdatedModel:
 
     def check_against_fresh_fit(self, queries):
         model, kept = self.model, self.remaining
-        fresh = clone(model).set_params(metric_params=self.params)
+        fresh = clone(model)
         fresh.fit(self.held(self.X[kept]), self.labels(self.y[kept]), row_weight=self.weights[kept])
         assert_array_equal(model.row_numbers_, kept)
         assert model.n_samples_fit_ == len(kept)
@@ -173,7 +172,7 @@ def test_other_metrics_and_types(rng, many_segments, metric, params, dtypes):
 
     X = rows(200, dtypes[0])
     model = cknn.NearestNeighbors(metric=metric, metric_params=params, verify=1).fit(X)
-    fresh = clone(model).set_params(metric_params=model.effective_metric_params_)
+    fresh = clone(model)
     for step, count in enumerate([40, 10, 1, 1, 3, 60, 1, 1]):
         more, queries = rows(count, dtypes[step % len(dtypes)]), rows(9, dtypes[0])
         model.partial_fit(more).remove(rng.choice(model.row_numbers_, 6))

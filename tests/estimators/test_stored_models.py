@@ -130,7 +130,7 @@ def test_a_parameter_newer_than_the_model_gets_its_default(data):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda s: s.update(format=3), "format 3.*Upgrade cknn"),
+        (lambda s: s.update(format=4), "format 4.*Upgrade cknn"),
         (lambda s: s.pop("format"), "no known format"),
         (lambda s: s["model"].pop("rows"), "lacks 'rows'"),
         (lambda s: s["model"].update(rows=np.ones((59, 2))), "labels do not match its rows"),

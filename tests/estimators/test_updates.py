@@ -176,14 +176,13 @@ FRAME = pd.DataFrame({"a": [0.0, 1, 2], "b": [0.0, 1, 2]})
         (lambda m: m.partial_fit(FRAME, [0, 1, 1], classes=3), "list of labels"),
         (lambda m: m.partial_fit(FRAME, [0, 1, 1], row_weight=[1, -1, 1]), "at least 0"),
         (lambda m: m.partial_fit(FRAME, [0, 1, 1], sample_weight=[1, 1, 1]), "row_weight"),
-        (lambda m: m.partial_fit(FRAME[:0], []), "no rows"),
+        (lambda m: m.partial_fit(FRAME[:0], [7]), "inconsistent numbers"),
         (lambda m: m.partial_fit(None, [0]), "not None"),
         (lambda m: m.remove([1, 0]), "Row 0 has already been removed"),
         (lambda m: m.remove([1, 6]), "no row 6"),
         (lambda m: m.remove(-1), "no row -1"),
         (lambda m: m.remove([1.0]), "as integers"),
         (lambda m: m.remove([True, False]), "flatnonzero"),
-        (lambda m: m.remove(range(1, 6)), "at least one row"),
     ],
 )
 def test_a_failed_update_says_why_and_changes_nothing(update, message):
@@ -360,6 +359,7 @@ def test_format_1_is_updated_unless_its_weights_cannot_be_told_apart():
     with pytest.raises(ValueError, match="Fit it again"):
         old.remove(0)
     assert_array_equal(old.predict_proba(X), model.predict_proba(X))
+    assert old.fit(X, y, row_weight=[1, 2, 3, 4]).remove(0).row_numbers_.tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize("numbers", [[0], [2, 0], [0, 3], [-1, 0], [0.0, 1.0]])

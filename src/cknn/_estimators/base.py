@@ -58,11 +58,18 @@ class NeighborsBase(Estimator, ABC):
     progress: bool | Progress
 
     effective_metric_: MetricLike
-    effective_metric_params_: dict[str, Any]
     feature_names_in_: NDArray[np.object_]
     n_features_in_: int
     n_samples_fit_: int
     _fitted: FittedState | None = None
+
+    @property
+    def effective_metric_params_(self) -> dict[str, Any]:
+        """The metric's parameters, with any that are estimated from the rows."""
+        state = self._state()
+        return (
+            self._compacted(state) if state.is_outdated else state
+        ).index.metric.effective_params
 
     # Fitting
 
@@ -78,6 +85,11 @@ class NeighborsBase(Estimator, ABC):
         check_count("leaf_size", self.leaf_size)
         groups = check_groups(data.groups, table.rows.shape[0])
         index = self._build_index(table, copy, self.n_jobs)
+        return self._fit_index(data, index, targets, groups)
+
+    def _fit_index(
+        self: Self, data: TrainingData, index: NeighborIndex, targets: Targets | None, groups: Any
+    ) -> Self:
         names = None if targets is None else column_names(data.y)
         state = FittedState(index, targets, groups, None if names is None else names.tolist())
         self._install(state, self._learn(state, data))
@@ -139,12 +151,12 @@ class NeighborsBase(Estimator, ABC):
         return locks.setdefault(os.getpid(), threading.RLock())
 
     def _compacted(self, state: FittedState) -> FittedState:
-        """The model's state in one segment, which it then keeps."""
-        if state.index.is_compact:
+        """The model's state in one segment and up to date, which it then keeps."""
+        if state.index.is_compact and not state.is_outdated:
             return state
         with self._update_lock():
-            state = self._state()
-            compact = state.compacted(n_jobs=self.n_jobs)
+            state = self._with_rows(self._state())
+            compact = state.compacted(n_jobs=self.n_jobs, is_searched=True)
             if self._fitted is state:  # `fit` does not wait for the lock
                 vars(self)["_fitted"] = compact
         return compact
@@ -167,13 +179,33 @@ class NeighborsBase(Estimator, ABC):
 
     def _local_state(self) -> FittedState:
         """The state, for callers that read the training rows themselves."""
-        return self._compacted(self._state())
+        return self._compacted(self._with_rows(self._state()))
+
+    def _with_rows(self, state: FittedState) -> FittedState:
+        if not state.index.n_rows:
+            raise ValueError(
+                "Every row has been removed from the model. Add some with partial_fit."
+            )
+        return state
 
     def _ready(self, reads_rows: bool = False) -> tuple[FittedState, CheckedParameters]:
-        """What every search starts from. One with the training rows as queries `reads_rows`."""
+        """What every search starts from. Pass `reads_rows` if the queries are the training rows,
+        which must then be in one segment."""
         state = self._fitted or self._state()
-        if not state.index.is_compact and (reads_rows or state.index.should_compact):
-            state = self._compacted(state)
+        index = state.index
+        if (
+            state.is_outdated
+            or not index.n_rows
+            or (not index.is_compact and (reads_rows or index.should_compact))
+        ):
+            state = self._compacted(self._with_rows(state))
+        checked = state.checked or self._checked(state)
+        if checked is None:  # Another thread has changed the model meanwhile, so start again.
+            return self._ready(reads_rows)
+        return state, checked
+
+    def _checked(self, state: FittedState) -> CheckedParameters | None:
+        """The parameters for this state, or None if it is no longer the model's."""
         checked = state.checked
         if checked is None:
             if names := changed(state.fitted_with, state.fitted_with | state.reassigned):
@@ -182,10 +214,10 @@ class NeighborsBase(Estimator, ABC):
                     "so it would answer with the old value: call fit again."
                 )
             checked = self._check_parameters()
-            if self._fitted is not state:  # so what it has learned may belong to a later state
-                return self._ready(reads_rows)
+            if self._fitted is not state:
+                return None
             state.checked = checked
-        return state, checked
+        return checked
 
     def _find(self, X: Any, request: Request, present: Presenter) -> Any:
         """The neighbours of the queries X, in the form that `present` gives them."""

@@ -19,6 +19,7 @@ from cknn._metrics.base import MetricLike
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Floats, Progress, Request, Rows, Verify
 from cknn._validation.alignment import row_order
+from cknn._validation.columns import as_text_of
 from cknn._validation.encoding import Encoding
 from cknn._validation.frames import as_frame, as_objects, library_of, with_values
 from cknn._validation.parameters import (
@@ -238,12 +239,13 @@ class KNNImputer(NeighborsBase):
         if headers is None:
             table = np.array(X, dtype=object)
             for j, values in fills.items():
-                table[gaps[:, j], j] = as_objects(values, table[:, j])
+                table[gaps[:, j], j] = as_objects(as_text_of(table[:, j], values), table[:, j])
             table = np.hstack([table[:, kept], flags])
             if library is None:
                 return table
             return self._frame(library, [column.tolist() for column in table.T], X)
         given = raw_columns(X, headers)
+        fills = {j: as_text_of(given[j], values) for j, values in fills.items()}
         columns = [
             with_values(given[j], np.flatnonzero(gaps[:, j]), fills[j], headers[j]) for j in fills
         ]

@@ -1,7 +1,7 @@
 """The stored form of a model: plain values and arrays, which every later release can open.
 
 docs/stored-models.md has the format. A change that an earlier release would misread needs a new
-number, and a reader for the old. Format 2 only adds optional keys to format 1, so one reads both.
+number, and a step in migration.py.
 """
 
 import copyreg
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._estimators.changes import are_same
+from cknn._estimators.migration import migrated
 from cknn._estimators.protocol import Aliases, Estimator, parameter_defaults
 from cknn._estimators.state import FittedState, schema_for
 from cknn._index.index import NeighborIndex
@@ -25,7 +26,7 @@ from cknn._validation.parameters import check_non_negative
 from cknn._validation.tables import as_rows, is_searchable, is_sparse
 from cknn._validation.targets import Labels, RegressionTargets, Targets, check_groups
 
-FORMAT = 2
+FORMAT = 3
 CSR_ARRAYS = ("data", "indices", "indptr")
 
 
@@ -63,8 +64,6 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
     index, targets = state.index, state.targets
     rows, schema = index.rows, index.schema
     features, encoding = schema.feature_names, schema.encoding
-    if encoding is not None and index.numbers is not None:  # removed rows had categories too
-        encoding, rows = encoding.among(rows)
     if is_sparse(rows):
         from scipy.sparse import csr_array
 
@@ -83,11 +82,15 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
         for name, value in state.reassigned.items()
         if not are_same(state.fitted_with[name], value)
     }
+    own_labels = schema.has_own_labels(index.next_number)
     optional = {
         "column_labels": None
         if features is not None or schema.names is None
         else schema.names.tolist(),
         "index_hashes": None if schema.order is None else fingerprint(schema.order),
+        "has_own_labels": None if own_labels is False and schema.order is None else own_labels,
+        "has_stand_ins": index.metric.is_stand_in or None,
+        "has_joined_weights": state.has_joined_weights or None,
         "large_integers": schema.large or None,
         "encoding": encoding and encoding.pack(),
         "fitted_with": replaced or None,
@@ -122,19 +125,20 @@ def unpack(cls: type[Estimator], stored: Any) -> tuple[dict[str, Any], FittedSta
             f"to format {FORMAT}. Upgrade cknn."
         )
     try:
-        _require(version in (1, FORMAT), "it has no known format number")
+        _require(version in range(1, FORMAT + 1), "it has no known format number")
         # A parameter that is newer than the stored model gets its default.
         attributes = parameter_defaults(cls) | dict(stored["params"]) | dict(stored["attributes"])
         if "_metadata_request" in attributes:
             attributes["_metadata_request"] = Aliases.of(attributes["_metadata_request"])
         if stored["model"] is None:
             return attributes, None
-        state = _unpack_model(stored["model"], cls._estimator_type)
+        model = stored["model"] if version == FORMAT else migrated(stored["model"], attributes)
+        state = _unpack_model(model, cls._estimator_type)
         state.reassigned = {name: attributes[name] for name in state.fitted_with}
         return attributes, state
     except KeyError as error:
         raise ValueError(f"The stored model is damaged: it lacks {error}.") from None
-    except (TypeError, ValueError) as error:
+    except (IndexError, TypeError, ValueError) as error:
         raise ValueError(f"The stored model is damaged: {error}") from None
 
 
@@ -148,6 +152,7 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
         _unpack_rows(model["rows"]), "X", metric_class(model["metric"]).is_precomputed
     )
     n_rows, n_columns = rows.shape
+    _require(n_rows or "row_numbers" in model, "it has no rows")
     _require(n_columns == model["n_columns"], "its rows have the wrong number of columns")
     names = model["feature_names"]
     if names is not None:
@@ -158,6 +163,8 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
     order, large = model.get("index_hashes"), dict(model.get("large_integers", {}))
     encoding = Encoding.unpack(model["encoding"]) if "encoding" in model else None
     _require(not encoding or len(encoding.columns) == n_columns, "its encoding has other columns")
+    runs = [run for column in encoding.columns for run in column.fractions] if encoding else []
+    _require(all(np.shape(run) == (n_rows,) for run in runs), "its dates do not match its rows")
 
     targets: Targets | None = None
     if kind == "classifier":
@@ -165,17 +172,20 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
         _require(targets, "it has no labels")
     elif kind == "regressor":
         values = np.ascontiguousarray(model["targets"], dtype=np.float64)
-        fits = values.ndim in (1, 2) and len(values) == n_rows and values.size
+        fits = values.ndim in (1, 2) and len(values) == n_rows and all(values.shape[1:])
         _require(fits, "its targets do not match its rows")
         targets = RegressionTargets(values, _unpack_weights(model["row_weight"], n_rows))
 
     metric = make_metric(model["metric"], None, dict(model["metric_params"]), rows)
     schema = schema_for(model["metric"], rows, names, order, large, encoding)
+    metric.is_stand_in = bool(model.get("has_stand_ins"))
+    schema.own_labels = model.get("has_own_labels", schema.own_labels)
     index = NeighborIndex(rows, schema, metric, model["algorithm"], copy=False, lazy=True)
     if "row_numbers" in model:
         index.numbers, index.next_number = _unpack_numbers(model, n_rows)
     groups = check_groups(model.get("groups"), n_rows)
     state = FittedState(index, targets, groups, model.get("output_names"))
+    state.has_joined_weights = bool(model.get("has_joined_weights"))
     state.fitted_with = dict(model.get("fitted_with", {}))
     return state
 
@@ -204,7 +214,7 @@ def _unpack_labels(labels: dict[str, Any], n_rows: int) -> Labels:
     classes: NDArray[Any] = np.asarray(labels["classes"])
     codes = np.asarray(labels["codes"])
     _require(codes.shape == (n_rows,), "its labels do not match its rows")
-    in_range = codes.dtype.kind in "iu" and codes.min() >= 0 and codes.max() < len(classes)
+    in_range = codes.dtype.kind in "iu" and ((codes >= 0) & (codes < len(classes))).all()
     _require(classes.ndim == 1 and in_range, "its label codes do not match its classes")
     codes = np.ascontiguousarray(codes, dtype=np.int32)
     row_weight = _unpack_weights(labels["row_weight"], n_rows)

@@ -1,13 +1,16 @@
 """What `fit` makes of the training data: a checked table, and from that the one fitted state."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cknn._estimators.changes import METRIC
 from cknn._estimators.updated_targets import select_targets
 from cknn._index.index import NeighborIndex
-from cknn._metrics.registry import metric_class
+from cknn._metrics.base import Metric
+from cknn._metrics.registry import make_metric, metric_class
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Integers, Neighbors, Request, Rows, SearchOptions
 from cknn._validation.alignment import check_distance_columns, check_same_order, row_order
@@ -89,6 +92,22 @@ def schema_for(
     )
 
 
+def metric_or_stand_in(metric: Any, p: Any, params: Any, rows: Rows) -> Metric:
+    """For a model that may yet get more rows. Those it has may be too few or too alike to estimate
+    the metric from, which is an error only once a search needs it."""
+    try:
+        return make_metric(metric, p, params, rows)
+    except ValueError:
+        kind = metric_class(metric)
+        if is_sparse(rows) or not isinstance(params, Mapping | None):
+            raise
+        if not kind.estimates_parameters(params or {}):
+            raise
+    stand_in = make_metric(metric, p, {**(params or {}), **kind.stand_ins(rows.shape[1])}, rows)
+    stand_in.is_stand_in = True
+    return stand_in
+
+
 class CheckedParameters(NamedTuple):
     """The parameters that every search reads, checked once rather than in each call."""
 
@@ -118,6 +137,9 @@ class FittedState:
         self.reassigned: dict[str, Any] = {}  # those of them that have been set since
         self.checked: CheckedParameters | None = None  # dropped whenever a parameter is set
         self.pitfalls_tested: set[str] = set()
+        # Whether the metric or the encoding must be learnt again from the rows before a search.
+        self.is_outdated = index.metric.is_stand_in
+        self.has_joined_weights = False  # of rows and classes, as format 1 stored them
 
     def holding(self, index: NeighborIndex, targets: Targets | None) -> "FittedState":
         """The state that follows this one when the rows change."""
@@ -126,12 +148,47 @@ class FittedState:
         state.pitfalls_tested = self.pitfalls_tested
         return state
 
-    def compacted(self, lazy: bool = False, n_jobs: int | None = None) -> "FittedState":
-        """A state with the same answers, which holds only the remaining rows, in one segment."""
-        if self.index.is_compact:
+    def updated(
+        self, index: NeighborIndex, targets: Targets | None, rows: Rows, are_removed: bool
+    ) -> "FittedState":
+        """The state once these rows have been added to the index, or removed from it."""
+        state, metric, encoding = self.holding(index, targets), index.metric, index.schema.encoding
+        if are_removed and encoding is not None:
+            encoding = encoding.removing(rows)
+        state.is_outdated = (
+            self.is_outdated
+            or (encoding is not None and encoding.is_outdated)
+            or (
+                metric.estimates_parameters(self.fitted_with["metric_params"] or {})
+                and metric.is_changed_by(rows, are_removed)
+            )
+        )
+        return state
+
+    def compacted(
+        self, lazy: bool = False, n_jobs: int | None = None, is_searched: bool = False
+    ) -> "FittedState":
+        """The state of a fresh fit on the remaining rows, in one segment. Unless it `is_searched`,
+        its metric may be a stand-in."""
+        old = self.index
+        if old.is_compact and not self.is_outdated:
             return self
-        targets = self.targets and select_targets(self.targets, self.index.remaining())
-        return self.holding(self.index.compacted(lazy, n_jobs), targets)
+        positions, lazy = old.remaining(), lazy or not old.n_rows
+        targets = self.targets and select_targets(self.targets, positions)
+        if not self.is_outdated and old.schema.encoding is None:
+            return self.holding(old.compacted(lazy, n_jobs), targets)
+        old = old.compacted(True, n_jobs)
+        rows, schema = old.rows, copy.copy(old.schema)
+        if schema.encoding is not None:
+            schema.encoding, rows = schema.encoding.among(rows, positions)
+        name, p, params = (self.fitted_with[each] for each in METRIC)
+        make = make_metric if is_searched else metric_or_stand_in
+        with schema.naming_columns():
+            metric = make(name, p, schema.metric_params(params), rows)
+        # The next update may outdate it again, so it is indexed only once searches repay that.
+        index = NeighborIndex(rows, schema, metric, old.algorithm, copy=False, lazy=True)
+        index.numbers, index.next_number = old.numbers, old.next_number
+        return self.holding(index, targets)
 
     def present(self, presenter: Presenter, found: Neighbors) -> Any:
         """Show users an answer of the index, with row numbers in place of positions."""
@@ -145,7 +202,6 @@ class FittedState:
         schema, metric = self.index.schema, self.index.metric
         attributes: dict[str, Any] = {
             "effective_metric_": metric.effective,
-            "effective_metric_params_": metric.effective_params,
             "n_features_in_": schema.n_columns,
             "n_samples_fit_": self.index.n_rows,
         }

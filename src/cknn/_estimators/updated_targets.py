@@ -4,7 +4,9 @@ They go by position in the index, so a removed row keeps its entry until the ind
 update passes over all the entries only if a class appears or disappears.
 """
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ from cknn._validation.targets import (
 
 
 def add_values(old: RegressionTargets, new: RegressionTargets) -> RegressionTargets:
-    _check_outputs(old.values[0].size, new.values[0].size)
+    _check_outputs(math.prod(old.values.shape[1:]), new.values[0].size)
     values = appended(old.values, new.values.reshape(-1, *old.values.shape[1:]))
     return RegressionTargets(values, _add_weights(old, new, len(old.values), len(new.values)))
 
@@ -34,12 +36,17 @@ def add_labels(old: list[Labels], new: list[Labels]) -> list[Labels]:
     outputs = []
     for labels, more in zip(old, new, strict=True):
         labels, places = _with_classes(labels, more.classes)
-        counts = labels.class_counts().copy()
-        counts[places] += more.class_counts()
         row_weight = _add_weights(labels, more, len(labels.codes), len(more.codes))
         codes = appended(labels.codes, places[more.codes])
-        outputs.append(labels._replace(codes=codes, row_weight=row_weight, counts=counts))
+        labels = labels._replace(codes=codes, row_weight=row_weight)
+        # Counting passes over the classes, so it waits until as many rows have come.
+        is_due = len(codes) - labels.n_counted > len(labels.classes)
+        outputs.append(_counted(labels, labels.class_counts()) if is_due else labels)
     return outputs
+
+
+def _counted(labels: Labels, counts: Integers) -> Labels:
+    return labels._replace(counts=counts, n_counted=len(labels.codes))
 
 
 def declare_classes(outputs: list[Labels], declared: list[NDArray[Any]]) -> list[Labels]:
@@ -58,14 +65,14 @@ def remove_labels(labels: Labels, positions: Integers) -> Labels:
     counts = labels.class_counts() - np.bincount(labels.codes[positions], minlength=n_classes)
     stays = (counts > 0) | _declared(labels)
     if stays.all():
-        return labels._replace(counts=counts)
+        return _counted(labels, counts)
     places = np.where(stays, np.cumsum(stays) - 1, 0).astype(np.int32)  # no vote reads the zeros
-    return labels._replace(
-        classes=labels.classes[stays],
-        codes=places[labels.codes],
-        counts=counts[stays],
-        is_declared=None if labels.is_declared is None else labels.is_declared[stays],
-    )
+    classes = labels.classes[stays]
+    if classes.dtype.kind in "US":  # their width may be that of a removed label
+        classes = np.array(classes.tolist(), classes.dtype.kind)
+    is_declared = None if labels.is_declared is None else labels.is_declared[stays]
+    remaining = Labels(classes, places[labels.codes], labels.row_weight, is_declared=is_declared)
+    return _counted(remaining, counts[stays])
 
 
 def select_targets(targets: Targets, positions: Integers) -> Targets:
@@ -77,48 +84,33 @@ def select_targets(targets: Targets, positions: Integers) -> Targets:
     if isinstance(targets, RegressionTargets):
         return RegressionTargets(targets.values[positions], weights(targets))
     return [
-        each._replace(codes=each.codes[positions], row_weight=weights(each)) for each in targets
+        each._replace(
+            codes=each.codes[positions], row_weight=weights(each), counts=None, n_counted=0
+        )
+        for each in targets
     ]
 
 
 def weigh_classes(outputs: list[Labels], class_weight: Any) -> list[Labels]:
-    """Bring the weights of the classes up to date. A class without rows counts for nothing."""
+    """Bring the weights of the classes up to date. A change of classes has set them to None."""
     result = []
     for labels, choice in zip(
         outputs, class_weight_by_output(class_weight, len(outputs)), strict=True
     ):
-        if choice is not None:
-            counts = labels.class_counts()
-            classes, by_class = labels.classes[counts > 0], np.ones(len(counts))
-            if isinstance(choice, Mapping):  # it may name a class that has no rows just now
-                known = set(classes)
-                choice = {
-                    label: weight
-                    for label, weight in choice.items()
-                    if label in known or not are_comparable(label, classes[0])
-                }
-            by_class[counts > 0] = class_weights(choice, classes, counts[counts > 0])
-            labels = labels._replace(class_weight=by_class)
-        result.append(labels)
-    return result
-
-
-def separate_class_weights(outputs: list[Labels], class_weight: Any) -> list[Labels]:
-    """Format 1 stored only the product of each row's weight and its class's. Dividing would round,
-    so we can recover the rows' own weights only if they were all 1."""
-    if class_weight is None or any(labels.class_weight is not None for labels in outputs):
-        return outputs
-    result = []
-    for labels in weigh_classes(outputs, class_weight):
-        if labels.class_weight is not None:
-            assert labels.row_weight is not None
-            if not np.array_equal(labels.row_weight, labels.class_weight[labels.codes]):
-                raise ValueError(
-                    "This model was stored by cknn 0.1.0, which kept only the products of its "
-                    "row_weight and class_weight, so it cannot be updated. Fit it again."
-                )
-            labels = labels._replace(row_weight=None)
-        result.append(labels)
+        classes, by_class = labels.classes, labels.class_weight
+        if isinstance(choice, Mapping) and by_class is None and len(classes):
+            known = set(classes)  # the choice may name a class that has no rows just now
+            choice = {
+                label: weight
+                for label, weight in choice.items()
+                if label in known or not are_comparable(label, classes[0])
+            }
+            by_class = class_weights(choice, classes, labels.class_counts())
+        elif not isinstance(choice, Mapping | None):
+            counts, by_class = labels.class_counts(), np.ones(len(classes))
+            has_rows = counts > 0  # a class without rows counts for nothing in the balance
+            by_class[has_rows] = class_weights(choice, classes[has_rows], counts[has_rows])
+        result.append(labels._replace(class_weight=by_class))
     return result
 
 
@@ -134,14 +126,19 @@ def _declared(labels: Labels) -> NDArray[np.bool_]:
 def _with_classes(labels: Labels, more: NDArray[Any]) -> tuple[Labels, NDArray[Any]]:
     """The labels with these classes among theirs, and the code of each of these."""
     old = labels.classes
+    if not len(old):  # every row has been removed
+        nothing = Labels(more, labels.codes, labels.row_weight)
+        return _counted(nothing, np.zeros(len(more), np.int64)), np.arange(len(more))
     if not are_comparable(old[0], more[0]):
         raise TypeError(
             f"The labels must be of one sortable type, but {more[:1].tolist()[0]!r} is not of the "
             f"same kind as the model's {old[:1].tolist()[0]!r}."
         )
-    if more.dtype.kind == old.dtype.kind != "O" and np.can_cast(more.dtype, old.dtype):
-        found = np.searchsorted(old, more)
-        if (old.take(found, mode="clip") == more).all():
+    # Most labels are known ones. They take the classes' type for the search, since NumPy would
+    # otherwise convert all the classes to theirs.
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(invalid="ignore"):
+        found = np.searchsorted(old, more.astype(old.dtype))
+        if old.take(found, mode="clip").tolist() == more.tolist():
             return labels, found
     classes, places, *_ = join_classes([old, more])
     moved = places[: len(old)]
@@ -149,7 +146,8 @@ def _with_classes(labels: Labels, more: NDArray[Any]) -> tuple[Labels, NDArray[A
     counts[moved], is_declared[moved] = labels.class_counts(), _declared(labels)
     codes = labels.codes if moved[-1] == len(old) - 1 else moved[labels.codes]
     declared = None if labels.is_declared is None else is_declared
-    return Labels(classes, codes, labels.row_weight, None, counts, declared), places[len(old) :]
+    joined = Labels(classes, codes, labels.row_weight, is_declared=declared)
+    return _counted(joined, counts), places[len(old) :]
 
 
 def _add_weights(

@@ -2,9 +2,10 @@
 
 An update builds a new `FittedState` beside the old, and then puts it in place in one step. So one
 that fails changes nothing, and a search in another thread sees the model before or after it.
+What the metric estimates from the rows is only marked as outdated, so a run of updates stays cheap.
 """
 
-import copy
+import sys
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -12,23 +13,19 @@ from numpy.typing import NDArray
 
 from cknn._estimators.base import NeighborsBase, Predictor, explains_sample_weight
 from cknn._estimators.protocol import only_if
-from cknn._estimators.state import FittedState, TrainingData
+from cknn._estimators.state import FittedState, TrainingData, metric_or_stand_in
 from cknn._estimators.updated_targets import (
     add_labels,
     add_values,
     declare_classes,
     remove_labels,
-    separate_class_weights,
     weigh_classes,
 )
-from cknn._index.growing import appended
 from cknn._index.index import NeighborIndex
 from cknn._metrics.registry import metric_class
-from cknn._types import Integers, Rows
-from cknn._validation.alignment import check_same_order, check_same_outputs, joined_order, row_order
-from cknn._validation.integers import LargeIntegers, check_large_integers, join_large_integers
-from cknn._validation.parameters import check_non_negative, check_row_numbers
-from cknn._validation.schema import Schema
+from cknn._types import Integers
+from cknn._validation.alignment import check_same_order, check_same_outputs, row_order
+from cknn._validation.parameters import check_count, check_non_negative, check_row_numbers
 from cknn._validation.tables import unmasked
 from cknn._validation.targets import (
     RegressionTargets,
@@ -36,7 +33,6 @@ from cknn._validation.targets import (
     check_labels,
     check_values,
 )
-from cknn._validation.values import check_size
 
 Self = TypeVar("Self", bound="Updatable")
 
@@ -69,7 +65,7 @@ class Updatable(NeighborsBase):
         Parameters
         ----------
         rows : int or array of int
-            Row numbers, as `kneighbors` gives them. At least one row must remain.
+            Row numbers, as `kneighbors` gives them. These are not the labels of a pandas index.
 
         Examples
         --------
@@ -77,44 +73,85 @@ class Updatable(NeighborsBase):
         >>> model.remove(1).kneighbors([[4]])
         (array([[1.]]), array([[2]]))
         """
-        numbers = check_row_numbers(rows)
         with self._update_lock():
-            state, checked = self._ready()
-            positions = state.index.positions_of(numbers)
+            state = self._state_to_update()
+            _check_are_not_labels(rows, state.index)
+            positions = state.index.positions_of(check_row_numbers(rows))
             if not len(positions):
                 return self
-            targets = self._targets_to_update(state)
+            index, targets = state.index, state.targets
             if isinstance(targets, list):
-                targets = [remove_labels(labels, positions) for labels in targets]
-            state = state.holding(state.index.removing(positions), self._weighed(targets, state))
+                targets = self._weighed([remove_labels(each, positions) for each in targets], state)
+            removed = index.rows[positions] if index.metric.has_estimated_default else None
+            state = state.updated(index.removing(positions), targets, removed, are_removed=True)
             if state.index.should_compact:
-                state = state.compacted(n_jobs=checked.options.n_jobs)
+                state = state.compacted(n_jobs=self.n_jobs)
             self._replace_state(state)
         return self
 
     def _partial_fit(self: Self, data: TrainingData, classes: Any = None) -> Self:
+        if data.X is None:
+            raise ValueError("X must be a table of rows to add, not None.")
         with self._update_lock():
+            if _has_no_rows(data.X) and (data.y is None or _has_no_rows(data.y)):
+                return self._add_no_rows(classes)
             if self._fitted is None:
-                self._check_parameters()
-                table = self._check_table(data)
-                targets = self._more_targets(None, data, table.rows.shape[0], classes)
-                return self._fit_table(data, table, self._weighed(targets, None), copy=True)
-            state, checked = self._ready()
+                return self._add_first_rows(data, classes)
+            state = self._state_to_update()
             check_same_order(row_order(data.X), y=data.y, row_weight=data.row_weight)
             check_same_outputs(data.y, state.output_names)
-            schema, rows = _read_more_rows(state.index, data.X, type(self).__name__)
-            with schema.naming_columns():
-                state.index.metric.check_added(rows)
-            index = state.index.adding(rows, schema, checked.options.n_jobs)
-            old = self._targets_to_update(state)
-            targets = self._more_targets(old, data, rows.shape[0], classes)
-            state = state.holding(index, self._weighed(targets, state))
-            self._replace_state(state)
+            index, owner = state.index, type(self).__name__
+            schema, rows = index.schema.adding(
+                data.X, owner, index.rows.shape[0], index.next_number, index.metric.reads_integers
+            )
+            targets = self._more_targets(state.targets, data, rows.shape[0], classes)
+            index = index.adding(rows, schema, self.n_jobs)
+            targets = self._weighed(targets, state)
+            self._replace_state(state.updated(index, targets, rows, are_removed=False))
         return self
 
+    def _add_first_rows(self: Self, data: TrainingData, classes: Any) -> Self:
+        self._check_parameters()
+        check_count("leaf_size", self.leaf_size)
+        rows, schema, is_private = self._check_table(data)
+        classes = vars(self).get("_first_classes") if classes is None else classes
+        targets = self._weighed(self._more_targets(None, data, rows.shape[0], classes), None)
+        with schema.naming_columns():
+            metric = metric_or_stand_in(self.metric, self.p, self._metric_params(schema), rows)
+        index = NeighborIndex(
+            rows, schema, metric, self.algorithm, copy=not is_private, n_jobs=self.n_jobs
+        )
+        self._fit_index(data, index, targets, None)
+        vars(self).pop("_first_classes", None)
+        return self
+
+    def _add_no_rows(self: Self, classes: Any) -> Self:
+        """Only the classes count, which a stream's first portion brings even if it is empty."""
+        if classes is not None and self._fitted is None:
+            vars(self)["_first_classes"] = classes
+        elif classes is not None:
+            state = self._state_to_update()
+            assert isinstance(state.targets, list)
+            outputs = declare_classes(state.targets, _check_classes(classes, len(state.targets)))
+            declared = state.holding(state.index, self._weighed(outputs, state))
+            declared.is_outdated = state.is_outdated
+            self._replace_state(declared)
+        return self
+
+    def _state_to_update(self) -> FittedState:
+        """Unlike a search, an update needs neither rows nor estimates."""
+        state = self._state()
+        self._checked(state)
+        if state.has_joined_weights:
+            raise ValueError(
+                "This model was stored by cknn 0.1.0, which kept only the products of its "
+                "row_weight and class_weight, so it cannot be updated. Fit it again."
+            )
+        return state
+
     def _replace_state(self, state: FittedState) -> None:
-        learned = self._learn(state, TrainingData(None))
-        if not learned:  # else the rules of the vote may have changed
+        learned = self._learn(state, TrainingData(None)) if state.index.n_rows else {}
+        if not learned:  # Keep the checked parameters, unless `outlier_label_` was computed again.
             state.checked = self._state().checked
         vars(self).update(state.attributes() | learned, _fitted=state)
 
@@ -123,9 +160,6 @@ class Updatable(NeighborsBase):
     ) -> Targets | None:
         """The `old` targets, if there are any yet, followed by those of the new rows."""
         return None
-
-    def _targets_to_update(self, state: FittedState) -> Targets | None:
-        return state.targets
 
     def _weighed(self, targets: Targets | None, state: FittedState | None) -> Targets | None:
         return targets
@@ -188,10 +222,6 @@ class UpdatableClassifier(UpdatablePredictor):
             return outputs
         return declare_classes(outputs, _check_classes(classes, len(outputs)))
 
-    def _targets_to_update(self, state: FittedState) -> Targets:
-        assert isinstance(state.targets, list)
-        return separate_class_weights(state.targets, state.fitted_with["class_weight"])
-
     def _weighed(self, targets: Targets | None, state: FittedState | None) -> Targets:
         assert isinstance(targets, list)
         choice = self.class_weight if state is None else state.fitted_with["class_weight"]
@@ -212,28 +242,17 @@ def _check_classes(classes: Any, n_outputs: int) -> list[NDArray[Any]]:
     return [check_labels(each, len(each))[0].classes for each in by_output]
 
 
-def _read_more_rows(index: NeighborIndex, X: Any, owner: str) -> tuple[Schema, Rows]:
-    """The schema of the model that has these rows too, and the rows."""
-    if X is None:
-        raise ValueError("X must be a table of rows to add, not None.")
-    schema, rows = index.schema.with_rows(X, owner)
-    check_size(rows)
-    if schema.order is not None:
-        schema = copy.copy(schema)
-        schema.order = joined_order(schema.order, row_order(X))
-    if not index.metric.reads_integers and (large := check_large_integers(X, rows)):
-        schema = copy.copy(schema)
-        schema.large = _more_large_integers(schema, large)
-    return schema, rows
+def _has_no_rows(data: Any) -> bool:
+    return not data if isinstance(data, list | tuple) else getattr(data, "shape", ())[:1] == (0,)
 
 
-def _more_large_integers(schema: Schema, more: LargeIntegers) -> LargeIntegers:
-    large = dict(schema.large)
-    for column, values in more.items():
-        known = large.get(column, values[:0])
-        # Timestamps mostly come in order, and then there is nothing to sort.
-        if len(known) and known.dtype == values.dtype != object and known[-1] <= values[0]:
-            large[column] = appended(known, values[values > known[-1]])
-        else:
-            large |= join_large_integers([{column: known}, {column: values}], schema.names)
-    return large
+def _check_are_not_labels(rows: Any, index: NeighborIndex) -> None:
+    pandas = sys.modules.get("pandas")
+    is_labels = pandas is not None and isinstance(rows, pandas.Index) and len(rows)
+    if is_labels and index.schema.has_own_labels(index.next_number):
+        raise ValueError(
+            "rows holds labels of a pandas index, but the training rows' labels are not their "
+            "numbers. With X as all the rows ever added, in order, pass "
+            "numpy.flatnonzero(condition) in place of X.index[condition], or else "
+            "X.index.get_indexer(labels)."
+        )

@@ -186,8 +186,6 @@ class NeighborIndex:
         return index
 
     def removing(self, positions: Integers) -> "NeighborIndex":
-        if len(positions) == self.n_rows:
-            raise ValueError("A model needs at least one row. Add the new rows first, or call fit.")
         return self._holding(self._segments().removing(positions), self.schema)
 
     @property

@@ -37,7 +37,8 @@ class Segment:
         lazy: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        check_size(rows)
+        if copy or not lazy:  # a model from which every row has been removed is never searched
+            check_size(rows)
         self.rows, self.metric, self.algorithm = rows, metric, algorithm
         self._engine: Engine | None = None  # until the rows have been read
         self._choice: EngineChoice | None = None  # while a better engine may yet be built

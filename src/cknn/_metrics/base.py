@@ -31,6 +31,7 @@ class Metric:
     allows_categories = False  # and so takes a table of mixed columns, through an `Encoding`
     is_precomputed = False
     has_estimated_default = False
+    is_stand_in = False  # whether it only holds the place of one that could not be estimated
     is_signed = False  # whether distances, and so radii, can be below 0
     is_portable = True  # whether it can be sent to another process
     reads_integers = False  # whether it takes them as they are, without rounding them to float64
@@ -63,8 +64,14 @@ class Metric:
     def check_radius(self, radii: Floats) -> None:
         """Warn of radii that cannot be what the user meant."""
 
-    def check_added(self, rows: Rows) -> None:
-        """Refuse further training rows that the estimated parameters cannot serve."""
+    def is_changed_by(self, rows: Rows, are_removed: bool) -> bool:
+        """Whether adding or removing these rows may change what was estimated."""
+        return True
+
+    @classmethod
+    def stand_ins(cls, n_columns: int) -> dict[str, Any]:
+        """Valid values for the parameters that are estimated by default."""
+        return {}
 
     @classmethod
     def estimates_parameters(cls, given: Mapping[str, Any]) -> bool:

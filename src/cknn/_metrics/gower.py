@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cknn._core import kernels
-from cknn._errors import InvalidDataError, ParameterError
+from cknn._errors import ParameterError
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Floats, Rows
 from cknn._validation.encoding import categorical_columns
@@ -35,13 +35,12 @@ class Gower(CompiledMetric):
     ) -> None:
         super().__init__(name, rows)
         n_columns = rows.shape[1]
-        if ranges is None:
-            ranges = _ranges_of(rows)
+        self._extremes = _extremes(rows) if ranges is None else None
+        if self._extremes is not None:
+            ranges = _ranges_of(rows, *self._extremes)
         self.ranges = check_non_negative("ranges", ranges, n_columns, "column")
-        self._constant = self.ranges == 0
-        chosen = categorical_columns(categorical, n_columns)
-        self.ranges[chosen], self._constant[chosen] = 0, False
-        self._constants = _extremes(rows[:, self._constant])[0]
+        self._categories = categorical_columns(categorical, n_columns)
+        self.ranges[self._categories] = 0
         self.options["ranges"], self.weights = self.ranges, np.ones(n_columns)
         if w is not None:
             self.options["w"] = self.weights = check_non_negative("w", w, n_columns, "column")
@@ -52,16 +51,19 @@ class Gower(CompiledMetric):
     def estimates_parameters(cls, given: Mapping[str, Any]) -> bool:
         return given.get("ranges") is None
 
-    def check_added(self, rows: Rows) -> None:
-        values = rows[:, self._constant]
-        for row, j in np.argwhere(~np.isnan(values) & (values != self._constants)).tolist():
-            raise InvalidDataError(
-                "Row {row} has a new value in column {column!r}, which has no range, since it did "
-                "not vary in the first rows. Call fit with all the rows, or pass `ranges` or "
-                "`categorical` in metric_params.",
-                row=row,
-                column=int(np.flatnonzero(self._constant)[j]),
-            )
+    @classmethod
+    def stand_ins(cls, n_columns: int) -> dict[str, Any]:
+        return {"ranges": np.ones(n_columns)}
+
+    def is_changed_by(self, rows: Rows, are_removed: bool) -> bool:
+        """Only a value at an end of its column's range, or beyond it, can move that end."""
+        if self._extremes is None:
+            return True
+        lows, highs = self._extremes
+        is_inside = (
+            (lows < rows) & (rows < highs) if are_removed else (lows <= rows) & (rows <= highs)
+        )
+        return not np.delete(is_inside | np.isnan(rows), self._categories, axis=1).all()
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         """A sample shapes the embedding, since a poor one costs only time."""
@@ -82,8 +84,7 @@ def _extremes(rows: Rows) -> tuple[Floats, Floats]:
     return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
 
 
-def _ranges_of(rows: Rows) -> Floats:
-    lows, highs = _extremes(rows)
+def _ranges_of(rows: Rows, lows: Floats, highs: Floats) -> Floats:
     if np.isinf([lows, highs]).any():
         check_no_infinity(rows, "row")
     with np.errstate(over="ignore"):

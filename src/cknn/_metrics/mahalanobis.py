@@ -28,6 +28,10 @@ class Mahalanobis(CompiledMetric):
             raise ParameterError("metric_params has both VI and its inverse V. Give only one.")
         self.options["VI"] = _check_square("VI", VI, rows.shape[1])
 
+    @classmethod
+    def stand_ins(cls, n_columns: int) -> dict[str, Any]:
+        return {"VI": np.eye(n_columns)}
+
     def kernel(self, rows: Rows) -> "kernels.Metric":
         matrix = self.options["VI"]  # checked only here, so that any stored model still opens
         eigenvalues = np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)

@@ -72,5 +72,9 @@ class StandardisedEuclidean(CompiledMetric):
             )
         self.options["V"] = V
 
+    @classmethod
+    def stand_ins(cls, n_columns: int) -> dict[str, Any]:
+        return {"V": [1.0] * n_columns}
+
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.WeightedNorm(rows.shape[1], 2.0, self.options["V"], divides=True)

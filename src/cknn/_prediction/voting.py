@@ -148,7 +148,7 @@ class ClassVote(Aggregator):
         Each class's share of the votes is written to `shares`, which has a line for every query.
         """
         weights, is_ragged, nearest_wins, _ = self.options
-        (classes, codes, row_weight, class_weight, _, _), found = labels, block.found
+        (classes, codes, row_weight, class_weight, *_), found = labels, block.found
         all_count_one = weights == "uniform" and row_weight is None and class_weight is None
         winners = np.empty((len(found.offsets) - 1) * (1 if ks is None else len(ks)), np.int64)
         failed, n_outliers = vote.count_votes(

@@ -1,6 +1,7 @@
 """What queries must have in common with the training rows: their width, names and types."""
 
 import copy
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,10 +18,18 @@ from cknn._validation.alignment import (
     check_labelled_rows,
     check_same_names,
     feature_names,
+    fingerprint,
+    joined_order,
     row_order,
 )
 from cknn._validation.encoding import Encoding
-from cknn._validation.integers import LargeIntegers, check_large_queries
+from cknn._validation.integers import (
+    LargeIntegers,
+    check_large_integers,
+    check_large_queries,
+    join_large_integers,
+)
+from cknn._validation.runs import with_run
 from cknn._validation.tables import Names, as_rows, column_names, is_searchable
 
 USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))  # all of which can be searched as they are
@@ -45,20 +54,51 @@ class Schema:
         self.is_precomputed, self.keeps_sparse = is_precomputed, keeps_sparse
         self.feature_names = feature_names(names, n_columns)
         self.encoding = encoding
+        self.own_labels: bool | None = False if order is None else None  # see `has_own_labels`
+
+    @property
+    def large(self) -> LargeIntegers:
+        return self._large[0] if len(self._large) == 1 else self._join_large(list(self._large))
+
+    @large.setter
+    def large(self, large: LargeIntegers) -> None:
+        self._large: tuple[LargeIntegers, ...] = (large,) if large else ()
+
+    def _join_large(self, runs: list[LargeIntegers]) -> LargeIntegers:
+        return join_large_integers(runs, self.names)
+
+    def has_own_labels(self, n_numbers: int) -> bool | None:
+        """Whether any of the rows ever added had a pandas label other than its number. It is None
+        for a model of an earlier format, until pandas is there to compare its hashes."""
+        if self.own_labels is None and "pandas" in sys.modules:
+            self.own_labels = not _are_numbers(self.order, 0, n_numbers)
+        return self.own_labels
 
     def metric_params(self, given: Any) -> Any:
         """The user's `metric_params`, in terms of the array's columns."""
         params = by_column_name(given, self.names)
         return params if self.encoding is None else self.encoding.metric_params(params, self.names)
 
-    def with_rows(self, X: Any, owner: str) -> tuple["Schema", Rows]:
-        """Further training rows, and a schema that knows their categories too."""
-        schema = self
+    def adding(
+        self, X: Any, owner: str, n_held: int, first_number: int, reads_integers: bool
+    ) -> tuple["Schema", Rows]:
+        """The schema of a model that has these further training rows too, and the rows."""
+        schema = copy.copy(self)
         if self.encoding is not None:
-            self.check_queries(X, owner, warns=False)  # so that their columns are known to match
-            schema = copy.copy(self)
-            schema.encoding = self.encoding.extended(X)
-        return schema, schema.check_queries(X, owner)
+            self._check_names(X, column_names(X), owner, "X", warns=False)
+            schema.encoding = self.encoding.adding(X, n_held)
+        rows = schema.check_queries(X, owner)
+        assert rows is not None
+        order = row_order(X)
+        schema.order = joined_order(self.order, order)
+        schema.own_labels = self.has_own_labels(first_number) is not False or not (
+            order is None or _are_numbers(order, first_number, rows.shape[0])
+        )
+        if not reads_integers and (large := check_large_integers(X, rows)):
+            schema._large = with_run(
+                self._large, large, lambda run: sum(map(len, run.values())), self._join_large
+            )
+        return schema, rows
 
     def input_names(self, given: Any) -> NDArray[np.object_]:
         """A name for each column, from the `input_features` that scikit-learn passes."""
@@ -78,7 +118,7 @@ class Schema:
     def check_queries(self, X: Any, owner: str, name: str = "X", warns: bool = True) -> Rows | None:
         """`X` as rows that match the training rows. None stands for those themselves."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.n_columns
-        needs_no_check = self.feature_names is None and not self.large and self.encoding is None
+        needs_no_check = self.feature_names is None and not self._large and self.encoding is None
         if X is None or (is_plain and needs_no_check and X.dtype in USUAL_TYPES):
             return X
         if isinstance(X, list | tuple) and not X:
@@ -98,8 +138,8 @@ class Schema:
                 f"{name} has {rows.shape[1]} features, but {owner} is expecting "
                 f"{self.n_columns} features as input."
             )
-        if self.large:
-            check_large_queries(X, rows, self.large, name)
+        for run in self._large:
+            check_large_queries(X, rows, run, name)
         return rows
 
     @contextmanager
@@ -128,3 +168,9 @@ class Schema:
                 if is_named
                 else f"X does not have valid feature names, but {owner} was fitted with them."
             )
+
+
+def _are_numbers(order: RowOrder, first: int, count: int) -> bool:
+    """Whether these labels, or the ones that have this fingerprint, count up from `first`."""
+    numbers = sys.modules["pandas"].RangeIndex(first, first + count)
+    return bool(fingerprint(numbers) == order if isinstance(order, list) else numbers.equals(order))

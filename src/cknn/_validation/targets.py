@@ -46,11 +46,11 @@ class Labels(NamedTuple):
     class_weight: Floats | None = None
     counts: Integers | None = None  # of each class's rows, once `codes` may hold removed ones too
     is_declared: NDArray[np.bool_] | None = None  # such a class stays, even without rows
+    n_counted: int = 0  # `counts` covers this many of the codes, and later ones have been added
 
     def class_counts(self) -> Integers:
-        if self.counts is not None:
-            return self.counts
-        return np.bincount(self.codes, minlength=len(self.classes))
+        added = np.bincount(self.codes[self.n_counted :], minlength=len(self.classes))
+        return added if self.counts is None else self.counts + added
 
     def weight_of(self, rows: Any) -> Floats:
         """What the votes of these rows are scaled by."""

@@ -1,0 +1,48 @@
+"""Bringing a model that was stored in an earlier format into the present one, as it is loaded."""
+
+from typing import Any
+
+import numpy as np
+
+from cknn._estimators.updated_targets import weigh_classes
+from cknn._validation.targets import Labels
+from cknn._validation.times import DATES
+
+
+def migrated(model: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
+    """From format 1 or 2, of which the second only added keys. The answers stay as they were."""
+    model = dict(model)
+    if "encoding" in model:
+        model["encoding"] = [
+            _with_fractions(column, model["rows"], j) for j, column in enumerate(model["encoding"])
+        ]
+    class_weight = (params | model.get("fitted_with", {})).get("class_weight")
+    if "labels" in model and class_weight is not None:
+        model |= _with_class_weights(model["labels"], class_weight)
+    return model
+
+
+def _with_fractions(column: dict[str, Any], rows: Any, j: int) -> dict[str, Any]:
+    """The fractions of a second were stored only as the rows have them."""
+    if column["kind"] in DATES and (fractions := np.nan_to_num(rows[:, j] % 1)).any():
+        return column | {"fractions": fractions}
+    return column
+
+
+def _with_class_weights(outputs: list[dict[str, Any]], class_weight: Any) -> dict[str, Any]:
+    """Format 1 stored only the product of each row's weight and its class's. Dividing would round,
+    so the rows' own weights can be recovered only if they were all 1. Format 2 stored the two
+    apart, but gave a class without rows the weight 1."""
+    are_apart = any("class_weight" in labels for labels in outputs)
+    weighed = weigh_classes(
+        [Labels(each["classes"], each["codes"]) for each in outputs], class_weight
+    )
+    separated = []
+    for stored, labels in zip(outputs, weighed, strict=True):
+        if (by_class := labels.class_weight) is not None:
+            if not (are_apart or np.array_equal(stored["row_weight"], by_class[labels.codes])):
+                return {"has_joined_weights": True}
+            row_weight = stored["row_weight"] if are_apart else None
+            stored = stored | {"class_weight": by_class, "row_weight": row_weight}
+        separated.append(stored)
+    return {"labels": separated}

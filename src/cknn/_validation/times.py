@@ -1,0 +1,87 @@
+"""Dates and durations in one form, whatever their type, unit, time zone or ISO 8601 spelling."""
+
+import datetime
+import re
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The kind, the whole seconds and the further nanoseconds. A date counts from 1970, in UTC if it has
+# a zone, and a time of day is a duration since midnight.
+Time: TypeAlias = tuple[str, int, int]
+
+DATES = ("date", "zoned date")
+TIMES = (*DATES, "duration")
+SECOND = np.timedelta64(1, "s")
+EPOCH = datetime.date(1970, 1, 1).toordinal()
+ISO_MONTH = re.compile(r"(1[5-9]|20)\d\d-\d\d")  # other years are more likely to be codes
+ISO_DATE = re.compile(
+    r"(\d{4}[-/]\d\d[-/]\d\d)"
+    r"(?:[T ](\d\d(?::\d\d){0,2})(?:(?<=:\d\d:\d\d)[.,](\d+))? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
+)
+ISO_CLOCK = re.compile(r"(\d\d?):([0-5]\d):([0-5]\d)(?:[.,](\d+))?")  # 12:30 might be minutes
+
+
+def time_of(value: Any) -> Time | None:
+    """None if the value is no date or duration. It must not be a gap."""
+    if isinstance(value, datetime.datetime):
+        offset = value.utcoffset()
+        seconds = 86400 * (value.toordinal() - EPOCH) + _since_midnight(value)
+        nanoseconds = 1000 * value.microsecond + getattr(value, "nanosecond", 0)
+        if offset is None:
+            return "date", seconds, nanoseconds
+        return "zoned date", seconds - int(offset.total_seconds()), nanoseconds
+    if isinstance(value, datetime.date):
+        return "date", 86400 * (value.toordinal() - EPOCH), 0
+    if isinstance(value, datetime.timedelta):
+        nanoseconds = 1000 * value.microseconds + getattr(value, "nanoseconds", 0)
+        return "duration", 86400 * value.days + value.seconds, nanoseconds
+    if isinstance(value, datetime.time):
+        return "duration", _since_midnight(value), 1000 * value.microsecond
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        whole = value.astype(f"{value.dtype.kind}8[s]")
+        kind = "date" if value.dtype.kind == "M" else "duration"
+        return kind, int(whole.astype(np.int64)), round((value - whole) / SECOND * 1e9)
+    return time_of(value.start_time) if hasattr(value, "start_time") else None  # pandas' periods
+
+
+def _since_midnight(value: datetime.datetime | datetime.time) -> int:
+    return 3600 * value.hour + 60 * value.minute + value.second
+
+
+def parse_time(text: str) -> Time | None:
+    """None unless the text has only one reading: a date with its year first, or hours, minutes and
+    seconds."""
+    text = text.strip()
+    if match := ISO_CLOCK.fullmatch(text):
+        hours, minutes, seconds = map(int, match.groups()[:3])
+        return "duration", 3600 * hours + 60 * minutes + seconds, _nanoseconds(match[4])
+    if not (match := ISO_DATE.fullmatch(f"{text}-01" if ISO_MONTH.fullmatch(text) else text)):
+        return None
+    day, clock, digits, zone = match.groups()
+    try:
+        date = datetime.datetime.fromisoformat(f"{day.replace('/', '-')}T{clock or '00'}")
+    except ValueError:  # there is no such day or hour
+        return None
+    seconds = 86400 * (date.toordinal() - EPOCH) + _since_midnight(date)
+    if zone and zone[0] in "+-":
+        offset = 3600 * int(zone[1:3]) + 60 * int(zone[3:].lstrip(":") or 0)
+        seconds -= offset if zone[0] == "+" else -offset
+    return "zoned date" if zone else "date", seconds, _nanoseconds(digits)
+
+
+def spell_times(times: NDArray[Any], like: str) -> list[str]:
+    """Dates in UTC or durations, as text with the precision and the kind of the example."""
+    if times.dtype.kind == "m":
+        seconds = np.rint(times / SECOND).astype(np.int64).tolist()
+        return [f"{s // 3600:02}:{s // 60 % 60:02}:{s % 60:02}" for s in seconds]
+    example, like = parse_time(like), like.strip()
+    unit = "M" if len(like) == 7 else "D" if len(like) == 10 else "us" if "." in like else "s"
+    half = np.timedelta64({"M": 15 * 86400_000, "D": 43200_000, "s": 500, "us": 0}[unit], "ms")
+    zone = "Z" if example and example[0] == "zoned date" else ""
+    return [f"{time}{zone}" for time in (times + half).astype(f"M8[{unit}]")]
+
+
+def _nanoseconds(digits: str | None) -> int:
+    return int(digits[:9].ljust(9, "0")) if digits else 0
