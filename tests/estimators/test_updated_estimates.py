@@ -4,8 +4,10 @@ import copy
 import pickle
 import sys
 import tracemalloc
+from ctypes import CFUNCTYPE, POINTER, c_double, c_ssize_t
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,6 +16,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
 
 import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors
@@ -290,6 +293,16 @@ def test_the_advice_on_a_model_or_tree_as_x_leads_to_the_answer():
         NearestNeighbors().fit(tree)
     assert NearestNeighbors(metric="manhattan").fit(tree).kneighbors(None, 1)[0][0] == 7
     assert NearestNeighbors().fit(tree.data).kneighbors(None, 1)[0][0] == 5
+
+
+def test_the_advice_on_a_compiled_metric_leads_to_the_answer():
+    row = POINTER(c_double)
+    metric = CFUNCTYPE(c_double, row, row, c_ssize_t)(lambda a, b, _: abs(a[0] - b[0]))
+    model, X = KNeighborsClassifier(1, metric=metric), [[0], [1], [8], [9]]
+    with pytest.raises(TypeError, match="threading backend"):
+        pickle.dumps(model)
+    with joblib.parallel_backend("threading"):
+        assert cross_val_score(model, X, [0, 0, 1, 1], cv=2, n_jobs=2).tolist() == [1, 1]
 
 
 # Cost
