@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
@@ -51,3 +52,13 @@ def test_a_wrong_factor_is_caught(rng, monkeypatch):
     monkeypatch.setattr(outliers, "reduce", lambda add, terms: terms.max(axis=0))
     with pytest.raises(cknn.VerificationError, match="outlier factor"):
         cknn.LocalOutlierFactor().fit(rng.random((50, 2)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("novelty", [False, True])
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1])
+def test_copies_get_a_warning_and_a_far_outlier_does_not(rng, novelty, unit):
+    model, values = cknn.LocalOutlierFactor(novelty=novelty), rng.normal(5, 1, (100, 1))
+    with pytest.warns(UserWarning, match="Duplicate values"):
+        model.fit(unit * np.vstack([values, [[5]] * 30]))
+    assert model.fit(unit * np.vstack([values, [[1e9]]])).negative_outlier_factor_[-1] < -1e7

@@ -23,8 +23,6 @@ from cknn._validation.parameters import check_count, check_flag, is_number, refu
 Self = TypeVar("Self", bound="LocalOutlierFactor")
 
 AUTO_OFFSET = -1.5  # the paper's
-# A factor this large comes from the padding that stands in for the distance between copies.
-FACTOR_OF_COPIES = 1e7
 VALUES_IN_CACHE = 1 << 15
 
 
@@ -63,6 +61,12 @@ class Neighborhoods:
             if factors[query] != (expected := oracle.outlier_factor(neighbors, *known)):
                 mismatch(query, "outlier factor", factors[query], expected)
         return factors
+
+    def has_row_beside_copies(self) -> bool:
+        """Whether a row has a neighbour with K copies, without being one of them. For the
+        neighbourhoods of the training rows."""
+        has_copies = self.k_distances == 0
+        return bool(has_copies.any() and has_copies[self._indices[~has_copies]].any())
 
     def _mean(self, terms: Callable[[Floats, Integers], Floats]) -> Floats:
         """Over each query's neighbours, added from the nearest as the oracle does."""
@@ -201,10 +205,13 @@ class LocalOutlierFactor(KNeighborsMixin):
         densities = near.densities(near.k_distances, padding)
         factors = near.factors(densities, near.k_distances, densities, padding)
         scores = _as_scores(factors, index.rows)
-        if scores.min() < -FACTOR_OF_COPIES and not self.novelty:
+        # The density of a row with K copies is infinite but for the padding, and so is the factor
+        # of any other row that has it as a neighbour. A new row may fall anywhere.
+        if (near.k_distances == 0).any() if self.novelty else near.has_row_beside_copies():
             warn(
                 "Duplicate values are leading to incorrect results. Increase the number of "
-                "neighbors for more accurate results."
+                "neighbors for more accurate results. It must be at least the number of times that "
+                "a row occurs. Or drop the copies."
             )
         share = self.contamination
         return {
