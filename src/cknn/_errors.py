@@ -10,6 +10,10 @@ class ParameterError(ValueError, TypeError):
     """A parameter has a wrong type or value. Like scikit-learn's, it is caught as either."""
 
 
+class ShapeError(ValueError):
+    """Rows or labels have the wrong number of dimensions or entries."""
+
+
 class LocatedError(Exception):
     """An error about a training row or a query, which its message names as {row} or {query}.
 

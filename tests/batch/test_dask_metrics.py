@@ -38,3 +38,13 @@ def test_a_compiled_function_is_refused():
     function = ctypes.CFUNCTYPE(ctypes.c_double, row, row, ctypes.c_ssize_t)(lambda *_: 0.0)
     with pytest.raises(ValueError, match="cannot send a compiled metric"):
         cknn.dask.NearestNeighbors(metric=function).fit(np.eye(3))
+
+
+@pytest.mark.parametrize(("of_rows", "of_queries"), [("f4", "f8"), ("f8", "f4"), ("f4", "f4")])
+def test_a_marker_is_found_in_any_precision(of_rows, of_queries):
+    X = np.array([[0, 100], [10, 200], [20, -50], [10, -999.9]], of_rows)
+    model = cknn.dask.NearestNeighbors(
+        metric="nan_euclidean", metric_params={"missing_values": -999.9}
+    )
+    found = model.fit(da.from_array(X, 2)).kneighbors(np.array([[10, -999.9]], of_queries), 2)
+    assert np.array(found).tolist() == [[[0, 0]], [[1, 3]]]

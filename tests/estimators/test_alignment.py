@@ -1,6 +1,7 @@
 """Labelled rows and columns are never paired with the wrong ones."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,7 @@ as_fitted_and_stored = pytest.mark.parametrize(
 
 
 def reordered(name):
-    return pytest.raises(ValueError, match=rf"{name}\.loc\[X\.index\].*{name}\.to_numpy\(\)")
+    return pytest.raises(ValueError, match=rf"^{name} has the index .* {name}\.to_numpy\(\)")
 
 
 @pytest.mark.parametrize("model", PREDICTORS, ids=repr)
@@ -182,3 +183,16 @@ def test_a_row_of_a_frame_keeps_its_names():
     table = F.assign(b=0)
     with pytest.raises(ValueError, match="same order"):
         NearestNeighbors(n_neighbors=1).fit(table).kneighbors([table.iloc[3][["b", "a"]]])
+
+
+@as_fitted_and_stored
+def test_the_likelier_way_to_pair_comes_first_and_only_ways_that_work(keep):
+    def advice(X, y):
+        with pytest.raises(ValueError, match="another order") as caught:
+            keep(KNeighborsClassifier(1).fit(X, Y.to_numpy())).score(None, y)
+        return re.findall(r"y\.(loc|to_numpy)", str(caught.value))
+
+    assert advice(F, Y[::-1]) == ["to_numpy", "loc"]
+    assert advice(F[::-1], Y) == ["loc", "to_numpy"]
+    repeated = [7, 3, 3, 5]
+    assert advice(F.set_axis(repeated), Y.set_axis(repeated)[::-1]) == ["to_numpy"]

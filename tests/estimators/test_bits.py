@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from sklearn.exceptions import DataConversionWarning
 
 import cknn
 
@@ -115,12 +116,13 @@ def test_fit_copies_packed_rows():
 @pytest.mark.parametrize(
     ("X", "queries", "message"),
     [
-        ([[1, 2]], None, "needs unsigned integers"),
-        (np.ones((1, 2), bool), None, "needs unsigned integers"),
+        ([[1.0, 2.0]], None, "needs integers"),
+        (np.ones((1, 2), bool), None, "needs integers"),
         (scipy.sparse.csr_matrix(np.ones((1, 2), "u1")), None, "sparse"),
         (np.ones((1, 2), "u1"), [[1.0, 2.0]], "must be packed as uint8"),
         (np.ones((1, 2), "u1"), [[1, 2], [256, 0]], "row 1 of the queries .* does not fit uint8"),
-        (np.ones((1, 2), "u8"), [[-1, 0]], "does not fit uint64"),
+        (np.ones((1, 2), "u8"), np.array([[-1, 0]], "i1"), "does not fit uint64"),
+        (pd.DataFrame({0: np.array([-1], "i1"), 1: [1]}), None, "int8 cannot stand beside"),
     ],
 )
 def test_what_is_not_packed_is_refused(X, queries, message):
@@ -139,3 +141,43 @@ def test_what_is_not_packed_is_refused(X, queries, message):
 def test_wrong_parameters(metric, params, message):
     with pytest.raises(ValueError, match=message):
         neighbors(metric, params).fit(np.ones((9, 1), "u1"))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+def test_signed_words_are_their_bits(metric, size, rng):
+    unsigned = rng.integers(256, size=(60, 16), dtype=np.uint8).view(f"u{size}")
+    signed = unsigned.view(f"i{size}")
+    expected = neighbors(metric, PACKED).fit(unsigned).kneighbors(unsigned[:9])
+    for X, others in [(signed, signed), (signed, unsigned), (unsigned, signed)]:
+        model = neighbors(metric, PACKED, verify=True).fit(X[:40]).partial_fit(others[40:])
+        for each in (model, pickle.loads(pickle.dumps(model))):
+            assert_array_equal(each.kneighbors(others[:9]), expected)
+
+
+def test_a_sign_is_one_bit():
+    model = neighbors("hamming", PACKED, k=2).fit(np.array([[-128], [7]], np.int8))
+    assert_array_equal(model.kneighbors([[0]]), ([[1 / 8, 3 / 8]], [[0, 1]]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("metric", "params", "form"),
+    [
+        ("jaccard", None, np.array),
+        ("jaccard", None, pd.DataFrame),
+        ("jaccard", None, scipy.sparse.csr_array),
+        ("jaccard", {"w": [1, 2]}, np.array),
+        ("dice", None, np.array),
+        ("sokalmichener", None, np.array),
+    ],
+)
+def test_counts_are_taken_as_bits_with_a_warning(metric, params, form):
+    counts, bits = form([[3, 0], [1, 7]]), form([[1, 0], [1, 1]])
+    model = neighbors(metric, params, k=2).fit(bits)
+    expected = model.kneighbors(bits)
+    with pytest.warns(DataConversionWarning, match="converted to boolean"):
+        assert_array_equal(model.kneighbors(counts), expected)
+    with pytest.warns(DataConversionWarning, match="converted to boolean"):
+        model.fit(counts)
+    assert_array_equal(model.kneighbors(bits), expected)

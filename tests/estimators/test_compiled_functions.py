@@ -3,7 +3,9 @@
 import ctypes
 import math
 import pickle
+import re
 from ctypes import CFUNCTYPE, POINTER, c_double, c_float, c_int16, c_ssize_t
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,3 +98,12 @@ def test_what_is_no_distance_is_an_error(value, message):
 def test_pickling_is_refused():
     with pytest.raises(TypeError, match="compiled metric cannot be pickled"):
         pickle.dumps(cknn.NearestNeighbors(metric=Function(lopsided)))
+
+
+def test_under_the_manual_s_decorator_0_over_0_is_an_error():
+    numba = pytest.importorskip("numba")
+    manual = (Path(__file__).parents[2] / "docs" / "special-metrics.md").read_text("utf-8")
+    decorator = eval(re.search("@(cfunc.*)", manual)[1], vars(numba.types) | {"cfunc": numba.cfunc})
+    canberra = decorator(lambda a, b, n: abs(a[0] - b[0]) / (abs(a[0]) + abs(b[0])))
+    with pytest.raises(ValueError, match="NaN"):
+        cknn.NearestNeighbors(n_neighbors=1, metric=canberra).fit([[1], [0]]).kneighbors([[0]])

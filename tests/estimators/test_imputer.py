@@ -103,12 +103,14 @@ def day(number):
     return datetime.datetime(2024, 1, number)
 
 
+MILLISECOND = datetime.timedelta(milliseconds=1)
 # Three donors' values, and what they give a gap.
 COLUMNS = {
     "float32": ([1.0, 2.0, 4.5], 2.5, pa.float32()),
     "integer": ([1, 2, 5], 3, pa.int16()),
     "decimal": ([Decimal("1.5"), Decimal("2.0"), Decimal("4.0")], 2.5, pa.decimal128(3, 1)),
     "text": (["b", "a", "b"], "b", pa.string()),
+    "view": (["b", "a", "b"], "b", pa.string_view()),
     "drawn": (["z", "x", "y"], "x", pa.string()),
     "flag": ([True, False, True], True, pa.bool_()),
     "category": (["b", "a", "b"], "b", pa.dictionary(pa.int8(), pa.string())),
@@ -116,6 +118,13 @@ COLUMNS = {
     "time": ([day(1), day(2), day(6)], day(3), pa.timestamp("ms")),
     "zoned": ([day(1), day(2), day(6)], day(3), pa.timestamp("us", "Asia/Tokyo")),
     "date": ([day(n).date() for n in (1, 2, 6)], day(3).date(), pa.date32()),
+    "late date": ([day(n).date() for n in (1, 2, 5)], day(3).date(), pa.date32()),
+    "late duration": ([n * MILLISECOND for n in (1, 2, 5)], 3 * MILLISECOND, pa.duration("ms")),
+    "late time": (
+        [day(1) + n * MILLISECOND for n in (1, 2, 5)],
+        day(1) + 3 * MILLISECOND,
+        pa.timestamp("ms"),
+    ),
     "duration": ([day(n) - day(1) for n in (1, 2, 6)], day(3) - day(1), pa.duration("us")),
     "clock": ([datetime.time(n) for n in (1, 2, 6)], datetime.time(3), pa.time64("us")),
 }
@@ -141,7 +150,10 @@ def test_under_gower_a_table_keeps_its_types(container):
     model = pickle.loads(pickle.dumps(cknn.KNNImputer(metric="gower", verify=True).fit(X)))
     filled = model.transform(X)
     if isinstance(X, pd.DataFrame):
-        pd.testing.assert_frame_equal(filled, expected.astype({"flag": X["flag"].dtype}))
+        expected["flag"] = expected["flag"].astype(X["flag"].dtype)
+        assert filled["view"].dtype == expected["view"].dtype  # which pandas cannot compare
+        assert filled.pop("view").tolist() == expected.pop("view").tolist()
+        pd.testing.assert_frame_equal(filled, expected)
     else:
         assert (filled.schema, filled.equals(expected)) == (X.schema, True)
 
@@ -163,3 +175,80 @@ def test_lists_codes_and_categories_that_the_query_lacks():
     assert model.transform(query)[1].tolist() == ["a", "b"]
     model.set_params(metric_params={"categorical": [1]})
     assert model.fit_transform(np.array([[0, 9], [1, 2], [2, 9], [1, np.nan]]))[3, 1] == 9
+
+
+def test_a_mean_of_periods_is_the_nearest():
+    months = pd.PeriodIndex(["2024-01", "2024-02", "2024-05", None], freq="M")
+    filled = cknn.KNNImputer(metric="gower").fit_transform(pd.DataFrame({"x": 0, "at": months}))
+    assert str(filled["at"][3]) == "2024-03"
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_only_an_empty_column_of_numbers_gets_zeros(container):
+    kinds = {name: kind for name, (_, _, kind) in COLUMNS.items()}
+    gaps = {name: pa.nulls(2, kind) for name, kind in kinds.items()}
+    X = CONTAINERS[container](pa.table({"key": [0, 1], **gaps}))
+    filled = cknn.KNNImputer(metric="gower", keep_empty_features=True).fit_transform(X)
+    for name, values in pa.table(filled).drop_columns("key").to_pydict().items():
+        assert values == ([0, 0] if name in ("float32", "integer") else [None, None]), name
+
+
+def test_empty_categories_in_lists_and_arrays_stay_gaps():
+    model = cknn.KNNImputer(metric="gower", keep_empty_features=True)
+    assert model.fit_transform([["a", None], ["b", None]]).tolist() == [["a", None], ["b", None]]
+    model.set_params(metric_params={"categorical": [1]})
+    assert_array_equal(model.fit_transform(np.array([[1, np.nan, np.nan]])), [[1, np.nan, 0]])
+
+
+PRECISIONS = {
+    "float16": lambda rows: np.array(rows, np.float16),
+    "float32": lambda rows: np.array(rows, np.float32),
+    "float64": np.array,
+    "pandas": lambda rows: pd.DataFrame(rows).astype({0: float, 1: np.float32}),
+    "arrow": lambda rows: pa.Table.from_pandas(PRECISIONS["pandas"](rows)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize("marker", [-999.9, np.float32(-999.9)])
+@pytest.mark.parametrize("training", PRECISIONS)
+@pytest.mark.parametrize("querying", PRECISIONS)
+def test_a_marker_is_found_in_any_precision(marker, training, querying):
+    X = PRECISIONS[training]([[0, 100], [10, 200], [20, -50], [10, -999.9]])
+    query = PRECISIONS[querying]([[10, -999.9]])
+    imputer = cknn.KNNImputer(missing_values=marker, n_neighbors=1, verify=True).fit(X)
+    search = cknn.NearestNeighbors(metric="nan_euclidean", metric_params={"missing_values": marker})
+    for keep in (lambda model: model, lambda model: pickle.loads(pickle.dumps(model))):
+        assert keep(imputer).transform(query).tolist() == [[10, 200]]
+        found = keep(search.fit(X).partial_fit(query)).kneighbors(query, 3)
+        assert_array_equal(found, ([[0, 0, 0]], [[1, 3, 4]]))
+
+
+def test_a_true_value_that_a_narrower_marker_rounds_to_is_no_gap():
+    X = np.array([[0, 1], [1, -999.9]], np.float16)  # which holds the marker as -1000
+    model = cknn.KNNImputer(missing_values=-999.9, copy=False).fit(X)
+    assert model.transform(np.array([[0, -1000.0]])).tolist() == [[0, -1000]]
+
+
+def test_a_rounded_marker_keeps_the_array_s_type_and_place():
+    X = np.array([[0, 1], [1, -999.9]], np.float32)
+    assert cknn.KNNImputer(missing_values=-999.9, copy=False).fit_transform(X) is X
+    assert X.tolist() == [[0, 1], [1, 1]]
+
+
+def test_a_model_that_was_stored_with_a_rounded_marker():
+    X = np.array([[0, 100], [10, -999.9]], np.float32)
+    model = cknn.NearestNeighbors(metric="nan_euclidean", metric_params={"missing_values": -999.9})
+    stored = model.fit(X).__getstate__()
+    stored["model"]["rows"] = X
+    model.__setstate__(stored | {"format": 2})
+    assert_array_equal(model.kneighbors([[10, 5]], 1), ([[0]], [[1]]))
+
+
+def test_a_function_is_shown_the_marker_itself():
+    def count_gaps(a, b, missing_values):
+        return float(np.sum(a == missing_values) + np.sum(b == missing_values))
+
+    X = np.array([[-999.9]], np.float32)
+    model = cknn.NearestNeighbors(metric=count_gaps, metric_params={"missing_values": -999.9})
+    assert model.fit(X).kneighbors(X, 1)[0] == 2

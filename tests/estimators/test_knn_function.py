@@ -73,7 +73,7 @@ def test_euclid_dist_takes_the_compiled_path():
 
 def test_differing_indexes_are_ambiguous():
     X, y = pd.DataFrame({"x": [0, 9]}), pd.Series(["far", "near"], index=[1, 0])
-    with pytest.raises(ValueError, match=r"y.loc\[X.index\].*y.to_numpy\(\)"):
+    with pytest.raises(ValueError, match=r"y.to_numpy\(\).*y.loc\[X.index\]"):
         cknn.knn([[1]], X, y, 1)
     assert cknn.knn([[1]], X, y.loc[X.index], 1).tolist() == ["near"]
     assert cknn.knn([[1]], X, y.to_numpy(), 1).tolist() == ["far"]

@@ -71,3 +71,28 @@ def test_distances_between_trees(monkeypatch, layout):
         array = tree.sparse_distance_matrix(tree, 2, output_type=f"{layout}_{container}")
         assert type(array) is getattr(sparse, f"{layout}_array")
         assert_array_equal(array.toarray(), matrix.toarray())
+
+
+def with_nan_as_fill_value(values):
+    """What `DataFrame.sparse.from_spmatrix` gives in pandas 3.0."""
+    return pd.DataFrame(np.where(values == 0, np.nan, values)).astype(pd.SparseDtype(float))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"algorithm": "kd_tree"}, {"metric": "correlation"}, {"metric": "seuclidean"}]
+)
+def test_a_sparse_frame_is_0_where_it_stores_nothing(options):
+    frame, model = with_nan_as_fill_value(X), cknn.NearestNeighbors(**options)
+    expected = model.fit(X).kneighbors(X)
+    assert_array_equal(model.kneighbors(frame), expected)
+    assert_array_equal(model.fit(frame).kneighbors(frame), expected)
+
+
+def test_a_fill_value_of_nan_is_a_gap_where_gaps_are_taken_or_a_column_is_dense():
+    frame, model = with_nan_as_fill_value(X), cknn.NearestNeighbors(metric="nan_euclidean")
+    gaps = np.where(X == 0, np.nan, X)
+    assert_array_equal(model.fit(frame).kneighbors(frame), model.fit(gaps).kneighbors(gaps))
+    assert_array_equal(*(cknn.KNNImputer().fit_transform(each) for each in (frame, gaps)))
+    frame[5] = 1.0
+    with pytest.raises(ValueError, match="NaN"):
+        cknn.NearestNeighbors().fit(frame)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors
+from cknn.spatial import cKDTree
 
 
 def fixed_size_list(array):
@@ -104,8 +105,8 @@ def test_a_sparse_frame_serves_every_metric(rng, params):
 def test_what_a_sparse_frame_leaves_out_keeps_its_value():
     zeros = pd.DataFrame([[0, 3], [3, 0]]).astype(pd.SparseDtype(int, 0))
     assert NearestNeighbors(metric="precomputed").fit(zeros).kneighbors(zeros, 1)[0].max() == 0
-    with pytest.raises(ValueError, match="NaN"):
-        NearestNeighbors().fit(pd.DataFrame([[np.nan, 1]]).astype("Sparse[float]"))
+    ones = pd.DataFrame([[1, 3]]).astype(pd.SparseDtype(int, 1))
+    assert NearestNeighbors().fit(ones).kneighbors([[1, 3]], 1)[0] == 0
 
 
 def test_the_text_that_is_no_number_is_cited():
@@ -147,3 +148,21 @@ def test_a_metadata_request_can_be_left_unchanged():
         model = KNeighborsClassifier().set_fit_request(row_weight=True)
         model.set_fit_request(row_weight=UNCHANGED)
         assert model.get_metadata_routing().fit.requests == {"row_weight": True}
+
+
+@pytest.mark.parametrize("container", [pa.Table, pa.RecordBatch])
+@pytest.mark.parametrize("index_name", [None, "id"])
+def test_arrow_s_copy_of_a_pandas_index_is_no_column(rng, container, index_name):
+    frame = pd.DataFrame(rng.random((30, 2)), columns=["a", "b"]).sample(frac=1, random_state=0)
+    frame = frame.rename_axis(index_name)
+    table = container.from_pandas(frame)
+    assert table.num_columns == 3
+    for call in [
+        lambda X: cknn.NearestNeighbors().fit(X).kneighbors(frame),
+        lambda X: cknn.NearestNeighbors(metric="gower").fit(frame).kneighbors(X),
+        lambda X: cknn.KNeighborsRegressor().fit(frame, X).predict(frame),
+        lambda X: cknn.KNeighborsRegressorCV(metric="gower", cv=2).fit(X, frame["a"]).best_score_,
+        lambda X: cknn.KNNImputer().fit_transform(X),
+        lambda X: cKDTree(X).query(X, 2),
+    ]:
+        np.testing.assert_array_equal(call(table), call(frame))

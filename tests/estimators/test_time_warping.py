@@ -3,6 +3,9 @@
 import math
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -63,3 +66,21 @@ def test_spot_checks_leave_long_series_to_an_explicit_verify(monkeypatch, rng):
 def test_a_window_is_a_number_of_steps(window):
     with pytest.raises(ValueError, match="window must be a whole number of steps"):
         neighbors(window).fit(np.eye(3))
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_channels_do_not_warp_into_each_other(table):
+    x, y = [[0, 0, 9], [0, 1, 1]], [[9, 9, 9], [8, 9, 9]]
+    channels, of_six_steps = table({"x": x, "y": y}), neighbors(None, 1).fit(np.hstack([x, y]))
+    for call in [
+        lambda: neighbors(None, 1).fit(channels),
+        lambda: neighbors(None, 1).fit(table({"x": x, "age": [30, 40]})),
+        lambda: cknn.knn(channels, channels, [0, 1], 1, "dtw"),
+        lambda: of_six_steps.kneighbors(channels),
+        lambda: of_six_steps.partial_fit(channels),
+    ]:
+        with pytest.raises(ValueError, match="one channel"):
+            call()
+    found = neighbors(None, 1).fit(table({"x": x})).kneighbors(table({"x": [[0, 0, 0]]}))
+    assert_array_equal(found, ([[math.sqrt(2)]], [[1]]))

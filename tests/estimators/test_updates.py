@@ -182,7 +182,7 @@ FRAME = pd.DataFrame({"a": [0.0, 1, 2], "b": [0.0, 1, 2]})
         (lambda m: m.remove([1, 6]), "no row 6"),
         (lambda m: m.remove(-1), "no row -1"),
         (lambda m: m.remove([1.0]), "as integers"),
-        (lambda m: m.remove([True, False]), "flatnonzero"),
+        (lambda m: m.remove([True, False]), "row_numbers_"),
     ],
 )
 def test_a_failed_update_says_why_and_changes_nothing(update, message):

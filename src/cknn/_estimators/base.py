@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._errors import NotFittedError, scikit_learn_class
-from cknn._estimators import persistence, pitfalls
+from cknn._estimators import persistence
 from cknn._estimators.changes import METRIC, changed, read_by_fit
+from cknn._estimators.pitfalls import FEWEST_QUERIES, warn_of_pitfalls
 from cknn._estimators.protocol import Estimator
 from cknn._estimators.state import (
     CheckedParameters,
@@ -115,7 +116,7 @@ class NeighborsBase(Estimator, ABC):
         if isinstance(X, Table):  # some of another model's rows, as in cross-validation
             table = X
         elif isinstance(X, NeighborsBase):  # as in scikit-learn, a model stands for its rows
-            table = table_of(X._local_state().index, self.metric)
+            table = table_of(X._local_state().index, self.metric, self.metric_params)
         else:
             table = read_table(X, self.metric, self.metric_params, self.algorithm)
         check_same_order(table.schema.order, y=y, groups=groups, row_weight=row_weight)
@@ -389,8 +390,8 @@ class Predictor(NeighborsBase):
             predictions = vote.result_for(*index.collect(queries, request, options))
         else:
             predictions = vote.result(index.search(queries, request, vote.add, options))
-        if n_queries >= pitfalls.SAMPLED_QUERIES and mask is None:
-            pitfalls.warn_once(state, queries, request)
+        if n_queries >= FEWEST_QUERIES and mask is None:
+            warn_of_pitfalls(index, state.targets, queries, request, state.pitfalls_tested)
         return predictions
 
     def _score(self, measure: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:

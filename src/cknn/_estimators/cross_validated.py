@@ -8,11 +8,11 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from cknn._estimators import pitfalls
 from cknn._estimators.base import Predictor, explains_sample_weight
 from cknn._estimators.classification import Classifier, KNeighborsClassifier
 from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, k_request
+from cknn._estimators.pitfalls import warn_of_pitfalls
 from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
 from cknn._estimators.state import CheckedParameters, FittedState, Presenter, Table, TrainingData
@@ -156,10 +156,9 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         means, deviations = score_folds(folds, n_held_out, grid, score, checked[0].options)
         chosen = choose(grid, means, deviations, isinstance(self.weights, list | tuple))
 
-        if is_leave_one_out(self.cv) or (self.cv is None and groups is None):
-            pitfalls.warn_if_rows_have_copies(index)
         best = request._replace(k=chosen["n_neighbors_"])
-        pitfalls.warn_if_row_order_decides(index, state.targets, None, best)
+        leaves_one_out = self.cv is None or is_leave_one_out(self.cv)
+        warn_of_pitfalls(index, state.targets, None, best, set() if leaves_one_out else {"copies"})
         return chosen
 
     def _class_weight(self) -> Any:

@@ -1,15 +1,15 @@
 """Labels or a graph of neighbours in one call, for those who need no estimator."""
 
-from itertools import permutations
-from typing import Any, TypeAlias
+from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from cknn._errors import ParameterError
+from cknn._errors import ShapeError
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.changes import are_same
 from cknn._estimators.mixins import graph_maker
-from cknn._estimators.pitfalls import warn_if_row_order_decides
+from cknn._estimators.pitfalls import warn_of_pitfalls
 from cknn._estimators.state import read_table
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._index.index import NeighborIndex
@@ -17,6 +17,7 @@ from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import euclid_dist, make_metric
 from cknn._prediction.voting import MajorityVote, VoteOptions
 from cknn._types import Progress, Request, SearchOptions, Verify
+from cknn._validation.alignment import check_paired
 from cknn._validation.parameters import (
     check_count,
     check_enough_rows,
@@ -24,9 +25,9 @@ from cknn._validation.parameters import (
     check_options,
     refuse,
 )
-from cknn._validation.targets import check_labels, check_paired, warn_of_many_classes
+from cknn._validation.targets import check_labels, warn_of_many_classes
 
-Shape: TypeAlias = tuple[int, ...]
+ARGUMENTS = "The order is knn(test_data, X, y, k): queries, training rows, their labels, and K."
 
 
 def knn(
@@ -74,18 +75,15 @@ def knn(
         refuse("test_data", "a table of rows", test_data)
     options = check_options(n_jobs, verify, progress)
     try:
+        if np.ndim(k):
+            raise ShapeError(f"k must be an integer, but has shape {np.shape(k)}.")
         k = check_count("k", k)
         check_paired(X, y)
         rows, schema, _ = read_table(X, dist)
         n_rows = rows.shape[0]
         outputs = check_labels(y, n_rows)
-    except ValueError as error:
-        if not _seem_out_of_order(test_data, X, y, k):
-            raise
-        raise ParameterError(
-            "The arguments seem to be out of order. The order is knn(test_data, X, y, k): "
-            "the rows to label, the training rows, their labels, and K."
-        ) from error
+    except ShapeError as error:
+        raise ShapeError(f"{error} {ARGUMENTS}") from None
     check_enough_rows("k", k, n_rows, n_rows)
     for output in outputs:
         warn_of_many_classes(output.classes, n_rows)
@@ -94,24 +92,8 @@ def knn(
     queries, request = schema.check_queries(test_data, "knn", "test_data", warns=False), Request(k)
     vote = MajorityVote(outputs, VoteOptions(), index.count(queries))
     labels: NDArray[Any] = vote.result(index.search(queries, request, vote.add, options))
-    warn_if_row_order_decides(index, outputs, queries, request)
+    warn_of_pitfalls(index, outputs, queries, request, set())
     return labels
-
-
-def _seem_out_of_order(*arguments: Any) -> bool:
-    """Whether the arguments have the wrong shapes for `knn`, and would not in another order."""
-
-    def fit(queries: Shape, X: Shape, y: Shape, k: Shape) -> bool:
-        return len(queries) == len(X) == 2 and queries[1] == X[1] and y[:1] == X[:1] and not k
-
-    shapes = [*map(_shape, arguments)]
-    return not fit(*shapes) and any(fit(*order) for order in permutations(shapes))
-
-
-def _shape(data: Any) -> Shape:
-    if isinstance(data, list | tuple):
-        return (len(data), *_shape(data[0])) if data else (0,)
-    return tuple(getattr(data, "shape", ()))
 
 
 def kneighbors_graph(

@@ -9,19 +9,21 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._errors import InvalidDataError
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
 from cknn._estimators.donors import Donors, Mask, impute
 from cknn._estimators.mixins import k_request
-from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
+from cknn._estimators.state import CheckedParameters, FittedState, Table, TrainingData
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
+from cknn._metrics.nan_euclidean import with_exact_marker
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Floats, Progress, Request, Rows, Verify
 from cknn._validation.alignment import row_order
 from cknn._validation.columns import as_text_of
 from cknn._validation.encoding import Encoding
-from cknn._validation.frames import as_frame, as_objects, library_of, with_values
+from cknn._validation.frames import as_frame, as_objects, holds_numbers, library_of, with_values
 from cknn._validation.parameters import (
     Weights,
     check_choice,
@@ -32,8 +34,8 @@ from cknn._validation.parameters import (
     refuse,
 )
 from cknn._validation.schema import Schema
-from cknn._validation.tables import headers_of, is_missing, is_sparse, raw_columns
-from cknn._validation.values import Side, check_finite, check_no_infinity
+from cknn._validation.tables import as_rows, headers_of, is_missing, is_sparse, raw_columns
+from cknn._validation.values import PLACES, Side, check_no_infinity
 
 Self = TypeVar("Self", bound="KNNImputer")
 
@@ -93,8 +95,10 @@ class KNNImputer(NeighborsBase):
         self._check_parameters()
         _check_dense(X)
         data = TrainingData(X)
+        rows, schema, is_private = self._check_table(data)
+        rows = with_exact_marker(self.missing_values, X, rows)
         # With copy=False, `transform` will write to these very rows, so the index needs its own.
-        return self._fit_table(data, self._check_table(data), None, copy=True)
+        return self._fit_table(data, Table(rows, schema, is_private), None, copy=True)
 
     def transform(self, X: Any) -> Any:
         """X with its gaps filled, less any column that had no value in training.
@@ -110,23 +114,27 @@ class KNNImputer(NeighborsBase):
         _check_dense(X)
         queries = index.schema.check_queries(X, type(self).__name__)
         assert queries is not None
-        queries = queries.toarray() if is_sparse(queries) else queries  # a frame of sparse columns
+        # The result has the precision of X, which an exact marker may not keep.
+        given = queries if math.isnan(self._marker()) else as_rows(X, "X")[0]
+        queries = with_exact_marker(self.missing_values, X, given)
         with index.schema.naming_columns():
             gaps = self._gaps(queries, "query")
         has_values = self._gap_counts < index.n_rows
         needed = np.flatnonzero(gaps.any(axis=0) & has_values).tolist()
         donors = {column: self._donors(index, column, request.k or 0) for column in needed}
 
-        dtype = queries.dtype if queries.dtype in (np.float16, np.float32) else np.float64
+        dtype = given.dtype if given.dtype in (np.float16, np.float32) else np.float64
         if dtype == np.float16:  # which may not hold the donors' values
             dtype = np.result_type(dtype, index.rows.dtype)
-        is_ours = not self.copy and queries.flags.writeable
-        filled = queries.astype(dtype, copy=not is_ours)
+        is_ours = not self.copy and given.flags.writeable
+        filled = given.astype(dtype, copy=not is_ours)
         # A row is searched before any of its gaps is filled, so `filled` may be `queries`.
         for numbers, column, values in impute(index, queries, gaps, donors, vote, options):
             filled[numbers, column] = values
         if self.keep_empty_features:
-            filled[:, ~has_values] = 0
+            is_zeroed = ~has_values
+            is_zeroed[index.metric.effective_params.get("categorical", [])] = False
+            filled[:, is_zeroed] = 0
         kept = np.flatnonzero(has_values | self.keep_empty_features)
         flags = gaps[:, self._flagged()]
         if encoding is not None and (headers_of(X) is not None or not encoding.is_numeric):
@@ -203,7 +211,16 @@ class KNNImputer(NeighborsBase):
 
     def _gaps(self, rows: Rows, side: Side) -> Mask:
         """Where the values are missing. Any other value that is not finite is refused."""
-        (check_no_infinity if math.isnan(self._marker()) else check_finite)(rows, side)
+        check_no_infinity(rows, side)
+        if not math.isnan(self._marker()) and np.isnan(rows).any():
+            number, column = np.argwhere(np.isnan(rows))[0].tolist()
+            raise InvalidDataError(
+                f"Input contains NaN: {PLACES[side]}, column {{column!r}}, but missing_values is "
+                f"{self.missing_values}. Mark all gaps alike, as with X[numpy.isnan(X)] = "
+                f"{self.missing_values}.",
+                column=column,
+                **{side: number},
+            )
         return self._is_gap(rows)
 
     def _is_gap(self, values: NDArray[Any]) -> Mask:
@@ -235,7 +252,14 @@ class KNNImputer(NeighborsBase):
     ) -> Any:
         """Only the gaps are decoded. Every other value stays as the user gave it."""
         headers, library = headers_of(X), self._output_library()
-        fills = {j: encoding.decode(j, filled[gaps[:, j], j]) for j in kept.tolist()}
+        given = [] if headers is None else raw_columns(X, headers)
+        fills, gaps = {}, gaps.copy()
+        for j in kept.tolist():
+            if self._gap_counts[j] < self.n_samples_fit_:
+                fills[j] = encoding.decode(j, filled[gaps[:, j], j])
+            else:  # it was empty in training, and gets 0 only if it is a column of numbers
+                gaps[:, j] &= (filled[:, j] == 0) & (bool(given) and holds_numbers(given[j]))
+                fills[j] = filled[gaps[:, j], j]
         if headers is None:
             table = np.array(X, dtype=object)
             for j, values in fills.items():
@@ -244,7 +268,6 @@ class KNNImputer(NeighborsBase):
             if library is None:
                 return table
             return self._frame(library, [column.tolist() for column in table.T], X)
-        given = raw_columns(X, headers)
         fills = {j: as_text_of(given[j], values) for j, values in fills.items()}
         columns = [
             with_values(given[j], np.flatnonzero(gaps[:, j]), fills[j], headers[j]) for j in fills

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cknn._estimators.updated_targets import weigh_classes
+from cknn._metrics.nan_euclidean import with_exact_marker
 from cknn._validation.targets import Labels
 from cknn._validation.times import DATES
 
@@ -16,6 +17,9 @@ def migrated(model: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
         model["encoding"] = [
             _with_fractions(column, model["rows"], j) for j, column in enumerate(model["encoding"])
         ]
+    marker = model["metric_params"].get("missing_values")
+    if isinstance(model["rows"], np.ndarray):  # narrow floats held a marker as they round it
+        model["rows"] = with_exact_marker(marker, model["rows"], model["rows"])
     class_weight = (params | model.get("fitted_with", {})).get("class_weight")
     if "labels" in model and class_weight is not None:
         model |= _with_class_weights(model["labels"], class_weight)

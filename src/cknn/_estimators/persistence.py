@@ -176,8 +176,9 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
         _require(fits, "its targets do not match its rows")
         targets = RegressionTargets(values, _unpack_weights(model["row_weight"], n_rows))
 
-    metric = make_metric(model["metric"], None, dict(model["metric_params"]), rows)
-    schema = schema_for(model["metric"], rows, names, order, large, encoding)
+    params = dict(model["metric_params"])
+    metric = make_metric(model["metric"], None, params, rows)
+    schema = schema_for(model["metric"], params, rows, names, order, large, encoding)
     metric.is_stand_in = bool(model.get("has_stand_ins"))
     schema.own_labels = model.get("has_own_labels", schema.own_labels)
     index = NeighborIndex(rows, schema, metric, model["algorithm"], copy=False, lazy=True)

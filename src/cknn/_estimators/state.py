@@ -10,7 +10,7 @@ from cknn._estimators.changes import METRIC
 from cknn._estimators.updated_targets import select_targets
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import Metric
-from cknn._metrics.registry import make_metric, metric_class
+from cknn._metrics.registry import make_metric, metric_class, reader_for
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Integers, Neighbors, Request, Rows, SearchOptions
 from cknn._validation.alignment import check_distance_columns, check_same_order, row_order
@@ -46,24 +46,25 @@ class Table(NamedTuple):
 def read_table(X: Any, metric: object, metric_params: Any = None, algorithm: Any = "auto") -> Table:
     """The metric and the algorithm are not checked here. They only decide the form of the rows."""
     kind = metric_class(metric, metric_params)
-    # A frame of sparse columns stays sparse only where that serves as well as dense rows would.
     given = metric_params if isinstance(metric_params, Mapping) else {}
-    needs_dense = algorithm == "kd_tree" or kind.estimates_parameters(given)
-    keeps_sparse = kind.supports_sparse and not (needs_dense or kind.is_precomputed)
     encoding = None
     if kind.allows_categories:
         encoding, rows, is_private = Encoding.learn(X, given.get("categorical"))
     else:
-        rows, is_private = as_rows(X, "X", kind.is_precomputed, keeps_sparse)
+        rows, is_private = as_rows(X, "X", kind.is_precomputed, _reads_sparse_frames(metric))
+    # A frame of sparse columns stays sparse only where that serves as well as dense rows would.
+    needs_dense = algorithm == "kd_tree" or kind.estimates_parameters(given)
+    if is_sparse(rows) and not is_sparse(X) and (needs_dense or not kind.supports_sparse):
+        rows = rows.toarray()
     check_size(rows)
     if kind.is_precomputed:
         check_distance_columns(row_order(X), X)
     large = {} if kind.reads_integers else check_large_integers(X, rows)
-    schema = schema_for(metric, rows, column_names(X), row_order(X), large, encoding)
-    return Table(rows, schema, is_private)
+    schema = schema_for(metric, given, rows, column_names(X), row_order(X), large, encoding)
+    return Table(rows if schema.reader is None else schema.reader(X, rows), schema, is_private)
 
 
-def table_of(index: NeighborIndex, metric: object) -> Table:
+def table_of(index: NeighborIndex, metric: object, metric_params: Any) -> Table:
     """Another model's rows, for a model with this metric."""
     rows, schema = index.rows, index.schema
     rows = rows if is_sparse(rows) else np.asanyarray(rows)  # they may be held as bits
@@ -72,24 +73,38 @@ def table_of(index: NeighborIndex, metric: object) -> Table:
         encoding = encoding or Encoding.learn(rows)[0]
     elif encoding is not None and not encoding.is_numeric:
         raise ValueError("The estimator given as X has mixed columns, which need metric='gower'.")
-    return Table(rows, schema_for(metric, rows, schema.names, schema.order, schema.large, encoding))
+    schema = schema_for(
+        metric, metric_params, rows, schema.names, schema.order, schema.large, encoding
+    )
+    return Table(rows if schema.reader is None else schema.reader(rows, rows), schema)
 
 
 def schema_for(
-    metric: object, rows: Rows, names: Any, order: Any, large: Any, encoding: Encoding | None = None
+    metric: object,
+    metric_params: Any,
+    rows: Rows,
+    names: Any,
+    order: Any,
+    large: Any,
+    encoding: Encoding | None = None,
 ) -> Schema:
-    is_precomputed = metric_class(metric).is_precomputed
-    # A function of the user's would notice if a frame of queries were left sparse.
-    keeps_sparse = isinstance(metric, str) and not is_precomputed
     return Schema(
         rows.shape[1],
         names,
         order,
         large,
         encoding,
-        is_precomputed=is_precomputed,
-        keeps_sparse=keeps_sparse,
+        is_precomputed=metric_class(metric).is_precomputed,
+        keeps_sparse=_reads_sparse_frames(metric),
+        reader=reader_for(metric, metric_params),
     )
+
+
+def _reads_sparse_frames(metric: object) -> bool:
+    """A function of the user's would notice sparse rows. Under a metric that allows gaps, a fill
+    value of NaN is a gap, which a sparse matrix would turn into 0."""
+    kind = metric_class(metric)
+    return isinstance(metric, str) and not (kind.is_precomputed or kind.allows_nan)
 
 
 def metric_or_stand_in(metric: Any, p: Any, params: Any, rows: Rows) -> Metric:
@@ -220,7 +235,7 @@ class FittedState:
             check_same_order(index.schema.order_of(X), radius=radius)
             radius = check_radii(radius, index.count(queries), index.metric.is_signed)
         if mask is not None:
-            check_same_order(index.schema.order, mask=mask)
+            check_same_order(index.schema.order, "X_train", mask=mask)
             mask = index.by_position(check_mask(mask, index.next_number))
         groups = self.groups if queries is None else None
         return request._replace(radius=radius, mask=mask, groups=groups)

@@ -1,13 +1,16 @@
 """Distances that follow from dot products: cosine, correlation and Jaccard."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cknn._core import kernels
 from cknn._metrics.base import CompiledMetric
-from cknn._metrics.bits import BitMetric
+from cknn._metrics.bits import BitMetric, warn_of_counts
 from cknn._types import Rows
+from cknn._validation.tables import Reader
 
 
 class Cosine(CompiledMetric):
@@ -30,6 +33,10 @@ class Correlation(CompiledMetric):
 
 class Jaccard(BitMetric):
     supports_sparse = True
+
+    @classmethod
+    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader:
+        return partial(warn_of_counts, name)
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.Jaccard(rows.shape[1])

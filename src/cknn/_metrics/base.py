@@ -16,6 +16,7 @@ from cknn import oracle
 from cknn._core import kernels
 from cknn._errors import InvalidDataError, ParameterError
 from cknn._types import Floats, Rows
+from cknn._validation.tables import Reader
 from cknn._validation.values import Side, unusable_row
 
 MetricLike: TypeAlias = str | Callable[..., float]
@@ -44,6 +45,11 @@ class Metric:
     def __init__(self, name: str, rows: Rows) -> None:
         self.name = name
         self.options: dict[str, Any] = {}  # checked parameters, with arrays as private float64
+
+    @classmethod
+    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader | None:
+        """Any step of its own in reading a table, for which it must see the user's container."""
+        return None
 
     def own_engine(self, rows: Rows) -> str | None:
         """The name of an engine made for this metric, if these rows should be searched by one."""

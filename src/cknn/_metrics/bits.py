@@ -1,5 +1,6 @@
 """The Hamming and Jaccard (Tanimoto) distances between rows of bits: booleans, or packed words."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,11 @@ from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import kernels
-from cknn._errors import InvalidDataError
+from cknn._errors import DataConversionWarning, InvalidDataError, scikit_learn_class, warn
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Rows
-from cknn._validation.tables import is_sparse
-from cknn._validation.values import MOST_DENSE_COLUMNS, PLACES, Side, check_finite
+from cknn._validation.tables import Reader, column_types, is_sparse
+from cknn._validation.values import CHECKED_VALUES, MOST_DENSE_COLUMNS, PLACES, Side, check_finite
 
 
 class BitMetric(CompiledMetric):
@@ -27,7 +28,7 @@ class BitMetric(CompiledMetric):
         return "bits" if rows.dtype == bool and not is_sparse(rows) else None
 
     def packed(self, rows: NDArray[Any], side: Side, first_number: int) -> NDArray[Any] | None:
-        """The rows as unsigned integers, or None if their values are not bits to this metric."""
+        """The rows as words, or None if their values are not bits to this metric."""
         if rows.dtype != bool:
             check_finite(rows, side, first_number)
             rows = rows != 0
@@ -35,23 +36,28 @@ class BitMetric(CompiledMetric):
 
 
 class PackedBits(BitMetric):
-    """Each value is a word of as many bits as the type of the first training rows has."""
+    """Each value is a word of as many bits as the type of the first training rows has. A sign
+    is a bit like any other."""
 
     supports_tree = False
     reads_integers = True
 
     def __init__(self, name: str, rows: Rows, packed: Any) -> None:
         super().__init__(name, rows, packed)
-        if rows.dtype.kind != "u":
+        if rows.dtype.kind not in "iu":
             raise ValueError(
-                f"packed=True needs unsigned integers, whose type says how many bits each holds, "
-                f"but X holds {rows.dtype}. Pack bits with numpy.packbits(X, axis=1), or give "
-                "bytes or hashes their type, as in X.astype(numpy.uint64)."
+                "packed=True needs integers, whose type says how many bits each holds, but X holds "
+                f"{rows.dtype}. Pack zeros and ones with numpy.packbits(X != 0, axis=1). Read "
+                "hashes as integers of one type from the start, since floats drop their last bits."
             )
         self.word_type = rows.dtype.newbyteorder("=")
         self.word_bits: int = 8 * self.word_type.itemsize
         if self.n_columns * self.word_bits > MOST_DENSE_COLUMNS:
             raise ValueError(f"Packed rows may have at most {MOST_DENSE_COLUMNS:,} bits.")
+
+    @classmethod
+    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader:
+        return _check_word_types
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         n_bits = self.n_columns * self.word_bits
@@ -61,13 +67,14 @@ class PackedBits(BitMetric):
         return "bits"
 
     def packed(self, rows: NDArray[Any], side: Side, first_number: int) -> NDArray[Any]:
-        if len(rows) and rows.dtype != self.word_type:
-            if rows.dtype.kind not in "iu":
-                raise ValueError(
-                    f"With packed=True, all rows must be packed as {self.word_type}, as the first "
-                    f"training rows were, but these hold {rows.dtype}."
-                )
-            is_outside = (rows < 0) | (rows > np.iinfo(self.word_type).max)
+        if len(rows) and rows.dtype.kind not in "iu":
+            raise ValueError(
+                f"With packed=True, all rows must be packed as {self.word_type}, as the first "
+                f"training rows were, but these hold {rows.dtype}."
+            )
+        if len(rows) and rows.dtype.itemsize != self.word_type.itemsize:
+            limits = np.iinfo(self.word_type)
+            is_outside = (rows < limits.min) | (rows > limits.max)
             for number in np.flatnonzero(is_outside.any(axis=1))[:1].tolist():
                 raise InvalidDataError(
                     f"Input out of range: {PLACES[side]} has a value that does not fit "
@@ -81,3 +88,33 @@ class PackedBits(BitMetric):
 
     def oracle_steps(self, n_columns: int) -> int:
         return n_columns * self.word_bits
+
+
+def _check_word_types(table: Any, rows: Rows) -> Rows:
+    """Widening a negative word to the type of the other columns sets all the new bits."""
+    if rows.dtype.kind == "i":
+        for dtype in set(column_types(table, rows)):
+            if dtype.kind == "i" and dtype.itemsize < rows.dtype.itemsize:
+                raise ValueError(
+                    f"With packed=True, columns of {dtype} cannot stand beside other types, since "
+                    "their signs would count as many bits. View them as unsigned, as in "
+                    f"column.to_numpy().view('u{dtype.name}')."
+                )
+    return rows
+
+
+def warn_of_counts(name: str, table: Any, rows: Rows) -> Rows:
+    """For the metrics that take any value but 0 as true."""
+    if rows.dtype == bool:
+        return rows
+    values = rows.data[:, None] if is_sparse(rows) else rows
+    step = max(CHECKED_VALUES // values.shape[1], 1)
+    blocks = (values[first : first + step] for first in range(0, len(values), step))
+    if any(np.isfinite(block[(block != 0) & (block != 1)]).any() for block in blocks):
+        packed = " If the values are packed bits, pass metric_params={'packed': True}."
+        warn(
+            f"Data was converted to boolean for metric {name}: any value but 0 counts as 1. If "
+            f"that is meant, pass X != 0.{packed if name == 'jaccard' else ''}",
+            scikit_learn_class(DataConversionWarning),
+        )
+    return rows

@@ -2,16 +2,17 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cknn._metrics.base import Metric
+from cknn._metrics.bits import warn_of_counts
 from cknn._types import Floats, Rows
 from cknn._validation.parameters import check_non_negative
-from cknn._validation.tables import is_sparse
+from cknn._validation.tables import Reader, is_sparse
 
 SCIPY_BOOLEAN = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
 SCIPY_NAMES = SCIPY_BOOLEAN | {"braycurtis", "canberra", "jensenshannon"}
@@ -66,6 +67,10 @@ class ScipyMetric(PairwiseMetric):
         super().__init__(name, rows)
         if w is not None:
             self.options["w"] = check_non_negative("w", w, rows.shape[1], "column")
+
+    @classmethod
+    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader | None:
+        return partial(warn_of_counts, name) if name in (*SCIPY_BOOLEAN, "jaccard") else None
 
     def pairwise(self, queries: Rows, rows: Rows) -> Floats:
         from scipy.spatial.distance import cdist

@@ -29,7 +29,7 @@ from cknn._metrics.nan_euclidean import NanEuclidean
 from cknn._metrics.time_warping import TimeWarping
 from cknn._types import Rows
 from cknn._validation.parameters import check_choice, check_flag, refuse
-from cknn._validation.tables import is_sparse
+from cknn._validation.tables import Reader, is_sparse
 
 METRICS: dict[str, type[Metric]] = {
     "minkowski": Minkowski,
@@ -126,6 +126,14 @@ def metric_class(metric: object, params: Any = None) -> type[Metric]:
     return ScipyMetric if is_weighted and name in SCIPY_IF_WEIGHTED else kind
 
 
+def reader_for(metric: object, params: Any) -> Reader | None:
+    """The metric's own step in reading training rows and queries, if it has one."""
+    given = params if isinstance(params, Mapping) else {}
+    if not isinstance(metric, str):  # a function may be told of a marker too
+        return NanEuclidean.reader("function", given)
+    return metric_class(metric, given).reader(ALIASES.get(metric, metric), given)
+
+
 def check_algorithm(algorithm: Any, metric: Metric, rows: Rows) -> str:
     """The algorithm as the index names it."""
     check_choice("algorithm", algorithm, "auto", "brute", "kd_tree", "ball_tree")
@@ -170,7 +178,7 @@ def _from_name(name: str, params: dict[str, Any], rows: Rows) -> Metric:
     if is_sparse(rows) and not kind.supports_sparse:
         raise ValueError(
             f"Metric {name!r} not valid for sparse input. Pass X.toarray(), or use one of "
-            f"{_names_with('supports_sparse')}."
+            f"{_names_with('supports_sparse', but=name)}."
         )
     given = {key: value for key, value in params.items() if value is not None}
     if unknown := [key for key in given if key not in kind.parameters]:
@@ -178,5 +186,6 @@ def _from_name(name: str, params: dict[str, Any], rows: Rows) -> Metric:
     return kind(name, rows, **given)
 
 
-def _names_with(attribute: str) -> str:
-    return ", ".join(sorted(name for name, kind in METRICS.items() if getattr(kind, attribute)))
+def _names_with(attribute: str, but: str = "") -> str:
+    names = {name for name, kind in METRICS.items() if getattr(kind, attribute)}
+    return ", ".join(sorted(names - {but, "precomputed"}))

@@ -1,11 +1,13 @@
 """Dynamic time warping (DTW), between series of one length."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from cknn._core import kernels
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Rows
 from cknn._validation.parameters import is_integer, refuse
+from cknn._validation.tables import Reader, headers_of
 
 
 class TimeWarping(CompiledMetric):
@@ -22,6 +24,10 @@ class TimeWarping(CompiledMetric):
             self.window = min(self.window, int(window))
         self.options["window"] = self.window
 
+    @classmethod
+    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader:
+        return _one_channel
+
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.TimeWarping(rows.shape[1], self.window)
 
@@ -30,3 +36,14 @@ class TimeWarping(CompiledMetric):
 
     def oracle_steps(self, n_columns: int) -> int:
         return n_columns * min(2 * self.window + 1, n_columns)
+
+
+def _one_channel(table: Any, rows: Rows) -> Rows:
+    """Columns of vectors are laid end to end, so a path would match steps of different columns."""
+    headers = headers_of(table) or []
+    if 1 < len(headers) != rows.shape[1]:
+        raise ValueError(
+            f"dtw compares series of one channel, but the table has {len(headers)} columns, with a "
+            "series in each cell of at least one. Select a single column of series."
+        )
+    return rows

@@ -56,12 +56,12 @@ def _is_reordered(order: RowOrder, index: Any) -> bool:
     return bool(index.isin(order).all() and order.isin(index).all())
 
 
-def check_same_order(order: RowOrder, **arguments: Any) -> None:
+def check_same_order(order: RowOrder, owner: str = "X", /, **arguments: Any) -> None:
     """Refuse a pandas argument whose index holds the labels of X's rows in another order.
 
-    If X has no index, the first argument that has one takes its place.
+    If X has no index, the first argument that has one takes its place. `owner` is what the message
+    calls X.
     """
-    owner = "X"
     for name, data in arguments.items():
         if not is_pandas(data):
             continue
@@ -70,9 +70,33 @@ def check_same_order(order: RowOrder, **arguments: Any) -> None:
         elif _is_reordered(order, data.index):
             raise ValueError(
                 f"{name} has the index of {owner} in another order, so it is unclear which entry "
-                f"belongs to which row. Pass {name}.loc[{owner}.index] to pair them by index, or "
-                f"{name}.to_numpy() to pair them by position."
+                f"belongs to which row. {_ways_to_pair(order, owner, data.index, name)}"
             )
+
+
+def check_paired(X: Any, y: Any) -> None:
+    """The stricter rule of `knn`, which refuses any difference between the indexes."""
+    if is_pandas(X) and is_pandas(y) and len(X) == len(y) and not X.index.equals(y.index):
+        raise ValueError(
+            "X and y have different indexes, so it is unclear which label belongs to which row. "
+            + _ways_to_pair(X.index, "X", y.index, "y")
+        )
+
+
+def _ways_to_pair(order: RowOrder, owner: str, index: Any, name: str) -> str:
+    """Those that can work, the likelier first."""
+    from pandas import RangeIndex
+
+    by_position = f"{name}.to_numpy() to pair them by position"
+    by_index = f"{name}.loc[{owner}.index] to pair them by index"
+    if not index.is_unique or not _is_reordered(order, index):
+        return f"Put {name} in the order of the rows, and pass {by_position}."
+    if fingerprint(order) != fingerprint(RangeIndex(len(index))):
+        return f"Pass {by_index}, or {by_position}."
+    return (
+        f"The index of {owner} is 0, 1, 2..., as it is after scaling or reset_index. If so, pass "
+        f"{by_position}. If only {name} was reordered, pass {by_index}."
+    )
 
 
 def check_distance_columns(order: RowOrder, distances: Any) -> None:

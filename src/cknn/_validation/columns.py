@@ -3,6 +3,7 @@
 import datetime
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import vote
+from cknn._validation.frames import type_of
 from cknn._validation.tables import (
     as_numbers,
     as_rows,
@@ -20,6 +22,7 @@ from cknn._validation.tables import (
     is_sparse,
     raw_columns,
     unmasked,
+    without_views,
 )
 from cknn._validation.times import SECOND, Time, parse_time, spell_times, time_of
 
@@ -39,11 +42,13 @@ def split(X: Any, name: str, needs_types: bool = True) -> list[tuple[Any, str]]:
     """Each column, with what errors call it. Unless it `needs_types`, it may come as a list."""
     if (headers := headers_of(X)) is not None:
         check_shape(shape := X.shape, name)
+        columns: list[Any] = []
         # Of a single column, pandas would round large integers that lie beside a gap.
         if not needs_types and is_pandas(X) and shape[0] <= FEW_ROWS and shape[1] > 1:
-            columns = X.to_numpy(object).T.tolist()
-        else:
-            columns = raw_columns(X, headers)
+            with suppress(NotImplementedError):  # as pandas raises for Arrow's string_view
+                columns = X.to_numpy(object).T.tolist()
+        if not columns:
+            columns = [*map(without_views, raw_columns(X, headers))]
     else:
         X = X.toarray() if is_sparse(X) else unmasked(X)
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)
@@ -57,7 +62,7 @@ def split(X: Any, name: str, needs_types: bool = True) -> list[tuple[Any, str]]:
 
 def declared_levels(data: Any) -> list[Any] | None:
     """None unless the column has a type for categories. Then its levels, if they are ordered."""
-    dtype, arrow = _type_of(data), sys.modules.get("pyarrow")
+    dtype, arrow = type_of(data), sys.modules.get("pyarrow")
     if arrow is not None and isinstance(dtype, arrow.DictionaryType):
         if not dtype.ordered:
             return []
@@ -70,14 +75,8 @@ def declared_levels(data: Any) -> list[Any] | None:
     return [] if name in ("Categorical", "CategoricalDtype") else None
 
 
-def _type_of(data: Any) -> Any:
-    """The container's own type for a column."""
-    dtype = data.dtype if hasattr(data, "dtype") else data.type
-    return getattr(dtype, "pyarrow_dtype", dtype)
-
-
 def _is_zoned(data: Any) -> bool:
-    dtype = _type_of(data)
+    dtype = type_of(data)
     return (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)) is not None
 
 

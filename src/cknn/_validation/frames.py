@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._validation.tables import is_missing, is_pandas, take_rows
+from cknn._validation.tables import cast_by_arrow, is_missing, is_pandas, take_rows, without_views
 
 
 def library_of(table: Any) -> str:
@@ -19,21 +19,54 @@ def library_of(table: Any) -> str:
     return "pandas" if is_pandas(table) else type(table).__module__.partition(".")[0]
 
 
+def type_of(column: Any) -> Any:
+    """The library's own type, and Arrow's for a pandas column that Arrow holds."""
+    dtype = column.dtype if hasattr(column, "dtype") else column.type
+    return getattr(dtype, "pyarrow_dtype", dtype)
+
+
+def holds_numbers(column: Any) -> bool:
+    """By the name of its type, as any of the three libraries spells it."""
+    return re.match(r"u?int\d|float|double|halffloat", str(type_of(column)).lower()) is not None
+
+
 def with_values(column: Any, rows: NDArray[Any], values: NDArray[Any], name: Any) -> Any:
-    """A copy of a column, with these values in these rows. In a column of integers they are
-    rounded. A column of nothing but gaps may have any type, and then takes the values' own."""
+    """A copy of a column, with these values in these rows. Integers and dates are rounded to the
+    nearest that it can hold. A column of nothing but gaps may have any type, and then takes the
+    values' own."""
     if not len(rows):
         return column
     _check_fit(column, values, name)
-    join = {"pandas": _join_pandas, "polars": _join_polars, "pyarrow": _join_arrow}
+    if values.dtype.kind in "Mm":
+        values = _rounded(values, _time_unit(type_of(column)))
+    library, plain = library_of(column), without_views(column)
+    join = {"pandas": _join_pandas, "polars": _join_polars, "pyarrow": _join_arrow}[library]
     places = np.arange(len(column))
     places[rows] = len(column) + np.arange(len(rows))
-    return take_rows(join[library_of(column)](column, values, len(rows) == len(column)), places)
+    filled = take_rows(join(plain, values, len(rows) == len(column)), places)
+    return filled if plain is column else cast_by_arrow(filled, type_of(column))
+
+
+def _time_unit(dtype: Any) -> str:
+    if re.match(r"date(32|64|$)", str(dtype).lower()):
+        return "D"
+    if isinstance(dtype, np.dtype) and dtype.kind in "Mm":
+        return np.datetime_data(dtype)[0]
+    return getattr(dtype, "unit", None) or getattr(dtype, "time_unit", None) or "us"
+
+
+def _rounded(times: NDArray[Any], unit: str) -> NDArray[Any]:
+    """Dates or durations at the nearest whole unit. Casting them would round down."""
+    half = np.timedelta64(1, unit).astype("m8[us]") // 2  # type: ignore[call-overload]
+    if not half:
+        return times
+    rounded: NDArray[Any] = (times + half).astype(f"{times.dtype.kind}8[{unit}]")
+    return rounded.astype(times.dtype)
 
 
 def _check_fit(column: Any, values: NDArray[Any], name: Any) -> None:
     """A query's integers may be narrower than the training rows', and Arrow would wrap them."""
-    dtype = column.type if library_of(column) == "pyarrow" else column.dtype
+    dtype = type_of(column)
     integer = re.match(r"u?int\d\d?\b", str(dtype).lower())  # as all three libraries spell it
     if integer and values.dtype.kind == "f":
         limits, whole = np.iinfo(integer[0]), np.rint(values)
@@ -57,7 +90,9 @@ def _join_pandas(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
     elif getattr(dtype, "tz", None) is not None:
         more = more.dt.tz_localize("UTC")
     elif isinstance(dtype, pandas.PeriodDtype):
-        more = more.dt.to_period(dtype.freq)
+        periods = more.dt.to_period(dtype.freq)  # each of which stands for its start
+        is_late = more - periods.dt.start_time >= (periods + 1).dt.start_time - more
+        more = periods.where(~is_late, periods + 1)
     elif is_all_gaps and dtype.kind == "f" and values.dtype.kind != "f":
         return pandas.concat([more, more]).infer_objects()
     return pandas.concat([column, more.astype(column.dtype)])
@@ -97,7 +132,7 @@ def as_objects(values: NDArray[Any], column: Iterable[Any]) -> list[Any]:
     """The values, in the Python type that a column of objects has. Dates are given in UTC."""
     like, listed = next((each for each in column if not is_missing(each)), None), values.tolist()
     if values.dtype.kind == "M" and type(like) is datetime.date:
-        return [value.date() for value in listed]
+        return [value.date() for value in _rounded(values, "D").tolist()]
     if values.dtype.kind == "M" and getattr(like, "tzinfo", None):
         return [value.replace(tzinfo=datetime.timezone.utc) for value in listed]
     if values.dtype.kind == "m" and isinstance(like, datetime.time):

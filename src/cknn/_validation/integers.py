@@ -85,8 +85,9 @@ def _check_apart(a: NDArray[Any], b: NDArray[Any], label: Any, name: str) -> Non
         at = merged.argmax()
         raise ValueError(
             f"Column {label!r} of {name} holds the integers {a[at]} and {b[at]}, which float64 "
-            "cannot tell apart, as they are past 2**53. Subtract one offset, such as the column's "
-            "minimum, from both rows and queries, or convert them to float to accept the rounding."
+            "cannot tell apart, as they are past 2**53. Subtract one offset from both rows and "
+            "queries, such as the least value of them all, or convert them to float to accept the "
+            "rounding."
         )
 
 

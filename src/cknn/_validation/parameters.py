@@ -157,7 +157,10 @@ def check_row_numbers(rows: Any) -> NDArray[np.int64]:
     """The distinct numbers among one or several, in ascending order."""
     array = np.asarray(list(rows) if isinstance(rows, Set | Iterator) else unmasked(rows))
     if array.dtype == np.bool_:
-        raise ParameterError("rows must hold row numbers. For a mask, pass np.flatnonzero(mask).")
+        raise ParameterError(
+            "rows must hold row numbers. For a mask of the rows that the model now has, pass "
+            "model.row_numbers_[mask]."
+        )
     if array.size and array.dtype.kind not in "iu":
         raise ParameterError(f"rows must hold row numbers, as integers, but holds {array.dtype}.")
     return np.unique(array.astype(np.int64))

@@ -25,6 +25,8 @@ from cknn._validation.tables import (
 
 def as_points(values: Any, name: str) -> NDArray[Any]:
     """Real numbers. They keep their type if the core can read it."""
+    if hasattr(type(values), "column_names"):  # an Arrow table, which may also hold a pandas index
+        values = values.select(headers_of(values))
     points = values if type(values) is np.ndarray else np.asarray(unmasked(values))
     if points.dtype not in USUAL_TYPES:
         if points.dtype.kind == "c":

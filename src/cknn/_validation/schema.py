@@ -30,7 +30,7 @@ from cknn._validation.integers import (
     join_large_integers,
 )
 from cknn._validation.runs import with_run
-from cknn._validation.tables import Names, as_rows, column_names, is_searchable
+from cknn._validation.tables import Names, Reader, as_rows, column_names, is_searchable
 
 USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))  # all of which can be searched as they are
 
@@ -49,11 +49,12 @@ class Schema:
         *,
         is_precomputed: bool = False,
         keeps_sparse: bool = False,
+        reader: Reader | None = None,
     ) -> None:
         self.n_columns, self.names, self.order, self.large = n_columns, names, order, large or {}
         self.is_precomputed, self.keeps_sparse = is_precomputed, keeps_sparse
         self.feature_names = feature_names(names, n_columns)
-        self.encoding = encoding
+        self.encoding, self.reader = encoding, reader
         self.own_labels: bool | None = False if order is None else None  # see `has_own_labels`
 
     @property
@@ -120,7 +121,7 @@ class Schema:
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.n_columns
         needs_no_check = self.feature_names is None and not self._large and self.encoding is None
         if X is None or (is_plain and needs_no_check and X.dtype in USUAL_TYPES):
-            return X
+            return X if X is None or self.reader is None else self.reader(X, X)
         if isinstance(X, list | tuple) and not X:
             return np.empty((0, self.n_columns))
         names = None if is_plain else column_names(X)
@@ -140,7 +141,7 @@ class Schema:
             )
         for run in self._large:
             check_large_queries(X, rows, run, name)
-        return rows
+        return rows if self.reader is None else self.reader(X, rows)
 
     @contextmanager
     def naming_columns(self) -> Iterator[None]:

@@ -3,8 +3,9 @@
 Only shapes and types are checked here. The search checks values in the pass that reads them.
 """
 
+import math
 import sys
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from importlib.util import find_spec
 from numbers import Integral
 from typing import Any, TypeAlias, TypeGuard
@@ -12,7 +13,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from cknn._errors import InvalidDataError
+from cknn._errors import InvalidDataError, ShapeError
 from cknn._types import Rows
 from cknn._validation.tensors import without_tensors
 
@@ -26,6 +27,9 @@ OR_GOWER = "For a table of mixed columns, use metric='gower'."
 # The labels of a table's columns. If any is a string they are all strings, held as objects.
 # Otherwise they are integers, or failing that the text of each, in an array of that type.
 Names: TypeAlias = NDArray[Any]
+# A metric's own step in reading a table. From the user's table and the rows that `as_rows` made of
+# it, it gives the rows to search.
+Reader: TypeAlias = Callable[[Any, Rows], Rows]
 
 
 def is_sparse(data: object) -> bool:
@@ -62,7 +66,7 @@ def unmasked(data: Any) -> Any:
     """
     if type(data) is list and set(map(type, data)) == {list}:
         return data  # NumPy itself reads a single masked value as NaN
-    data, arrow = without_tensors(data), sys.modules.get("pyarrow")
+    data, arrow = without_views(without_tensors(data)), sys.modules.get("pyarrow")
     if arrow is not None and isinstance(data, (arrow.ChunkedArray, arrow.Array)):
         return data.cast(data.type.value_type) if arrow.types.is_dictionary(data.type) else data
     ma = sys.modules.get("numpy.ma")  # if it was never imported, nothing is masked
@@ -77,6 +81,30 @@ def unmasked(data: Any) -> Any:
     return data
 
 
+def without_views(data: Any) -> Any:
+    """Arrow's `string_view` and `binary_view` as plain types, since it cannot take rows of them."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow is None:
+        return data
+    if isinstance(data, (arrow.Table, arrow.RecordBatch)):
+        columns = [*map(without_views, data.columns)]
+        return data.from_arrays(columns, data.column_names, metadata=data.schema.metadata)
+    is_series = is_pandas(data) and data.ndim == 1
+    if not (is_series or isinstance(data, (arrow.ChunkedArray, arrow.Array))):
+        return data
+    dtype = getattr(data.dtype, "pyarrow_dtype", None) if is_series else data.type
+    plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(dtype))
+    return data if plain is None else cast_by_arrow(data, plain)
+
+
+def cast_by_arrow(column: Any, dtype: Any) -> Any:
+    """Also for a pandas column that Arrow holds, whose own `astype` lacks some of Arrow's types."""
+    if not is_pandas(column):
+        return column.cast(dtype)
+    values = sys.modules["pyarrow"].array(column.array).cast(dtype)
+    return type(column)(type(column.array)(values), column.index, name=column.name)
+
+
 def headers_of(data: Any) -> list[Any] | None:
     """The column labels of an Arrow, pandas or Polars table."""
     if type(data) in (list, np.ndarray):
@@ -84,8 +112,15 @@ def headers_of(data: Any) -> list[Any] | None:
     if is_pandas(data):  # first, since pandas offers columns and entries as attributes
         return data.columns.tolist() if data.ndim == 2 else None
     if hasattr(type(data), "column_names"):
-        return list(data.column_names)
+        return _without_pandas_index(data)
     return list(data.columns) if hasattr(data, "shape") and hasattr(data, "columns") else None
+
+
+def _without_pandas_index(table: Any) -> list[Any]:
+    """Arrow stores a pandas index as further columns, which its metadata lists."""
+    metadata = getattr(getattr(table, "schema", None), "pandas_metadata", None) or {}
+    index, names = metadata.get("index_columns", ()), list(table.column_names)
+    return [name for name in names if name not in index] or names
 
 
 def column_names(data: Any) -> Names | None:
@@ -115,7 +150,7 @@ def take_rows(data: Any, numbers: NDArray[Any]) -> Any:
     if isinstance(data, list | tuple):
         return [data[number] for number in numbers]
     is_arrow = type(data).__module__.startswith("pyarrow")
-    return data.take(numbers) if is_pandas(data) or is_arrow else data[numbers]
+    return without_views(data).take(numbers) if is_pandas(data) or is_arrow else data[numbers]
 
 
 def as_rows(
@@ -181,21 +216,21 @@ def _is_gap(value: Any) -> bool:
 def _check_holds_rows(data: Any, array: NDArray[Any], name: str) -> None:
     """Name the cause where NumPy finds too few dimensions, and reshaping would not help."""
     if array.ndim == 0:
-        raise ValueError(
+        raise ShapeError(
             f"{name} must be a table of rows, such as an array, nested lists or a data frame "
             f"in memory, not {type(data).__name__}."
         )
     if array.ndim == 1 and array.size and array.dtype.kind in "OUSV":
         first = array[0]
         if isinstance(first, str | bytes):
-            raise ValueError(f"{name} holds text, such as {first!r}: convert it to numbers.")
+            raise ShapeError(f"{name} holds text, such as {first!r}: convert it to numbers.")
         if isinstance(first, Mapping | np.void):
             raise ValueError(f"{name} holds records. Pass pandas.DataFrame({name}) instead.")
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) == 1:
-        raise ValueError(
+        raise ShapeError(
             f"{name} must be a table of rows, but has shape {shape}. Reshape your data: "
             "to (1, -1) if it is one row, or to (-1, 1) if it is one column. From a pandas frame, "
             "select with a list, as in frame.iloc[[0]]."
@@ -252,6 +287,14 @@ def as_block(column: Any, name: str) -> NDArray[Any]:
     return as_numbers(array, name, OR_GOWER) if vectors is None else as_rows(vectors, name)[0]
 
 
+def column_types(data: Any, rows: Rows) -> list[np.dtype[Any]]:
+    """The type that each column of `rows` had in `data`, before they all shared one."""
+    if (headers := headers_of(data)) is None:
+        return [rows.dtype] * int(rows.shape[1])
+    blocks = (as_block(column, "X") for column in columns_of(data, headers))
+    return [block.dtype for block in blocks for _ in range(math.prod(block.shape[1:]))]
+
+
 def _from_table(table: Any, headers: list[Any], name: str, keeps_sparse: bool) -> tuple[Rows, bool]:
     if is_pandas(table):
         dtypes = set(listed := table.dtypes.tolist())
@@ -259,10 +302,10 @@ def _from_table(table: Any, headers: list[Any], name: str, keeps_sparse: bool) -
             is_small = table.size <= SMALL_FRAME or len(table) <= SHORT_FRAME
             if is_small or (len(dtypes) == 1 and _is_one_array(table)):
                 return as_rows(table.to_numpy(np.result_type(*dtypes)), name)
-        elif (
-            keeps_sparse and 2 * sum(map(_omits_zeros, listed)) > len(listed) and find_spec("scipy")
-        ):
-            return _from_sparse_frame(table, name)
+        elif keeps_sparse and find_spec("scipy"):
+            omits_zeros = _omit_zeros(listed)
+            if 2 * sum(omits_zeros) > len(listed):
+                return _from_sparse_frame(table, omits_zeros, name)
     elif _is_short_polars_of_one_type(table):
         return as_rows(table.to_numpy(), name)
     blocks = [
@@ -274,20 +317,25 @@ def _from_table(table: Any, headers: list[Any], name: str, keeps_sparse: bool) -
     return interleave(blocks), True
 
 
-def _omits_zeros(dtype: Any) -> bool:
-    """Whether this is the type of a sparse pandas column that leaves out 0, rather than NaN."""
-    fill = getattr(dtype, "fill_value", None)
-    return not is_missing(fill) and fill == 0
+def _omit_zeros(dtypes: list[Any]) -> list[bool]:
+    """Which of a pandas frame's columns are sparse, and are 0 wherever they store nothing.
+
+    pandas 3.0 gives a frame made from a sparse matrix the fill value NaN. So, as in scikit-learn,
+    that fill value stands for 0 if every column is sparse.
+    """
+    fills = [getattr(dtype, "fill_value", 1) for dtype in dtypes]
+    are_all_sparse = all(hasattr(dtype, "fill_value") for dtype in dtypes)
+    return [are_all_sparse if is_missing(fill) else fill == 0 for fill in fills]
 
 
-def _from_sparse_frame(frame: Any, name: str) -> tuple[Rows, bool]:
+def _from_sparse_frame(frame: Any, omits_zeros: list[bool], name: str) -> tuple[Rows, bool]:
     """pandas' own conversion takes no dense column, and `get_dummies` leaves numbers dense."""
     from scipy.sparse import csc_array
 
     values, places = [], []
-    for header, column in frame.items():
+    for (header, column), is_stored_sparsely in zip(frame.items(), omits_zeros, strict=True):
         label = f"Column {header!r} of {name}"
-        if _omits_zeros(column.dtype):
+        if is_stored_sparsely:
             values.append(as_numbers(column.array.sp_values, label))
             places.append(column.array.sp_index.to_int_index().indices)
         else:

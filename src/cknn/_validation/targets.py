@@ -12,6 +12,7 @@ from cknn._errors import (
     DataConversionWarning,
     InvalidDataError,
     ParameterError,
+    ShapeError,
     scikit_learn_class,
     warn,
 )
@@ -94,9 +95,9 @@ def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
         if not all(issubclass(kind, str | bytes) for kind in set(map(type, objects.flat))):
             table = objects
     if len(table.shape) not in (1, 2) or 0 in table.shape[1:]:
-        raise ValueError(f"{name} must be one column or a table, but has shape {table.shape}.")
+        raise ShapeError(f"{name} must be one column or a table, but has shape {table.shape}.")
     if len(table) != n_rows:
-        raise ValueError(
+        raise ShapeError(
             f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(table)} rows."
         )
     if len(table.shape) == 1:
@@ -290,11 +291,3 @@ def side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
     if len(kinds) > 1 and (not kinds <= set("fiub") or any(map(has_large, columns))):
         columns = [np.fromiter(column, object, len(column)) for column in columns]
     return np.stack(columns, axis=1)
-
-
-def check_paired(X: Any, y: Any) -> None:
-    if is_pandas(X) and is_pandas(y) and len(X) == len(y) and not X.index.equals(y.index):
-        raise ValueError(
-            "X and y have different indexes, so it is unclear which label belongs to which row. "
-            "Pass y.loc[X.index] to pair them by index, or y.to_numpy() to pair them by position."
-        )

@@ -75,7 +75,7 @@ class Sharded(NeighborsBase):
         if not len(array):
             check_size(array)
         meta, blocks = self._shard_targets(y, row_weight, [n for n in array.chunks[0] if n])
-        schema = schema_for(self.metric, array, column_names(X), None, None)
+        schema = schema_for(self.metric, self.metric_params, array, column_names(X), None, None)
         return Table(ShardedRows(X, array, pairing, blocks), schema), meta
 
     def _shard_targets(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:

@@ -59,7 +59,8 @@ class Shards:
         self.next_number, self.is_compact = self.n_rows, True
         self.sizes = [size for size in array.chunks[0] if size]
         self.meta = array._meta.copy()  # a view would keep its whole array alive
-        indexing = Indexing(Schema(schema.n_columns, schema.names), metric, algorithm, n_jobs)
+        plain = Schema(schema.n_columns, schema.names, reader=schema.reader)
+        indexing = Indexing(plain, metric, algorithm, n_jobs)
         blocks = array.to_delayed().ravel()[np.flatnonzero(array.chunks[0])]
         spans = spans_of(self.sizes)
         shards = [

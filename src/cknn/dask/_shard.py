@@ -52,7 +52,7 @@ class Shard:
         self.indexing, self.first_row, self.targets = indexing, first_row, targets
         schema, metric, algorithm, n_jobs = indexing
         with counted_from(first_row):
-            rows, _ = as_rows(block, "X")
+            rows = _read(block, schema)
             self.index = NeighborIndex(
                 rows, schema, metric, algorithm, copy=False, lazy=lazy, n_jobs=n_jobs
             )
@@ -85,11 +85,16 @@ class Shard:
         return may_round and has_large(rows.data if is_sparse(rows) else rows)
 
 
+def _read(block: Any, schema: Schema) -> Rows:
+    rows, _ = as_rows(block, "X")
+    return rows if schema.reader is None else schema.reader(block, rows)
+
+
 def search(asked: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any) -> PartialResult:
     request, options, origin, skips_itself, wants_targets = asked
     index, first_query = shard.index, origin.first or 0
     with counted_from(first_query, origin):  # here, a message's "row" is a row of the queries
-        queries, _ = as_rows(block, "X")
+        queries = _read(block, index.schema)
     n_queries = queries.shape[0]
     with counted_from(shard.first_row, origin):
         request = request._replace(mask=check_mask(mask, index.n_rows))
