@@ -7,7 +7,7 @@ import pytest
 
 SOURCE = Path(__file__).parents[1] / "src/cknn"
 CORE = SOURCE / "_core"
-INCLUDES = re.findall(r'include "(.*)"', (CORE / "kernels.pxi").read_text())
+INCLUDES = re.findall(r'include "(.*)"', (CORE / "kernels.pyx").read_text())
 
 
 def text_of(*folders):

@@ -45,8 +45,8 @@ def build_adjustable(copy, isa):
         kept = f"kernels.get_share({number})" if file.suffix == ".py" else f"shares[{number}]"
         narrowed = bound.narrowed.format(text=bound.text, kept=kept)
         file.write_text(source.replace(bound.text, narrowed))
-    stub = copy / f"src/cknn/_core/isa/{isa}.pyx"
-    stub.write_text(SHARES + stub.read_text())
+    kernels = copy / "src/cknn/_core/kernels.pyx"
+    kernels.write_text(SHARES + kernels.read_text())
     command = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
     subprocess.run(command, cwd=copy, env={**os.environ, "CKNN_BUILD": isa}, check=True)
 

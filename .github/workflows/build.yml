@@ -10,6 +10,9 @@ on:
 permissions:
   contents: read
 
+env:
+  CKNN_BUILD: all
+
 jobs:
   check:
     runs-on: ubuntu-latest

@@ -98,6 +98,7 @@ cdef class Matrix:
         else:
             self.gather_as(self.element, starts, panel)
 
+    # always inline
     cdef inline void gather_as(
         self, Element element, const char** starts, double* panel
     ) noexcept nogil:
@@ -118,6 +119,7 @@ cdef class Matrix:
             column += LANES
 
 
+# always inline
 cdef inline double read_value(Element element, const char* p) noexcept nogil:
     if element == FLOAT64:
         return (<const double*>p)[0]

@@ -172,6 +172,7 @@ cdef class BallSearch(IndexedSearch):
             return self.add_tied(query, self.tree.order + start, count)
         return self.search_leaf(query, start, count, cutting)
 
+    # always inline
     cdef inline int search_leaf(
         self, Query* query, Py_ssize_t start, Py_ssize_t count, Cutting cutting
     ) except -1 nogil:
@@ -258,6 +259,7 @@ cdef class BallSearch(IndexedSearch):
             self.refine_if_due(query)
         return 0
 
+    # always inline
     cdef inline void measure_boxes(
         self, Py_ssize_t number, const double* point, double* near, double* far
     ) noexcept nogil:
@@ -318,6 +320,7 @@ cdef inline f64v shorter_way(f64v difference, f64v period) noexcept nogil:
     return f64_min(f64_sub(period, direct), direct)  # infinity less itself gives `direct`
 
 
+# always inline
 cdef inline void box_ranges(
     Metric metric, const stored* boxes, const double* point, const double* periods, double* near,
     double* far,

@@ -71,6 +71,7 @@ cdef class BruteSearch(DenseSearch):
         self.exact_distances += n_rows
         return self.add_run(query, self.distances_to_panel(query), first_row, n_rows)
 
+    # always inline
     cdef inline int filter_tile(
         self, int size, Py_ssize_t first_query, Py_ssize_t count, Py_ssize_t first_row
     ) except -1 nogil:
@@ -93,6 +94,24 @@ cdef class BruteSearch(DenseSearch):
         return n_queries
 
 
+cdef inline void clear_total(int i, f64v* totals) noexcept nogil:
+    totals[i] = f64_splat(0)
+
+
+cdef inline void add_square(
+    int i, f64v values, const double* coordinates, f64v* totals
+) noexcept nogil:
+    cdef f64v gap = f64_sub(values, f64_splat(coordinates[i]))
+    totals[i] = f64_mul_add(gap, gap, totals[i])
+
+
+cdef inline void test_total(
+    int i, const f64v* totals, const double* thresholds, uint64_t* near
+) noexcept nogil:
+    near[0] |= <uint64_t>(f64_at_most(totals[i], f64_splat(thresholds[i])) != 0) << i
+
+
+# always inline
 cdef inline uint64_t queries_near_panel(
     int size, const double* panel, Py_ssize_t n_columns, const double* coordinates,
     Py_ssize_t stride, const double* thresholds, uintptr_t upcoming, Py_ssize_t ahead,
@@ -101,20 +120,15 @@ cdef inline uint64_t queries_near_panel(
     coordinates in one column lie together. With fused multiply-adds, and side by side, these sums
     are several times quicker than the formula's, and err by less than `tolerance`."""
     cdef f64v totals[LONG_TILE]
-    cdef f64v values, gap
+    cdef f64v values
     cdef Py_ssize_t column
     cdef uint64_t near = 0
-    cdef int i
-    for i in range(size):
-        totals[i] = f64_splat(0)
+    unroll_first(size, LONG_TILE, clear_total, totals)
     for column in range(n_columns):
         if ahead:
             prefetch(<const char*>(upcoming + column * ahead))
         values = f64_load(panel + column * LANES)
-        for i in range(size):
-            gap = f64_sub(values, f64_splat(coordinates[i]))
-            totals[i] = f64_mul_add(gap, gap, totals[i])
+        unroll_first(size, LONG_TILE, add_square, values, coordinates, totals)
         coordinates += stride
-    for i in range(size):
-        near |= <uint64_t>(f64_at_most(totals[i], f64_splat(thresholds[i])) != 0) << i
+    unroll_first(size, LONG_TILE, test_total, totals, thresholds, &near)
     return near

@@ -160,6 +160,7 @@ cdef class InvertedSearch(Search):
             self.spend(ROWS_PER_TEST)
         return self.narrow_down(query)
 
+    # always inline
     cdef inline int add_some(
         self, Query* query, const double* sizes, const double* sums, const int64_t* rows,
         Py_ssize_t count, uint64_t left_out,

@@ -80,6 +80,7 @@ cdef class KdTreeSearch(IndexedSearch):
             return self.enter(query, slot)
         return self.search_leaf(query, slot, True)
 
+    # always inline
     cdef inline int expand(self, int64_t place, Py_ssize_t number, unsigned done) except -1 nogil:
         """List those children of a node that are within the query's threshold, and not `done`."""
         cdef Query* query = &self.batch[place]
@@ -102,6 +103,7 @@ cdef class KdTreeSearch(IndexedSearch):
         list_append_marked(&self.branches, bounds, slots, lanes & node.branch_lanes)
         return 0
 
+    # always inline
     cdef inline unsigned test_children(
         self, const Query* query, Py_ssize_t number, double* bounds
     ) noexcept nogil:
@@ -140,6 +142,7 @@ cdef class KdTreeSearch(IndexedSearch):
             self.settle(query)
         return self.spend(64 + 4 * self.metric.n_axes)
 
+    # always inline
     cdef inline int search_leaf(self, Query* query, Py_ssize_t slot, bint is_home) except -1 nogil:
         """Under a plain norm, a leaf's reduced distances are the formula's own sums, and go to the
         query's shortlist if K is small enough for one. Otherwise they make candidates."""

@@ -3,6 +3,9 @@
 # query's threshold is fused in, so nothing is stored unless some row of the strip passes. Such a
 # strip is a *hit*. A row's *value* is its lower bound, in steps, less the query's `base`.
 #
+# An array stays in registers only if every index is a constant. So the loops over a tile's queries
+# (`q`) and vectors (`v`) are written with `unroll`, and the body of each is a small function.
+#
 # Uses: primitives, base, quantizers, cells.
 
 cdef enum:
@@ -46,25 +49,71 @@ cdef inline f32v finish_sum(Quantizer quantizer, i32v total, const float* scales
     return f32_from_i32(total)
 
 
+cdef inline void load_rows(
+    int v, const uint32_t* row_words, const uint32_t* upcoming, bint prefetches, i32v* rows
+) noexcept nogil:
+    rows[v] = i32_load(row_words + v * WORD_LANES)
+    if prefetches and v * WORD_LANES % 16 == 0:
+        prefetch_far(upcoming + v * WORD_LANES)
+
+
+cdef inline void add_vector(
+    int v, Quantizer quantizer, const i32v* rows, i32v query, i32v* sums
+) noexcept nogil:
+    sums[v] = combine(quantizer, sums[v], rows[v], query)
+
+
+cdef inline void add_vector_by_lane(
+    int v, const i32v* rows, i32v queries, int lane, i32v* sums
+) noexcept nogil:
+    sums[v] = u8_dot_lane(sums[v], rows[v], queries, lane)
+
+
+cdef inline void add_query(
+    int q, Quantizer quantizer, const i32v* rows, const uint32_t** words, Py_ssize_t at,
+    bint share_a_vector, i32v* sums,
+) noexcept nogil:
+    sums += q * TILE_VECTORS
+    if HAS_DOT_BY_LANE and quantizer == L2_CODES and share_a_vector:
+        unroll(TILE_VECTORS, add_vector_by_lane, rows, i32_load(words[0] + at), q, sums)
+    else:
+        unroll(TILE_VECTORS, add_vector, quantizer, rows, i32_splat(words[q][at]), sums)
+
+
 cdef inline void add_words(
     Quantizer quantizer, int n_queries, const uint32_t* row_words, const uint32_t** words,
     const uint32_t* upcoming, int stride, Py_ssize_t first, Py_ssize_t last, i32v* sums,
 ) noexcept nogil:
+    """The inner loop. It adds a word of each row and of each query to every sum of the tile."""
+    cdef bint are_apart = stride == 1, share_a_vector = not are_apart and n_queries == WORD_LANES
     cdef i32v rows[TILE_VECTORS]
-    cdef i32v query
-    cdef Py_ssize_t word
-    cdef int q, v
+    cdef Py_ssize_t word, at
     for word in range(first, last):
-        for v in range(TILE_VECTORS):
-            rows[v] = i32_load(row_words + word * STRIP + v * WORD_LANES)
-            if stride == 1 and v * WORD_LANES % 16 == 0:
-                prefetch_far(upcoming + word * STRIP + v * WORD_LANES)
-        for q in range(n_queries):
-            query = i32_splat(words[q][word * stride])
-            for v in range(TILE_VECTORS):
-                sums[q * TILE_VECTORS + v] = combine(
-                    quantizer, sums[q * TILE_VECTORS + v], rows[v], query
-                )
+        at = word * STRIP
+        unroll(TILE_VECTORS, load_rows, row_words + at, upcoming + at, are_apart, rows)
+        unroll_first(
+            n_queries, TILE_QUERIES, add_query, quantizer, rows, words, word * stride,
+            share_a_vector, sums,
+        )
+
+
+cdef inline void set_sum(int v, i32v value, i32v* sums) noexcept nogil:
+    sums[v] = value
+
+
+cdef inline void start_short_sums(
+    int q, Quantizer quantizer, const uint32_t** words, Py_ssize_t at, i32v* shorts
+) noexcept nogil:
+    cdef uint32_t start = words[q][at] if quantizer == L2_CODES else 0
+    unroll(TILE_VECTORS, set_sum, i32_splat(start), shorts + q * TILE_VECTORS)
+
+
+cdef inline void widen_sum(int v, const i32v* shorts, i32v* sums) noexcept nogil:
+    sums[v] = i32_add_shorts(sums[v], shorts[v])
+
+
+cdef inline void widen_sums(int q, const i32v* shorts, i32v* sums) noexcept nogil:
+    unroll(TILE_VECTORS, widen_sum, shorts + q * TILE_VECTORS, sums + q * TILE_VECTORS)
 
 
 cdef inline void add_words_in_short_sums(
@@ -75,24 +124,73 @@ cdef inline void add_words_in_short_sums(
     words are first added up in 16-bit lanes. quantizers.pxi shows why that is exact."""
     cdef i32v shorts[TILE_QUERIES * TILE_VECTORS]
     cdef Py_ssize_t first = 0, run = n_words
-    cdef int q, v
     while True:
-        for q in range(n_queries):
-            for v in range(TILE_VECTORS):
-                shorts[q * TILE_VECTORS + v] = i32_splat(
-                    words[q][run * stride] if quantizer == L2_CODES else 0
-                )
+        unroll_first(
+            n_queries, TILE_QUERIES, start_short_sums, quantizer, words, run * stride, shorts
+        )
         add_words(
             quantizer, n_queries, row_words, words, upcoming, stride, first,
             min(first + SHORT_SUM_WORDS, n_words), shorts,
         )
-        for v in range(n_queries * TILE_VECTORS):
-            sums[v] = i32_add_shorts(sums[v], shorts[v])
+        unroll_first(n_queries, TILE_QUERIES, widen_sums, shorts, sums)
         first, run = first + SHORT_SUM_WORDS, run + 1
         if first >= n_words:
             return
 
 
+# always inline
+cdef inline void find_words(
+    int q, const QueryCodes* codes, int first, const uint32_t** own_words, const uint32_t** words
+) noexcept nogil:
+    words[q] = own_words[first + q] if own_words else codes.words + first + q
+
+
+cdef inline void start_sums(int q, const QueryCodes* codes, int first, i32v* sums) noexcept nogil:
+    unroll(TILE_VECTORS, set_sum, i32_splat(codes.start[first + q]), sums + q * TILE_VECTORS)
+
+
+cdef inline void find_value(
+    int v, Quantizer quantizer, const i32v* sums, const float* scales, const float* offsets,
+    f32v factor, f32v* values, f32v* least,
+) noexcept nogil:
+    values[v] = f32_mul_add(
+        finish_sum(quantizer, sums[v], scales + v * WORD_LANES), factor,
+        f32_load(offsets + v * WORD_LANES),
+    )
+    least[0] = f32_min(least[0], values[v]) if v else values[v]
+
+
+cdef inline void store_value(int v, const f32v* values, float* to) noexcept nogil:
+    f32_store(to + v * WORD_LANES, values[v])
+
+
+cdef inline void note_hit(Hits* hits, Py_ssize_t strip, const f32v* values) noexcept nogil:
+    cdef float* to = hits.values + hits.count * STRIP
+    hits.strips[hits.count] = strip
+    hits.count += 1
+    unroll(TILE_VECTORS, store_value, values, to)
+
+
+cdef inline void test_query(
+    int q, Quantizer quantizer, const i32v* sums, const float* scales, const float* offsets,
+    const QueryCodes* codes, int first, Py_ssize_t strip, Hits* hits, bint only_flags,
+    unsigned* bits,
+) noexcept nogil:
+    """If a row of the strip passes, note the hit, or only flag it by the query's bit."""
+    cdef f32v values[TILE_VECTORS]
+    cdef f32v least
+    unroll(
+        TILE_VECTORS, find_value, quantizer, sums + q * TILE_VECTORS, scales, offsets,
+        f32_splat(codes.factor[first + q]), values, &least,
+    )
+    cdef unsigned passing = f32_at_most(least, f32_splat(codes.cutoff[first + q]))
+    if only_flags:  # where hits are common, a branch on them would often be mispredicted
+        bits[0] |= <unsigned>(passing != 0) << q
+    elif unlikely(passing):
+        note_hit(&hits[first + q], strip, values)
+
+
+# always inline
 cdef inline void scan_tile(
     Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes, int first,
     const uint32_t** own_words, Hits* hits, uint8_t* flags,
@@ -100,22 +198,17 @@ cdef inline void scan_tile(
     """The queries' words are interleaved in `codes`, unless each has `own_words`. Given `flags`, a
     hit only sets the query's bit in the strip's flags."""
     cdef i32v sums[TILE_QUERIES * TILE_VECTORS]
-    cdef f32v values[TILE_VECTORS]
     cdef const uint32_t* words[TILE_QUERIES]
-    cdef f32v least
-    cdef unsigned passing, bits
+    cdef unsigned bits
     cdef const uint32_t* row_words = strips.words
     cdef const float* offsets = strips.offsets
     cdef const float* scales = strips.scales
     cdef Py_ssize_t strip, n_words = strips.n_words
-    cdef int q, v, stride = 1 if own_words else LANES
-    for q in range(n_queries):
-        words[q] = own_words[first + q] if own_words else codes.words + first + q
+    cdef int stride = 1 if own_words else LANES
+    unroll_first(n_queries, TILE_QUERIES, find_words, codes, first, own_words, words)
     for strip in range(strips.count):
         bits = 0
-        for q in range(n_queries):
-            for v in range(TILE_VECTORS):
-                sums[q * TILE_VECTORS + v] = i32_splat(codes.start[first + q])
+        unroll_first(n_queries, TILE_QUERIES, start_sums, codes, first, sums)
         if SHORT_SUM_WORDS and (quantizer == L2_CODES or quantizer == L1_CODES):
             add_words_in_short_sums(
                 quantizer, n_queries, row_words, words, strips.upcoming, stride, n_words, sums
@@ -124,33 +217,16 @@ cdef inline void scan_tile(
             add_words(
                 quantizer, n_queries, row_words, words, strips.upcoming, stride, 0, n_words, sums
             )
-        for q in range(n_queries):
-            for v in range(TILE_VECTORS):
-                values[v] = f32_mul_add(
-                    finish_sum(quantizer, sums[q * TILE_VECTORS + v], scales + v * WORD_LANES),
-                    f32_splat(codes.factor[first + q]),
-                    f32_load(offsets + v * WORD_LANES),
-                )
-                least = f32_min(least, values[v]) if v else values[v]
-            passing = f32_at_most(least, f32_splat(codes.cutoff[first + q]))
-            if flags:  # where hits are common, a branch on them would often be mispredicted
-                bits |= <unsigned>(passing != 0) << q
-            elif unlikely(passing):
-                note_hit(&hits[first + q], strip, values)
+        unroll_first(
+            n_queries, TILE_QUERIES, test_query, quantizer, sums, scales, offsets, codes, first,
+            strip, hits, flags != NULL, &bits,
+        )
         if flags:
             flags[strip * FLAG_BYTES] |= bits << first
         row_words, offsets, scales = row_words + n_words * STRIP, offsets + STRIP, scales + STRIP
 
 
-cdef inline void note_hit(Hits* hits, Py_ssize_t strip, const f32v* values) noexcept nogil:
-    cdef float* to = hits.values + hits.count * STRIP
-    cdef int v
-    hits.strips[hits.count] = strip
-    hits.count += 1
-    for v in range(TILE_VECTORS):
-        f32_store(to + v * WORD_LANES, values[v])
-
-
+# always inline
 cdef inline void scan_tiles(
     Quantizer quantizer, int n_queries, const Strips* strips, const QueryCodes* codes,
     const uint32_t** own_words, Hits* hits, uint8_t* flags,

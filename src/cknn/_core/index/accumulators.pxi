@@ -78,6 +78,7 @@ cdef class Accumulator:
         if not is_listing:
             memset(self.sums, 0, self.n_rows * sizeof(double))
 
+    # always inline
     cdef inline void add_overlaps(
         self, OverlapKind kind, InvertedIndex index, int64_t column, double q
     ) noexcept nogil:
@@ -109,6 +110,7 @@ cdef class Accumulator:
         self.n_listed = place
 
 
+# always inline
 cdef inline double overlap_of(
     OverlapKind kind, const Terms* terms, int64_t column, double weight, double x, double q
 ) noexcept nogil:

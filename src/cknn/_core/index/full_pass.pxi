@@ -59,6 +59,7 @@ cdef class FullPass:
             self.add_column(norm, width, index, column, values)
             done = index.starts[column + 1]
 
+    # always inline
     cdef inline void add_own_terms(
         self, Norm norm, int width, const Posting* postings, Py_ssize_t start, Py_ssize_t end
     ) noexcept nogil:
@@ -97,6 +98,7 @@ cdef class FullPass:
                 sums[postings[i].row * width + lane] = self.set_aside[i * width + lane]
 
 
+# always inline
 cdef inline double with_term(Norm norm, double total, double gap) noexcept nogil:
     """`accumulate`, for one row."""
     if norm == L2:

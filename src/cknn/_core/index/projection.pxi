@@ -25,32 +25,44 @@ cpdef enum:
     AXIS_MULTIPLE = 16  # a basis is padded to this, which is whole vectors on every CPU
 
 
+cdef inline void clear_products(int i, f32v* sums) noexcept nogil:
+    sums[2 * i] = sums[2 * i + 1] = f32_splat(0)
+
+
+cdef inline void add_products(
+    int i, int n_vectors, const float* left, Py_ssize_t row_stride, const float* right, f32v* sums
+) noexcept nogil:
+    cdef f32v value = f32_splat(left[i * row_stride])
+    sums[2 * i] = f32_mul_add(value, f32_load(right), sums[2 * i])
+    if n_vectors == 2:
+        sums[2 * i + 1] = f32_mul_add(value, f32_load(right + WORD_LANES), sums[2 * i + 1])
+
+
+cdef inline void store_products(
+    int i, int n_vectors, const f32v* sums, Py_ssize_t width, float* out
+) noexcept nogil:
+    out += i * width
+    f32_store(out, f32_mul_add(f32_splat(1), sums[2 * i], f32_load(out)))
+    if n_vectors == 2:
+        out += WORD_LANES
+        f32_store(out, f32_mul_add(f32_splat(1), sums[2 * i + 1], f32_load(out)))
+
+
+# always inline
 cdef inline void multiply_tile(
     int n_vectors, const float* left, Py_ssize_t row_stride, Py_ssize_t column_stride,
     Py_ssize_t n_columns, const float* right, Py_ssize_t width, float* out,
 ) noexcept nogil:
     """Add to a tile of `out` the product of TILE_QUERIES rows and `n_vectors` of columns."""
-    cdef f32v sums[TILE_QUERIES][2]
-    cdef f32v value
-    cdef Py_ssize_t column
-    cdef int i, v
-    for i in range(TILE_QUERIES):
-        for v in range(n_vectors):
-            sums[i][v] = f32_splat(0)
-    for column in range(n_columns):
-        for i in range(TILE_QUERIES):
-            value = f32_splat(left[i * row_stride])
-            for v in range(n_vectors):
-                sums[i][v] = f32_mul_add(value, f32_load(right + v * WORD_LANES), sums[i][v])
+    cdef f32v sums[2 * TILE_QUERIES]
+    unroll(TILE_QUERIES, clear_products, sums)
+    for _ in range(n_columns):
+        unroll(TILE_QUERIES, add_products, n_vectors, left, row_stride, right, sums)
         left, right = left + column_stride, right + width
-    for i in range(TILE_QUERIES):
-        for v in range(n_vectors):
-            value = f32_load(out + i * width + v * WORD_LANES)
-            f32_store(
-                out + i * width + v * WORD_LANES, f32_mul_add(f32_splat(1), sums[i][v], value)
-            )
+    unroll(TILE_QUERIES, store_products, n_vectors, sums, width, out)
 
 
+# always inline
 cdef inline void multiply_eight(
     const float* left, Py_ssize_t row_stride, Py_ssize_t column_stride, Py_ssize_t n_columns,
     const float* right, Py_ssize_t width, float* out,

@@ -219,6 +219,7 @@ cdef class Splitter(Task):
         return n_first
 
     @cython.final
+    # always inline
     cdef inline Py_ssize_t partition(
         self, const Split* split, int32_t* order, Py_ssize_t count, Element element, bint is_plain
     ) noexcept nogil:

@@ -1,4 +1,4 @@
-"""The interface that every build of kernels.pxi shares."""
+"""The interface that every build of kernels.pyx shares."""
 
 from collections.abc import Callable
 from enum import IntEnum

@@ -87,6 +87,7 @@ cdef class TimeWarping(Metric):
         return f64_splat(INFINITY)
 
 
+# always inline
 cdef inline void fill_lines(
     WarpTable* table, Py_ssize_t top, int n_lines, double scale
 ) noexcept nogil:

@@ -62,6 +62,7 @@ cdef class Refiner(Task):
         return (self.row_groups[row] if self.row_groups else row) != query.group
 
     @cython.final
+    # always inline
     cdef inline uint64_t admitted(
         self, const Query* query, int n_vectors, const int64_t* rows, uint64_t lanes
     ) noexcept nogil:
@@ -79,6 +80,7 @@ cdef class Refiner(Task):
         return lanes
 
     @cython.final
+    # always inline
     cdef inline int add_rows(
         self, Query* query, int n_vectors, const double* distances, const int64_t* rows,
         uint64_t lanes,
@@ -90,6 +92,7 @@ cdef class Refiner(Task):
         return 0
 
     @cython.final
+    # always inline
     cdef inline int add_candidates(
         self, Query* query, int n_vectors, const double* bounds, const int64_t* rows, uint64_t lanes
     ) except -1 nogil:

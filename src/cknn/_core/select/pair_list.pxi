@@ -52,6 +52,7 @@ cdef inline void list_append(PairList* pairs, double key, int64_t row) noexcept 
     pairs.keys[size], pairs.rows[size], pairs.size = key, row, size + 1
 
 
+# always inline
 cdef inline void list_append_marked(
     PairList* pairs, const double* keys, const int64_t* rows, unsigned lanes
 ) noexcept nogil:

@@ -110,6 +110,7 @@ cdef void sort_by_rank(double* keys, int64_t* rows, Py_ssize_t count) noexcept n
         sort_blocks(round_up(count, RANK_BLOCK) // RANK_BLOCK, keys, rows, count)
 
 
+# always inline
 cdef inline void sort_blocks(
     int n_blocks, double* keys, int64_t* rows, Py_ssize_t count
 ) noexcept nogil:
@@ -157,6 +158,7 @@ cdef inline i32v tags_of(const double* keys) noexcept nogil:
     return i32_xor(bits, i32_shift_right(i32_signs(bits), 1))
 
 
+# always inline
 cdef inline void count_ranks(int n_blocks, const uint32_t* tags, uint32_t* ranks) noexcept nogil:
     cdef i32v block_tags[RANK_VECTORS]
     cdef i32v counts[2][RANK_VECTORS]  # two, since each addition waits for the one before

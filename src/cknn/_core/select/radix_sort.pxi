@@ -51,6 +51,7 @@ cdef int radix_sort(Task task, PairList* pairs) except -1 nogil:
     return task.spend(16 * count)
 
 
+# always inline
 cdef inline void order_by_grade(
     const double* keys, Py_ssize_t count, double least, double scale, int bits, uint64_t* spare,
     uint64_t* order,

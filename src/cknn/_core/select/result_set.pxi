@@ -99,6 +99,7 @@ cdef inline void results_limit(ResultSet* results, double distance) noexcept nog
     results.worst_distance = min(results.worst_distance, distance)
 
 
+# always inline
 cdef inline int results_add(
     Task task, ResultSet* results, int n_vectors, const double* distances, const int64_t* rows,
     uint64_t lanes,
@@ -134,6 +135,7 @@ cdef inline int results_add_rows(
     return 0
 
 
+# always inline
 cdef inline int results_add_marked(
     Task task, ResultSet* results, Py_ssize_t shell, int n_vectors, const int32_t* rows,
     uint64_t lanes,

@@ -32,6 +32,7 @@ cdef inline double* shortlist_room(Shortlist* shortlist) noexcept nogil:
     return shortlist.rdists + shortlist.n_leaves * LEAF_PLACES
 
 
+# always inline
 cdef inline bint shortlist_add(
     Shortlist* shortlist, const int32_t* rows, Py_ssize_t count, double threshold
 ) noexcept nogil:
@@ -89,6 +90,7 @@ cdef inline void sort_tags(uint32_t* tags, Py_ssize_t count) noexcept nogil:
         sort_tag_blocks(round_up(count, RANK_BLOCK) // RANK_BLOCK, tags, count)
 
 
+# always inline
 cdef inline void sort_tag_blocks(int n_blocks, uint32_t* tags, Py_ssize_t count) noexcept nogil:
     cdef uint32_t padded[RANK_LIMIT]
     cdef uint32_t ranks[RANK_LIMIT]

@@ -6,6 +6,7 @@ enum { TILE_VECTORS = 3 }; /* its one instruction needs no spare register, but h
 #else
 enum { TILE_VECTORS = 2 };
 #endif
+#define EACH_PART(code) PART(0, code) PART(1, code)
 typedef __m256d f64part;
 typedef __m256 f32v;
 typedef __m256i i32v;

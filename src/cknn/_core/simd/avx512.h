@@ -1,6 +1,7 @@
 #include <immintrin.h>
 
 enum { PART_LANES = 8, WORD_LANES = 16, TILE_QUERIES = 8, TILE_VECTORS = 3 };
+#define EACH_PART(code) PART(0, code)
 typedef __m512d f64part;
 typedef __m512 f32v;
 typedef __m512i i32v;

@@ -2,6 +2,7 @@
 
 enum { PART_LANES = 1, WORD_LANES = 4, TILE_QUERIES = 2, TILE_VECTORS = 2 };
 enum { ROW_CODE_BIAS = 128, QUERY_CODE_LIMIT = 127 };
+#define EACH_PART(code) for (int i = 0; i < PARTS; i++) { code; }
 typedef double f64part;
 typedef struct { float lane[WORD_LANES]; } f32v;
 typedef union { uint32_t lane[WORD_LANES]; uint8_t byte[4 * WORD_LANES]; } i32v;

@@ -4,40 +4,43 @@
 #error "cknn needs doubles to round as doubles, which x87 does not do. Use a 64-bit Python."
 #endif
 
-#if defined(_MSC_VER) && defined(_M_X64)
+#if defined(__x86_64__) || defined(_M_X64)
+enum { EAX, EBX, ECX, EDX };
+#ifdef _MSC_VER
 #include <intrin.h>
-enum { EBX = 1, ECX = 2 };
-static int has_bits(int leaf, int word, unsigned bits) {
+#define cpuid __cpuidex
+#define saved_registers() _xgetbv(0)
+#else
+#include <cpuid.h>
+#define cpuid(words, leaf, subleaf) __cpuid_count(leaf, subleaf, words[EAX], words[EBX], words[ECX], words[EDX])
+static inline unsigned saved_registers(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+#endif
+
+static inline int has_bits(int leaf, int subleaf, int word, unsigned bits) {
     int words[4];
-    __cpuid(words, 0);
-    if (words[0] < leaf) return 0;
-    __cpuidex(words, leaf, 0);
+    cpuid(words, 0, 0);
+    if (words[EAX] < leaf) return 0;
+    cpuid(words, leaf, subleaf);
     return (words[word] & bits) == bits;
 }
-#define SAVES(registers) ((_xgetbv(0) & registers) == registers)
+
+/* Whether the operating system keeps these registers. Only a CPU with OSXSAVE may be asked. */
+#define SAVES(registers) ((saved_registers() & registers) == registers)
+#ifdef __APPLE__ /* macOS starts to keep those of AVX-512 when a thread first uses them */
+#define SAVES_AVX512 1
+#else
+#define SAVES_AVX512 SAVES(0xe0)
+#endif
 /* F16C, AVX, OSXSAVE and FMA; 256-bit registers; BMI2, AVX2 and BMI. */
-#define HAS_AVX2 (has_bits(1, ECX, 0x38001000) && SAVES(0x6) && has_bits(7, EBX, 0x128))
+#define HAS_AVX2 (has_bits(1, 0, ECX, 0x38001000) && SAVES(0x6) && has_bits(7, 0, EBX, 0x128))
+#define HAS_AVXVNNI (HAS_AVX2 && has_bits(7, 1, EAX, 0x10))
 /* Mask and 512-bit registers; VL, BW, CD, DQ and F. */
-#define HAS_AVX512 (HAS_AVX2 && SAVES(0xe0) && has_bits(7, EBX, 0xd0030000))
-#define HAS_AVX512VNNI (HAS_AVX512 && has_bits(7, ECX, 0x800))
-static int has_avx_vnni(void) { int words[4]; __cpuidex(words, 7, 1); return words[0] >> 4 & 1; }
-#define HAS_AVXVNNI (HAS_AVX2 && has_avx_vnni())
-#elif defined(__x86_64__)
-#include <cpuid.h>
-static int has_avx_vnni(void) { /* older compilers have no name for it, or for the next */
-    unsigned a, b, c, d;
-    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a >> 4 & 1);
-}
-#define HAS_AVXVNNI (HAS_AVX2 && has_avx_vnni())
-#define HAS __builtin_cpu_supports
-static int has_f16c(void) {
-    unsigned a, b, c, d;
-    return __get_cpuid(1, &a, &b, &c, &d) && (c >> 29 & 1);
-}
-#define HAS_AVX2 (HAS("avx2") && has_f16c() && HAS("fma") && HAS("bmi") && HAS("bmi2"))
-#define HAS_AVX512 \
-    (HAS_AVX2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl"))
-#define HAS_AVX512VNNI (HAS_AVX512 && HAS("avx512vnni"))
+#define HAS_AVX512 (HAS_AVX2 && SAVES_AVX512 && has_bits(7, 0, EBX, 0xd0030000))
+#define HAS_AVX512VNNI (HAS_AVX512 && has_bits(7, 0, ECX, 0x800))
 #else
 #define HAS_AVX2 0
 #define HAS_AVXVNNI 0
@@ -62,3 +65,5 @@ static int has_f16c(void) {
 #else
 #define HAS_NEONDOT 0
 #endif
+
+#define HAS_BASELINE 1

@@ -3,6 +3,7 @@
 
 enum { PART_LANES = 2, WORD_LANES = 4, TILE_QUERIES = 4, TILE_VECTORS = 4 };
 enum { ROW_CODE_BIAS = 0, QUERY_CODE_LIMIT = 127 }; /* Arm multiplies signed bytes by signed ones */
+#define EACH_PART(code) PART(0, code) PART(1, code) PART(2, code) PART(3, code)
 typedef float64x2_t f64part;
 typedef float32x4_t f32v;
 typedef uint32x4_t i32v;
@@ -102,9 +103,11 @@ PRIMITIVE void i32_store_marked(uint32_t *p, i32v a, unsigned lanes) {
 /* With intrinsics, GCC copies each accumulator and spills the tile. */
 #ifdef _MSC_VER
 #define ADD_DOTS(sign, sums, a, b) sums = vdotq_##sign##32(sums, a, b)
+#define ADD_LANE_DOTS(sums, a, b, lane) sums = vdotq_laneq_s32(sums, a, b, lane)
 #define ADD_PAIRS(sign, sums, a) sums = vpadalq_##sign##16(sums, a)
 #else
 #define ADD_DOTS(sign, sums, a, b) __asm__(#sign "dot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b))
+#define ADD_LANE_DOTS(sums, a, b, lane) __asm__("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sums) : "w"(a), "w"(b))
 #define ADD_PAIRS(sign, sums, a) __asm__(#sign "adalp %0.4s, %1.8h" : "+w"(sums) : "w"(a))
 #endif
 
@@ -126,3 +129,16 @@ PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
 #endif
     return sums;
 }
+
+/* One load then serves four queries. A load that splats would also take a vector slot on Apple's cores. */
+#ifdef CKNN_NEONDOT
+enum { HAS_DOT_BY_LANE = 1 };
+PRIMITIVE i32v u8_dot_lane(i32v sums, i32v a, i32v b, int lane) {
+    int8x16_t x = vreinterpretq_s8_u32(a), y = vreinterpretq_s8_u32(b);
+    if (lane == 0) ADD_LANE_DOTS(sums, x, y, 0); /* the instruction needs a literal */
+    if (lane == 1) ADD_LANE_DOTS(sums, x, y, 1);
+    if (lane == 2) ADD_LANE_DOTS(sums, x, y, 2);
+    if (lane == 3) ADD_LANE_DOTS(sums, x, y, 3);
+    return sums;
+}
+#endif

@@ -12,6 +12,7 @@ cdef extern from "simd/simd.h" nogil:
         ROW_CODE_BIAS
         QUERY_CODE_LIMIT
         SHORT_SUM_WORDS
+        HAS_DOT_BY_LANE
 
     ctypedef struct f64v:
         pass
@@ -20,6 +21,8 @@ cdef extern from "simd/simd.h" nogil:
     ctypedef struct i32v:
         pass
 
+    void unroll(int length, ...)
+    void unroll_first(int count, int length, ...)
     void prefetch(const void* address)
     void prefetch_far(const void* address)
     bint unlikely(bint condition)  # from Cython's own preamble
@@ -85,6 +88,7 @@ cdef extern from "simd/simd.h" nogil:
     i32v u8_dot_short(i32v shorts, i32v a, i32v b)
     i32v i32_add_shorts(i32v sums, i32v shorts)
     i32v u8_dot(i32v sums, i32v a, i32v b)
+    i32v u8_dot_lane(i32v sums, i32v a, i32v b, int lane)
 
 cdef enum:
     LANES = 8  # of an f64v; a `range` has to spell it out, since Cython wants a literal step

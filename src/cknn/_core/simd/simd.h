@@ -11,15 +11,26 @@
 #ifdef _MSC_VER
 #include <intrin.h>
 #define PRIMITIVE static __forceinline
-#define prefetch(address) ((void)(address))
-#define prefetch_far prefetch
+#ifdef _M_ARM64
+#define prefetch __prefetch
+#define prefetch_far __prefetch
+#else
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define prefetch_far(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#endif
 PRIMITIVE int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
 PRIMITIVE int highest_bit(uint64_t bits) { unsigned long at; _BitScanReverse64(&at, bits); return at; }
-PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU's baseline */
+#if defined(_M_ARM64)
+#define count_bits(bits) ((int)_CountOneBits64(bits))
+#elif defined(__AVX2__)
+#define count_bits(bits) ((int)__popcnt64(bits))
+#else /* the oldest x86 CPUs lack the instruction */
+PRIMITIVE int count_bits(uint64_t bits) {
     bits -= bits >> 1 & 0x5555555555555555;
     bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
     return (int)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
 }
+#endif
 #else
 #define PRIMITIVE static inline __attribute__((always_inline))
 #define prefetch __builtin_prefetch
@@ -28,6 +39,20 @@ PRIMITIVE int count_bits(uint64_t bits) { /* the instruction is not in every CPU
 #define highest_bit(bits) (63 - __builtin_clzll(bits))
 #define count_bits __builtin_popcountll
 #endif
+
+/* A loop that no compiler can leave rolled: step(0, ...), step(1, ...) and so on. `length` is a
+ * constant up to 12, and `count` is one that is no greater, and may be known only after inlining. */
+#define UNROLLED(i, count, length, step, ...) if (i < (length) && i < (count)) step(i, __VA_ARGS__);
+#define FOUR_UNROLLED(i, count, length, step, ...) \
+    UNROLLED(i, count, length, step, __VA_ARGS__) UNROLLED(i + 1, count, length, step, __VA_ARGS__) \
+    UNROLLED(i + 2, count, length, step, __VA_ARGS__) UNROLLED(i + 3, count, length, step, __VA_ARGS__)
+#define unroll_first(count, length, step, ...) do { \
+    (void)sizeof(char[(length) <= 12 ? 1 : -1]); /* a longer loop does not compile */ \
+    FOUR_UNROLLED(0, count, length, step, __VA_ARGS__) \
+    FOUR_UNROLLED(4, count, length, step, __VA_ARGS__) \
+    FOUR_UNROLLED(8, count, length, step, __VA_ARGS__) \
+} while (0)
+#define unroll(length, step, ...) unroll_first(length, length, step, __VA_ARGS__)
 
 /* A float16 is a sign bit, five bits of exponent and ten of fraction. */
 PRIMITIVE double from_half(uint16_t bits) {
@@ -55,12 +80,24 @@ enum { SHORT_SUM_WORDS = 0 };
 #define i32_add_shorts i32_add
 #endif
 
+/* u8_dot with one lane of b in all its lanes. It is used only where that takes one instruction. */
+#ifndef CKNN_NEONDOT
+enum { HAS_DOT_BY_LANE = 0 };
+PRIMITIVE i32v u8_dot_lane(i32v sums, i32v a, i32v b, int lane) {
+    uint32_t words[WORD_LANES];
+    i32_store(words, b);
+    return u8_dot(sums, a, i32_splat(words[lane]));
+}
+#endif
+
 #define PARTS (8 / PART_LANES)
-#define EACH_PART for (int i = 0; i < PARTS; i++)
+/* EACH_PART(code) runs the code for each register i of an f64v. A header that has vectors writes that
+ * out with PART, since compilers are slow to unroll the loops that hold other loops. */
+#define PART(number, code) { enum { i = number }; code; }
 typedef struct { f64part part[PARTS]; } f64v;
 
 #define F64(name, parameters, value) \
-    PRIMITIVE f64v f64_##name parameters { f64v r; EACH_PART r.part[i] = value; return r; }
+    PRIMITIVE f64v f64_##name parameters { f64v r; EACH_PART(r.part[i] = value) return r; }
 #define F64_BINARY(name) F64(name, (f64v a, f64v b), part_##name(a.part[i], b.part[i]))
 #define F64_LOAD(name, type) F64(name, (const type *p), part_##name(p + i * PART_LANES))
 
@@ -80,39 +117,39 @@ F64_BINARY(div)
 F64_BINARY(min) /* min and max give b where a is NaN */
 F64_BINARY(max)
 
-PRIMITIVE void f64_store(double *p, f64v a) { EACH_PART part_store(p + i * PART_LANES, a.part[i]); }
+PRIMITIVE void f64_store(double *p, f64v a) { EACH_PART(part_store(p + i * PART_LANES, a.part[i])) }
 
-PRIMITIVE void f64_store_f32(float *p, f64v a) { EACH_PART part_store_f32(p + i * PART_LANES, a.part[i]); }
+PRIMITIVE void f64_store_f32(float *p, f64v a) { EACH_PART(part_store_f32(p + i * PART_LANES, a.part[i])) }
 
 /* The low 32 bits of each lane's bit pattern. */
 PRIMITIVE void f64_store_low_words(uint32_t *p, f64v a) {
-    EACH_PART part_store_low_words(p + i * PART_LANES, a.part[i]);
+    EACH_PART(part_store_low_words(p + i * PART_LANES, a.part[i]))
 }
 
 /* Store eight 32-bit integers, plus a number, as 64-bit ones. Left to itself, a compiler may do it
  * in narrower stores, and a full vector that reads them back then has to wait. */
 PRIMITIVE void widen_integers(int64_t *to, const int32_t *from, int64_t plus) {
-    EACH_PART {
+    EACH_PART({
         f64part wide = part_add_integer(part_load_integers(from + i * PART_LANES), plus);
         memcpy(to + i * PART_LANES, &wide, sizeof wide);
-    }
+    })
 }
 
 /* Bit i is set where lane i of a is at most that of b. */
 PRIMITIVE unsigned f64_at_most(f64v a, f64v b) {
     unsigned bits = 0;
-    EACH_PART bits |= (unsigned)part_at_most(a.part[i], b.part[i]) << i * PART_LANES;
+    EACH_PART(bits |= (unsigned)part_at_most(a.part[i], b.part[i]) << i * PART_LANES)
     return bits;
 }
 
 /* Of eight 8-byte items, copy the marked ones to the front of eight places. The rest get junk. */
 PRIMITIVE void copy_marked(void *to, const void *from, unsigned lanes) {
     char *end = (char *)to;
-    EACH_PART {
+    EACH_PART({
         unsigned marks = lanes >> i * PART_LANES & ((1u << PART_LANES) - 1);
         part_copy_marked(end, (const char *)from + 8 * i * PART_LANES, marks);
         end += 8 * (PART_LANES == 1 ? marks : count_bits(marks));
-    }
+    })
 }
 
 PRIMITIVE double f64_least(f64v a) {
@@ -123,10 +160,12 @@ PRIMITIVE double f64_least(f64v a) {
 
 /* Store the transpose of eight vectors, one register-sized square at a time. */
 PRIMITIVE void f64_store_transposed(double *p, const f64v *rows) {
-    for (int top = 0; top < 8; top += PART_LANES) EACH_PART {
-        f64part square[PART_LANES];
-        for (int j = 0; j < PART_LANES; j++) square[j] = rows[top + j].part[i];
-        part_transpose(square);
-        for (int j = 0; j < PART_LANES; j++) part_store(p + (i * PART_LANES + j) * 8 + top, square[j]);
+    for (int top = 0; top < 8; top += PART_LANES) {
+        EACH_PART({
+            f64part square[PART_LANES];
+            for (int j = 0; j < PART_LANES; j++) square[j] = rows[top + j].part[i];
+            part_transpose(square);
+            for (int j = 0; j < PART_LANES; j++) part_store(p + (i * PART_LANES + j) * 8 + top, square[j]);
+        })
     }
 }

@@ -30,6 +30,7 @@ cdef inline uint64_t digest_of(const uint8_t* item, Py_ssize_t width) noexcept n
     return (digest ^ (digest >> 29) ^ word) * GOLDEN
 
 
+# always inline
 cdef inline Py_ssize_t number_in_table(
     const uint8_t* items,
     Py_ssize_t n_items,

@@ -3,6 +3,11 @@
 # They are includes and not modules, so that one compilation can inline them all, once for each
 # instruction set. The price is one namespace.
 #
+# `cdef inline` is only a hint. setup.py makes it an order if the function takes or returns vectors,
+# which must stay in registers, or if it is directly under the comment `always inline`. That is for
+# callers that pass constants to specialise its loops, and for calls that are measured to cost time.
+# Marking any other function only makes the build slow, above all with MSVC.
+#
 # Searches work by *filter and refine*. A filter gives each row, or each box of rows, a cheap lower
 # bound on its distance. Rows whose bounds are within the query's *threshold* are *candidates*, and
 # only they get exact distances. A filter can only rule rows out, so it never changes an answer.
