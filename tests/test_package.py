@@ -67,14 +67,15 @@ def test_collecting_the_tests_imports_no_build_but_the_chosen_one():
     assert run.stdout.splitlines()[-1] == f"OK cknn._core.isa.{USABLE_ISAS[-1]}"
 
 
-def test_numpy_is_the_only_library_that_a_classification_imports():
+def test_a_classification_imports_only_numpy_and_threadpoolctl():
     program = (
         "import sys, numpy; before = set(sys.modules); import cknn; "
         "cknn.KNeighborsClassifier(1).fit([[0], [1]], [0, 1]).score([[0]], [0]); "
         "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
     )
     imported = set(python("-c", program).stdout.split()) - sys.stdlib_module_names
-    assert {name for name in imported if "cython" not in name} - {"numpy"} == {"cknn"}
+    libraries = {name for name in imported if "cython" not in name}
+    assert libraries - {"numpy", "threadpoolctl"} == {"cknn"}
 
 
 @pytest.mark.parametrize("name", [name for name in cknn.__all__ if name != "oracle"])

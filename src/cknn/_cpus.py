@@ -61,6 +61,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     if n_jobs is None and (joblib := sys.modules.get("joblib.parallel")) is not None:
-        n_jobs = joblib.get_active_backend()[1]
+        # If it heeded a preference for threads, joblib would report 1 whatever `n_jobs` is set to.
+        n_jobs = joblib.get_active_backend(prefer=None, require=None)[1]
     usable, n_jobs = usable_cores(), n_jobs or -1
     return min(usable, n_jobs) if n_jobs > 0 else max(usable + 1 + n_jobs, 1)

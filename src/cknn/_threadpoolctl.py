@@ -1,29 +1,26 @@
 """Letting `threadpoolctl.threadpool_limits` cap cknn's threads, as it caps BLAS's and OpenMP's.
 
-A library has to register with threadpoolctl before the limit is set. cknn does not depend on it, so
-it registers when the user's program imports it, whether that comes before or after cknn.
+A library has to register with threadpoolctl before a limit is set, so cknn does that on import.
 """
 
+import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
-from typing import Any
+from contextlib import suppress
 
-limit = sys.maxsize
+limit = os.cpu_count() or 1
 
+with suppress(ImportError):  # It is optional, and has had these names since version 3.2.
+    from threadpoolctl import LibController, register
 
-def register(threadpoolctl: Any) -> None:
-    if not hasattr(threadpoolctl, "register"):  # it came with version 3.2
-        return
-
-    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    class Controller(LibController):  # type: ignore[misc]
         user_api = internal_api = "cknn"
-        filename_prefixes = ("cpu.",)  # it finds a library by one of its compiled modules
+        filename_prefixes = ("cpu.",)  # It finds a library by one of its compiled modules.
         check_symbols = ("cknn_controls_threads",)
 
         def get_num_threads(self) -> int:
-            from cknn._cpus import usable_cores
-
-            return usable_cores()
+            """Every `with` block ends by setting this again, so it must not reflect other limits,
+            such as the CPU affinity of the moment."""
+            return limit
 
         def set_num_threads(self, num_threads: int) -> None:
             global limit
@@ -32,27 +29,4 @@ def register(threadpoolctl: Any) -> None:
         def get_version(self) -> str:
             return str(sys.modules["cknn"].__version__)
 
-    threadpoolctl.register(Controller)
-
-
-class RegisterOnImport:
-    """An import finder that changes nothing, but calls `register` once threadpoolctl has loaded."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "threadpoolctl" else None
-        if spec is not None:
-            loader: Any = spec.loader
-            load = loader.exec_module
-
-            def load_and_register(module: Any) -> None:
-                load(module)
-                register(module)
-
-            loader.exec_module = load_and_register
-        return spec
-
-
-if "threadpoolctl" in sys.modules:
-    register(sys.modules["threadpoolctl"])
-else:
-    sys.meta_path.insert(0, RegisterOnImport())
+    register(Controller)

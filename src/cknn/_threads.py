@@ -4,11 +4,14 @@ A standard executor does not fit: the caller has to take part, so that a short j
 a thread to wake, and searches must keep working in threads that outlive the main one.
 """
 
+import _thread
 import os
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 
@@ -16,7 +19,8 @@ from cknn._cpus import thread_count
 
 # Work is estimated in cycles. With less than this to do, waking a thread saves nothing.
 CYCLES_PER_THREAD = 400_000
-STOP_SECONDS = 0.1  # that a fork waits for an idle thread to end
+STOP_SECONDS = 0.5  # A fork waits at most this long for idle threads to end.
+WAIT_SECONDS = 0.05  # On Windows, Ctrl-C cannot interrupt a wait, so none is longer than this.
 
 Check = Callable[[], None]
 Span = tuple[int, int]
@@ -79,7 +83,8 @@ class Loop:
 
     def wait_for_helpers(self) -> None:
         with self.changed:
-            self.changed.wait_for(lambda: self.n_helping == 0)
+            while self.n_helping:
+                self.changed.wait(WAIT_SECONDS)
 
     def lead(self, n_helpers: int, after_each: Check) -> None:
         try:
@@ -102,23 +107,28 @@ class Helpers:
 
     def __init__(self) -> None:
         self.loops: SimpleQueue[Loop | None] = SimpleQueue()
-        self.threads: list[threading.Thread] = []
+        # Each refers to a function that only its thread holds, so it lapses when that thread ends.
+        self.threads: list[weakref.ref[Callable[[], None]]] = []
+        self.native_ids: list[int] = []
         self.running: set[Loop] = set()
 
     def invite(self, loop: Loop, count: int) -> None:
         self.running.add(loop)
-        while len(self.threads) < count:
-            thread = threading.Thread(target=self.serve, name="cknn", daemon=True)
-            try:
-                thread.start()
-            except RuntimeError:  # no memory for a stack, or Python is exiting: do with fewer
-                count = len(self.threads)
-                break
-            self.threads.append(thread)
-        for _ in range(count):
+        self.threads = [thread for thread in self.threads if thread()]
+        # Without memory for a stack, or while Python is exiting, the job does with fewer threads.
+        with suppress(RuntimeError, MemoryError):
+            while len(self.threads) < count:
+                serve = self.serve
+                # `Thread.start` would wait for the thread's first statement, and so for ever if
+                # there is memory for its stack but not for that statement.
+                _thread.start_new_thread(serve, ())
+                self.threads.append(weakref.ref(serve))
+        for _ in self.threads[:count]:
             self.loops.put(loop)
 
     def serve(self) -> None:
+        self.native_ids.append(threading.get_native_id())
+        threading.current_thread().name = "cknn"
         for loop in iter(self.loops.get, None):
             loop.help()
 
@@ -126,14 +136,17 @@ class Helpers:
         """Python warns of a fork in a process that has threads. The next search starts new ones."""
         if self.running:
             return
-        threads, self.threads = self.threads, []
+        threads, self.threads = [thread for thread in self.threads if thread()], []
         for _ in threads:
             self.loops.put(None)
-        for thread in threads:
-            thread.join(STOP_SECONDS)
-            # Before Python 3.13, `join` returns just before the system's thread has gone.
-            while not thread.is_alive() and os.path.exists(f"/proc/self/task/{thread.native_id}"):
-                time.sleep(0)
+        deadline = time.monotonic() + STOP_SECONDS
+        # The system's thread, which is what Python counts, outlives its function by a moment.
+        while time.monotonic() < deadline and (
+            any(thread() for thread in threads)
+            or any(os.path.exists(f"/proc/self/task/{number}") for number in self.native_ids)
+        ):
+            time.sleep(0)
+        self.native_ids.clear()
 
 
 helpers = Helpers()

@@ -4,14 +4,17 @@ RLIMIT_DATA caps a process's private memory. Pages of a file mapped read-only do
 """
 
 import re
+import signal
 import sys
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cknn
+from cknn._threads import run_spans
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's RLIMIT_DATA")
 
@@ -171,6 +174,22 @@ def squeeze(kind):
 def test_a_failed_allocation_is_a_memory_error(kind, in_fresh_process):
     pytest.importorskip("scipy")
     in_fresh_process(squeeze, kind, **EXACT_MALLOC)
+
+
+def start_a_thread_in_little_room():
+    """Raise the cap page by page, past the point where a thread's stack just fits."""
+    signal.alarm(60)  # This ends the process if it hangs.
+    stack = MB
+    threading.stack_size(stack)
+    for room in range(stack - 16_384, stack + 131_072, 4096):
+        done = []
+        with room_for(room), suppress(MemoryError):
+            run_spans(lambda first, *_, done=done: done.append(first), [(0, 1), (1, 2)], 2)
+            assert sorted(done) == [0, 1]
+
+
+def test_room_for_a_thread_s_stack_and_little_more(in_fresh_process):
+    in_fresh_process(start_a_thread_in_little_room, **EXACT_MALLOC)
 
 
 def search_with_heavy_queries():

@@ -1,13 +1,18 @@
 """A model among other threads and processes, and how many threads it takes."""
 
+import _thread
 import math
 import multiprocessing
 import os
 import pickle
+import signal
 import sys
 import sysconfig
 import threading
+import time
+import traceback
 import warnings
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -115,14 +120,53 @@ def test_a_thread_may_outlive_the_main_one(in_fresh_process):
 
 
 def test_a_search_goes_on_when_no_thread_can_start(monkeypatch):
-    def refuse(thread):
+    def refuse(function, arguments):
         raise RuntimeError("can't start new thread")
 
     expected = fitted().predict(QUERIES)
     monkeypatch.setattr(threads, "helpers", threads.Helpers())
-    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(_thread, "start_new_thread", refuse)
     assert np.array_equal(fitted().predict(QUERIES), expected)
     assert threads.helpers.loops.empty()
+
+
+def test_a_thread_that_dies_as_it_starts_is_replaced(monkeypatch):
+    monkeypatch.setattr(threads, "helpers", threads.Helpers())
+    spans, both = [(0, 1), (1, 2)], threading.Barrier(2)
+    with monkeypatch.context() as patch:
+        patch.setattr(_thread, "start_new_thread", lambda function, arguments: None)
+        threads.run_spans(lambda *_: None, spans, 2)
+    threads.run_spans(lambda *_: both.wait(60), spans, 2)
+    threads.helpers.stop_if_idle()
+
+
+def test_ctrl_c_ends_a_wait_that_no_signal_can_wake():
+    """Like Ctrl-C on Windows, `interrupt_main` only leaves a note for the main thread."""
+    main, both, abandoned = threading.get_ident(), threading.Barrier(2), []
+
+    def work(first, last, check):
+        both.wait(60)
+        if threading.get_ident() == main:
+            return
+        while "wait_for_helpers" not in (
+            call.name for call in traceback.extract_stack(sys._current_frames()[main])
+        ):
+            time.sleep(0.001)
+        _thread.interrupt_main()
+        try:
+            for _ in range(1000):
+                time.sleep(0.01)
+                check()
+        except threads.AbandonedError:
+            abandoned.append(first)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threads.run_spans(work, [(0, 1), (1, 2)], 2)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert abandoned
 
 
 @pytest.mark.parametrize(
@@ -206,6 +250,47 @@ print(threading.active_count() > 1)
 """
     has_more_after = not variables and thread_count(None) > 1
     assert python("-c", script, **variables) == f"1\n{has_more_after}\n"
+
+
+@pytest.mark.parametrize("hint", [{}, {"prefer": "threads"}, {"require": "sharedmem"}])
+@pytest.mark.parametrize(("setting", "count"), [({}, 6), ({"n_jobs": 2}, 2), ({"n_jobs": -2}, 5)])
+def test_joblib_s_choice_of_backend_does_not_matter(monkeypatch, hint, setting, count):
+    monkeypatch.setattr(cpus, "usable_cores", lambda: 6)
+    with pytest.importorskip("joblib").parallel_config(**hint, **setting):
+        assert thread_count(None) == count
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+@pytest.mark.parametrize("user_api", ["blas", None])
+def test_a_block_of_threadpoolctl_leaves_no_limit_behind(monkeypatch, user_api):
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    monkeypatch.setattr(cpus._threadpoolctl, "limit", 16)
+    monkeypatch.setattr(cpus, "LIMIT", 16)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2))
+    with threadpoolctl.threadpool_limits(1, user_api):
+        assert thread_count(None) == (2 if user_api else 1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
+    assert thread_count(None) == 8
+
+
+def test_other_imports_are_left_alone(python, tmp_path):
+    with zipfile.ZipFile(tmp_path / "both.zip", "w") as archive:
+        archive.write(pytest.importorskip("threadpoolctl").__file__, "threadpoolctl.py")
+        archive.writestr("plugin.py", "def register(): pass")
+    script = f"""
+import sys
+sys.path.insert(0, {str(tmp_path / "both.zip")!r})
+finders = list(sys.meta_path)
+import cknn, threadpoolctl, plugin
+with threadpoolctl.threadpool_limits(1):
+    print(sys.meta_path == finders, cknn._cpus.thread_count(None))
+"""
+    assert python("-c", script) == "True 1\n"
+
+
+def test_threadpoolctl_is_optional(python):
+    script = "import sys; sys.modules['threadpoolctl'] = None; import cknn; print('done')"
+    assert python("-c", script) == "done\n"
 
 
 def fork_after_a_search():
