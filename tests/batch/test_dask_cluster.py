@@ -159,11 +159,27 @@ def test_a_worker_is_lost_mid_job(client, tmp_path):
     assert np.array_equal(result, cknn.KNeighborsClassifier().fit(X, Y).predict_proba(QUERIES))
 
 
-def test_a_frame_shuffled_between_workers(client):
+def test_the_advice_on_progress(client, capsys):
+    with pytest.raises(ValueError, match=r"dask.distributed.progress\(result.persist\(\)\)"):
+        cknn.dask.KNeighborsClassifier(progress=True).fit(X, Y)
+    result = cknn.dask.KNeighborsClassifier().fit(X, Y).predict(QUERIES)
+    distributed.progress(result.persist())
+    assert "100%" in capsys.readouterr().out
+    assert np.array_equal(result.compute(), cknn.knn(QUERIES, X, Y, 5))
+
+
+@pytest.mark.parametrize("method", [None, "p2p"])
+def test_a_frame_shuffled_between_workers(client, method):
     pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
     table = pd.DataFrame({"a": np.arange(len(Y)), "key": X[:, 0], "y": Y})
-    frame = dd.from_pandas(table, 6).set_index("key")
+    frame = dd.from_pandas(table, 6).set_index("key", shuffle_method=method)
     model = cknn.dask.KNeighborsClassifier(1).fit(frame[["a"]], frame["y"])
     assert model.score(frame[["a"]], frame["y"]) == 1
     with pytest.raises(ValueError, match="cannot be paired"):
         model.fit(frame[["a"]].values, frame["y"].values)
+    with pytest.raises(ValueError, match="could not be matched"):
+        model.predict(frame[["a"]])
+    frame = frame.persist()
+    assert np.array_equal(model.predict(frame[["a"]]).compute(), frame["y"].compute())
+    model.fit(frame[["a"]].values, frame["y"].values)
+    assert model.score(table[["a"]].to_numpy(), Y) == 1

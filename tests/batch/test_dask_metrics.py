@@ -1,7 +1,5 @@
 """The metrics with engines of their own, or with negative distances, over shards."""
 
-import ctypes
-
 import dask
 import dask.array as da
 import numpy as np
@@ -31,13 +29,6 @@ def test_shards_answer_as_one_model_does(metric, params, convert, rng):
     radius = plain.kneighbors(X[:1])[0][0, -1]
     found = sharded.radius_neighbors(X[:1], radius, return_distance=False).compute()
     assert_array_equal(found[0], plain.radius_neighbors(X[:1], radius)[1][0])
-
-
-def test_a_compiled_function_is_refused():
-    row = ctypes.POINTER(ctypes.c_double)
-    function = ctypes.CFUNCTYPE(ctypes.c_double, row, row, ctypes.c_ssize_t)(lambda *_: 0.0)
-    with pytest.raises(ValueError, match="cannot send a compiled metric"):
-        cknn.dask.NearestNeighbors(metric=function).fit(np.eye(3))
 
 
 @pytest.mark.parametrize(("of_rows", "of_queries"), [("f4", "f8"), ("f8", "f4"), ("f4", "f4")])

@@ -25,7 +25,7 @@ from cknn._validation.targets import Targets
 from cknn._validation.values import check_size
 from cknn.dask._blocks import Origin, Stream, row_blocks, with_sizes
 from cknn.dask._graph import Finish, ShardedRows, Shards
-from cknn.dask._pairing import Pairing, as_array, warn_if_shuffled
+from cknn.dask._pairing import as_array, check_query_order, in_step
 from cknn.dask._results import PartialResult
 from cknn.dask._shard import ShardRequest
 from cknn.dask._targets import ShardedTargets, as_list, predict_block, shard_labels, shard_values
@@ -64,19 +64,18 @@ class Sharded(NeighborsBase):
                 "only in this process. Fit a plain estimator, or pass a Python function."
             )
         X, y, row_weight, _ = data
-        pairing = Pairing(X)
-        pairing.check(y=y, row_weight=row_weight)
-        array = row_blocks(X)
+        rows, y, row_weight = in_step(X, y=y, row_weight=row_weight)
+        array = row_blocks(rows)
         if check_flag("copy_X", self.copy_X):
             array = array.map_blocks(methodcaller("copy"), meta=array._meta)
-        # Together, so that a file which holds them all is read once.
+        # In one call, so that they are cut from the same computed partitions.
         inputs = dask.persist(array, as_array(y), as_array(row_weight), traverse=False)
         array, y, row_weight = map(with_sizes, inputs)
         if not len(array):
             check_size(array)
         meta, blocks = self._shard_targets(y, row_weight, [n for n in array.chunks[0] if n])
         schema = schema_for(self.metric, self.metric_params, array, column_names(X), None, None)
-        return Table(ShardedRows(X, array, pairing, blocks), schema), meta
+        return Table(ShardedRows(X, array, blocks), schema), meta
 
     def _shard_targets(self, y: Any, row_weight: Any, sizes: list[int]) -> ShardedTargets:
         return ShardedTargets(None, [[] for _ in sizes])
@@ -111,9 +110,11 @@ class Sharded(NeighborsBase):
     def _shards(self) -> Shards:
         return cast(Shards, self._state().index)
 
-    def _check_pairing(self, X: Any, **arguments: Any) -> None:
-        pairing = self._shards().pairing if X is None else Pairing(X)
-        pairing.check(computed_together=X is not None, **arguments)
+    def _in_step(self, X: Any, **arguments: Any) -> list[Any]:
+        """The queries, and arguments that have an entry for each."""
+        if X is None:
+            return [None, *(self._shards().paired(*each) for each in arguments.items())]
+        return in_step(X, **arguments)
 
     def _ask(
         self,
@@ -130,9 +131,10 @@ class Sharded(NeighborsBase):
         return results[0] if len(results) == 1 else results
 
     def _find(self, X: Any, request: Request, present: Presenter) -> Any:
+        check_query_order(X)
         if request.radius is not None and np.ndim(request.radius):
-            self._check_pairing(X, radius=request.radius)
-        warn_if_shuffled(X)
+            X, radius = self._in_step(X, radius=request.radius)
+            request = request._replace(radius=radius)
         show = partial(present, self._shards().next_number)
         metas = as_list(show(Neighbors.empty(np.zeros(0, np.int64))))
         return self._ask(X, request, partial(_present_block, show), metas)
@@ -153,7 +155,7 @@ class ShardedPredictor(Sharded, Predictor):
         )
 
     def _predict(self, X: Any, aggregator: type[Aggregator], mask: Any = None) -> Any:
-        warn_if_shuffled(X)
+        check_query_order(X)
         return self._vote(X, aggregator, mask)
 
     def _vote(self, X: Any, aggregator: type[Aggregator], mask: Any = None) -> Any:
@@ -167,7 +169,7 @@ class ShardedPredictor(Sharded, Predictor):
     def _score(self, measure: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         state = self._state()
         check_same_outputs(y, state.output_names)
-        self._check_pairing(X, y=y, sample_weight=sample_weight)
+        X, y, sample_weight = self._in_step(X, y=y, sample_weight=sample_weight)
         predicted = self._vote(X, MajorityVote if isinstance(state.targets, list) else WeightedMean)
         return measure(
             *dask.compute(predicted, as_array(y), as_array(sample_weight), traverse=False)

@@ -15,6 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from cknn._engines.dense import is_mapped
 from cknn._metrics.base import Metric
 from cknn._types import Rows, Verify
+from cknn._validation.alignment import row_order
 from cknn._validation.integers import (
     LargeIntegers,
     check_large_integers,
@@ -25,7 +26,8 @@ from cknn._validation.parameters import check_enough_rows, check_mask, check_rad
 from cknn._validation.schema import Schema
 from cknn._validation.tables import as_rows
 from cknn.dask._blocks import Origin, cut_like, row_blocks, spans_of, views_of, with_sizes
-from cknn.dask._pairing import Pairing, as_array, is_frame
+from cknn.dask._order import has_fixed_order, is_frame
+from cknn.dask._pairing import as_array, in_step, unpaired
 from cknn.dask._results import PartialResult, combine
 from cknn.dask._shard import Indexing, Shard, ShardRequest, search
 
@@ -40,7 +42,6 @@ class ShardedRows(NamedTuple):
 
     X: Any  # as the user gave it
     array: da.Array
-    pairing: Pairing
     targets: list[Any]  # for each block that has rows
 
     @property
@@ -54,7 +55,12 @@ class Shards:
     def __init__(
         self, rows: ShardedRows, schema: Schema, metric: Metric, algorithm: str, n_jobs: int | None
     ) -> None:
-        X, array, self.pairing, targets = rows
+        X, array, targets = rows
+        # Later arguments, such as masks, are paired with this. It holds rows only if it must.
+        if is_frame(X) or not has_fixed_order(X):
+            self.source = X
+        else:
+            self.source = None if row_order(X) is None else X.iloc[:, :0].copy()
         self.schema, self.metric, self.n_rows = schema, metric, len(array)
         self.next_number, self.is_compact = self.n_rows, True
         self.sizes = [size for size in array.chunks[0] if size]
@@ -108,12 +114,25 @@ class Shards:
         graph = HighLevelGraph.from_collections(name, tasks, self.handles)
         return da.Array(graph, name, chunks, meta=self.meta)
 
+    def paired(self, name: str, data: Any) -> Any:
+        """Something with an entry for each training row, in the order that the shards have."""
+        if data is None:
+            return None
+        rows, data = in_step(self.source, **{name: data})
+        if not (dask.is_dask_collection(rows) and dask.is_dask_collection(data)):
+            return data
+        # It matches the rows as they are computed now, so those must be the shards' own.
+        rows, data = dask.persist(row_blocks(rows), as_array(data))
+        blocks = cut_like(rows, "the frame that it came from", self.sizes)
+        if not all(dask.compute(*map(dask.delayed(Shard.holds), self.handles, blocks))):
+            raise unpaired(name)
+        return data
+
     def mask_blocks(self, mask: Any) -> tuple[list[Any], int]:
         """Each shard's part of the mask, and the number of rows that it keeps."""
         if mask is None:
             return [None] * len(self.sizes), self.n_rows
-        self.pairing.check(computed_together=False, mask=mask)
-        mask = with_sizes(as_array(mask))
+        mask = with_sizes(as_array(self.paired("mask", mask)))
         if isinstance(mask, da.Array):
             check_mask(np.broadcast_to(np.zeros((), mask.dtype), mask.shape), self.n_rows)
         else:

@@ -1,112 +1,142 @@
-"""Keeping each row with its own label, weight, mask entry or radius.
+"""Keeping each row with its own label, weight, mask entry, radius or result.
 
-Dask computes `frame[columns]` and `frame["y"]` apart, each with its own copy of any shuffle behind
-them (`set_index`, `sort_values`, `merge`...). Its usual shuffles emit rows in order of arrival,
-so the two would come out in different orders. We run the shuffles of frames by the "tasks" method,
-which always gives the same order, and refuse the pairings that this cannot make safe.
+Left to itself, Dask optimises `frame[columns]` and `frame["y"]` apart, and each gets its own copy
+of the work behind them, with its own order of rows. We give them one graph, so that both are cut
+from the same computed partition. Whatever else goes with the rows must have a fixed order.
 """
 
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import dask
-from dask.utils import key_split
 
-from cknn._errors import warn
 from cknn._validation.alignment import check_same_order, row_order
+from cknn.dask._order import has_fixed_order, is_frame
 
-# Tasks by which the "disk" and "p2p" shuffles are known in a graph.
-UNORDERED_TASKS = {"zpartd", "shuffle-transfer", "hash-join-transfer"}
-# Tuning merges partitions according to the columns that are read, which would change the order too.
-REPEATABLE = {"dataframe.shuffle.method": "tasks", "optimization.tune.active": False}
-
-
-def is_frame(data: Any) -> bool:
-    return hasattr(type(data), "to_dask_array")
+# These keep a frame's partitions as they are, and let a lost shard be read again in its old order.
+REPEATABLE = {"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}
+CAUSE = (
+    "After a Dask frame has been shuffled, merged or grouped, its rows may come in another order "
+    "each time that they are computed."
+)
 
 
 def as_array(data: Any) -> Any:
     """A Dask frame or series as a Dask array, and anything else as it is."""
     if not is_frame(data):
         return data
-    if not _unordered_shuffles(data):
-        return data.to_dask_array()
     with dask.config.set(REPEATABLE):
-        return type(data)(_shuffling_by_tasks(data.expr, {})).to_dask_array()
+        return data.to_dask_array()
 
 
-def _shuffling_by_tasks(expression: Any, done: dict[int, Any]) -> Any:
-    """The same frame, also where the user named a method."""
-    if id(expression) not in done:
-        inputs = set(map(id, expression.dependencies()))
-        operands = [
-            _shuffling_by_tasks(o, done) if id(o) in inputs else o for o in expression.operands
-        ]
-        for place, name in enumerate(expression._parameters):
-            if name in ("method", "shuffle_method") and operands[place] in ("disk", "p2p"):
-                operands[place] = "tasks"
-        done[id(expression)] = type(expression)(*operands)
-    return done[id(expression)]
+def unpaired(name: str) -> ValueError:
+    return ValueError(
+        f"X and {name} cannot be paired by position. {CAUSE} Call frame = frame.persist(), take "
+        "both from that, and fit on it."
+    )
 
 
-def _unordered_shuffles(data: Any) -> set[Any]:
-    if not dask.is_dask_collection(data):
-        return set()
-    return {key for key in data.__dask_graph__() if key_split(key) in UNORDERED_TASKS}
-
-
-def warn_if_shuffled(queries: Any) -> None:
-    if _unordered_shuffles(queries):
-        warn(
-            "X comes from a Dask shuffle (set_index, sort_values, merge...), so the results may be "
-            "in another order than the frame's other columns when those are computed. Call "
-            "frame = frame.persist() before taking X from it."
+def check_query_order(X: Any) -> None:
+    """A lazy result has no labels, and we have no say in how the user computes the frame."""
+    if not has_fixed_order(X):
+        raise ValueError(
+            f"The results could not be matched to the rows of X. {CAUSE} Call "
+            "frame = frame.persist(), and take X from that."
         )
 
 
-class Pairing:
-    """What is known of the order of a table's rows, to check the arguments that go with them."""
-
-    def __init__(self, X: Any) -> None:
-        self._shuffles = _unordered_shuffles(X)
-        # The frame is kept only so that its index can be computed later.
-        self._frame, self._index = X if is_frame(X) else None, row_order(X)
-
-    def check(self, *, computed_together: bool = True, **arguments: Any) -> None:
-        for name, data in arguments.items():
-            if data is None:
-                continue
-            shuffles = _unordered_shuffles(data)
-            if self._frame is not None and is_frame(data):
-                is_safe = bool(shuffles) == bool(self._shuffles)
-            else:  # an array's shuffle cannot be changed, so it must be run once for both
-                is_shared = computed_together and self._frame is None and not is_frame(data)
-                is_safe = shuffles == self._shuffles and (is_shared or not shuffles)
-            if not is_safe:
-                raise ValueError(
-                    f"X and {name} cannot be paired by position: one comes from a Dask shuffle "
-                    "(set_index, sort_values, merge...), which may order the rows differently each "
-                    "time. Pass both as columns of one Dask frame, or call frame = frame.persist() "
-                    "before taking them from it."
-                )
-            self._check_index(name, data)
-
-    def _check_index(self, name: str, data: Any) -> None:
-        """Indexes come to the client only for pandas objects of separate origins."""
-        if not is_frame(data) and row_order(data) is None:
-            return
-        index = self._index
-        if self._frame is not None:
-            from dask.dataframe.dask_expr._expr import are_co_aligned
-
-            if is_frame(data) and are_co_aligned(self._frame.expr, data.expr):
-                return
-            index = _index_of(self._frame)
-        if index is not None:
-            check_same_order(
-                index, **{name: _index_of(data).to_series() if is_frame(data) else data}
-            )
+def in_step(X: Any, **arguments: Any) -> list[Any]:
+    """X and the arguments, in forms whose rows match if they are computed in one call."""
+    if not any(map(is_frame, [X, *arguments.values()])):
+        check_same_order(row_order(X), **arguments)
+    rows, *others = _in_one_graph([X, *arguments.values()])
+    for place, (name, given) in enumerate(arguments.items()):
+        data = others[place]
+        if given is None:
+            continue
+        if not (has_fixed_order(rows, beside=data) and has_fixed_order(data, beside=rows)):
+            raise unpaired(name)
+        if is_frame(X) and is_frame(given) and _are_partitioned_alike(X, given):
+            others[place] = _checked_by_partition(rows, name, data)
+        elif all(is_frame(each) or row_order(each) is not None for each in (rows, data)):
+            order, index = dask.compute(rows.index, data.index, traverse=False)
+            _check_index(name, order, index.to_series())
+    return [rows, *others]
 
 
-def _index_of(frame: Any) -> Any:
+def _in_one_graph(collections: list[Any]) -> list[Any]:
+    """Turn the frames among them into finished graphs, which the optimiser cannot look into."""
+    frames = [each for each in collections if is_frame(each)]
+    if not frames:
+        return collections
     with dask.config.set(REPEATABLE):
-        return type(frame)(_shuffling_by_tasks(frame.expr, {})).index.compute()
+        plans = iter(_optimised_as_one([frame.expr for frame in frames]))
+        return [_frame_of(next(plans)) if is_frame(each) else each for each in collections]
+
+
+def _optimised_as_one(plans: list[Any]) -> list[Any]:
+    """Optimise only the frame that all are taken from, once, for the columns that any of them uses.
+
+    The rest stays as it was written, so that equal steps remain the same tasks.
+    """
+    from dask.dataframe.dask_expr._expr import Projection
+
+    shared = set.intersection(*({step._name for step in plan.walk()} for plan in plans))
+    uses = [(None, plan) for plan in plans] + [
+        (step, source)
+        for plan in plans
+        for step in plan.walk()
+        if step._name not in shared
+        for source in step.dependencies()
+    ]
+    uses = [(step, source) for step, source in uses if source._name in shared]
+    if len({source._name for _, source in uses}) != 1:
+        return plans
+    base = narrow = uses[0][1]
+    if base.ndim == 2 and all(isinstance(step, Projection) for step, _ in uses):
+        wanted = {column for step, _ in uses for column in step.columns}
+        narrow = base[[column for column in dict.fromkeys(base.columns) if column in wanted]]
+    narrow = _frame_of(narrow.optimize()).expr
+    return [plan.substitute(base, narrow) for plan in plans]
+
+
+def _frame_of(plan: Any) -> Any:
+    from dask.dataframe import from_graph
+
+    steps = plan.lower_completely()
+    graph, keys = steps.__dask_graph__(), steps.__dask_keys__()
+    return from_graph(graph, plan._meta, steps.divisions, keys, "cknn-frame")
+
+
+def _are_partitioned_alike(X: Any, data: Any) -> bool:
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    return bool(X.npartitions == data.npartitions and are_co_aligned(X.expr, data.expr))
+
+
+def _checked_by_partition(rows: Any, name: str, data: Any) -> Any:
+    """Their indexes are compared on the workers, since a step may reorder rows in a partition."""
+    from dask.dataframe import from_graph
+
+    token = f"cknn-paired-{uuid4().hex}"
+    pairs = zip(rows.__dask_keys__(), data.__dask_keys__(), strict=True)
+    tasks = {(token, i): (partial(_check_partition, name), *keys) for i, keys in enumerate(pairs)}
+    graph = rows.__dask_graph__() | data.__dask_graph__() | tasks
+    return from_graph(graph, data._meta, data.divisions, list(tasks), "cknn-frame")
+
+
+def _check_partition(name: str, rows: Any, data: Any) -> Any:
+    _check_index(name, row_order(rows), data)
+    return data
+
+
+def _check_index(name: str, order: Any, data: Any) -> None:
+    try:
+        check_same_order(order, **{name: data})
+    except ValueError:  # The usual advice is for pandas, and Dask has neither of its methods.
+        raise ValueError(
+            f"{name} has the index of X in another order, so it is unclear which entry belongs to "
+            f"which row. To pair them by index, take both from frame = X.join({name}), for which X "
+            f"must be a Dask frame. To pair them by position, pass {name}.values."
+        ) from None

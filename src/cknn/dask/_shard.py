@@ -79,6 +79,9 @@ class Shard:
     def rows(self, first: int, last: int) -> Rows:
         return self.index.rows[first:last]
 
+    def holds(self, block: Any) -> bool:
+        return np.array_equal(as_rows(block, "X")[0], self.index.rows, equal_nan=True)
+
     def has_large_values(self) -> bool:
         rows = self.index.rows
         may_round = rows.dtype.itemsize >= 8 and not self.index.metric.reads_integers
