@@ -47,6 +47,10 @@ UNIX_FLAGS = [
     *["-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
     *["-DALWAYS_INLINE=inline __attribute__((always_inline))", "-Wno-unused-function"],
 ]
+# GCC would spend a third of its time on inlining Cython's own helpers, and on this warning.
+GCC_FLAGS = ["-DCYTHON_INLINE=", "-fno-inline-functions", "-Wno-misleading-indentation"]
+# On Arm, GCC reorders instructions before it assigns registers, and so spills far more vectors.
+GCC_SCHEDULING = ["-fno-schedule-insns"]
 
 CYTHON_DIRECTIVES = [
     *["language_level=3", "boundscheck=False", "wraparound=False", "initializedcheck=False"],
@@ -110,13 +114,14 @@ def make(target: Path, ingredients: list[object], recipe: Callable[[], object]) 
     return target
 
 
-def with_forced_inlining(code: str, source: str) -> str:
-    """Cython's C, with the `cdef inline` functions that kernels.pyx describes always inlined."""
+def with_inlining(code: str, source: str) -> str:
+    """Cython's C, with each `cdef inline` made a hint or an order, as kernels.pyx describes."""
     names = "|".join(MARKED_FUNCTION.findall(source))
     # A function's name in C follows those of its module and its class, each with its length.
     is_marked = rf"[^(\n]*__pyx_f_4cknn_5_core_\d+[a-z]+_(\d+[A-Z][A-Za-z0-9]*_)?({names})\("
     has_vectors = r".*\b(f64v|f32v|i32v)\b"
-    return re.sub(rf"CYTHON_INLINE(?={is_marked}|{has_vectors})", "ALWAYS_INLINE", code)
+    code = re.sub(rf"CYTHON_INLINE(?={is_marked}|{has_vectors})", "ALWAYS_INLINE", code)
+    return re.sub(r"CYTHON_INLINE(?=[^(\n]*__pyx_f_)", "__inline", code)
 
 
 def translated(name: str) -> Path:
@@ -128,7 +133,7 @@ def translated(name: str) -> Path:
         options = ["-X", ",".join(CYTHON_DIRECTIVES), "-I", CORE, "-o", target]
         subprocess.run([sys.executable, "-m", "cython", *options, module], check=True)
         source = "".join(file.read_text("utf-8") for file in sources)
-        target.write_text(with_forced_inlining(target.read_text("utf-8"), source), "utf-8")
+        target.write_text(with_inlining(target.read_text("utf-8"), source), "utf-8")
 
     return make(target, [*sources, Path(__file__), version("Cython")], translate)
 
@@ -186,11 +191,13 @@ class BuildCore(build_ext):
         _, unix, msvc = INSTRUCTION_SETS.get(name, (None, [], []))
         if self.compiler.compiler_type == "msvc":
             return MSVC_FLAGS + msvc
+        is_clang = b"clang" in subprocess.check_output([*self.compiler.compiler, "--version"])
+        flags = UNIX_FLAGS + unix + ([] if is_clang else GCC_FLAGS + GCC_SCHEDULING)
         if self.debug:
-            return [*UNIX_FLAGS, *unix, "-O1", "-g1"]
+            return [*flags, "-O1", "-g1"]
         # In a family with vector code few CPUs need the fallback, which is slow to build at -O3.
         is_light = name == "baseline" and len(possible_sets()) > 1
-        return [*UNIX_FLAGS, *unix, "-g0", *(["-O1", "-ftree-vectorize"] if is_light else ["-O3"])]
+        return [*flags, "-g0", *(["-O1", "-ftree-vectorize"] if is_light else ["-O3"])]
 
     def compiled(self, source: Path, name: str, flags: list[str]) -> str:
         """The object file for a source, which is kept apart from those of other modules."""

@@ -20,7 +20,7 @@ from cknn._core import ISA, USABLE_ISAS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RECIPES = ROOT / "docs" / "recipes.md"
-# The builds of the kernels are left out, since importing one that the CPU lacks ends the process.
+# The builds of the kernels are left out, since one that the CPU lacks cannot be imported.
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(cknn.__path__, "cknn.")

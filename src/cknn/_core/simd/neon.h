@@ -124,8 +124,13 @@ PRIMITIVE i32v u8_dot(i32v sums, i32v a, i32v b) {
     int8x16_t x = vreinterpretq_s8_u32(a), y = vreinterpretq_s8_u32(b);
 #ifdef CKNN_NEONDOT
     ADD_DOTS(s, sums, x, y);
-#else /* 2 * 127 * 127 fits in 16 bits */
+#elif defined(_MSC_VER) /* 2 * 127 * 127 fits in 16 bits */
     ADD_PAIRS(s, sums, vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y)));
+#else /* The same in one piece, or GCC interleaves the whole tile's products and runs out of registers. */
+    int16x8_t low, high;
+    __asm__("smull %1.8h, %3.8b, %4.8b\n\tsmull2 %2.8h, %3.16b, %4.16b\n\t"
+            "addp %1.8h, %1.8h, %2.8h\n\tsadalp %0.4s, %1.8h"
+            : "+w"(sums), "=&w"(low), "=&w"(high) : "w"(x), "w"(y));
 #endif
     return sums;
 }
