@@ -193,3 +193,22 @@ def test_the_cpu_is_read_as_linux_reads_it():
     expected = {name for name, needed in zip(X86, needs, strict=True) if needed <= flags}
     # Kernels before 5.11 have no name for AVX-VNNI.
     assert expected <= set(cpu.SETS) <= expected | {"avxvnni"}
+
+
+@pytest.mark.parametrize(
+    ("missing", "asked", "advice"),
+    [("isa.", "", "without CKNN_BUILD"), ("isa.baseline", "baseline", "with CKNN_BUILD=all")],
+)
+@pytest.mark.skipif(len(cpu.SETS) == 1, reason="this CPU has only the fallback")
+def test_a_missing_build_is_explained(missing, asked, advice):
+    program = (
+        "import importlib.util; "
+        f"importlib.util.find_spec = lambda name: {missing!r} not in name; import cknn"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", program],
+        env={**os.environ, "CKNN_ISA": asked},
+        capture_output=True,
+        text=True,
+    )
+    assert advice in run.stderr
