@@ -18,7 +18,7 @@ from sklearn.utils import estimator_checks
 
 import cknn
 from cknn import oracle
-from cknn._estimators import donors
+from cknn._prediction import donors
 
 
 def with_gaps(rng, values, share):

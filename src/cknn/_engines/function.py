@@ -6,11 +6,11 @@ from time import perf_counter
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.values import check_finite
 from cknn._engines.base import Chunk, Engine
 from cknn._engines.precomputed import PairwiseEngine, check_distances
 from cknn._metrics.compiled_function import CompiledFunction, as_doubles
 from cknn._types import Request, Rows
-from cknn._validation.values import check_finite
 
 TIMED_CALLS = 16
 CYCLES_PER_SECOND = 3e9

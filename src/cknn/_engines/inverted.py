@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import kernels
+from cknn._data.values import Side, check_finite
 from cknn._engines.base import Chunk, Engine
 from cknn._metrics.base import CompiledMetric
 from cknn._threads import run_spans, threads_for
 from cknn._types import Request, Rows
-from cknn._validation.values import Side, check_finite
 
 SPARSE_CHUNK = 1 << 15  # queries whose entries are converted at a time
 COLUMNS_PER_ENTRY = 4  # with more, as with hashed features, only the columns in use are indexed

@@ -5,12 +5,12 @@ from time import perf_counter
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.values import Side, check_finite
 from cknn._engines.base import CHUNK_QUERIES, Chunk, Engine
 from cknn._errors import InvalidDataError
 from cknn._metrics.external import PairwiseMetric
 from cknn._threads import Check
 from cknn._types import Floats, Integers, Request, Rows
-from cknn._validation.values import Side, check_finite
 
 TABLE_ENTRIES = 1 << 18  # in one block of distances
 CALL_SECONDS = 0.02  # that a call of an outside function should last, since Ctrl-C waits for it

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from cknn._data.values import MOST_DENSE_COLUMNS
 from cknn._engines.base import Engine
 from cknn._engines.dense import DenseRows
 from cknn._engines.inverted import InvertedEngine
 from cknn._engines.selection import EngineChoice
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Rows
-from cknn._validation.values import MOST_DENSE_COLUMNS
 
 # Where a few columns are often used, as in one-hot tables, a query's postings can cost more than a
 # dense scan of the zeros too. The rows then get a dense copy, if it is not too large.

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from cknn._errors import NotFittedError, scikit_learn_class
 from cknn._estimators import persistence
 from cknn._estimators.changes import METRIC, changed, read_by_fit
-from cknn._estimators.pitfalls import FEWEST_QUERIES, warn_of_pitfalls
 from cknn._estimators.protocol import Estimator
 from cknn._estimators.state import (
     CheckedParameters,
@@ -28,6 +27,7 @@ from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import make_metric, metric_class
 from cknn._prediction.explanation import list_votes
+from cknn._prediction.pitfalls import FEWEST_QUERIES, warn_of_pitfalls
 from cknn._prediction.voting import Aggregator, VoteOptions
 from cknn._types import Progress, Request, Verify
 from cknn._validation.alignment import check_same_order, check_same_outputs

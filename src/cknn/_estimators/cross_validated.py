@@ -12,7 +12,6 @@ from cknn._estimators.base import Predictor, explains_sample_weight
 from cknn._estimators.classification import Classifier, KNeighborsClassifier
 from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, k_request
-from cknn._estimators.pitfalls import warn_of_pitfalls
 from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
 from cknn._estimators.state import CheckedParameters, FittedState, Presenter, Table, TrainingData
@@ -30,6 +29,7 @@ from cknn._model_selection.search import (
     score_folds,
     truncate,
 )
+from cknn._prediction.pitfalls import warn_of_pitfalls
 from cknn._prediction.voting import Aggregator
 from cknn._types import Neighbors, Progress, Request, Rows, Verify
 from cknn._validation.parameters import Weights

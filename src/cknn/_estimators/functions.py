@@ -9,12 +9,12 @@ from cknn._errors import ShapeError
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.changes import are_same
 from cknn._estimators.mixins import graph_maker
-from cknn._estimators.pitfalls import warn_of_pitfalls
 from cknn._estimators.state import read_table
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import euclid_dist, make_metric
+from cknn._prediction.pitfalls import warn_of_pitfalls
 from cknn._prediction.voting import MajorityVote, VoteOptions
 from cknn._types import Progress, Request, SearchOptions, Verify
 from cknn._validation.alignment import check_paired

@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._data.values import PLACES, Side, check_no_infinity
 from cknn._errors import InvalidDataError
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
-from cknn._estimators.donors import Donors, Mask, impute
 from cknn._estimators.mixins import k_request
 from cknn._estimators.state import CheckedParameters, FittedState, Table, TrainingData
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
 from cknn._metrics.nan_euclidean import with_exact_marker
+from cknn._prediction.donors import Donors, Mask, impute
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Floats, Progress, Request, Rows, Verify
 from cknn._validation.alignment import row_order
@@ -35,7 +36,6 @@ from cknn._validation.parameters import (
 )
 from cknn._validation.schema import Schema
 from cknn._validation.tables import as_rows, headers_of, is_missing, is_sparse, raw_columns
-from cknn._validation.values import PLACES, Side, check_no_infinity
 
 Self = TypeVar("Self", bound="KNNImputer")
 

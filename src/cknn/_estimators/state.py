@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cknn._data.values import check_size
 from cknn._estimators.changes import METRIC
 from cknn._estimators.updated_targets import select_targets
 from cknn._index.index import NeighborIndex
@@ -20,7 +21,6 @@ from cknn._validation.parameters import check_mask, check_radii
 from cknn._validation.schema import Schema
 from cknn._validation.tables import as_rows, column_names, is_sparse
 from cknn._validation.targets import Targets
-from cknn._validation.values import check_size
 
 # Gives users their form of an answer, from how many row numbers there are and the neighbours.
 Presenter: TypeAlias = Callable[[int, Neighbors], Any]

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from cknn._data.values import CHECKED_VALUES
 from cknn._errors import InvalidDataError
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Block, Rows
-from cknn._validation.values import CHECKED_VALUES
 
 
 def check_overflow(block: Block, metric: CompiledMetric, queries: Rows, rows: Rows) -> None:

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._data.values import check_size
 from cknn._engines.base import Engine
 from cknn._engines.dense import DenseRows, is_mapped
 from cknn._engines.own import open_own_engine
@@ -17,7 +18,6 @@ from cknn._index.scheduling import TYPICAL_COUNT, Job
 from cknn._metrics.base import CompiledMetric, Metric
 from cknn._metrics.external import PairwiseMetric
 from cknn._types import Block, Consumer, Request, Rows, SearchOptions
-from cknn._validation.values import check_size
 
 SPARSE_MASK = 1 / 8  # rows are copied for a mask only if it keeps less than this share of them
 

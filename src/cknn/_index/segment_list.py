@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._data.values import check_size
 from cknn._errors import InvalidDataError
 from cknn._index.refusals import check_overflow
 from cknn._index.results import join, merge
@@ -23,7 +24,6 @@ from cknn._index.segment import Segment
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Block, Consumer, Floats, Integers, Neighbors, Request, Rows, SearchOptions
 from cknn._validation.tables import is_sparse
-from cknn._validation.values import check_size
 
 GROWTH = 8  # a segment has more than this many times the rows of the next
 # Each but the last also has this many values, since copying fewer beats searching one more segment.

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import kernels
+from cknn._data.values import Side, unusable_row
 from cknn._errors import InvalidDataError, ParameterError
 from cknn._types import Floats, Rows
 from cknn._validation.tables import Reader
-from cknn._validation.values import Side, unusable_row
 
 MetricLike: TypeAlias = str | Callable[..., float]
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import kernels
+from cknn._data.values import CHECKED_VALUES, MOST_DENSE_COLUMNS, PLACES, Side, check_finite
 from cknn._errors import DataConversionWarning, InvalidDataError, scikit_learn_class, warn
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Rows
 from cknn._validation.tables import Reader, column_types, is_sparse
-from cknn._validation.values import CHECKED_VALUES, MOST_DENSE_COLUMNS, PLACES, Side, check_finite
 
 
 class BitMetric(CompiledMetric):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.values import check_finite
 from cknn._types import Floats, Rows
 from cknn._validation.tables import is_sparse
-from cknn._validation.values import check_finite
 
 VALUES_PER_BLOCK = 1 << 18  # read at a time, as the rows may not fit in memory
 ROWS_IN_CACHE = 64

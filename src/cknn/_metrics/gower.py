@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.values import check_no_infinity
 from cknn._errors import ParameterError
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Floats, Rows
 from cknn._validation.encoding import categorical_columns
 from cknn._validation.parameters import check_non_negative
 from cknn._validation.tables import is_sparse
-from cknn._validation.values import check_no_infinity
 
 # In the index a column of categories takes at most this many bytes a row, each of which tells two
 # apart. Further categories share them, which loosens the filter: with 4, searches of several

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import kernels
+from cknn._data.values import Side
 from cknn._metrics.bits import BitMetric
 from cknn._types import Rows
-from cknn._validation.values import Side
 
 
 class Hamming(BitMetric):

@@ -12,6 +12,7 @@ import dask
 import numpy as np
 
 import cknn
+from cknn._data.values import check_size
 from cknn._errors import ParameterError
 from cknn._estimators.base import NeighborsBase, Predictor, check_limited
 from cknn._estimators.state import CheckedParameters, Presenter, Table, TrainingData, schema_for
@@ -22,9 +23,8 @@ from cknn._validation.alignment import by_column_name, check_same_outputs
 from cknn._validation.parameters import check_flag
 from cknn._validation.tables import column_names, is_sparse
 from cknn._validation.targets import Targets
-from cknn._validation.values import check_size
 from cknn.dask._blocks import Origin, Stream, row_blocks, with_sizes
-from cknn.dask._graph import Finish, ShardedRows, Shards
+from cknn.dask._index import Finish, ShardedRows, Shards
 from cknn.dask._pairing import as_array, check_query_order, in_step
 from cknn.dask._results import PartialResult
 from cknn.dask._shard import ShardRequest
