@@ -84,9 +84,9 @@ def remains(job):
 
 
 def after_removal(job):
-    from cknn._index import segment_list
+    from cknn._index import planner
 
-    segment_list.PATIENCE = math.inf  # or the first runs would pay for a new index for the others
+    planner.PATIENCE = math.inf  # or the first runs would pay for a new index for the others
     model = cknn.NearestNeighbors(n_neighbors=job.k).fit(job.X)
     return partial(model.remove(np.flatnonzero(~remains(job))).kneighbors, job.queries)
 

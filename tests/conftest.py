@@ -4,7 +4,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cknn._index import verification
+
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_new_process():
+    """A process owes each engine one spot check, and no test may depend on who took it."""
+    verification.checked.clear()
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def test_self_check_passes_on_every_build_and_engine():
     version, isa, threads, *builds = run.stdout.splitlines()
     assert (version, isa) == (f"cknn {cknn.__version__}", f"instruction set: {ISA}")
     assert re.fullmatch(r"threads: [1-9]\d*", threads)
-    verdict = "equals the oracle (bits, brute, envelopes, inverted, kd_tree, scan)"
+    verdict = "equals the oracle (bits, brute, envelopes, inverted, kd_tree, projected, scan)"
     assert builds == [f"{name}: {verdict}" for name in USABLE_ISAS]
 
 
@@ -93,7 +93,12 @@ LAYERS = [
     {"_engines"},
     {"_metrics"},
     {"_validation"},
+    {"_data"},
 ]
+
+
+def is_only_for_types(node):
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
 
 
 def test_imports_point_down():
@@ -101,7 +106,9 @@ def test_imports_point_down():
     source, upward = ROOT / "src/cknn", []
     for path in source.rglob("*.py"):
         part = path.relative_to(source).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        module = ast.parse(path.read_text(encoding="utf-8"))
+        module.body = [node for node in module.body if not is_only_for_types(node)]
+        for node in ast.walk(module):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("cknn."):
                 used = node.module.split(".")[1]
                 is_above = used in depth and depth[used] <= depth.get(part, len(LAYERS))

@@ -5,58 +5,77 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 
 from cknn import __version__, oracle
-from cknn._core import ISA, USABLE_ISAS
+from cknn._core import ISA, USABLE_ISAS, kernels
 from cknn._cpus import thread_count
-from cknn._index.results import join
-from cknn._index.segment import Segment
+from cknn._data.rows import DenseRows, Rows, SparseRows
+from cknn._engines.base import Engine, Space
+from cknn._engines.kd_tree import KdTreeEngine
+from cknn._engines.projected_scan import ProjectedEngine
+from cknn._engines.projection import projection_on
+from cknn._engines.quantized_scan import ScanEngine
+from cknn._index.planner import first_engine
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.registry import make_metric
-from cknn._types import Block, Request, Rows, SearchOptions
+from cknn._types import Block, Request, SearchOptions
 
-# Between them, these reach each quantiser, each engine, and the maths library.
+# Between them, these reach each quantiser, each kind of filter, and the maths library.
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "hamming", "minkowski", "nan_euclidean"]
-METRICS += ["dtw"]
+METRICS += ["gower", "dtw"]
 N_ROWS, N_COLUMNS, N_QUERIES, K, P = 300, 7, 9, 5, 3.0
 
 
-def segments(rows: Rows, metric: CompiledMetric) -> Iterator[Segment]:
-    """One for each engine that serves the metric."""
-    yield Segment(rows, metric, lazy=True)  # so few queries repay no index
-    yield Segment(rows, metric, "brute")
-    if metric.supports_tree:
-        yield Segment(rows, metric, "kd_tree")
+def engines(rows: Rows, metric: CompiledMetric) -> Iterator[Engine]:
+    """Each that can search these rows, or a sparse copy, whatever the planner would choose."""
+    spaces = [Space(rows, metric)]
     if metric.supports_sparse and find_spec("scipy"):
         from scipy.sparse import csr_array
 
-        yield Segment(csr_array(rows), metric)
+        spaces.append(Space(SparseRows(csr_array(rows.to_dense())), metric))
+    chosen, space = [first_engine(each)(each) for each in spaces], spaces[0]
+    if not chosen[0].is_specialist:
+        chosen += [ScanEngine(space), *[KdTreeEngine(space)] * metric.supports_tree]
+    for engine in chosen:
+        engine.build(rows, 0, 1)
+        yield engine
+    if not chosen[0].is_specialist and space.kernel.has_l2_codes:
+        n_axes, projected = space.kernel.n_axes, ProjectedEngine(space)
+        projection = projection_on(np.eye(3, n_axes), np.zeros(n_axes), 1, space.kernel)
+        assert projection is not None
+        projected.build_on(projection, 1)
+        yield projected
 
 
 def check_this_build() -> None:
     """Name the engines that gave the oracle's answers, or exit at the first that does not."""
     values = np.random.default_rng(0).normal(8, 3, (N_QUERIES + N_ROWS, N_COLUMNS)).clip(0)
-    engines = set()
+    names = set()
     for dtype in ("float64", "float32", "uint8", "bool"):
         table = values > 8 if dtype == "bool" else values.astype(dtype)
-        queries, rows = np.split(table, [N_QUERIES])
-        plain_queries, plain_rows = queries.astype(float).tolist(), rows.astype(float).tolist()
+        queries, rows = map(DenseRows, np.split(table, [N_QUERIES]))
         for name in METRICS:
             metric = make_metric(name, P, None, rows)
             assert isinstance(metric, CompiledMetric)
-            distance = metric.oracle_distance()
-            ranked = (oracle.rank(query, plain_rows, distance) for query in plain_queries)
-            expected = [oracle.nearest(each, K) for each in ranked]
-            for segment in segments(rows, metric):
+            distance, plain_rows = metric.oracle_distance(), metric.oracle_rows(rows.array)
+            ranked = [
+                oracle.rank(q, plain_rows, distance) for q in metric.oracle_rows(queries.array)
+            ]
+            radii = np.array([each[K][0] for each in ranked])
+            cases = [
+                (Request(K), [oracle.nearest(each, K) for each in ranked]),
+                (Request(radius=radii), [*map(oracle.within, ranked, radii)]),
+            ]
+            for engine, (request, expected) in product(engines(rows, metric), cases):
                 blocks: list[Block] = []
-                segment.search(queries, Request(K), blocks.append, SearchOptions())
-                found = join(blocks, N_QUERIES)
-                if [*map(found.listed, range(N_QUERIES))] != expected:
-                    sys.exit(f"the {segment.engine} engine is wrong for {name} on {dtype}")
-                engines.add(segment.engine)
-    print(f"equals the oracle ({', '.join(sorted(engines))})")
+                engine.search(queries, request, blocks.append, SearchOptions())
+                if [*map(kernels.join(blocks, N_QUERIES).listed, range(N_QUERIES))] != expected:
+                    sys.exit(f"the {engine.name} engine is wrong for {name} on {dtype}")
+                names.add(engine.name)
+    print(f"equals the oracle ({', '.join(sorted(names))})")
 
 
 def main() -> int:

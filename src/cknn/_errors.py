@@ -2,8 +2,14 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
+
+from cknn._types import Integers
+
+Renumbering: TypeAlias = Integers | int | None  # the number of each, or that of the first
 
 
 class ParameterError(ValueError, TypeError):
@@ -25,14 +31,6 @@ class LocatedError(Exception):
         super().__init__(template.format(**fields) if fields else template)
         self.template, self.fields = template, fields
 
-    @property
-    def row(self) -> int | None:
-        return self.fields.get("row")
-
-    @property
-    def query(self) -> int | None:
-        return self.fields.get("query")
-
     def amend(self, **fields: Any) -> None:
         self.fields |= fields
         self.args = (self.template.format(**self.fields),)
@@ -40,10 +38,23 @@ class LocatedError(Exception):
     def add(self, sentence: str) -> None:
         self.template, self.args = f"{self.template} {sentence}", (f"{self} {sentence}",)
 
-    def shift(self, rows: int = 0, queries: int = 0) -> None:
-        for name, first in (("row", rows), ("query", queries)):
-            if name in self.fields:
-                self.amend(**{name: self.fields[name] + first})
+    def renumber(self, rows: Renumbering = None, queries: Renumbering = None) -> None:
+        for name, numbers in (("row", rows), ("query", queries)):
+            if name in self.fields and numbers is not None:
+                own = self.fields[name]
+                self.amend(
+                    **{name: own + numbers if isinstance(numbers, int) else int(numbers[own])}
+                )
+
+
+@contextmanager
+def renumbered(rows: Renumbering = None, queries: Renumbering = None) -> Iterator[None]:
+    """For code that sees only some rows or queries, so that its errors number them as users do."""
+    try:
+        yield
+    except LocatedError as error:
+        error.renumber(rows, queries)
+        raise
 
 
 class InvalidDataError(LocatedError, ValueError):

@@ -3,7 +3,9 @@
 cknn makes a matrix only where its user expects one, and an array in its place once SciPy has none.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
+
+Csr: TypeAlias = Any  # SciPy's matrices and arrays have no type annotations
 
 
 def sparse_type(name: str) -> Any:

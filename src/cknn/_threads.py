@@ -51,7 +51,7 @@ class Loop:
         if number > self.failed_at:
             raise AbandonedError
 
-    def take_part(self, after_each: Check = check_signals) -> None:
+    def take_part(self) -> None:
         while True:
             try:
                 number = self.unclaimed.popleft()
@@ -66,7 +66,7 @@ class Loop:
                 with self.changed:
                     if number < self.failed_at:
                         self.failed_at, self.error = number, error
-            after_each()
+            check_signals()
 
     def help(self) -> None:
         with self.changed:
@@ -86,10 +86,10 @@ class Loop:
             while self.n_helping:
                 self.changed.wait(WAIT_SECONDS)
 
-    def lead(self, n_helpers: int, after_each: Check) -> None:
+    def lead(self, n_helpers: int) -> None:
         try:
             helpers.invite(self, n_helpers)
-            self.take_part(after_each)
+            self.take_part()
             self.wait_for_helpers()
         except BaseException:
             self.failed_at = -1
@@ -177,23 +177,19 @@ def cut(count: int, n_threads: int, smallest: int, largest: int) -> list[Span]:
     return spans
 
 
-def run_spans(
-    work: Work, spans: Sequence[Span], n_threads: int, after_each: Check = check_signals
-) -> None:
-    """Call `work(first, last, check)` for each span, and `after_each` on the calling thread."""
-    n_helpers = min(n_threads, len(spans)) - 1
-    if n_helpers <= 0:
-        for first, last in spans:
-            work(first, last, check_signals)
-            after_each()
-        return
-    Loop(work, spans).lead(n_helpers, after_each)
+def run_spans(work: Work, spans: Sequence[Span], n_threads: int) -> None:
+    """Call `work(first, last, check)` for each span."""
+    if (n_helpers := min(n_threads, len(spans)) - 1) > 0:
+        return Loop(work, spans).lead(n_helpers)
+    for first, last in spans:
+        work(first, last, check_signals)
 
 
-def run_range(
-    work: Work, count: int, cycles_each: float, n_jobs: int | None, most: int = 0
-) -> None:
-    """Run `work` over `range(count)`, at `most` so many at a time, on the threads it repays."""
-    n_threads = threads_for(count * cycles_each, n_jobs)
-    smallest = int(CYCLES_PER_THREAD / 2 / cycles_each)
-    run_spans(work, cut(count, n_threads, smallest, most or count), n_threads)
+def run_range(work: Work, count: int, cycles_each: float, n_jobs: int | None) -> None:
+    """Run `work` over `range(count)`, on the threads that it repays."""
+    if count * cycles_each >= 2 * CYCLES_PER_THREAD:
+        n_threads = threads_for(count * cycles_each, n_jobs)
+        smallest = int(CYCLES_PER_THREAD / 2 / cycles_each)
+        run_spans(work, cut(count, n_threads, smallest, count), n_threads)
+    elif count:
+        work(0, count, check_signals)

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from cknn._data.row_filter import RowFilter
+
+Data: TypeAlias = Any  # what a user passed as a table or a column, in any library's container
+Params: TypeAlias = Any  # a user's `metric_params`, which may not even be a dict
+Array: TypeAlias = NDArray[Any]  # of any type of value
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
-# A 2-D array of booleans, integers or floats, in any layout and byte order, or a SciPy CSR matrix
-# with sorted columns and no repeats.
-Rows: TypeAlias = Any
+Mask: TypeAlias = NDArray[np.bool_]
 Progress: TypeAlias = Callable[[int, int], object]
 Verify: TypeAlias = Literal["auto"] | int
 # What an answer holds: distances and row numbers, by (distance, row number) or in any order; row
@@ -19,38 +23,31 @@ Verify: TypeAlias = Literal["auto"] | int
 Form: TypeAlias = Literal["ranked", "unordered", "rows", "sorted_rows", "counts"]
 
 
-class Request(NamedTuple):
-    """Which rows each query wants: the first `k` of those within its `radius`.
+class Output(NamedTuple):
+    """What an answer holds. Only a request without a K may have any but the default."""
 
-    Either limit may be None.
-    """
+    form: Form = "ranked"
+    shells: Floats | None = None  # ascending radii that divide the counts; the last is the radius
+    weights: Floats | None = None  # what each row counts for
+
+
+class Request(NamedTuple):
+    """Which rows each query wants: the first `k` of those within its `radius` that the `filter`
+    admits. Any of the three may be None. The core reads the fields in this order."""
 
     k: int | None = None
-    radius: Floats | None = None  # one for each query
+    radius: float | Floats | None = None  # one for all queries, or a contiguous array
     keep_ties: bool = False  # also every row that is as near as the k-th
-    mask: NDArray[np.bool_] | None = None  # only rows marked True take part
-    groups: Integers | None = None  # when rows are their own queries: each skips its own group
-    # Given with a mask that leaves out few rows and never changes, as that of removed rows does.
-    # Engines keep here what they derive from it, so that a search need not read the whole mask.
-    mask_cache: dict[Any, Any] | None = None
-    # The rest are only for requests without a K.
-    later_rows_only: bool = False  # when rows are their own queries: each skips those before it
-    form: Form = "ranked"
-    shells: Floats | None = None  # ascending radii that divide the counts; the last is `radius`
-    weights: Floats | None = None  # what each row counts for
+    filter: "RowFilter | None" = None
+    output: Output = Output()
 
     @property
     def has_fixed_length(self) -> bool:
         """Whether every query gets exactly `k` neighbours."""
         return self.k is not None and self.radius is None and not self.keep_ties
 
-
-class Work(NamedTuple):
-    """What the core did for one block. Unlike a time, it is the same in every run."""
-
-    nodes_visited: int
-    rows_filtered: int
-    exact_distances: int
+    def radius_for(self, queries: int | slice | Integers) -> float | Floats | None:
+        return self.radius[queries] if isinstance(self.radius, np.ndarray) else self.radius
 
 
 class SearchOptions(NamedTuple):
@@ -59,7 +56,6 @@ class SearchOptions(NamedTuple):
     n_jobs: int | None = None  # as users give it: the limits on threads are read when needed
     verify: Verify = 0
     progress: bool | Progress = False
-    work: list[Work] | None = None  # gets an entry for each block
     is_partial: bool = False  # other rows may yet displace these, so an overflow is no error so far
 
 
@@ -78,12 +74,12 @@ class Neighbors(NamedTuple):
         np.cumsum(counts, out=offsets[1:])
         return cls(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
 
-    def split(self, values: NDArray[Any]) -> NDArray[np.object_]:
+    def split(self, values: Array) -> NDArray[np.object_]:
         """From one value for each neighbour, an array that holds one array for each query."""
         parts = (values[start:stop] for start, stop in pairwise(self.offsets.tolist()))
         return np.fromiter(parts, dtype=object, count=len(self.offsets) - 1)
 
-    def where(self, is_kept: NDArray[np.bool_]) -> "Neighbors":
+    def where(self, is_kept: Mask) -> "Neighbors":
         """Only the neighbours marked True."""
         kept_before = np.concatenate([[0], np.cumsum(is_kept, dtype=np.int64)])
         return Neighbors(kept_before[self.offsets], self.distances[is_kept], self.indices[is_kept])
@@ -101,6 +97,10 @@ class Block(NamedTuple):
     queries: slice | Integers  # which ones: a slice with its start and stop set, or their numbers
     found: Neighbors
     counts: Floats | None = None  # in that form: a row for each query, a column for each shell
+    reaches_infinity: bool = False  # False if no distance is infinite
+    # The nodes visited, rows filtered and exact distances. Unlike a time, they are the same in
+    # every run, so tests can limit them.
+    work: tuple[int, int, int] = (0, 0, 0)
 
     def numbers(self) -> Integers:
         if isinstance(self.queries, slice):

@@ -31,9 +31,10 @@ from cknn._estimators.classification import Classifier
 from cknn._estimators.cross_validated import KNeighborsCVBase
 from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.unsupervised import NearestNeighbors
+from cknn._prediction.targets import Classes
 from cknn._types import Floats, Integers
+from cknn._validation.containers import is_pandas, is_sparse
 from cknn._validation.parameters import check_count
-from cknn._validation.tables import is_pandas, is_sparse
 from cknn._validation.targets import Labels
 
 __all__ = ["decision_regions", "k_curve", "neighbors"]
@@ -80,12 +81,13 @@ def neighbors(model: Any, query: Any, ax: Axes | None = None) -> Axes:
     state, (request, options, _) = model._ready()
     query = _one_row(query, _column_names(model if steps is None else steps))
     query = query if steps is None else _quietly(steps.transform, query)
-    row = state.index.schema.check_queries(query, type(model).__name__, "query", warns=False)
-    if state.index.count(row) != 1:
-        raise ValueError(f"query must be one point, but has {state.index.count(row)} rows.")
+    index = state.index.local("A plot")
+    rows = index.schema.check_table(query, type(model).__name__, "query", warns=False).rows
+    if rows.shape[0] != 1:
+        raise ValueError(f"query must be one point, but has {rows.shape[0]} rows.")
     assert isinstance(model, Classifier)
     [shares], [label] = _quietly(model.predict_proba, query), _quietly(model.predict, query)
-    (_, distances, nearest), _ = state.index.collect(row, request, options)  # tied voters too
+    (_, distances, nearest), _ = index.collect(rows, request, options)  # tied voters too
     distances, nearest = distances[distances < np.inf], nearest[distances < np.inf]
 
     votes = np.bincount(labels.codes[nearest], minlength=len(labels.classes))
@@ -98,11 +100,11 @@ def neighbors(model: Any, query: Any, ax: Axes | None = None) -> Axes:
         for code in listed
     ]
     ax = ax or plt.subplots(layout="constrained")[1]
-    if _why_no_plane(model) or np.isnan(_dense(row)).any() or distances[-1] <= 0:
-        _draw_voters(ax, distances, state.index.numbered(nearest), labels.codes[nearest])
+    if _why_no_plane(model) or np.isnan(row := _dense(rows.plain())).any() or distances[-1] <= 0:
+        _draw_voters(ax, distances, index.numbered(nearest), labels.codes[nearest])
     else:
         plane = _plane(model, steps)
-        handles.append(_draw_neighborhood(ax, model, plane, _dense(row), nearest, distances[-1]))
+        handles.append(_draw_neighborhood(ax, model, plane, row, nearest, distances[-1]))
         tally.append("query")
     _legend(ax, handles, tally)
     _as_typed(ax.set_title(f"K = {request.k}: class {label}"))
@@ -204,9 +206,10 @@ def _unwrap(model: Any) -> tuple[Any, Any]:
 def _labels(model: object) -> Labels:
     if not isinstance(model, Classifier):
         raise TypeError(f"model must be one of cknn's classifiers, not {type(model).__name__}.")
-    outputs = model._local_state().targets
-    assert isinstance(outputs, list)
-    if len(outputs) > 1:
+    model._local_index("A plot")  # which leaves only the remaining rows' targets
+    targets = model._state().targets
+    assert isinstance(targets, Classes)
+    if len(outputs := targets.outputs) > 1:
         raise ValueError("model must be fitted on one column of labels, not several.")
     return outputs[0]
 
@@ -225,7 +228,7 @@ def _why_no_plane(model: NeighborsBase) -> str | None:
 
 
 def _plane(model: NeighborsBase, steps: Any) -> _Plane:
-    rows = _dense(model._local_state().index.rows)
+    rows = _dense(model._local_index("A plot").rows.plain())
     if steps is None:
         return _Plane(rows, _column_names(model))
     with suppress(AttributeError, ValueError):  # from a step that cannot be undone

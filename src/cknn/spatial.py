@@ -11,29 +11,39 @@ Examples
 """
 
 import math
-from collections.abc import Callable
-from functools import cached_property, partial, wraps
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._core import kernels
+from cknn._data.rows import DenseRows, Rows
 from cknn._errors import InvalidDataError
-from cknn._index.balls import (
-    ball_algorithm,
-    count_in_shells,
-    count_up_to,
-    count_within,
-    pairs_within,
-)
+from cknn._estimators.persistence import FORMAT, unpack_tree
+from cknn._index.counts import count_in_shells, count_up_to
 from cknn._index.index import NeighborIndex
-from cknn._index.results import padding, place
+from cknn._index.pairs import ROWS, SORTED_ROWS, pairs_within
+from cknn._index.planner import KINDS
+from cknn._index.results import table_for
+from cknn._index.search import Search
 from cknn._metrics.minkowski import Minkowski
 from cknn._metrics.periodic import Periodic
 from cknn._sparse_types import sparse_type
-from cknn._types import Floats, Form, Integers, Request, SearchOptions
-from cknn._validation.alignment import check_same_order, fingerprint, row_order
+from cknn._types import (
+    Array,
+    Block,
+    Data,
+    Floats,
+    Integers,
+    Neighbors,
+    Output,
+    Request,
+    SearchOptions,
+)
+from cknn._validation.alignment import check_same_order, fingerprint
+from cknn._validation.containers import column_names, row_labels
 from cknn._validation.integers import check_large_integers, check_large_queries, join_large_integers
 from cknn._validation.parameters import check_choice, is_integer, is_number, refuse
 from cknn._validation.points import (
@@ -49,29 +59,21 @@ from cknn._validation.points import (
     wrapped,
 )
 from cknn._validation.schema import Schema
-from cknn._validation.tables import column_names
 
 __all__ = ["KDTree", "cKDTree"]
 
-MOST_INDEXES = 4  # that a tree keeps, for different values of p
+MOST_INDEXES = 4  # A tree keeps so many, for different values of p.
 ALL_CORES = SearchOptions()
 ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
+# The attributes that a tree is stored by, and their keys.
+STORED = {
+    "_rows": "points",
+    "_names": "names",
+    "_order": "index_hashes",
+    "_large": "large_integers",
+}
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _names_bad_points(search: Method) -> Method:
-    """The core checks the queries as it reads them, but its advice is for the estimators."""
-
-    @wraps(search)
-    def checked(self: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return search(self, x, *args, **kwargs)
-        except InvalidDataError:
-            finite_points(x, "x")
-            raise
-
-    return cast(Method, checked)
+Self = TypeVar("Self", bound="cKDTree")
 
 
 class cKDTree:
@@ -86,7 +88,8 @@ class cKDTree:
     copy_data : bool, default=False
         Whether the attribute `data` must be a copy too.
     boxsize : float or array of shape (m,), optional
-        The sides of a periodic box, which the points must lie in. An axis of size 0 does not wrap.
+        The sides of a periodic box, which the points must lie in. An axis of size 0 or
+        infinity does not wrap.
 
     Attributes
     ----------
@@ -96,45 +99,50 @@ class cKDTree:
 
     def __init__(
         self,
-        data: Any,
+        data: Data,
         leafsize: int = 16,
         compact_nodes: bool = True,
         copy_data: bool = False,
         balanced_tree: bool = True,
-        boxsize: Any = None,
+        boxsize: Data = None,
     ) -> None:
         points = as_points(data, "data")
         if points.ndim != 2 or not points.shape[1]:
             raise ValueError(f"data must be of shape (n, m), with m > 0, not {points.shape}.")
-        if not is_number(leafsize) or not leafsize >= 1:
+        if not (type(leafsize) is int or is_number(leafsize)) or not leafsize >= 1:
             refuse("leafsize", "at least 1", leafsize)
-        self.n, self.m = points.shape
-        self.leafsize = int(leafsize)
-        self._names, self._order = column_names(data), row_order(data)
-        self._large = check_large_integers(data, points)
-        self.boxsize = None if boxsize is None else check_boxsize(boxsize, points)
-        self._rows = points if boxsize is None else points.astype(np.float64, copy=False)
-        self._indexes: dict[tuple[float, str], NeighborIndex] = {}
+        (self.n, self.m), self.leafsize, rows = points.shape, int(leafsize), DenseRows(points)
+        self._names = self._order = self.boxsize = None
+        if points is not data:  # so it was more than a plain array
+            self._names, self._order = column_names(data), row_labels(data)
+        is_float = points is data and points.dtype.kind == "f"
+        self._large = {} if is_float else check_large_integers(data, rows)
+        if boxsize is not None:
+            self.boxsize = check_boxsize(boxsize, points)
+            rows = DenseRows(wrapped(points.astype(np.float64, copy=False), self.boxsize))
+        self._rows: Rows = rows
+        self._indexes: dict[float, NeighborIndex] = {}
+        planner = self._new_index(2.0).planner
         try:  # the first index checks and copies the points, on all cores
-            index = self._index(2.0, "nearest", copy=True)
+            planner.hold_rows(True, None)
         except InvalidDataError:
             finite_points(points, "data")
             raise
-        self._rows = self._rows.copy() if index is None else index.rows
+        self._rows = planner.rows
         if points is data and points.dtype == np.float64 and not copy_data:
             self.data = data
 
     @cached_property
     def data(self) -> Floats:
-        return self._rows.astype(np.float64)
+        return self._rows.to_dense().astype(np.float64)
 
     @cached_property
     def mins(self) -> Floats:
-        return self._rows.min(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
+        return self._rows.to_dense().min(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
 
     @cached_property
     def maxes(self) -> Floats:
-        return self._rows.max(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
+        return self._rows.to_dense().max(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
 
     @cached_property
     def indices(self) -> NDArray[np.intp]:
@@ -146,20 +154,36 @@ class cKDTree:
 
     size = tree
 
+    def build_index(self: Self, p: float = 2.0) -> Self:
+        """Build now what would otherwise wait for the first searches, and return the tree."""
+        (self._indexes.get(p) or self._new_index(p)).build(KINDS, None)
+        return self
+
     def __getstate__(self) -> dict[str, Any]:
         """Plain values, and no index. A subclass's own attributes are kept."""
-        derived = ("data", "mins", "maxes", "indices", "_indexes")
-        stored = {name: value for name, value in vars(self).items() if name not in derived}
-        return stored | {"_order": None if self._order is None else fingerprint(self._order)}
+        derived = {"data", "mins", "maxes", "indices", "_indexes", *STORED}
+        return {
+            "format": FORMAT,
+            "points": self._rows.to_dense(),
+            "names": self._names,
+            "index_hashes": None if self._order is None else fingerprint(self._order),
+            "large_integers": self._large,
+            "attributes": {
+                name: value for name, value in vars(self).items() if name not in derived
+            },
+        }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        vars(self).update(stored, _indexes={})
+        stored = unpack_tree(stored, STORED)
+        vars(self).update(
+            stored["attributes"], **{name: stored[key] for name, key in STORED.items()}
+        )
+        self._rows, self._indexes = DenseRows(stored["points"]), {}
 
-    @_names_bad_points
     def query(
         self,
-        x: Any,
-        k: Any = 1,
+        x: Data,
+        k: Data = 1,
         eps: float = 0.0,
         p: float = 2.0,
         distance_upper_bound: float = math.inf,
@@ -171,23 +195,28 @@ class cKDTree:
         strictly nearer than `distance_upper_bound` count, and a missing neighbour is at infinity
         with the index n. The results have shape (..., len(k)), less the last axis for ``k=1``.
         """
-        most, columns = check_ranks(k)
+        most, ranks = check_ranks(k)
         queries, shape = self._queries(x)
-        if not is_number(distance_upper_bound) or not distance_upper_bound >= 0:
+        if not (is_number(distance_upper_bound) and distance_upper_bound >= 0):
             refuse("distance_upper_bound", "a number of at least 0", distance_upper_bound)
-        index, options = self._index(p, "nearest"), _options(workers)
-        if index is not None and distance_upper_bound == math.inf and most <= self.n:
-            found = index.collect(queries, Request(most), options)[0]
-        else:
-            found = padding(len(queries), most, self.n)
-            if index is not None:
-                radii = np.broadcast_to(math.nextafter(distance_upper_bound, -1), len(queries))
-                index.search(queries, Request(most, radii), partial(place, found), options)
+        index, count = self._indexes.get(p) or self._new_index(p), queries.shape[0]
+        options, request = ALL_CORES if workers is None else _options(workers), Request(most)
+        if distance_upper_bound < math.inf or most > self.n:
+            request = Request(most, math.nextafter(distance_upper_bound, -1))
+        try:
+            if request.radius is None and ranks is None:
+                found, _ = index.collect(queries, request, options)
+            else:
+                found = table_for(count, most if ranks is None else len(ranks), self.n)
+                place = kernels.place if ranks is None else partial(_place_ranks, ranks)
+                index.search(queries, request, partial(place, found), options)
+        except InvalidDataError:  # whose advice is for the estimators
+            finite_points(x, "x")
+            raise
         _, distances, indices = found
-        if columns is not None:
-            shape = (*shape, most)
-            return distances.reshape(shape)[..., columns], indices.reshape(shape)[..., columns]
-        if most > 1:
+        if ranks is not None:
+            shape = (*shape, len(ranks))
+        elif most > 1:
             shape = (*shape, most)
         if not shape:
             return distances.item(), self._integer(indices.item())
@@ -195,11 +224,10 @@ class cKDTree:
 
     _integer: Any = int  # the type of a single neighbour's index
 
-    @_names_bad_points
     def query_ball_point(
         self,
-        x: Any,
-        r: Any,
+        x: Data,
+        r: Data,
         p: float = 2.0,
         eps: float = 0.0,
         workers: int | None = None,
@@ -212,41 +240,50 @@ class cKDTree:
         holds for many points and not for one. `return_length` only counts.
         """
         queries, shape = self._queries(x)
-        if type(r) is not float:
-            check_same_order(row_order(x), r=r)
-        radii = broadcast_radii(r, shape)
-        index, options = self._index(p, "balls"), _options(workers)
-        if return_length:
-            counts = np.zeros(len(queries), np.int64)
-            if index is not None:
-                counts = count_within(index, queries, Request(radius=radii), options)
-            return counts.reshape(shape)[()]
+        if not (type(r) is float and r >= 0):
+            check_same_order(row_labels(x), r=r)
+            r = broadcast_radii(r, shape)
         is_sorted = bool(shape) if return_sorted is None else return_sorted
-        lists = _lists(index, queries, radii, "sorted_rows" if is_sorted else "rows", options)
-        return np.fromiter(lists, object, len(lists)).reshape(shape) if shape else lists[0]
+        request = Request(None, r, False, None, SORTED_ROWS if is_sorted else ROWS)
+        index = self._indexes.get(p) or self._new_index(p)
+        options = ALL_CORES if workers is None else _options(workers)
+        try:
+            if return_length:
+                return Search(index, queries, request, options).counts().reshape(shape)[()]
+            found, _ = index.collect(queries, request, options)
+        except InvalidDataError:
+            finite_points(x, "x")
+            raise
+        if not shape:
+            return found.indices.tolist()
+        return np.fromiter(_as_lists(found, self.n), object, queries.shape[0]).reshape(shape)
 
     def query_ball_tree(
         self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
     ) -> list[list[int]]:
         """For each point of this tree, the other's indices at or within `r`, in ascending order."""
         index, radii = self._index_of(other, p), broadcast_radii(r, (self.n,))
-        return _lists(index, self._rows, radii, "sorted_rows", ALL_CORES)
+        found, _ = index.collect(self._rows, Request(radius=radii, output=SORTED_ROWS), ALL_CORES)
+        return _as_lists(found, other.n)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
     ) -> Any:
         """The pairs i < j at or within `r`: a set, or an "ndarray" of them in ascending order."""
         check_choice("output_type", output_type, "set", "ndarray")
-        index, radius = self._index(p, "balls"), broadcast_radii(r, ())[0]
-        pairs = np.empty((0, 2), np.int64)
-        if index is not None:
-            pairs = pairs_within(index, radius, ALL_CORES)
+        radius = r if type(r) is float and r >= 0 else float(broadcast_radii(r, ()))
+        pairs = pairs_within(self._indexes.get(p) or self._new_index(p), radius, ALL_CORES)
         if output_type == "ndarray":
             return pairs
         return set(zip(*_as_objects(pairs, self.n).T.tolist(), strict=True))
 
     def count_neighbors(
-        self, other: "cKDTree", r: Any, p: float = 2.0, weights: Any = None, cumulative: bool = True
+        self,
+        other: "cKDTree",
+        r: Data,
+        p: float = 2.0,
+        weights: Data = None,
+        cumulative: bool = True,
     ) -> Any:
         """How many pairs of a point here and one of the other's are at or within each radius.
 
@@ -279,11 +316,9 @@ class cKDTree:
         containers = "dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"
         check_choice("output_type", output_type, *containers)
         index, radii = self._index_of(other, p), broadcast_radii(max_distance, (self.n,))
-        i, j, v = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-        if index is not None:
-            request = Request(radius=radii, form="unordered")
-            offsets, v, j = index.collect(self._rows, request, ALL_CORES)[0]
-            i = np.repeat(np.arange(self.n), np.diff(offsets))
+        request = Request(radius=radii, output=Output("unordered"))
+        offsets, v, j = index.collect(self._rows, request, ALL_CORES)[0]
+        i = np.repeat(np.arange(self.n), np.diff(offsets))
         if output_type == "dict":
             return dict(zip(zip(i.tolist(), j.tolist(), strict=True), v.tolist(), strict=True))
         if output_type == "ndarray":
@@ -293,7 +328,7 @@ class cKDTree:
         coo = sparse_type(output_type.replace("dok", "coo"))((v, (i, j)), shape=(self.n, other.n))
         return coo.todok() if output_type.startswith("dok") else coo
 
-    def _queries(self, x: Any) -> tuple[NDArray[Any], tuple[int, ...]]:
+    def _queries(self, x: Data) -> tuple[Rows, tuple[int, ...]]:
         """The points as rows, and the shape that they came in."""
         points = as_points(x, "x") if self.n else finite_points(x, "x")
         if (points.shape or (1,))[-1] != self.m:
@@ -304,28 +339,24 @@ class cKDTree:
         if self._names is not None:
             check_axis_order("x", axis_names(x), self._names)
         if self._large:
-            check_large_queries(x if points.ndim == 2 else rows, rows, self._large, "x")
-        return rows if self.boxsize is None else wrapped(rows, self.boxsize), points.shape[:-1]
+            check_large_queries(x if points.ndim == 2 else rows, DenseRows(rows), self._large, "x")
+        rows = rows if self.boxsize is None else wrapped(rows, self.boxsize)
+        return DenseRows(rows), points.shape[:-1]
 
-    def _index(self, p: Any, purpose: str, copy: bool = False) -> NeighborIndex | None:
-        """Each index is built when a search first needs it. An empty tree has none."""
-        if not is_number(p) or not p >= 1:
+    def _new_index(self, p: float) -> NeighborIndex:
+        """Only the k-d tree can search a periodic box."""
+        if not (type(p) is float or is_number(p)) or not p >= 1:
             refuse("p", "a number from 1 to infinity", p)
-        algorithm = "kd_tree"
-        if self.boxsize is None and self.m > 3:
-            algorithm = ball_algorithm(self._rows) if purpose == "balls" else "auto"
-        index = self._indexes.get((p, algorithm))
-        if index is None and self.n:
-            rows, boxsize = self._rows, self.boxsize
-            metric = (
-                Minkowski("minkowski", rows, p) if boxsize is None else Periodic(rows, p, boxsize)
-            )
-            index = NeighborIndex(rows, Schema(self.m), metric, algorithm, copy=copy, lazy=True)
-            newest = list(self._indexes.items())[1 - MOST_INDEXES :]
-            self._indexes = dict([*newest, ((p, algorithm), index)])
+        if self.boxsize is None:
+            index = NeighborIndex(self._rows, *_plain_space(self.m, p))
+        else:
+            metric = Periodic(self._rows, p, self.boxsize)
+            index = NeighborIndex(self._rows, Schema(self.m), metric, "kd_tree")
+        newest = list(self._indexes.items())[1 - MOST_INDEXES :]
+        self._indexes = dict([*newest, (p, index)])
         return index
 
-    def _index_of(self, other: "cKDTree", p: Any) -> NeighborIndex | None:
+    def _index_of(self, other: "cKDTree", p: float) -> NeighborIndex:
         """An index of the other tree's points. As in SciPy, this tree's box is the one to apply."""
         if not isinstance(other, cKDTree):
             kind = f"{type(other).__module__}.{type(other).__name__}"
@@ -336,8 +367,10 @@ class cKDTree:
         if self._large:
             join_large_integers([self._large, other._large], self._names)
         if not np.array_equal(self.boxsize, other.boxsize):  # type: ignore[arg-type]
-            other = cKDTree(self._queries(other._rows)[0], boxsize=self.boxsize)
-        return other._index(p, "balls")
+            other = cKDTree(
+                self._queries(other._rows.to_dense())[0].to_dense(), boxsize=self.boxsize
+            )
+        return other._indexes.get(p) or other._new_index(p)
 
 
 class KDTree(cKDTree):
@@ -347,37 +380,46 @@ class KDTree(cKDTree):
 
     def __init__(
         self,
-        data: Any,
+        data: Data,
         leafsize: int = 10,
         compact_nodes: bool = True,
         copy_data: bool = False,
         balanced_tree: bool = True,
-        boxsize: Any = None,
+        boxsize: Data = None,
     ) -> None:
         super().__init__(data, leafsize, compact_nodes, copy_data, balanced_tree, boxsize)
 
 
-def _options(workers: Any) -> SearchOptions:
-    if workers is None:
-        return ALL_CORES
+@lru_cache(maxsize=64)
+def _plain_space(n_axes: int, p: float) -> tuple[Schema, Minkowski]:
+    """Neither depends on the points, so a program that makes many small trees makes them once."""
+    return Schema(n_axes), Minkowski("minkowski", DenseRows(np.empty((0, n_axes))), p)
+
+
+def _options(workers: int) -> SearchOptions:
     if not is_integer(workers) or not (workers > 0 or workers == -1):
         refuse("workers", "None, -1 or a positive integer", workers)
     return SearchOptions(int(workers))
 
 
-def _as_objects(indices: Integers, n_rows: int) -> NDArray[Any]:
+def _as_objects(indices: Integers, n_rows: int) -> Array:
     """An array whose `tolist` is quick. Making Python's integers takes longer than the search, so
     where they repeat, each is made only once."""
     return np.arange(n_rows).astype(object)[indices] if indices.size > 2 * n_rows else indices
 
 
-def _lists(
-    index: NeighborIndex | None, queries: Any, radii: Floats, form: Form, options: SearchOptions
-) -> list[list[int]]:
-    if index is None:
-        return [[] for _ in range(len(queries))]
-    offsets, _, indices = index.collect(queries, Request(radius=radii, form=form), options)[0]
-    if len(queries) == 1:
-        return [indices.tolist()]
-    values = _as_objects(indices, index.n_rows)
-    return [values[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
+def _as_lists(found: Neighbors, n_rows: int) -> list[list[int]]:
+    values = _as_objects(found.indices, n_rows)
+    return [values[start:stop].tolist() for start, stop in pairwise(found.offsets.tolist())]
+
+
+def _place_ranks(ranks: Integers, table: Neighbors, block: Block) -> None:
+    """Keep only the neighbours of these ranks, counted from 0."""
+    offsets, distances, indices = block.found
+    entries = offsets[:-1, None] + ranks
+    exists = entries < offsets[1:, None]
+    places = (block.numbers()[:, None] * len(ranks) + np.arange(len(ranks)))[exists]
+    table.distances[places], table.indices[places] = (
+        distances[entries[exists]],
+        indices[entries[exists]],
+    )

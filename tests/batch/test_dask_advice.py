@@ -61,7 +61,7 @@ def test_what_needs_the_rows_in_memory():
     pytest.importorskip("scipy")
     model = cknn.dask.NearestNeighbors(radius=1).fit(X)
     for call in (lambda: cknn.kneighbors_graph(model, 1), model.count_neighbors):
-        with pytest.raises(TypeError, match="own methods, or fit a plain cknn estimator"):
+        with pytest.raises(TypeError, match="Fit a plain cknn estimator"):
             call()
     assert_array_equal(model.kneighbors_graph(n_neighbors=1).compute().indices, [1, 0, 1, 2])
     plain = cknn.NearestNeighbors(radius=1).fit(X.compute())
@@ -70,7 +70,7 @@ def test_what_needs_the_rows_in_memory():
 
 def test_explaining():
     model = sharded()
-    with pytest.raises(TypeError, match="Call kneighbors, or fit a plain cknn estimator"):
+    with pytest.raises(TypeError, match="Fit a plain cknn estimator"):
         model.explain(QUERIES)
     assert_array_equal(Y[model.kneighbors(QUERIES)[1].compute()[:, 0]], EXPECTED)
     plain = cknn.KNeighborsClassifier(1).fit(X.compute(), Y)
@@ -78,7 +78,7 @@ def test_explaining():
 
 
 def test_pickling(tmp_path):
-    with pytest.raises(TypeError, match="Store the data, and fit again"):
+    with pytest.raises(TypeError, match="Fit a plain cknn estimator"):
         pickle.dumps(sharded())
     da.to_npy_stack(tmp_path, X)
     again = cknn.dask.KNeighborsClassifier(1).fit(da.from_npy_stack(tmp_path), Y)

@@ -166,7 +166,7 @@ def test_mapped_rows_are_read_in_place(tmp_path):
     np.save(tmp_path / "rows.npy", X)
     rows = np.load(tmp_path / "rows.npy", mmap_mode="r")
     sharded = cknn.dask.NearestNeighbors(copy_X=False).fit(rows)
-    assert np.shares_memory(sharded._shards().handles[0].compute().rows(0, 1), rows)
+    assert np.shares_memory(sharded._fitted.index.handles[0].compute().rows(0, 1), rows)
     assert_same(sharded.kneighbors(rows), cknn.NearestNeighbors().fit(X).kneighbors(X))
 
 
@@ -280,8 +280,7 @@ def test_a_user_s_error_keeps_its_words():
 @pytest.mark.parametrize("verify", ["auto", 1])
 def test_a_wrong_merge_is_caught(verify, monkeypatch):
     sharded, _ = fit_both("NearestNeighbors", verify=verify)
-    merge = cknn._index.results.merge
-    monkeypatch.setattr("cknn.dask._results.merge", lambda parts, *rest: merge(parts[1:], *rest))
+    monkeypatch.setattr("cknn._core.kernels.merge", lambda found, more, *rest: found)
     with pytest.raises(cknn.VerificationError, match="merged neighbours"):
         sharded.kneighbors(X[:1])[0].compute()
 
@@ -311,7 +310,7 @@ def test_refusals_come_before_compute():
         sharded.kneighbors(QUERIES, mask=WEIGHTS == 0)
     with pytest.raises(ValueError, match="has 3 features"):
         sharded.kneighbors(cut(QUERIES[:, :3], 10))
-    with pytest.raises(TypeError, match="cannot be pickled"):
+    with pytest.raises(TypeError, match="Pickling needs the training rows"):
         pickle.dumps(sharded)
 
 

@@ -78,14 +78,14 @@ def test_an_error_on_a_worker_names_the_row(client):
 
 
 def note_builds(folder):
-    from cknn._engines import selection
+    from cknn._engines.quantized_scan import ScanEngine
 
-    def noting(rows, *arguments, build=selection.ScanEngine):
+    def noting(engine, *arguments, build=ScanEngine.build):
         with Path(folder, str(os.getpid())).open("a") as notes:
-            print(len(rows.array), file=notes)
-        return build(rows, *arguments)
+            print(engine.space.n_rows, file=notes)
+        return build(engine, *arguments)
 
-    selection.ScanEngine = noting
+    ScanEngine.build = noting
 
 
 def test_each_shard_is_indexed_once(client, tmp_path):
@@ -122,7 +122,7 @@ def test_a_shard_reports_its_size(n_columns, dtype):
         model.fit(rows, y)
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        shard = model._shards().handles[0].compute()
+        shard = model._fitted.index.handles[0].compute()
     assert sizeof(shard) == pytest.approx(held, rel=0.25)
     assert len(pickle.dumps(shard)) < len(pickle.dumps((rows, y))) + 2000
 
@@ -150,7 +150,7 @@ def die_once(flag, block, block_id=None):
 
 def test_a_worker_is_lost_mid_job(client, tmp_path):
     model = cknn.dask.KNeighborsClassifier().fit(cut(X, 3000), cut(Y, 3000))
-    holders = client.who_has(distributed.futures_of(list(model._shards().handles)))
+    holders = client.who_has(distributed.futures_of(list(model._fitted.index.handles)))
     assert len({worker for workers in holders.values() for worker in workers}) == 2
     before = set(client.run(os.getpid).values())
     queries = cut(QUERIES, 100).map_blocks(partial(die_once, tmp_path / "died"), meta=QUERIES[:0])

@@ -10,8 +10,8 @@ from scipy.sparse import csr_matrix
 
 import cknn
 from cknn import oracle
-from cknn._index import balls, scheduling
-from cknn._types import Block
+from cknn._engines.base import Engine
+from cknn._index import duplicates
 
 SETTINGS = {
     "tree": ({"algorithm": "kd_tree"}, np.asarray, oracle.euclidean, 1.0),
@@ -37,7 +37,7 @@ def test_they_equal_the_oracle(rng, name):
     pairs = oracle.pairs(rows, r, distance)
     assert model.pairs().tolist() == pairs
     for pairs_per_row in (0, 256):  # in rounds, and by visiting every pair
-        with mock.patch.multiple(balls, PAIRS_PER_ROW=pairs_per_row, LINKS_PER_ROUND=2):
+        with mock.patch.multiple(duplicates, PAIRS_PER_ROW=pairs_per_row, LINKS_PER_ROUND=2):
             assert model.duplicate_groups().tolist() == oracle.duplicate_groups(150, pairs)
 
 
@@ -82,12 +82,15 @@ def test_they_follow_added_and_removed_rows(rng):
     ("method", "verify"), [("count_neighbors", True), ("pairs", True), ("pairs", "auto")]
 )
 def test_a_wrong_answer_is_noticed(method, verify):
-    def corrupt(queries, found, counts):
-        found.indices[:] = 0
-        return Block(queries, found, None if counts is None else counts + 1)
+    def search(engine, queries, request, consume, options, search=Engine.search):
+        def corrupt(block):
+            block.found.indices[:] = 0
+            consume(block if block.counts is None else block._replace(counts=block.counts + 1))
+
+        search(engine, queries, request, corrupt, options)
 
     model = cknn.NearestNeighbors(verify=verify).fit(np.zeros((500, 2)))
-    with mock.patch.object(scheduling, "Block", corrupt), pytest.raises(cknn.VerificationError):
+    with mock.patch.object(Engine, "search", search), pytest.raises(cknn.VerificationError):
         getattr(model, method)()
 
 

@@ -33,7 +33,7 @@ def listed(votes):
         cknn.KNeighborsRegressorCV([3, 4]),
         cknn.RadiusNeighborsRegressor(2.0),
     ],
-    ids=repr,
+    ids=lambda model: type(model).__name__,
 )
 def test_shares_add_up_to_the_prediction(rng, data, model, own_rows):
     X, y, queries = data
@@ -88,7 +88,7 @@ def test_a_mask_is_as_if_the_other_rows_were_not_there(rng, data, kind):
     array = pytest.importorskip("dask.array")
     sharded = getattr(cknn.dask, kind)().fit(array.from_array(X, chunks=(40, 2)), y)
     assert_array_equal(sharded.predict(queries, mask=mask).compute(), expected)
-    with pytest.raises(TypeError, match="cannot explain"):
+    with pytest.raises(TypeError, match="explain needs the training rows"):
         sharded.explain(queries)
     with pytest.raises(ValueError, match="cannot shard metric='gower'"):
         sharded.set_params(metric="gower").fit(X, y)

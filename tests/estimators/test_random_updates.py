@@ -11,8 +11,7 @@ from sklearn.base import clone
 
 import cknn
 from cknn import oracle
-from cknn._engines import selection
-from cknn._index import segment_list
+from cknn._index import planner, segments
 
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "hamming", "jaccard", "seuclidean"]
 
@@ -106,10 +105,10 @@ class UpdatedModel:
 @pytest.fixture
 def many_segments(monkeypatch):
     """Small tables behave as large ones do, and nothing depends on the clock."""
-    monkeypatch.setattr(selection, "SMALL_VALUES", 64)
-    monkeypatch.setattr(segment_list, "SMALL_VALUES", 0)
-    monkeypatch.setattr(segment_list, "GROWTH", 2)
-    monkeypatch.setattr(segment_list, "PATIENCE", np.inf)
+    monkeypatch.setattr(planner, "SMALL_TABLE", 64)
+    monkeypatch.setattr(segments, "BUFFER_VALUES", 8)
+    monkeypatch.setattr(segments, "GROWTH", 2)
+    monkeypatch.setattr(planner, "PATIENCE", np.inf)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -126,7 +125,7 @@ def test_a_random_sequence_of_updates(many_segments, seed):
 @pytest.mark.parametrize("n_columns", [2, 20])
 @pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree"])
 def test_large_batches_on_several_threads(rng, monkeypatch, n_columns, algorithm):
-    monkeypatch.setattr(segment_list, "PATIENCE", np.inf)
+    monkeypatch.setattr(planner, "PATIENCE", np.inf)
     X, queries = (rng.integers(0, 40, (n, n_columns)).astype("f4") for n in (46_000, 3000))
     reports = []
     model = cknn.NearestNeighbors(algorithm=algorithm, n_jobs=2, verify=1).fit(X[:41_000])

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import cknn
 from cknn import oracle
+from cknn._index import verification
 
 
 def neighbors(window, k=3, **options):
@@ -58,6 +59,7 @@ def test_spot_checks_leave_long_series_to_an_explicit_verify(monkeypatch, rng):
     X = rng.normal(size=(4, 2_000))
     neighbors(None).fit(X).kneighbors(X[:1])
     for model, rows in [(neighbors(None, verify=1), X), (neighbors(None), X[:, :9])]:
+        verification.checked.clear()
         with pytest.raises(cknn.VerificationError):
             model.fit(rows).kneighbors(rows[:1])
 

@@ -355,7 +355,7 @@ def test_a_category_is_added_or_asked_for_without_a_pass_over_the_others(metrics
     assert_is_small(lambda i: model.partial_fit([["name 5", i]]))
     assert_is_small(lambda i: model.partial_fit([[f"new {i}", i]]))
     schema = model._fitted.index.schema
-    assert_is_small(lambda i: schema.check_queries([[f"unseen {i}", i]], "model"))
+    assert_is_small(lambda i: schema.check_table([[f"unseen {i}", i]], "model"))
     assert_array_equal(model.remove(9).kneighbors([["NEW 2", 2]])[0], [[0]])
     assert not metrics_made  # no range has changed
 

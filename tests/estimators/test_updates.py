@@ -3,9 +3,11 @@
 import copy
 import pickle
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,8 @@ from scipy import sparse
 import cknn
 import cknn.dask
 from cknn import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from cknn._index import segment_list
+from cknn._engines.base import Engine
+from cknn._index import planner, segments
 
 
 def line(*values):
@@ -33,9 +36,9 @@ def golden(name):
 
 @pytest.fixture
 def never_merged(monkeypatch):
-    monkeypatch.setattr(segment_list, "SMALL_VALUES", 0)
-    monkeypatch.setattr(segment_list, "GROWTH", 0)
-    monkeypatch.setattr(segment_list, "PATIENCE", np.inf)
+    monkeypatch.setattr(segments, "BUFFER_VALUES", 0)
+    monkeypatch.setattr(segments, "GROWTH", 0)
+    monkeypatch.setattr(planner, "PATIENCE", np.inf)
 
 
 # Numbers
@@ -86,7 +89,7 @@ def test_an_error_in_a_later_segment_names_the_query(never_merged):
 
 def test_verification_sees_a_removed_row(monkeypatch):
     model = NearestNeighbors().fit(line(*range(20))).remove(0)
-    monkeypatch.setattr(segment_list.Part, "request_for", lambda _, request: request)
+    monkeypatch.setattr(segments.Segment, "request_for", lambda _, request: request)
     with pytest.raises(cknn.VerificationError):
         model.kneighbors([[0]])
 
@@ -274,9 +277,11 @@ def test_adding_a_row_does_not_pass_over_the_others(rng):
 
 
 def test_each_row_is_copied_a_logarithmic_number_of_times(monkeypatch):
-    copied, stack = [], segment_list._stack
-    monkeypatch.setattr(segment_list, "SMALL_VALUES", 0)
-    monkeypatch.setattr(segment_list, "_stack", lambda t: copied.extend(map(len, t)) or stack(t))
+    copied, merge = [], segments._merged
+    monkeypatch.setattr(segments, "BUFFER_VALUES", 0)
+    monkeypatch.setattr(
+        segments, "_merged", lambda s: copied.append(s[-1].end - s[0].first) or merge(s)
+    )
     model, n = NearestNeighbors(), 2048
     for i in range(n):
         model.partial_fit([[i]])
@@ -294,13 +299,23 @@ def test_a_sliding_window_holds_steady_memory(rng):
     assert sizes[-1] < 1.5 * sizes[1]
 
 
-def test_searches_come_to_pay_for_one_segment(rng, monkeypatch):
-    model = NearestNeighbors().fit(rng.random((20_000, 2))).remove(5).partial_fit([[0, 0]])
-    monkeypatch.setattr(segment_list, "perf_counter", iter([0, 60]).__next__)
-    expected = model.kneighbors([[0, 0]])
-    assert not model._fitted.index.is_compact
-    assert_array_equal(model.kneighbors([[0, 0]]), expected)
-    assert model._fitted.index.is_compact
+def test_searches_come_to_pay_for_one_segment_at_the_same_call_in_every_run(rng):
+    rows, queries = rng.random((20_000, 2)), rng.random((500, 2))
+
+    def searches_until_compact(pause):
+        model = NearestNeighbors().fit(rows).remove(5).partial_fit([[0, 0]])
+        expected = model.kneighbors(queries)
+        for count in range(1000):
+            if model._fitted.index.is_compact:
+                return count
+            with mock.patch.object(Engine, "search", slowed(Engine.search, pause)):
+                assert_array_equal(model.kneighbors(queries), expected)
+
+    assert 1 < searches_until_compact(0) == searches_until_compact(0.002)
+
+
+def slowed(function, seconds):
+    return lambda *arguments: time.sleep(seconds) or function(*arguments)
 
 
 # Stored models

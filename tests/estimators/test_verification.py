@@ -7,7 +7,9 @@ from scipy import sparse
 import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors, VerificationError
 from cknn._core import vote
-from cknn._index.segment import Segment
+from cknn._data.row_filter import RowFilter
+from cknn._engines.base import Engine
+from cknn._index import verification
 from cknn._types import Block, Neighbors
 
 
@@ -16,7 +18,7 @@ def corrupt(monkeypatch):
     """Passes every later block of neighbours through a function."""
 
     def install(damage):
-        search = Segment.search
+        search = Engine.search
 
         def damaged(self, queries, request, consume, options):
             search(
@@ -27,7 +29,7 @@ def corrupt(monkeypatch):
                 options,
             )
 
-        monkeypatch.setattr(Segment, "search", damaged)
+        monkeypatch.setattr(Engine, "search", damaged)
 
     return install
 
@@ -100,12 +102,12 @@ def overlook(monkeypatch):
     """Makes every later search miss the rows marked True."""
 
     def install(missed):
-        search = Segment.search
+        search = Engine.search
 
         def masked(self, queries, request, consume, options):
-            search(self, queries, request._replace(mask=~missed), consume, options)
+            search(self, queries, request._replace(filter=RowFilter(~missed)), consume, options)
 
-        monkeypatch.setattr(Segment, "search", masked)
+        monkeypatch.setattr(Engine, "search", masked)
 
     return install
 
@@ -146,6 +148,7 @@ def test_a_wrong_vote_is_caught(data, monkeypatch, verify):
         lambda: cknn.KNeighborsClassifierCV([3, 5], verify=verify).fit(X, y),
         lambda: cknn.KNeighborsRegressorCV([3, 5], verify=verify).fit(X, y),
     ]:
+        verification.checked.clear()
         with pytest.raises(VerificationError, match="vote"):
             predict()
 

@@ -13,6 +13,7 @@ from engines import Metric, collect, engines_for, in_miniature, index_on
 from forms import form_disagreement, in_random_form
 
 from cknn import oracle
+from cknn._data.row_filter import RowFilter
 from cknn._types import Request
 
 # Sizes on either side of a vector, a leaf, a strip and a sort's limit.
@@ -22,7 +23,7 @@ DTYPES = ["f8", "f4", "u1", "i2", "f2", "i1", "u2", "i4", "u4", "i8", "u8", "?",
 METRICS = [
     *["euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "weighted", "seuclidean"],
     *["mahalanobis", "cosine", "correlation", "haversine", "hamming", "jaccard", "nan_euclidean"],
-    *["gower", "inner_product", "dtw", "packed"],
+    *["gower", "inner_product", "dtw", "packed", "periodic"],
 ]
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
 CASE_COUNTS = {
@@ -94,6 +95,7 @@ class Problem:
         mask = rng.random(n) < pick(rng, [0.1, 0.7]) if rng.random() < 0.15 else None
         groups = rng.integers(0, 4, n) if self.queries is None and rng.random() < 0.5 else None
         ranked = self.admitted(mask, groups)
+        row_filter = None if mask is None and groups is None else RowFilter(mask, groups)
         available = min(map(len, ranked))
         k, radii, keep_ties, expected = None, None, False, ranked
         if not available or rng.random() < 0.5:
@@ -110,13 +112,13 @@ class Problem:
             keep_ties = rng.random() < 0.2
             expected = [oracle.nearest(each, k, keep_ties) for each in expected]
         elif rng.random() < 0.6:
-            request = Request(None, radii, False, mask, groups)
+            request = Request(None, radii, False, row_filter)
             return in_random_form(rng, request, ranked, n, self.queries is None)
-        return Request(k, radii, keep_ties, mask, groups), expected
+        return Request(k, radii, keep_ties, row_filter), expected
 
     def disagreement(self, index, request, expected, n_threads=1):
         """None if the index gives the oracle's answer, or an error where the contract wants one."""
-        if request.form not in ("ranked", "unordered"):
+        if request.output.form not in ("ranked", "unordered"):
             return form_disagreement(index, self.queries, request, expected, n_threads)
         is_error_due = any(
             rows and rows.intersection(row for _, row in neighbors)
@@ -130,7 +132,7 @@ class Problem:
             return "an answer, where an error is due"
         offsets = found.offsets.tolist()
         pairs = list(zip(found.distances.tolist(), found.indices.tolist(), strict=True))
-        if request.form == "unordered":
+        if request.output.form == "unordered":
             pairs = [pair for a, b in pairwise(offsets) for pair in sorted(pairs[a:b])]
         if offsets == [0, *accumulate(map(len, expected))] and pairs == [*chain(*expected)]:
             return None
@@ -226,6 +228,18 @@ def random_packed_problem(rng, n, n_queries):
     return Problem(words[:n], queries, random_metric(rng, "packed", 0))
 
 
+def random_periodic_problem(rng, n, n_queries, d):
+    """Some values lie on a face of the box, or just inside the opposite one."""
+    box = 10.0 ** rng.integers(-3, 4) * rng.choice([0, 1, 1, 3, 0.7], d)
+    values = random_values(rng, "periodic", n + n_queries, d, "f8").clip(-1e9, 1e9)
+    shares = np.where(
+        rng.random(values.shape) < 0.1, rng.integers(0, 3, values.shape) / 2, values % 1
+    )
+    values = np.where(box > 0, np.minimum(shares * box, np.nextafter(box, 0)), values)
+    metric = Metric("periodic", {"p": pick(rng, [1.0, 2.0, 2.0, 3.0, math.inf]), "boxsize": box})
+    return Problem(values[:n], None if n < 50 and rng.random() < 0.4 else values[n:], metric)
+
+
 def random_problem(rng, name=None, dtype=None):
     name = name or pick(rng, METRICS)
     dtype = dtype or pick(rng, ["f8"] * len(DTYPES) + ["f4"] * 3 + DTYPES)
@@ -234,6 +248,8 @@ def random_problem(rng, name=None, dtype=None):
     d = 2 if name == "haversine" else d
     if name == "packed":
         return random_packed_problem(rng, pick(rng, [n, 1100]), n_queries)
+    if name == "periodic":
+        return random_periodic_problem(rng, n, n_queries, min(d, 9))
     n = min(n, 129) if name == "dtw" else n  # whose oracle is slow
     values = random_values(rng, name, n + n_queries, d, dtype)
     rows, queries = values[:n], values[n:]

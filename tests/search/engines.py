@@ -1,4 +1,4 @@
-"""Running a search on a chosen engine, whatever cknn would choose."""
+"""Running a search on a chosen engine, whatever the planner would choose."""
 
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -8,14 +8,27 @@ import numpy as np
 import scipy.sparse
 
 from cknn import _threads
-from cknn._engines import partition, projected_scan, projection, quantized_scan, sparse
-from cknn._index import scheduling
-from cknn._index.results import join
-from cknn._index.segment import Segment
+from cknn._core import kernels
+from cknn._data.row_filter import EVERY_ROW
+from cknn._engines import base, partition, projected_scan, projection, quantized_scan
+from cknn._engines.base import Space
+from cknn._engines.brute import BruteEngine
+from cknn._engines.inverted import InvertedEngine
+from cknn._engines.kd_tree import KdTreeEngine
+from cknn._index.planner import first_engine
+from cknn._metrics.periodic import Periodic
 from cknn._metrics.registry import make_metric
 from cknn._types import SearchOptions
+from cknn._validation.tables import read
 
-ENGINES = ["brute", "kd_tree", "scan", "projected", "inverted"]  # those that serve many metrics
+# These serve many metrics.
+ENGINES = {
+    "brute": BruteEngine,
+    "kd_tree": KdTreeEngine,
+    "scan": quantized_scan.ScanEngine,
+    "projected": projected_scan.ProjectedEngine,
+    "inverted": InvertedEngine,
+}
 
 
 class Metric(NamedTuple):
@@ -25,65 +38,73 @@ class Metric(NamedTuple):
     options: dict
 
 
+def space_of(values, metric):
+    rows = read(values, "X").rows
+    if metric.name == "periodic":
+        return Space(rows, Periodic(rows, **metric.options))
+    return Space(rows, make_metric(metric.name, None, metric.options, rows))
+
+
 def engines_for(metric, rows):
-    checked = make_metric(metric.name, None, metric.options, rows)
-    own = checked.own_engine(rows)
-    is_able = {"kd_tree": checked.supports_tree, "inverted": checked.supports_sparse}
-    if checked.reads_integers:
-        return [own]
-    is_able["projected"] = not own and checked.kernel(rows).has_l2_codes
-    return [name for name in ENGINES if is_able.get(name, not own)] + [own] * bool(own)
+    space = space_of(rows, metric)
+    first, checked = first_engine(space), space.metric
+    if metric.name == "periodic":
+        return ["kd_tree"]
+    is_able = dict.fromkeys(ENGINES, not first.is_specialist) | {
+        "kd_tree": checked.supports_tree,
+        "projected": not first.is_specialist and space.kernel.has_l2_codes,
+        "inverted": checked.supports_sparse and not checked.reads_integers,
+    }
+    return [name for name in ENGINES if is_able[name]] + [first.name] * first.is_specialist
 
 
-def index_on(engine, rows, metric, n_threads=1):
-    """A segment that searches on this engine, or on brute force if the metric has no proxy."""
-    if engine == "inverted":
+def index_on(name, rows, metric, n_threads=1):
+    """This engine, built. Brute force stands in for a filter if the metric has no proxy."""
+    if name == "inverted":
         rows = scipy.sparse.csr_matrix(rows.astype(float))
-    checked = make_metric(metric.name, None, metric.options, rows)
-    algorithm = {"kd_tree": "kd_tree", "scan": "brute"}.get(engine, "auto")
-    with mock.patch.object(sparse, "is_dense_enough", return_value=False):
-        segment = Segment(
-            rows,
-            checked,
-            algorithm,
-            copy=False,
-            lazy=engine in ("brute", "projected"),
-            n_jobs=n_threads,
-        )
-    if engine in ("brute", "projected"):
-        segment._open(copy=False, lazy=True, n_jobs=1)
-        if engine == "projected" and segment._choice:
-            segment._engine = projected_engine(segment._choice.rows, n_threads)
-        segment._choice = None  # so that no other index is ever built
-    has_proxy = engine not in ("kd_tree", "scan", "projected") or checked.kernel(rows).has_proxy
-    assert segment.engine == (engine if has_proxy else "brute")
-    return segment
+    space = space_of(rows, metric)
+    if name in ("kd_tree", "scan", "projected") and not space.kernel.has_proxy:
+        name = "brute"
+    engine = (ENGINES.get(name) or first_engine(space))(space)
+    assert engine.name == name
+    if name == "projected":
+        project(engine, n_threads)
+    else:
+        engine.build(space.rows, 0, n_threads)
+    return engine
 
 
-def projected_engine(rows, n_threads):
+def project(engine, n_threads):
     """cknn would not project so few rows. The bound is at its tightest with every principal axis,
     and that is what half of the tables get."""
-    rows.validate(n_threads)
-    points = projection.sample_of(rows.matrix, len(rows.array), 64, rows.kernel).clip(-1e99, 1e99)
+    engine.hold(space := engine.space, False, n_threads)
+    points = projection.sample_of(space.rows, 64, space.kernel).clip(-1e99, 1e99)
     mean = np.median(points, axis=0)
     scale = 1 / max(np.median(np.abs(points - mean).max(axis=1)), 1e-99)
     axes = np.linalg.svd(np.clip((points - mean) * scale, -1e3, 1e3))[2]
-    axes = axes[: len(axes) // (1 + len(rows.array) % 2)]
-    found = projection.projection_on(axes, mean, scale, rows.kernel)
-    return projected_scan.ProjectedEngine(rows, found, n_threads)
+    axes = axes[: len(axes) // (1 + space.n_rows % 2)]
+    engine.build_on(projection.projection_on(axes, mean, scale, space.kernel), n_threads)
 
 
-def collect(segment, queries, request, n_threads=1, work=None):
-    blocks = []
-    segment.search(queries, request, blocks.append, SearchOptions(n_threads, work=work))
-    return join(blocks, (segment.rows if queries is None else queries).shape[0])
+def blocks_of(engine, queries, request, n_threads=1):
+    """If `queries` is None, the rows are their own queries."""
+    if queries is None:
+        request = request._replace(filter=(request.filter or EVERY_ROW).for_own_rows())
+    blocks, queries = [], engine.space.rows if queries is None else read(queries, "X").rows
+    engine.search(queries, request, blocks.append, SearchOptions(n_threads))
+    return blocks
 
 
-def work_of(segment, queries, request):
+def collect(engine, queries, request, n_threads=1):
+    blocks = blocks_of(engine, queries, request, n_threads)
+    return kernels.join(blocks, sum(len(block.numbers()) for block in blocks))
+
+
+def work_of(engine, queries, request):
     """Nodes visited, rows filtered and exact distances, for each query."""
-    work = []
-    collect(segment, queries, request, work=work)
-    return np.sum(work, axis=0) / queries.shape[0]
+    blocks = blocks_of(engine, queries, request)
+    n_queries = sum(len(block.numbers()) for block in blocks)
+    return np.sum([block.work for block in blocks], axis=0) / n_queries
 
 
 @contextmanager
@@ -95,6 +116,6 @@ def in_miniature(cell_rows):
         mock.patch.object(projected_scan, "CELL_ROWS", (4 * cell_rows,) * 2),
         mock.patch.multiple(partition, SUBTREE_ROWS=4 * cell_rows, SPAN_ROWS=50),
         mock.patch.object(_threads, "CYCLES_PER_THREAD", 1),
-        mock.patch.object(scheduling, "CYCLES_PER_THREAD", 1),
+        mock.patch.object(base, "CYCLES_PER_THREAD", 1),
     ):
         yield

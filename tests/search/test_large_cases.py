@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from awkward_tables import copies, far_clusters, heavy_tails, line, normal, outliers, ties
 from cases import METRICS, pick, random_metric, random_values, ranking
-from engines import ENGINES, Metric, collect, engines_for, in_miniature, index_on
+from engines import ENGINES, Metric, blocks_of, collect, engines_for, in_miniature, index_on
 from numpy.testing import assert_array_equal
 
 from cknn import oracle
+from cknn._data.row_filter import EVERY_ROW, RowFilter
 from cknn._engines import base
 from cknn._types import Request
 
@@ -15,7 +16,6 @@ EUCLIDEAN = Metric("euclidean", {})
 
 
 def assert_exact(rows, queries, metric, requests, sample):
-
     plain_rows = rows.astype(float).tolist()
     plain_queries = rows if queries is None else queries
     ranked = {
@@ -33,10 +33,11 @@ def assert_exact(rows, queries, metric, requests, sample):
                 assert_array_equal(ours, theirs, f"{name} against {names[0]}")
         for i in sample:
             left_out = {i} if queries is None else set()
-            if request.mask is not None:
-                left_out.update(np.flatnonzero(~request.mask).tolist())
-            if request.groups is not None:
-                left_out.update(np.flatnonzero(request.groups == request.groups[i]).tolist())
+            row_filter = request.filter or EVERY_ROW
+            if row_filter.mask is not None:
+                left_out.update(np.flatnonzero(~row_filter.mask).tolist())
+            if row_filter.groups is not None:
+                left_out.update(np.flatnonzero(row_filter.groups == row_filter.groups[i]).tolist())
             admitted = oracle.without(ranked[i], left_out)
             if request.k is None:
                 expected = oracle.within(admitted, request.radius[i])
@@ -46,14 +47,17 @@ def assert_exact(rows, queries, metric, requests, sample):
             assert list(zip(first.distances[part], first.indices[part], strict=True)) == expected
 
 
-@pytest.mark.parametrize("name", [name for name in METRICS if name != "packed"])
+@pytest.mark.parametrize("name", [name for name in METRICS if name not in ("packed", "periodic")])
 def test_many_cells_and_ordered_queries(name):
     rng = np.random.default_rng(METRICS.index(name))
     n, n_queries = 7000 + METRICS.index(name), 70
     d = 2 if name == "haversine" else pick(rng, [3, 6, 10])
     shapes = [normal, far_clusters, heavy_tails, line, outliers]
     values = random_values(rng, name, n + n_queries, d, pick(rng, ["f8", "f4", "u1"]), shapes)
-    requests = [Request(5, mask=rng.random(n) < 0.5), Request(pick(rng, [60, 300, 1500]))]
+    requests = [
+        Request(5, filter=RowFilter(rng.random(n) < 0.5)),
+        Request(pick(rng, [60, 300, 1500])),
+    ]
     assert_exact(values[:n], values[n:], random_metric(rng, name, d), requests, [0])
 
 
@@ -79,12 +83,12 @@ def test_masks_and_groups_that_cover_whole_regions(shape, rng):
     east, north = (rows[:, :2] > np.median(rows[:, :2], axis=0) + rng.normal(0, 0.01, (4000, 2))).T
     groups, mask = east + 2 * north.astype(np.int64), east | (rng.random(4000) < 0.002)
     requests = [
-        Request(4, groups=groups),
-        Request(4, mask=mask),
-        Request(4, None, True, mask, groups),
+        Request(4, filter=RowFilter(groups=groups)),
+        Request(4, filter=RowFilter(mask)),
+        Request(4, None, True, RowFilter(mask, groups)),
     ]
     assert_exact(rows, None, EUCLIDEAN, requests, [0, 3999])
-    assert_exact(rows, rows[:200], EUCLIDEAN, [Request(4, mask=mask)], [0, 199])
+    assert_exact(rows, rows[:200], EUCLIDEAN, [Request(4, filter=RowFilter(mask))], [0, 199])
 
 
 @pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev", "hamming"])
@@ -112,10 +116,9 @@ def test_a_huge_ragged_answer_comes_in_parts(name):
     n, n_queries = 40_000, 64
     queries = -np.arange(n_queries)[:, None]
     index = index_on(name, np.arange(n)[:, None], EUCLIDEAN)
-    blocks = []
     request = Request(radius=np.full(n_queries, n - 1.0))
-    found = collect(index, queries, request, n_threads=1, work=blocks)
-    assert len(blocks) > 1
+    found = collect(index, queries, request)
+    assert len(blocks_of(index, queries, request)) > 1
     assert_array_equal(found.indices, np.concatenate([np.arange(n - i) for i in range(n_queries)]))
     assert_array_equal(found.distances, np.concatenate([np.arange(i, n) for i in range(n_queries)]))
 

@@ -5,12 +5,12 @@ import pytest
 import scipy.sparse
 from awkward_tables import few_counts, growing_texts, mostly_zero, unit_texts
 from cases import Problem, random_metric
-from engines import Metric, collect, in_miniature, work_of
+from engines import Metric, collect, in_miniature, space_of, work_of
 from numpy.testing import assert_array_equal
 
+from cknn._data.row_filter import RowFilter
 from cknn._errors import InvalidDataError
-from cknn._index.segment import Segment
-from cknn._metrics.registry import make_metric
+from cknn._index.planner import first_engine
 from cknn._types import Request
 
 METRICS = [
@@ -19,8 +19,13 @@ METRICS = [
 ]
 
 
-def segment_of(rows, name="euclidean", n_jobs=1):
-    return Segment(rows, make_metric(name, None, {}, rows), n_jobs=n_jobs)
+def engine_of(rows, name="euclidean", n_jobs=1):
+    """The first engine that the planner would give these rows."""
+    space = space_of(rows, Metric(name, {}))
+    engine = first_engine(space)(space)
+    engine.hold(space, False, n_jobs)
+    engine.build(space.rows, 0, n_jobs)
+    return engine
 
 
 def assert_same(found, expected):
@@ -56,10 +61,10 @@ def test_hashed_columns_stored_zeros_and_columns_that_only_queries_use(name, spr
         return scipy.sparse.csr_matrix(entries, shape=(len(values), 60 * spread))
 
     with in_miniature(1000):
-        sparse = segment_of(hashed(rows), name, n_jobs=3)
-    assert sparse.engine == "inverted"
+        sparse = engine_of(hashed(rows), name, n_jobs=3)
+    assert sparse.name == "inverted"
     for request in (Request(1), Request(30, keep_ties=True)):
-        expected = collect(segment_of(rows, name), queries, request)
+        expected = collect(engine_of(rows, name), queries, request)
         assert_same(collect(sparse, hashed(queries), request), expected)
 
 
@@ -67,12 +72,11 @@ def test_hashed_columns_stored_zeros_and_columns_that_only_queries_use(name, spr
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "?"])
 def test_rows_with_few_zeros_go_to_a_dense_engine(name, dtype, rng):
     values = mostly_zero(rng, 2000, 30).astype(dtype)
-    sparse = segment_of(scipy.sparse.csr_matrix(values), name)
-    dense = segment_of(values, name)
-    assert sparse.engine == "scan"
-    assert scipy.sparse.issparse(sparse.rows)
-    for queries in (None, values[:1], sparse.rows[:70]):
-        request = Request(4, mask=rng.random(2000) < 0.5)
+    sparse = engine_of(scipy.sparse.csr_matrix(values), name)
+    dense = engine_of(values, name)
+    assert sparse.name == "scan"
+    for queries in (None, values[:1], scipy.sparse.csr_matrix(values[:70])):
+        request = Request(4, filter=RowFilter(rng.random(2000) < 0.5))
         assert_same(collect(sparse, queries, request), collect(dense, queries, request))
 
 
@@ -84,37 +88,44 @@ def test_short_queries_share_full_passes_of_long_rows(name, rng):
         return values / np.linalg.norm(values, order, axis=1, keepdims=True).clip(1e-9)
 
     rows, queries = unit_rows(603, 20), unit_rows(150, rng.choice([1, 3, 20], (150, 1)))
-    sparse, dense = segment_of(scipy.sparse.csr_matrix(rows), name), segment_of(rows, name)
+    sparse, dense = engine_of(scipy.sparse.csr_matrix(rows), name), engine_of(rows, name)
     radii = collect(dense, queries, Request(40)).distances[39::40].copy()
     mask = rng.random(len(rows)) < 0.7
-    for request in (Request(40, mask=mask), Request(40, keep_ties=True), Request(radius=radii)):
+    for request in (
+        Request(40, filter=RowFilter(mask)),
+        Request(40, keep_ties=True),
+        Request(radius=radii),
+    ):
         assert_same(collect(sparse, queries, request), collect(dense, queries, request))
-    for request in (Request(200), Request(200, groups=rng.integers(0, 9, len(rows)))):
+    for request in (
+        Request(200),
+        Request(200, filter=RowFilter(groups=rng.integers(0, 9, len(rows)))),
+    ):
         assert_same(collect(sparse, None, request), collect(dense, None, request))
 
 
 def test_a_dense_engine_names_the_sparse_row_that_it_refuses(rng):
     values = mostly_zero(rng, 2000, 30)
-    segment = segment_of(scipy.sparse.csr_matrix(values))
+    engine = engine_of(scipy.sparse.csr_matrix(values))
     values[1234, 7] = np.nan
     with pytest.raises(InvalidDataError, match="NaN: row 1234 of X, column 7"):
-        segment_of(scipy.sparse.csr_matrix(values))
+        engine_of(scipy.sparse.csr_matrix(values))
     with pytest.raises(InvalidDataError, match="NaN: row 1234 of the queries, column 7"):
-        collect(segment, scipy.sparse.csr_matrix(values), Request(1))
+        collect(engine, scipy.sparse.csr_matrix(values), Request(1))
 
 
 def test_a_search_that_is_stopped_leaves_nothing_for_the_next(rng):
     rows = texts(rng, 5000, 4, is_unit=True)
-    segment, request = segment_of(rows), Request(5)
-    expected = collect(segment, rows[:50], request)
+    engine, request = engine_of(rows), Request(5)
+    expected = collect(engine, rows[:50], request)
 
     def stop():
         raise KeyboardInterrupt
 
-    chunk = segment._engine.prepare(rows, 0, request, 1)
+    chunk = engine.prepare(engine.space.rows, 0, request, 1)
     with pytest.raises(KeyboardInterrupt):
-        chunk.start_search(0, 5000, stop).run(request, 0, False, None, 0, 5000, stop)
-    assert_same(collect(segment, rows[:50], request), expected)
+        chunk.run(request, 0, 0, 5000, stop)
+    assert_same(collect(engine, rows[:50], request), expected)
 
 
 def texts(rng, count, n_words, is_unit):
@@ -143,6 +154,6 @@ def texts(rng, count, n_words, is_unit):
 def test_queries_that_meet_fewer_than_k_rows_pass_over_the_rest(
     name, is_unit, n_words, ceilings, rng
 ):
-    segment = segment_of(texts(rng, 50_000, 4, is_unit), name)
-    work = work_of(segment, texts(rng, 50, n_words, is_unit), Request(20))
+    engine = engine_of(texts(rng, 50_000, 4, is_unit), name)
+    work = work_of(engine, texts(rng, 50, n_words, is_unit), Request(20))
     assert (work <= ceilings).all(), work

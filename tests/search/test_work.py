@@ -7,11 +7,11 @@ N_ROWS, the engine is expected to filter every row.
 import numpy as np
 import pytest
 from cases import METRICS
-from engines import Metric, collect, engines_for, index_on, work_of
+from engines import Metric, collect, engines_for, index_on, space_of, work_of
 
-from cknn._index.segment import Segment
-from cknn._metrics.registry import make_metric
-from cknn._types import Request
+from cknn._data.row_filter import RowFilter
+from cknn._engines.projected_scan import ProjectedEngine
+from cknn._types import Output, Request
 
 N_ROWS, N_QUERIES, K = 20_000, 100, 5
 COLUMNS = {"brute": 8, "kd_tree": 3, "scan": 8, "projected": 8, "inverted": 200}
@@ -30,6 +30,7 @@ CEILINGS = {
     ("kd_tree", "cosine"): (6, 110, 15),
     ("kd_tree", "correlation"): (7, 120, 16),
     ("kd_tree", "haversine"): (7, 110, 16),
+    ("kd_tree", "periodic"): (15, 230, 0),
     ("kd_tree", "jaccard"): (200, 13000, 33),
     ("scan", "euclidean"): (10, 17000, 17),
     ("scan", "sqeuclidean"): (10, 17000, 17),
@@ -58,6 +59,7 @@ CEILINGS = {
     ("inverted", "seuclidean"): (2, 20000, 41),
     ("inverted", "cosine"): (2, 20000, 0),
     ("inverted", "hamming"): (2, 20000, 0),
+    ("inverted", "inner_product"): (2, 20000, 0),
     ("inverted", "jaccard"): (2, 20000, 0),
 }
 
@@ -73,6 +75,8 @@ def problem(engine, name):
         values *= rng.random((n, d)) < 0.05
     elif name == "hamming":
         values = rng.integers(0, 4, (n, 24)).astype(float)
+    elif name == "periodic":
+        values = rng.random((n, d))
     elif name == "packed":
         values = np.packbits(rng.random((n, 128)) < 0.3, axis=1)
     elif name == "dtw":
@@ -91,6 +95,7 @@ def problem(engine, name):
         "minkowski": Metric("minkowski", {"p": 3.0}),
         "weighted": Metric("minkowski", {"p": 2.0, "w": scales}),
         "dtw": Metric(name, {"window": 4}),
+        "periodic": Metric(name, {"p": 2.0, "boxsize": np.ones(d)}),
         "packed": Metric("jaccard", {"packed": True}),
         "seuclidean": Metric(name, {"V": scales}),
         "gower": Metric(name, {"categorical": [0, 1, 2]}),
@@ -102,7 +107,7 @@ def problem(engine, name):
 def counts(engine, name):
     rows, queries, metric = problem(engine, name)
     index = index_on(engine, rows, metric)
-    kth = collect(index, queries, Request(K), n_threads=1).distances[K - 1 :: K]
+    kth = collect(index, queries, Request(K), n_threads=1).distances[K - 1 :: K].copy()
     return [work_of(index, queries, request) for request in (Request(K), Request(radius=kth))]
 
 
@@ -117,14 +122,14 @@ def test_work_stays_under_its_ceiling(engine, name):
 def test_a_mask_that_leaves_out_few_rows_adds_little_work(engine):
     rows, queries, metric = problem(engine, "euclidean")
     mask, index = np.arange(N_ROWS) % 8 > 0, index_on(engine, rows, metric)
-    masked, plain = (work_of(index, queries, Request(K, mask=m)) for m in (mask, None))
+    masked, plain = (work_of(index, queries, Request(K, filter=f)) for f in (RowFilter(mask), None))
     assert (masked <= 1.5 * plain).all(), (masked, plain)
 
 
 @pytest.mark.parametrize("name", METRICS)
-def test_every_index_of_dense_rows_has_a_ceiling(name):
+def test_every_index_has_a_ceiling(name):
     rows, _, metric = problem("kd_tree", name)
-    indexes = set(engines_for(metric, rows)) - {"brute", "inverted", "projected"}
+    indexes = set(engines_for(metric, rows)) - {"brute", "projected"}  # which has its own test
     assert {(engine, name) for engine in indexes} <= CEILINGS.keys()
 
 
@@ -138,21 +143,13 @@ def wide_rows(n_rows, n_directions, seed=0):
 @pytest.mark.parametrize("name", ["euclidean", "cosine"])
 def test_principal_axes_spare_most_full_codes(name):
     rows, queries = wide_rows(N_ROWS, 10), wide_rows(4000, 10, seed=1)
-    segment = Segment(rows, make_metric(name, 2, None, rows))
-    _, rows_filtered, exact_distances = work_of(segment, queries, Request(K))
-    assert segment.engine == "projected"
+    engine = ProjectedEngine(space_of(rows, Metric(name, {})))
+    assert engine.build(space_of(queries, Metric(name, {})).rows, len(queries), 1)
+    _, rows_filtered, exact_distances = work_of(engine, queries, Request(K))
     assert rows_filtered < N_ROWS / 3
     assert exact_distances < 40
     plain = collect(index_on("brute", rows, Metric(name, {})), queries[:50], Request(K))
-    np.testing.assert_equal(collect(segment, queries[:50], Request(K)), plain)
-
-
-@pytest.mark.parametrize(("n_directions", "n_queries"), [(10, 200), (1000, 4000)])
-def test_no_projection_for_few_queries_or_isotropic_rows(n_directions, n_queries):
-    rows = wide_rows(N_ROWS, n_directions)
-    segment = Segment(rows, make_metric("euclidean", 2, None, rows))
-    collect(segment, rows[:n_queries], Request(K))
-    assert segment.engine == "scan"
+    np.testing.assert_equal(collect(engine, queries[:50], Request(K)), plain)
 
 
 def test_a_constant_column_far_from_the_queries_blunts_no_codes():
@@ -166,7 +163,7 @@ def test_a_constant_column_far_from_the_queries_blunts_no_codes():
 def test_a_node_inside_the_ball_is_taken_whole(name, form):
     rows, queries, metric = problem("kd_tree", name)
     rows, queries = rows[:, :2], queries[:, :2]
-    request = Request(radius=np.full(N_QUERIES, 1.5), form=form)
+    request = Request(radius=np.full(N_QUERIES, 1.5), output=Output(form))
     work = work_of(index_on("kd_tree", rows, metric), queries, request)
     assert (work <= (75, 3500, 0)).all(), work
 
@@ -174,6 +171,5 @@ def test_a_node_inside_the_ball_is_taken_whole(name, form):
 @pytest.mark.parametrize("engine", ["brute", "scan"])
 def test_pairs_are_filtered_once(engine, rng):
     index = index_on(engine, rng.normal(size=(3_000, 30)), Metric("euclidean", {}))
-    work, request = [], Request(radius=np.full(3_000, 5.0), later_rows_only=True)
-    collect(index, None, request, work=work)
-    assert 0.5 <= np.sum(work, axis=0)[1] / 3_000**2 < 0.6
+    request = Request(radius=5.0, filter=RowFilter(later_only=True))
+    assert 0.5 <= work_of(index, None, request)[1] / 3_000 < 0.6

@@ -13,7 +13,7 @@
 # only they get exact distances. A filter can only rule rows out, so it never changes an answer.
 #
 #   metrics/   each distance's formula, and a lower bound for it in one of three norms
-#   select/    a query's candidates and its result set, and the sorting that those need
+#   select/    a query's row filter, candidates and result set, and the sorting that those need
 #   index/     what is built from the rows: a k-d tree for few columns, cells of byte codes for
 #              many (the *quantised scan*, or just the scan), bit slices, and an inverted index
 #   engines/   the search of each index
@@ -22,7 +22,9 @@
 # difference between two values in one column.
 
 cimport cython
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer,
+)
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX
 from libc.math cimport (
@@ -37,6 +39,8 @@ from libc.string cimport memcpy, memset
 from functools import lru_cache
 
 import numpy as np
+
+from cknn._types import Block, Neighbors
 
 include "simd/primitives.pxi"
 include "task.pxi"
@@ -54,6 +58,7 @@ include "metrics/nan_euclidean.pxi"
 include "metrics/gower.pxi"
 include "metrics/inner_product.pxi"
 include "metrics/time_warping.pxi"
+include "metrics/periodic.pxi"
 include "metrics/terms.pxi"
 include "metrics/loading.pxi"
 
@@ -62,7 +67,10 @@ include "select/partial_sort.pxi"
 include "select/radix_sort.pxi"
 include "select/shortlist.pxi"
 include "select/result_set.pxi"
+include "select/row_filter.pxi"
 include "select/candidates.pxi"
+
+include "output.pxi"
 include "select/union_find.pxi"
 
 include "index/splits.pxi"

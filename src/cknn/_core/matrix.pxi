@@ -44,6 +44,11 @@ cdef class Matrix:
         self.row_stride, self.column_stride = self.view.strides[0], self.view.strides[1]
         self.item_size = self.view.itemsize
 
+    @property
+    def has_whole_rows(self):
+        """Whether the values of each row lie side by side."""
+        return self.column_stride == self.item_size
+
     def is_view_of(self, array):
         return <object>self.view.obj is array
 
@@ -64,6 +69,52 @@ cdef class Matrix:
             prefetch(start + at)
             at += CACHE_LINE
         prefetch(start + size - 1)
+
+    cdef void copy_from(self, Matrix source, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        """Fill these rows, which are contiguous, from a matrix of the same type in any layout."""
+        cdef Py_ssize_t row, size = self.item_size
+        cdef char* to = <char*>self.address(first, 0)
+        if source.column_stride == size and source.row_stride == self.row_stride:
+            memcpy(to, source.address(first, 0), (last - first) * self.row_stride)
+        elif source.column_stride == size:
+            for row in range(first, last):
+                memcpy(<char*>self.address(row, 0), source.address(row, 0), self.row_stride)
+        elif size == 8:
+            source.copy_values(8, first, last, to)
+        elif size == 4:
+            source.copy_values(4, first, last, to)
+        elif size == 2:
+            source.copy_values(2, first, last, to)
+        else:
+            source.copy_values(1, first, last, to)
+
+    # always inline
+    cdef inline void copy_values(
+        self, size_t size, Py_ssize_t first, Py_ssize_t last, char* to
+    ) noexcept nogil:
+        cdef Py_ssize_t row, column, n_columns = self.n_columns, stride = self.column_stride
+        cdef const char* start
+        for row in range(first, last):
+            start = self.address(row, 0)
+            for column in range(n_columns):
+                memcpy(to + column * size, start + column * stride, size)
+            to += n_columns * size
+
+    cdef bint are_known_finite(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        """A quick test of these rows, which needs no panels. False proves nothing."""
+        cdef const char* start = self.address(first, 0)
+        cdef Py_ssize_t count = (last - first) * self.n_columns
+        if not self.may_hold_fractions():
+            return True
+        if self.column_stride != self.item_size or count < LANES:
+            return False
+        if self.row_stride != self.n_columns * self.item_size:
+            return False
+        if self.element == FLOAT64:
+            return has_finite_sum(FLOAT64, start, 8, count)
+        if self.element == FLOAT32:
+            return has_finite_sum(FLOAT32, start, 4, count)
+        return has_finite_sum(FLOAT16, start, 2, count)
 
     cdef inline bint may_hold_fractions(self) noexcept nogil:
         return self.element in (FLOAT64, FLOAT32, FLOAT16)
@@ -119,6 +170,16 @@ cdef class Matrix:
             column += LANES
 
 
+def view_of(array):
+    """A matrix, or None if the array's values cannot be read where they are."""
+    if array.dtype not in ELEMENTS:
+        return None
+    cdef Matrix matrix = Matrix(array)
+    if (<uintptr_t>matrix.data | matrix.row_stride | matrix.column_stride) % matrix.item_size:
+        return matrix if array.flags.aligned else None  # the stride of a single row is arbitrary
+    return matrix
+
+
 # always inline
 cdef inline double read_value(Element element, const char* p) noexcept nogil:
     if element == FLOAT64:
@@ -150,6 +211,19 @@ cdef inline f64v read_vector(Element element, const char* p, Py_ssize_t item_siz
         return f64_min(f64_widen(<const uint8_t*>p), f64_splat(1))
     read_rare_values(element, p, item_size, values)
     return f64_load(values)
+
+
+# always inline
+cdef inline bint has_finite_sum(
+    Element element, const char* p, Py_ssize_t item_size, Py_ssize_t count
+) noexcept nogil:
+    """Of eight or more values, some of which are added twice. Two totals halve the waiting."""
+    cdef f64v even = f64_splat(0), odd = even
+    cdef Py_ssize_t at, end = count - LANES
+    for at in range(0, count, 16):
+        even = f64_add(even, read_vector(element, p + min(at, end) * item_size, item_size))
+        odd = f64_add(odd, read_vector(element, p + min(at + LANES, end) * item_size, item_size))
+    return f64_at_most(f64_abs(f64_add(even, odd)), f64_splat(DBL_MAX)) == 255
 
 
 cdef void read_rare_values(

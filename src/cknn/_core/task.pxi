@@ -69,12 +69,40 @@ cdef class Task:
         return 0
 
 
+cdef object INTEGER = np.dtype(np.int64), BYTE = np.dtype(np.uint8)
+cdef object new_tuple = tuple.__new__  # makes a named tuple without a call into Python
+
+
+cdef void* data_of(array, Py_ssize_t item_size) except? NULL:
+    """Where a contiguous array starts, or NULL for None. The caller keeps the array alive. A typed
+    memoryview takes several times as long to make, which shows in the search of one query."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* data = view.buf
+    cdef bint fits = view.itemsize == item_size
+    PyBuffer_Release(&view)
+    if not fits:
+        raise TypeError("The core was given an array of the wrong type.")
+    return data
+
+
+cdef int64_t* integers_of(array) except? NULL:
+    return <int64_t*>data_of(array, sizeof(int64_t))
+
+
+cdef double* doubles_of(array) except? NULL:
+    return <double*>data_of(array, sizeof(double))
+
+
 cdef void* aligned_array(list owner, size_t size) except NULL:
     """Memory that lasts as long as the list does. It starts on a cache line, since a vector load
     that straddles two lines costs two."""
-    cdef uint8_t[::1] raw = np.empty(size + CACHE_LINE, np.uint8)
-    owner.append(raw.base)
-    return &raw[-<uintptr_t>&raw[0] % CACHE_LINE]
+    array = np.empty(size + CACHE_LINE, BYTE)
+    owner.append(array)
+    cdef char* start = <char*>data_of(array, 1)
+    return start + -<uintptr_t>start % CACHE_LINE
 
 
 cdef inline const double* address_of(const double[::1] values) noexcept:

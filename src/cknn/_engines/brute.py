@@ -1,33 +1,97 @@
-"""Brute force: the engine for dense rows that needs no index."""
+"""Brute force: the engines for dense rows that need no index."""
+
+from functools import reduce
+from typing import ClassVar
+
+import numpy as np
 
 from cknn._core import kernels
-from cknn._engines.base import Chunk
-from cknn._engines.dense import DenseEngine, DenseRows, as_matrix
-from cknn._types import Request, Rows
+from cknn._data.rows import Rows
+from cknn._engines.base import Kind, Space
+from cknn._engines.dense import DenseEngine
+from cknn._engines.refusals import check_overflow
+from cknn._metrics.time_warping import TimeWarping
+from cknn._threads import Check, cut, run_spans
+from cknn._types import Block, Consumer, Neighbors, Request, SearchOptions
+
+PARTS_PER_THREAD = 8  # The rows are cut no finer, since each part has to find its own threshold.
 
 
 class BruteEngine(DenseEngine):
-    """Goes through every row from `first_row` to `last_row`."""
+    """Goes through every row. Rows that nothing has read yet are validated as they go by."""
 
     name = "brute"
+    search_type: ClassVar["type[kernels.Search]"] = kernels.BruteSearch
     smallest_block = 16
 
-    def __init__(self, rows: DenseRows, first_row: int, last_row: int) -> None:
-        self.rows, self.first_row, self.last_row = rows, first_row, last_row
-        kernel, n_rows = rows.kernel, last_row - first_row
-        has_estimate = kernel.sums_squares
-        self.reading_cycles = n_rows * (kernel.n_columns / 2 + 1)  # which all queries share
-        self.query_cycles = n_rows * (kernel.n_columns / 10 + 1 if has_estimate else kernel.cycles)
+    @staticmethod
+    def serves(space: Space, kind: Kind) -> bool:
+        return space.algorithm != "kd_tree" or not space.kernel.has_proxy
+
+    def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
+        rows = self.space.rows
+        if not (self.space.is_validated or (rows.is_readable and rows.matrix.has_whole_rows)):
+            self.hold(self.space, False, n_jobs)
+        space = self.space
+        self.arguments = self.search_type, space.rows.matrix, space.kernel, space.is_validated
+        self.prepared = kernels.PreparedSearch(*self.arguments, 0, space.n_rows)
+        return True
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return self.reading_cycles / n_queries + self.query_cycles + 100 * k
+        kernel = self.space.kernel
+        reading = (kernel.n_columns / 2 + 1) / n_queries  # which the queries share
+        measuring = kernel.n_columns / 10 + 1 if kernel.sums_squares else kernel.cycles
+        return self.space.n_rows * (reading + measuring) + k * self.space.refining_cycles
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
-    ) -> Chunk:
-        rows, matrix = self.rows, as_matrix(queries)
-        return Chunk(
-            lambda first, last, check: kernels.BruteSearch(
-                rows.matrix, rows.kernel, rows.is_validated, matrix, self.first_row, self.last_row
-            )
-        )
+    ) -> "kernels.Chunk":
+        return self.prepared.chunk(queries.matrix)
+
+    def split_rows(
+        self,
+        queries: Rows,
+        request: Request,
+        consume: Consumer,
+        options: SearchOptions,
+        n_threads: int,
+    ) -> bool:
+        n_queries, n_rows = queries.shape[0], self.space.n_rows
+        enough = min(n_threads * self.smallest_block, self.chunk_size(queries))
+        if n_threads == 1 or n_queries >= enough or request.output.form != "ranked":
+            return False
+        matrix, parts = queries.readable().matrix, []
+
+        def search_part(first_row: int, last_row: int, check: Check) -> None:
+            chunk = kernels.PreparedSearch(*self.arguments, first_row, last_row).chunk(matrix)
+            blocks, done = [], 0
+            while done < n_queries:
+                blocks.append(chunk.run(request, 0, done, n_queries, check))
+                done += len(blocks[-1].found.offsets) - 1
+            parts.append(kernels.join(blocks, n_queries))
+
+        def merge(found: Neighbors, more: Neighbors) -> Neighbors:
+            return kernels.merge(found, more, 0, request.k, request.keep_ties)
+
+        spans = cut(n_rows, n_threads, n_rows // (n_threads * PARTS_PER_THREAD), n_rows)
+        run_spans(search_part, spans, n_threads)
+        found = reduce(merge, parts)
+        block = Block(slice(0, n_queries), found, reaches_infinity=np.inf in found.distances)
+        if block.reaches_infinity and not options.is_partial:
+            check_overflow(block, self.space.metric, queries, self.space.rows)
+        consume(block)
+        return True
+
+
+class EnvelopeEngine(BruteEngine):
+    """For time warping. It makes the envelopes that filter the rows as those go by."""
+
+    name = "envelopes"
+    metric_type = TimeWarping
+    is_specialist = True
+    search_type = kernels.EnvelopeSearch
+    smallest_block = 4
+
+    def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
+        self.hold(self.space, False, n_jobs)
+        return super().build(queries, n_queries, n_jobs)

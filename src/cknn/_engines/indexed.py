@@ -2,56 +2,64 @@
 leaves, so that consecutive ones meet the same rows while those are still in the cache."""
 
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import kernels
-from cknn._engines.base import Chunk
-from cknn._engines.dense import DenseEngine, DenseRows, as_matrix
+from cknn._data.row_filter import RowFilter
+from cknn._data.rows import Rows
+from cknn._engines.base import Space
+from cknn._engines.dense import DenseEngine
 from cknn._threads import run_range
-from cknn._types import Integers, Request, Rows
+from cknn._types import Integers, Request
 
-FEWEST_TO_ORDER = 64  # queries, below which planning their search is not worth it
+Numbers: TypeAlias = NDArray[np.int32]
+
+FEWEST_TO_ORDER = 64  # Planning the search of fewer queries would cost more than it saves.
+LEAST_BUILD_CYCLES = 80_000  # The calls alone take this long, however few the rows are.
+INDEX_BYTES_PER_ROW = 14  # This covers the order and the boxes, and the scan's scales.
 
 
 class IndexedEngine(DenseEngine):
-    search_type: "type[kernels.IndexedSearch]"
+    tree: "kernels.BoxTree"
+    prepared: "kernels.PreparedSearch"
 
-    def __init__(self, rows: DenseRows, tree: "kernels.BoxTree", n_jobs: int | None) -> None:
-        kernel, n_slots = rows.kernel, 8 * tree.n_nodes
-        packing_cycles = len(rows.array) * (10 + 3 * kernel.n_axes + kernel.cycles)
-        run_range(tree.pack, n_slots, packing_cycles / n_slots, n_jobs)
-        tree.enclose_branches()
-        self.rows, self.tree = rows, tree
-        self.locate_cycles = tree.depth * (16 + 2 * kernel.n_axes) + 2 * kernel.cycles
+    def __init__(self, space: Space) -> None:
+        self.space, kernel = space, space.kernel
+        row_cycles = 100 + kernel.n_axes + 2 * kernel.cycles
+        self.build_cycles = LEAST_BUILD_CYCLES + space.n_rows * row_cycles
+
+    @property
+    def nbytes(self) -> int:
+        return self.space.n_rows * (INDEX_BYTES_PER_ROW + self.space.kernel.n_axes)
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
-    ) -> Chunk:
-        matrix, count = as_matrix(queries), queries.shape[0]
-        homes = order = groups = None
-        if count >= FEWEST_TO_ORDER and self.tree.largest_leaf < self.tree.n_rows:
-            homes, order, groups = self.locate(matrix, count, request, n_jobs)
-        return Chunk(
-            lambda first, last, check: self.search_type(self.tree, matrix, homes, groups), order
-        )
+    ) -> "kernels.Chunk":
+        matrix, count = queries.matrix, queries.shape[0]
+        if count < FEWEST_TO_ORDER or self.tree.largest_leaf == self.tree.n_rows:
+            return self.prepared.chunk((matrix, None, None))
+        homes, order = self.locate(matrix, count, n_jobs)
+        return self.prepared.chunk((matrix, homes, self.summaries(request.filter)), order)
 
     def locate(
-        self, queries: "kernels.Matrix", count: int, request: Request, n_jobs: int | None
-    ) -> tuple[NDArray[np.int32], NDArray[np.int32], Integers | None]:
-        """Each query's home leaf, the order to search them in, and which subtrees are left out."""
-        if queries.is_view_of(self.rows.array):
-            homes, order = self.tree.own_homes()
-        else:
-            homes, places = np.empty((2, count), np.int32)
-            locate = partial(self.tree.locate, queries, homes, places)
-            run_range(locate, count, self.locate_cycles, n_jobs)
-            order = self.tree.order_by_place(places)
-        groups = None
-        if request.mask is not None or request.groups is not None:
-            cache = {} if request.mask_cache is None else request.mask_cache
-            if self not in cache:
-                cache[self] = self.tree.subtree_groups(request.mask, request.groups)
-            groups = cache[self]
-        return homes, order, groups
+        self, queries: "kernels.Matrix", count: int, n_jobs: int | None
+    ) -> tuple[Numbers, Numbers]:
+        """Each query's home leaf, and the order to search them in."""
+        tree, kernel = self.tree, self.space.kernel
+        if queries.is_view_of(self.space.rows.to_dense()):
+            return tree.own_homes()
+        homes, places = np.empty((2, count), np.int32)
+        cycles = tree.depth * (16 + 2 * kernel.n_axes) + 2 * kernel.cycles
+        run_range(partial(tree.locate, queries, homes, places), count, cycles, n_jobs)
+        return homes, tree.order_by_place(places)
+
+    def summaries(self, row_filter: RowFilter | None) -> Integers | None:
+        """What lets a search skip the subtrees whose rows the filter leaves out."""
+        if row_filter is None or not row_filter.needs_lookup:
+            return None
+        if self not in row_filter.derived:
+            row_filter.derived[self] = self.tree.summarise(row_filter)
+        return row_filter.derived[self]

@@ -1,55 +1,70 @@
-"""The inverted index: the engine for sparse rows. It costs by the entry, not by the column."""
-
-from typing import Any
+"""The engines for sparse rows: the inverted index, which costs by the entry and not by the column,
+and the scan of a dense copy."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn._core import kernels
-from cknn._data.values import Side, check_finite
-from cknn._engines.base import Chunk, Engine
+from cknn._data.rows import DenseRows, Rows, SparseRows
+from cknn._data.values import MOST_DENSE_COLUMNS
+from cknn._engines.base import Engine, Kind, Space
+from cknn._engines.quantized_scan import ScanEngine
 from cknn._metrics.base import CompiledMetric
+from cknn._sparse_types import Csr
 from cknn._threads import run_spans, threads_for
-from cknn._types import Request, Rows
+from cknn._types import Array, Request
 
-SPARSE_CHUNK = 1 << 15  # queries whose entries are converted at a time
-COLUMNS_PER_ENTRY = 4  # with more, as with hashed features, only the columns in use are indexed
-ENTRY_CYCLES = 16  # to index one
+SPARSE_CHUNK = 1 << 15  # The entries of so many queries are converted at a time.
+COLUMNS_PER_ENTRY = 4  # With more, as with hashed features, only the columns in use are indexed.
+ENTRY_CYCLES, ENTRY_BYTES = 16, 24  # Indexing one entry takes this long, and this much room.
+
+# Where a few columns are often used, as in one-hot tables, a query's postings can cost more than a
+# dense scan of the zeros too. The rows then get a dense copy, if it is not too large.
+VALUES_PER_POSTING = 128  # The scan gets through so many in the time of one posting.
+VALUES_PER_ENTRY = 32  # The copy has at most so many values for each entry.
+FEWEST_ENTRIES = 1 << 13  # With fewer, a dense index does not repay building it.
 
 
 class InvertedEngine(Engine):
     name = "inverted"
+    rows_type = SparseRows
+    metric_type = CompiledMetric
+    used_columns: Array | None = None
 
-    def __init__(self, rows: Rows, metric: CompiledMetric, n_jobs: int | None) -> None:
-        self.metric, self.kernel, self.matrix_type = metric, metric.kernel(rows), type(rows)
-        self.n_rows, self.longest = int(rows.shape[0]), longest_row(rows)
-        self.used_columns: NDArray[Any] | None = None
+    @staticmethod
+    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+        if not space.is_validated:
+            space.rows.check_finite("row")
+            space.metric.check_sparse(space.rows.plain())
+            Engine.hold(space, copy, n_jobs)
+
+    def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
+        self.hold(self.space, False, n_jobs)
+        rows, kernel = self.space.rows.plain(), self.space.kernel
         columns, n_columns = rows.indices, rows.shape[1]
-        has_weights = self.kernel.importance is not None  # which are looked up by column
+        has_weights = kernel.importance is not None  # which are looked up by column
         if n_columns > COLUMNS_PER_ENTRY * rows.nnz and not has_weights:
             self.used_columns, ranks = np.unique(columns, return_inverse=True)
             columns, n_columns = 2 * ranks + 1, 2 * len(self.used_columns) + 1
         # Each part counts every column, so there are no more parts than the entries justify.
         n_parts = min(threads_for(ENTRY_CYCLES * rows.nnz, n_jobs), rows.nnz // n_columns + 1)
         parts = [(part, part + 1) for part in range(n_parts)]
-        view = self.view_of(rows, columns, "row", 0)
-        self.index = index = kernels.InvertedIndex(view, n_columns, self.kernel, n_parts)
+        index = kernels.InvertedIndex(self.view_of(rows, columns), n_columns, kernel, n_parts)
         run_spans(lambda part, _, check: index.count(part, check), parts, n_parts)
         index.allot()
         run_spans(lambda part, _, check: index.fill(part, check), parts, n_parts)
         index.finish()
+        self.postings_per_query, self.longest = index.postings_per_query, longest_row(rows)
+        self.prepared = kernels.PreparedSearch(kernels.InvertedSearch, index)
+        return True
 
-    def view_of(
-        self, matrix: Rows, columns: NDArray[Any], side: Side, first_number: int
-    ) -> "kernels.SparseMatrix":
-        check_finite(matrix, side, first_number)
+    def view_of(self, matrix: Csr, columns: Array) -> "kernels.SparseMatrix":
         return kernels.SparseMatrix(
             np.require(matrix.indptr, np.int64, ["C", "A"]),
             np.require(columns, np.promote_types(columns.dtype, np.int32), ["C", "A"]),
-            np.require(self.metric.sparse_values(matrix), np.float64, ["C", "A"]),
+            np.require(self.space.metric.sparse_values(matrix), np.float64, ["C", "A"]),
         )
 
-    def renumbered(self, columns: NDArray[Any]) -> NDArray[Any]:
+    def renumbered(self, columns: Array) -> Array:
         """The columns in use are the odd numbers. Any other keeps its place in their order, by
         taking the even number between its neighbours, which has no postings."""
         used = self.used_columns
@@ -58,22 +73,52 @@ class InvertedEngine(Engine):
         return np.asarray(used.searchsorted(columns, "left") + used.searchsorted(columns, "right"))
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return 8 * self.index.postings_per_query + self.n_rows / 16 + 1000 * k
+        return 8 * self.postings_per_query + self.space.n_rows / 16 + 1000 * k
+
+    @property
+    def nbytes(self) -> int:
+        return ENTRY_BYTES * (self.space.rows.size + self.space.n_rows)
 
     def chunk_size(self, queries: Rows) -> int:
-        return super().chunk_size(queries) if isinstance(queries, np.ndarray) else SPARSE_CHUNK
+        return SPARSE_CHUNK if isinstance(queries, SparseRows) else super().chunk_size(queries)
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
-    ) -> Chunk:
-        if isinstance(queries, np.ndarray):
-            queries = self.matrix_type(queries.astype(np.float64))
-        view = self.view_of(queries, self.renumbered(queries.indices), "query", first_query)
-        longest_pair = self.longest + longest_row(queries)
-        return Chunk(
-            lambda first, last, check: kernels.InvertedSearch(self.index, view, longest_pair)
-        )
+    ) -> "kernels.Chunk":
+        queries.check_finite("query", first_query)
+        matrix = (
+            queries if isinstance(queries, SparseRows) else self.space.rows.alike(queries)
+        ).plain()
+        self.space.metric.check_sparse(matrix)
+        view = self.view_of(matrix, self.renumbered(matrix.indices))
+        return self.prepared.chunk((view, self.longest + longest_row(matrix)))
 
 
-def longest_row(matrix: Rows) -> int:
+def longest_row(matrix: Csr) -> int:
     return int(np.diff(matrix.indptr).max(initial=0))
+
+
+class DenseCopyEngine(ScanEngine):
+    rows_type = SparseRows
+    is_specialist = True
+
+    @staticmethod
+    def serves(space: Space, kind: Kind) -> bool:
+        n_rows, n_columns = map(int, space.rows.shape)
+        fewest = max(n_rows * n_columns / VALUES_PER_ENTRY, FEWEST_ENTRIES)
+        if space.rows.size < fewest or n_columns > MOST_DENSE_COLUMNS:
+            return False
+        lengths = np.bincount(space.rows.plain().indices).astype(np.float64)
+        postings_per_query = (lengths * lengths).sum() / n_rows
+        is_full = VALUES_PER_POSTING * postings_per_query >= n_rows * n_columns
+        return bool(is_full and space.kernel.has_proxy)
+
+    hold = staticmethod(InvertedEngine.hold)
+
+    def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
+        self.space = Space(DenseRows(self.space.rows.to_dense()), self.space.metric)
+        return super().build(queries, n_queries, n_jobs)
+
+    @property
+    def nbytes(self) -> int:
+        return self.space.rows.nbytes + super().nbytes

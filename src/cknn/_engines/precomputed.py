@@ -1,21 +1,25 @@
 """The engines for distances that come from outside the core. It only selects among them."""
 
 from time import perf_counter
+from typing import TypeAlias
 
 import numpy as np
 
 from cknn._core import kernels
-from cknn._data.values import Side, check_finite
-from cknn._engines.base import CHUNK_QUERIES, Chunk, Engine
+from cknn._data.rows import DenseRows, Rows, SparseRows
+from cknn._data.values import Side
+from cknn._engines.base import CHUNK_QUERIES, Engine, Space
 from cknn._errors import InvalidDataError
-from cknn._metrics.external import PairwiseMetric
+from cknn._metrics.external import PairwiseMetric, Precomputed
 from cknn._threads import Check
-from cknn._types import Floats, Integers, Request, Rows
+from cknn._types import Block, Consumer, Floats, Integers, Request, SearchOptions
 
-TABLE_ENTRIES = 1 << 18  # in one block of distances
-CALL_SECONDS = 0.02  # that a call of an outside function should last, since Ctrl-C waits for it
+Entries: TypeAlias = tuple[Integers, Floats, Integers | None]
+
+TABLE_ENTRIES = 1 << 18  # One block of distances has no more than this.
+CALL_SECONDS = 0.02  # Ctrl-C waits for a call of an outside function, so it should last no longer.
 FIRST_CALL_PAIRS = 16
-FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-40, 2.0**-19  # the relative error of a long sum
+FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-40, 2.0**-19  # A long sum has this relative error.
 
 
 def check_distances(table: Rows, source: str, side: Side, first_number: int) -> None:
@@ -24,7 +28,7 @@ def check_distances(table: Rows, source: str, side: Side, first_number: int) -> 
     Such a distance is a difference of two terms that are about 1, as in cosine's formula, or about
     as large as the query's other distances. The core takes it as 0.
     """
-    if not table.size or (table if isinstance(table, np.ndarray) else table.data).min() >= 0:
+    if not table.size or table.plain().min() >= 0:
         return
     starts, distances, _ = entries_of(table)
     noise = FLOAT32_NOISE if table.dtype.itemsize < 8 else FLOAT64_NOISE
@@ -41,25 +45,23 @@ def check_distances(table: Rows, source: str, side: Side, first_number: int) -> 
             )
 
 
-def entries_of(table: Rows) -> tuple[Integers, Floats, Integers | None]:
+def entries_of(table: Rows) -> Entries:
     """Where each row starts, the distances, and their columns if not all are stored."""
-    if isinstance(table, np.ndarray):
-        starts = np.arange(len(table) + 1, dtype=np.int64) * table.shape[1]
-        return starts, np.require(table, np.float64, ["C", "A"]).ravel(), None
-    return (
-        table.indptr.astype(np.int64),
-        table.data.astype(np.float64),
-        table.indices.astype(np.int64),
-    )
+    if isinstance(table, SparseRows):
+        csr = table.csr
+        return csr.indptr.astype(np.int64), csr.data.astype(float), csr.indices.astype(np.int64)
+    starts = np.arange(table.shape[0] + 1, dtype=np.int64) * table.shape[1]
+    return starts, np.require(table.to_dense(), np.float64, ["C", "A"]).ravel(), None
 
 
 class TableEngine(Engine):
     name = "precomputed"
     source: str
 
-    def __init__(self, n_rows: int, entries_each: float) -> None:
-        self.n_rows = n_rows
-        self.largest_block = max(int(TABLE_ENTRIES / entries_each), 1)
+    def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
+        self.hold(self.space, False, n_jobs)
+        self.prepared = kernels.PreparedSearch(kernels.PrecomputedSearch)
+        return True
 
     def chunk_size(self, queries: Rows) -> int:
         return CHUNK_QUERIES
@@ -69,67 +71,98 @@ class TableEngine(Engine):
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
-    ) -> Chunk:
-        def start(first: int, last: int, check: Check) -> kernels.Search:
-            table = self.table(queries[first:last], check)
+    ) -> "kernels.Chunk":
+        def entries(first: int, last: int, check: Check) -> Entries:
+            table = self.table(queries.take(slice(first, last)), check)
             check_distances(table, self.source, "query", first_query + first)
-            return kernels.PrecomputedSearch(*entries_of(table), first, least=0.0)
+            return entries_of(table)
 
-        return Chunk(start)
+        return self.prepared.chunk(entries)
 
 
 class PrecomputedEngine(TableEngine):
     """Each query is its own row of distances."""
 
+    metric_type = Precomputed
     source = "precomputed row"
 
-    def __init__(self, rows: Rows) -> None:
-        self.entries_each = max(rows.size / rows.shape[0], 1)  # a sparse size counts stored entries
-        super().__init__(rows.shape[0], self.entries_each)
-        for first in range(0, rows.shape[0], self.largest_block):
-            block = rows[first : first + self.largest_block]
+    def __init__(self, space: Space) -> None:
+        self.space, self.entries_each = space, max(space.rows.size / space.n_rows, 1)
+        self.largest_block = max(int(TABLE_ENTRIES / self.entries_each), 1)
+
+    @staticmethod
+    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+        step = PrecomputedEngine(space).largest_block
+        for first in range(0, 0 if space.is_validated else space.n_rows, step):
+            block = space.rows.take(slice(first, first + step))
             check_distances(block, "X's precomputed row", "row", first)
+        Engine.hold(space, copy, n_jobs)
 
     def cycles(self, k: int, n_queries: int) -> float:
         return float(4 * self.entries_each + 100 * k)
+
+    def search(
+        self, queries: Rows, request: Request, consume: Consumer, options: SearchOptions
+    ) -> None:
+        """A sparse graph of distances is the one input that can run short of rows."""
+        k = request.k if request.radius is None else None
+
+        def check_and_consume(block: Block) -> None:
+            counts = np.diff(block.found.offsets)
+            if k and counts.min() < k:
+                short = (counts < k).argmax()
+                raise InvalidDataError(
+                    f"{k} neighbors per samples are required, but precomputed row {{query}} stores "
+                    f"only {counts[short]} that can be used. Lower n_neighbors, or compute the "
+                    "graph with more.",
+                    query=int(block.numbers()[short]),
+                )
+            consume(block)
+
+        super().search(queries, request, check_and_consume, options)
 
 
 class PairwiseEngine(TableEngine):
     """Distances come from a function of two blocks of rows."""
 
+    metric_type = PairwiseMetric
     source = "the metric's answer for query"
+    pairs_per_call = FIRST_CALL_PAIRS
 
-    def __init__(self, rows: Rows, metric: PairwiseMetric) -> None:
-        super().__init__(rows.shape[0], rows.shape[0])
-        self.rows, self.pairwise, self.pairs_per_call = rows, metric.pairwise, FIRST_CALL_PAIRS
-        self.allows_nan = metric.allows_nan
-        if not self.allows_nan:
-            check_finite(rows, "row")
+    def __init__(self, space: Space) -> None:
+        self.space, self.largest_block = space, max(TABLE_ENTRIES // space.n_rows, 1)
+
+    @staticmethod
+    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+        if not (space.is_validated or space.metric.allows_nan):
+            space.rows.check_finite("row")
+        Engine.hold(space, copy, n_jobs)
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return float(2 * self.rows.size + 100 * k)
+        return 2 * max(self.space.rows.size, 2 * self.space.n_rows) + 100 * k
 
     def table(self, queries: Rows, check: Check) -> Rows:
         """The function may be slow, so calls start small and grow while they are quick."""
-        table = np.empty((queries.shape[0], self.n_rows))
-        top = 0
+        rows, metric, n_rows = self.space.rows, self.space.metric, self.space.n_rows
+        assert isinstance(metric, PairwiseMetric)
+        table, top = np.empty((queries.shape[0], n_rows)), 0
         while top < len(table):
-            band = slice(top, top + max(self.pairs_per_call // self.n_rows, 1))
+            band = slice(top, top + max(self.pairs_per_call // n_rows, 1))
             left = 0
-            while left < self.n_rows:
+            while left < n_rows:
                 check()
                 part = slice(left, left + self.pairs_per_call)
                 start = perf_counter()
-                table[band, part] = self.pairwise(queries[band], self.rows[part])
+                table[band, part] = metric.pairwise(queries.take(band), rows.take(part))
                 if perf_counter() - start < CALL_SECONDS / 2:
                     self.pairs_per_call = max(self.pairs_per_call, 2 * table[band, part].size)
                 left = part.stop
             top = band.stop
-        return table
+        return DenseRows(table)
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
-    ) -> Chunk:
-        if not self.allows_nan:
-            check_finite(queries, "query", first_query)
+    ) -> "kernels.Chunk":
+        if not self.space.metric.allows_nan:
+            queries.check_finite("query", first_query)
         return super().prepare(queries, first_query, request, n_jobs)

@@ -1,65 +1,78 @@
 """The scan in two stages: the engine for wide rows that vary mostly along a few directions."""
 
+from functools import partial
+
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn._core import Norm, kernels
-from cknn._engines.base import Chunk
-from cknn._engines.dense import DenseRows, as_matrix
+from cknn._data.rows import Rows
+from cknn._engines.base import Kind, Space
 from cknn._engines.indexed import IndexedEngine
-from cknn._engines.partition import Points, partition
-from cknn._engines.quantized_scan import LARGE_CELL, scan_cycles
+from cknn._engines.partition import Crew, Points
+from cknn._engines.projection import SAMPLED_ROWS, Singles, find_projection
+from cknn._engines.quantized_scan import LARGE_CELL, ScanEngine, filtering_cycles
 from cknn._threads import run_range
-from cknn._types import Request, Rows
+from cknn._types import Request
 
 # Quantising a wide query for a cell costs as much as scanning several strips, so cells are large.
 CELL_ROWS = 2048, LARGE_CELL
+FEWEST_ROWS = 4 * SAMPLED_ROWS
+FEWEST_AXES = 100  # With fewer, the first stage costs most of what it saves.
 
 
 class ProjectedEngine(IndexedEngine):
     name = "projected"
+    needs_queries = True
     smallest_block = 256
 
-    def __init__(
-        self, rows: DenseRows, projection: "kernels.Projection", n_jobs: int | None
-    ) -> None:
-        self.rows, self.projection = rows, projection
-        n_rows, norm = len(rows.array), kernels.PlainNorm(projection.n_axes, Norm.L2)
-        projected = kernels.Matrix(self.project(rows.matrix, False, n_rows, n_jobs))
-        points = Points(projected, n_rows, norm, None, rows.matrix)
-        nodes = partition(points, CELL_ROWS, n_jobs, kernels.STRIP_ROWS)
-        full_cells = kernels.Cells(rows.matrix, rows.kernel, nodes.nodes)
-        tree = kernels.CellTree(projected, norm, nodes, full_cells)
-        super().__init__(rows, tree, n_jobs)
-        tree.release_rows()
-        self.cell_tree = tree
+    @staticmethod
+    def serves(space: Space, kind: Kind) -> bool:
+        kernel = space.kernel
+        is_large = space.n_rows >= FEWEST_ROWS and kernel.n_axes >= FEWEST_AXES
+        # For a metric that stretches its queries, projecting costs more than it saves.
+        is_plain_l2 = kernel.has_l2_codes and not kernel.stretches_queries
+        return is_large and is_plain_l2 and ScanEngine.serves(space, kind)
+
+    def __init__(self, space: Space) -> None:
+        """Projecting costs about three cycles for each value. The search for axes may come to
+        nothing, so it counts five times, which keeps it a small part of the whole."""
+        super().__init__(space)
+        n_axes = space.kernel.n_axes
+        projecting, trying = 3 * space.n_rows * n_axes, SAMPLED_ROWS * (24 * n_axes + 2000)
+        self.build_cycles += max(projecting, 5 * trying)
+
+    def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
+        self.hold(self.space, False, n_jobs)
+        projection = find_projection(self.space, queries, n_queries, n_jobs)
+        if projection is not None:
+            self.build_on(projection, n_jobs)
+        return projection is not None
+
+    def build_on(self, projection: "kernels.Projection", n_jobs: int | None) -> None:
+        self.projection, rows = projection, self.space.rows.matrix
+        projected = kernels.Matrix(self.project(rows, False, self.space.n_rows, n_jobs))
+        points = Points(projected, kernels.PlainNorm(projection.n_axes, Norm.L2), None, rows)
+        self.tree = kernels.CellTree(points, CELL_ROWS, Crew(n_jobs), self.space.kernel)
+        self.prepared = kernels.PreparedSearch(kernels.ProjectedSearch, self.tree, projection)
 
     def project(
         self, matrix: "kernels.Matrix", are_queries: bool, count: int, n_jobs: int | None
-    ) -> NDArray[np.float32]:
+    ) -> Singles:
         projected = np.empty((count, self.projection.n_axes), np.float32)
-        run_range(
-            lambda first, last, check: self.projection.project(
-                matrix, are_queries, projected, first, last, check
-            ),
-            count,
-            self.rows.kernel.n_axes * (1 + self.projection.n_axes / 32),
-            n_jobs,
-        )
+        cycles = self.space.kernel.n_axes * (1 + self.projection.n_axes / 32)
+        project = partial(self.projection.project, matrix, are_queries, projected)
+        run_range(project, count, cycles, n_jobs)
         return projected
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return scan_cycles(self.rows, k, n_queries) / 3
+        """The first stage saves about half of a scan."""
+        return filtering_cycles(self.space, n_queries) / 2 + k * self.space.refining_cycles
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None
-    ) -> Chunk:
-        matrix, count = as_matrix(queries), queries.shape[0]
+    ) -> "kernels.Chunk":
+        matrix, count = queries.matrix, queries.shape[0]
         projected = self.project(matrix, True, count, n_jobs)
-        homes, order, groups = self.locate(kernels.Matrix(projected), count, request, n_jobs)
-        return Chunk(
-            lambda first, last, check: kernels.ProjectedSearch(
-                self.cell_tree, matrix, homes, groups, self.projection, projected
-            ),
-            order,
-        )
+        homes, order = self.locate(kernels.Matrix(projected), count, n_jobs)
+        located = matrix, homes, self.summaries(request.filter)
+        return self.prepared.chunk((located, projected), order)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import kernels
-from cknn._engines.dense import DenseRows, as_matrix
+from cknn._data.rows import Rows
+from cknn._engines.base import Space
 from cknn._threads import run_range
-from cknn._types import Rows
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -20,22 +20,20 @@ SAMPLED_ROWS = 1024
 SAMPLED_QUERIES = 32
 ITERATIONS = 2
 MOST_AXES = 64
-TEST_COLUMNS = 16  # the kernel's test of a row costs as much as so many columns
-STRIP_EXPONENT = 0.65  # if a share of the rows pass, about share ** 0.65 of the strips hold one
-PROJECTING_QUERIES = 2  # projecting the rows on one axis costs as much as scanning for so many
-WORTHWHILE_COST = 0.8  # of the two stages, beside the plain scan
-BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # if so few columns pass under this share, boxes will do
+TEST_COLUMNS = 16  # The kernel's test of a row costs as much as so many columns.
+STRIP_EXPONENT = 0.65  # If a share of the rows pass, about share ** 0.65 of the strips hold one.
+PROJECTING_QUERIES = 2  # Projecting the rows on one axis costs as much as scanning for so many.
+WORTHWHILE_COST = 0.8  # The two stages must cost less than this share of the plain scan.
+BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # If so few columns pass under this share, boxes will do.
 
 
 def find_projection(
-    rows: DenseRows, queries: Rows, n_queries: int, n_jobs: int | None
+    space: Space, queries: Rows, n_queries: float, n_jobs: int | None
 ) -> "kernels.Projection | None":
     """A projection that would speed up the search for so many queries like these, if any would."""
-    points = sample_of(rows.matrix, len(rows.array), SAMPLED_ROWS, rows.kernel)
-    queries = queries[:: queries.shape[0] // (8 * SAMPLED_QUERIES) + 1]
-    probes = sample_of(
-        as_matrix(queries), queries.shape[0], SAMPLED_QUERIES, rows.kernel, are_queries=True
-    )
+    points = sample_of(space.rows, SAMPLED_ROWS, space.kernel)
+    queries = queries.take(slice(None, None, queries.shape[0] // (8 * SAMPLED_QUERIES) + 1))
+    probes = sample_of(queries, SAMPLED_QUERIES, space.kernel, are_queries=True)
     with np.errstate(all="ignore"):
         mean = points.mean(axis=0)
         points -= mean
@@ -44,13 +42,13 @@ def find_projection(
     if not (1e-100 < scale < 1e100 and np.abs(targets).max() < 1e9):  # NaN fails too
         return None
 
-    axes = sample[:: len(sample) // MOST_AXES][: width_for(most_axes(rows))].astype(np.float64)
+    axes = sample[:: len(sample) // MOST_AXES][: width_for(most_axes(space))].astype(np.float64)
     for _ in range(ITERATIONS):
         along = multiply(sample, axes.T, n_jobs)
         axes = np.ascontiguousarray(multiply(sample.T, along, n_jobs).T, np.float64)
         kernels.orthonormalise(axes)
-    n_axes = best_count(sample, targets, axes, most_axes(rows), n_queries, n_jobs)
-    return None if n_axes is None else projection_on(axes[: n_axes - 1], mean, scale, rows.kernel)
+    n_axes = best_count(sample, targets, axes, most_axes(space), n_queries, n_jobs)
+    return None if n_axes is None else projection_on(axes[: n_axes - 1], mean, scale, space.kernel)
 
 
 def projection_on(
@@ -64,10 +62,10 @@ def projection_on(
     return kernels.Projection(kernel, mean, scale, basis.T[: kernel.n_axes].copy(), len(axes) + 1)
 
 
-def most_axes(rows: DenseRows) -> int:
+def most_axes(space: Space) -> int:
     """Each axis costs a byte for each row, so rows that are themselves bytes can afford fewer."""
-    n_columns = rows.kernel.n_axes
-    room = n_columns // 5 - 4 if rows.array.itemsize == 1 else n_columns // 3
+    n_columns = space.kernel.n_axes
+    room = n_columns // 5 - 4 if space.rows.dtype.itemsize == 1 else n_columns // 3
     return min(room, MOST_AXES) // 4 * 4
 
 
@@ -76,7 +74,7 @@ def best_count(
     targets: Singles,
     axes: NDArray[np.float64],
     most: int,
-    n_queries: int,
+    n_queries: float,
     n_jobs: int | None,
 ) -> int | None:
     """Try out each number of axes, with each query's nearest sampled row as its threshold."""
@@ -106,15 +104,14 @@ def best_count(
 
 
 def sample_of(
-    matrix: "kernels.Matrix",
-    n_rows: int,
-    count: int,
-    kernel: "kernels.Metric",
-    are_queries: bool = False,
+    rows: Rows, count: int, kernel: "kernels.Metric", are_queries: bool = False
 ) -> NDArray[np.float64]:
     """Multiples of the golden ratio spread evenly, and fall in step with no pattern in the rows."""
     places = np.sort(np.arange(count) * 0.6180339887498949 % 1)
-    return kernels.points_of(matrix, kernel, (places * n_rows).astype(np.int64), are_queries)
+    numbers = (places * rows.shape[0]).astype(np.int64)
+    return kernels.points_of(
+        rows.take(numbers).readable().matrix, kernel, np.arange(count), are_queries
+    )
 
 
 def width_for(n_axes: int) -> int:

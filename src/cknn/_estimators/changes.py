@@ -2,27 +2,26 @@
 
 import copy
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from cknn._metrics.minkowski import POWERS
 from cknn._metrics.registry import ALIASES
-from cknn._validation.tables import is_pandas
+from cknn._validation.containers import is_pandas
 
 METRIC = ("metric", "p", "metric_params")
-# `fit` also reads `algorithm`, `leaf_size` and `copy_X`, but they change no answer.
-READ_BY_FIT = (*METRIC, "missing_values", "class_weight", "outlier_label", "ks", "cv", "scoring")
+PLAIN_TYPES = (str, int, float, type(None))
 
 
-def read_by_fit(params: Mapping[str, Any]) -> dict[str, Any]:
+def read_by_fit(estimator: object, names: Iterable[str]) -> dict[str, Any]:
     """A copy of those parameters that shape a fitted model."""
-    # An estimator that chooses K chooses its weights too.
-    names = [*READ_BY_FIT, "weights"] if "ks" in params else [*READ_BY_FIT]
-    if "contamination" in params:  # an outlier detector searches its rows in `fit`
-        names += ["n_neighbors", "contamination"]
-    return {name: _copy(params[name]) for name in names if name in params}
+    params = {}
+    for name in names:
+        value = getattr(estimator, name)
+        params[name] = value if type(value) in PLAIN_TYPES else _copy(value)
+    return params
 
 
 def _copy(value: Any) -> Any:

@@ -1,35 +1,56 @@
 """Classification by the vote of the K nearest rows, or of those within a radius."""
 
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
-from numpy.typing import NDArray
-
-from cknn._estimators.base import Predictor
+from cknn._estimators import updating
+from cknn._estimators.changes import METRIC
 from cknn._estimators.docstrings import documented
-from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, k_request
-from cknn._estimators.state import FittedState, TrainingData
-from cknn._estimators.updating import UpdatableClassifier
+from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
+from cknn._estimators.predictor import Predictor, explains_sample_weight, read_row_weight
+from cknn._estimators.state import FittedState
+from cknn._estimators.training import TrainingData
 from cknn._metrics.base import MetricLike
 from cknn._prediction.scores import accuracy
+from cknn._prediction.targets import Classes, ClassWeight
 from cknn._prediction.voting import ClassProbabilities, MajorityVote, VoteOptions
-from cknn._types import Progress, Request, Verify
+from cknn._types import Array, Data, Progress, Verify
 from cknn._validation.parameters import Weights, check_choice
-from cknn._validation.targets import (
-    Labels,
-    check_labels,
-    check_outlier_label,
-    warn_of_many_classes,
-)
+from cknn._validation.targets import check_outlier_label, warn_of_many_classes
+
+Self = TypeVar("Self", bound="Classifier")
 
 
 class Classifier(Predictor):
     _estimator_type = "classifier"
-    class_weight: Any
+    _read_by_fit: ClassVar[tuple[str, ...]] = (*METRIC, "class_weight")
+    class_weight: ClassWeight
     vote_ties: str
     classes_: Any
     outputs_2d_: bool
 
-    def predict(self, X: Any, *, mask: Any = None) -> NDArray[Any]:
+    @updating.if_updatable
+    @explains_sample_weight
+    def partial_fit(
+        self: Self, X: Data, y: Data, classes: Data = None, *, row_weight: Data = None
+    ) -> Self:
+        """Add training rows, which get the next numbers, and return the estimator.
+
+        It takes the arguments of `fit`, and the model need not be fitted yet.
+
+        Parameters
+        ----------
+        classes : array, or a list of one for each output, optional
+            Labels that stay in `classes_` even while no row has them. Others may still appear.
+
+        Examples
+        --------
+        >>> model = cknn.KNeighborsClassifier(1).partial_fit([[0], [1]], ["b", "c"])
+        >>> model.partial_fit([[5]], ["a"]).predict([[4], [1]])
+        array(['a', 'c'], dtype='<U1')
+        """
+        return updating.partial_fit(self, X, y, row_weight, classes)
+
+    def predict(self, X: Data, *, mask: Data = None) -> Array:
         """The label with the most votes among each query's neighbours.
 
         Parameters
@@ -43,10 +64,10 @@ class Classifier(Predictor):
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        labels: NDArray[Any] = self._predict(X, MajorityVote, mask)
+        labels: Array = self._predict(X, MajorityVote, mask)
         return labels
 
-    def predict_proba(self, X: Any, *, mask: Any = None) -> Any:
+    def predict_proba(self, X: Data, *, mask: Data = None) -> Any:
         """Each class's share of the votes, which estimates its posterior probability.
 
         Parameters
@@ -63,23 +84,24 @@ class Classifier(Predictor):
         """
         return self._predict(X, ClassProbabilities, mask)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy of ``predict(X)``. With several outputs, a row counts if all are right."""
         return self._score(accuracy, X, y, sample_weight)
 
-    def _check_targets(self, y: Any, n_rows: int, row_weight: Any) -> list[Labels]:
-        outputs = check_labels(y, n_rows, row_weight, self.class_weight)
-        for labels in outputs:
+    def _read_targets(self, y: Data, row_weight: Data, n_rows: int, is_whole: bool) -> Classes:
+        weights = None if row_weight is None else read_row_weight(row_weight, n_rows, is_whole)
+        targets = Classes.read(y, n_rows, weights, self.class_weight, is_whole)
+        for labels in targets.outputs if is_whole else ():
             warn_of_many_classes(labels.classes, n_rows)
-        return outputs
+        return targets
 
-    def _with_rules(self, vote: VoteOptions) -> VoteOptions:
-        vote_ties = check_choice("vote_ties", self.vote_ties, "smallest", "nearest")
-        return vote._replace(nearest_wins=vote_ties == "nearest")
+    def _vote_options(self, weights: Weights, is_ragged: bool) -> VoteOptions:
+        nearest_wins = check_choice("vote_ties", self.vote_ties, "smallest", "nearest") == "nearest"
+        return VoteOptions(weights, is_ragged, nearest_wins, vars(self).get("outlier_label_"))
 
 
 @documented
-class KNeighborsClassifier(KNeighborsMixin, Classifier, UpdatableClassifier):
+class KNeighborsClassifier(KNeighborsMixin, Classifier):
     """Label each query by the vote of its K nearest training rows.
 
     Parameters
@@ -101,8 +123,6 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, UpdatableClassifier):
     array([[0.67, 0.33]])
     """
 
-    distance_ties: str
-
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -114,7 +134,7 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, UpdatableClassifier):
         metric: MetricLike = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         distance_ties: str = "first",
         vote_ties: str = "smallest",
         copy_X: bool = True,
@@ -123,12 +143,9 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier, UpdatableClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _request(self) -> Request:
-        return k_request(self.n_neighbors, self.distance_ties)
-
 
 @documented
-class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier, UpdatableClassifier):
+class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     """Label each query by the vote of the training rows within a radius.
 
     Parameters
@@ -150,6 +167,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier, UpdatableClass
     array([7, 8, 7])
     """
 
+    _read_by_fit = (*Classifier._read_by_fit, "outlier_label")
     outlier_label: Any
     outlier_label_: list[Any] | None
 
@@ -165,7 +183,7 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier, UpdatableClass
         outlier_label: Any = None,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         vote_ties: str = "smallest",
         copy_X: bool = True,
         verify: Verify = "auto",
@@ -173,10 +191,6 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier, UpdatableClass
     ) -> None:
         self._keep(locals())
 
-    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
-        assert isinstance(state.targets, list)
-        return {"outlier_label_": check_outlier_label(self.outlier_label, state.targets)}
-
-    def _with_rules(self, vote: VoteOptions) -> VoteOptions:
-        labels = None if self._fitted is None else self.outlier_label_
-        return super()._with_rules(vote)._replace(outlier_labels=labels)
+    def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
+        assert isinstance(state.targets, Classes)
+        return {"outlier_label_": check_outlier_label(self.outlier_label, state.targets.outputs)}

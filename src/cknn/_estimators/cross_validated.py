@@ -4,19 +4,24 @@ The grid search is in `_model_selection`. This file gives it its folds, and keep
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from cknn._estimators.base import Predictor, explains_sample_weight
+from cknn._data.row_filter import RowFilter
+from cknn._estimators.changes import METRIC
 from cknn._estimators.classification import Classifier, KNeighborsClassifier
 from cknn._estimators.docstrings import documented
-from cknn._estimators.mixins import KNeighborsMixin, k_request
+from cknn._estimators.mixins import KNeighborsMixin
+from cknn._estimators.predictor import Predictor, explains_sample_weight
 from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
-from cknn._estimators.state import CheckedParameters, FittedState, Presenter, Table, TrainingData
+from cknn._estimators.state import CheckedParameters, FittedState
+from cknn._estimators.training import TrainingData, TrainingRows
+from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
-from cknn._model_selection.folds import Split, as_y, is_leave_one_out, split_rows, take
+from cknn._model_selection.folds import Split, is_leave_one_out, split_rows
 from cknn._model_selection.search import (
     Fold,
     Grid,
@@ -27,78 +32,31 @@ from cknn._model_selection.search import (
     choose,
     is_built_in,
     score_folds,
-    truncate,
 )
 from cknn._prediction.pitfalls import warn_of_pitfalls
-from cknn._prediction.voting import Aggregator
-from cknn._types import Neighbors, Progress, Request, Rows, Verify
+from cknn._prediction.targets import ClassWeight, Targets
+from cknn._types import Data, Progress, Verify
+from cknn._validation.containers import is_pandas, take_rows, unmasked
 from cknn._validation.parameters import Weights
 from cknn._validation.schema import Schema
-from cknn._validation.tables import is_pandas, is_sparse, take_rows, unmasked
 
 Self = TypeVar("Self", bound="KNeighborsCVBase")
-
-
-class FoldModel(Predictor):
-    """The model that a scorer gets. It answers for the held-out rows from the fold's one search."""
-
-    def remember(self, fold: Fold, request: Request, found: Neighbors) -> None:
-        self._held_out, self._holds_out_own_rows = fold.X, fold.queries is None
-        self._largest_k, self._found = request.k or 0, found
-
-    def _predict(self, X: Any, aggregator: type[Aggregator], mask: Any = None) -> Any:
-        state, (request, _, vote) = self._ready()
-        found = self._find(X, request._replace(mask=mask), lambda _, found: found)
-        return aggregator(state.targets, vote, len(found.offsets) - 1).result_for(found)
-
-    def _find(self, X: Any, request: Request, present: Presenter) -> Any:
-        index = self._state().index
-        if X is not None and X is not self._held_out:
-            queries = index.schema.check_queries(X, type(self).__name__, warns=False)
-            if not self._holds_out_own_rows:
-                state, checked = self._ready()
-                request = state.check_request(request, X, queries)
-                return present(index.n_rows, index.collect(queries, request, checked.options)[0])
-            if not _are_equal(queries, index.rows):
-                raise ValueError(
-                    "With cv=None, a scorer must ask about all of the X that it is given, in "
-                    "order, since any other copy of a row would vote for itself. Select from the "
-                    "predictions instead, or set cv to a number of folds."
-                )
-        if request.k is None or request.k > self._largest_k or request.mask is not None:
-            raise ValueError(
-                f"A scorer can ask for at most {self._largest_k} neighbours, without a mask."
-            )
-        return present(index.n_rows, truncate(self._found, request.k, request.keep_ties))
-
-
-class FoldClassifier(FoldModel, KNeighborsClassifier):
-    pass
-
-
-class FoldRegressor(FoldModel, KNeighborsRegressor):
-    pass
-
-
-def _are_equal(a: Rows, b: Rows) -> bool:
-    if is_sparse(a) or is_sparse(b):
-        return bool(a.shape == b.shape and not (a != b).sum())
-    return np.array_equal(a, b, equal_nan=True)
+CHOICES = ("ks", "cv", "scoring", "weights")  # These are the parameters that say how K is chosen.
 
 
 class KNeighborsCVBase(KNeighborsMixin, Predictor):
-    _fold_model: ClassVar[type[FoldModel]]
+    _fold_model: ClassVar[type[Predictor]]
+    _obstacle_to_updates = "it chooses K from all its rows"
     ks: Iterable[int] | None
     cv: Any
     scoring: Scoring
-    distance_ties: str
     n_neighbors_: int
     weights_: Weights
     best_score_: float
     cv_results_: dict[str, Any]
 
     @explains_sample_weight
-    def fit(self: Self, X: Any, y: Any, groups: Any = None, *, row_weight: Any = None) -> Self:
+    def fit(self: Self, X: Data, y: Data, groups: Data = None, *, row_weight: Data = None) -> Self:
         """Score each K, keep the best, index all the rows, and return the estimator.
 
         Parameters
@@ -126,31 +84,34 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
     def _check_parameters(self) -> CheckedParameters:
         # Until `fit` has chosen, any K and weights will do for checking the other parameters.
         k, weights = (1, None) if self._fitted is None else (self.n_neighbors_, self.weights_)
-        return self._parameters_for(k_request(k, self.distance_ties), weights)
+        return self._parameters_for(self._request_for(k), weights)
 
-    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
-        index, weightings = state.index, check_weightings(self.weights)
-        assert state.targets is not None
+    def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
+        index, weightings = state.index.local("Choosing K"), check_weightings(self.weights)
+        assert data is not None
         # One held-out row has no R² of its own, so that score is always pooled.
         is_r2 = self._estimator_type == "regressor" and self.scoring in (None, "r2")
         by_row = is_leave_one_out(self.cv) and (
             is_r2 or self._learns_nothing_from_rows(state, weightings)
         )
         score = check_scoring(self.scoring, self._estimator_type, state.targets, by_row)
-        groups = state.groups if self.cv is None else None
+        has_groups = self.cv is None and state.groups is not None
+        row_filter = RowFilter(groups=state.groups) if has_groups else None
 
         folds: Iterable[Fold]
         if self.cv is None or by_row:  # one search, in which each row skips itself or its group
-            available, n_held_out = index.available(True, Request(groups=groups)), index.n_rows
-            folds = [self._fold_of_all_rows(state, data)]
+            n_held_out, targets = index.n_rows, state.targets
+            available = row_filter.available(n_held_out) if row_filter else n_held_out - 1
+            model_of = partial(self._fold_model_of, index, targets)
+            folds = [Fold(index, targets, None, targets, None, model_of, data.X, targets.as_y())]
         else:
             splits = split_rows(self.cv, data.X, data.y, data.groups, state.targets)
             available = min(split.n_train for split in splits)
             n_held_out = sum(len(split.test) for split in splits)
-            folds = self._fit_folds(state, data, splits)
+            folds = self._fit_folds(index, state.targets, data, splits)
 
         ks = check_ks(self.ks, index.n_rows, available, self._class_weight() is not None)
-        request = k_request(int(ks[-1]), self.distance_ties)._replace(groups=groups)
+        request = self._request_for(int(ks[-1]))._replace(filter=row_filter)
         checked = [self._parameters_for(request, weights) for weights in weightings]
         grid = Grid(ks, [each.vote for each in checked], request)
         means, deviations = score_folds(folds, n_held_out, grid, score, checked[0].options)
@@ -161,7 +122,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         warn_of_pitfalls(index, state.targets, None, best, set() if leaves_one_out else {"copies"})
         return chosen
 
-    def _class_weight(self) -> Any:
+    def _class_weight(self) -> ClassWeight:
         return self.class_weight if isinstance(self, Classifier) else None
 
     def _learns_nothing_from_rows(self, state: FittedState, weightings: list[Weights]) -> bool:
@@ -175,44 +136,49 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
             or any(map(callable, weightings))
         )
 
-    def _new_fold_model(self, state: FittedState) -> FoldModel:
+    def _new_fold_model(self, whole: NeighborIndex) -> Predictor:
         shared = parameter_defaults(self._fold_model).keys() - {"n_neighbors", "weights"}
         params = {name: getattr(self, name) for name in shared}
         # A fold is fitted on an array, so parameters cannot be matched to its columns by name.
-        params["metric_params"] = state.index.schema.metric_params(self.metric_params)
+        params["metric_params"] = whole.schema.metric_params(self.metric_params)
         return self._fold_model(**params | {"copy_X": False, "progress": False})
 
-    def _fold_of_all_rows(self, state: FittedState, data: TrainingData) -> Fold:
-        index, targets, model = state.index, state.targets, self._new_fold_model(state)
-        assert targets is not None
-        model._install(FittedState(index, targets), {})
-        return Fold(index, targets, None, targets, None, model, data.X, as_y(targets))
+    def _fold_model_of(
+        self, whole: NeighborIndex, targets: Targets, index: NeighborIndex
+    ) -> Predictor:
+        """A plain estimator for a scorer, which is not warned of pitfalls for each K."""
+        model, state = self._new_fold_model(whole), FittedState(index, targets)
+        state.pitfalls_tested |= {"order", "copies"}
+        model._install(state, {})
+        return model
 
     def _fit_folds(
-        self, state: FittedState, data: TrainingData, splits: list[Split]
+        self, whole: NeighborIndex, truth: Targets, data: TrainingData, splits: list[Split]
     ) -> Iterator[Fold]:
         """One at a time, so that only one fold's rows and index are held."""
-        assert state.targets is not None
-        rows, y = state.index.rows, as_y(state.targets)
-        is_precomputed = state.index.metric.is_precomputed
-        encoding = state.index.schema.encoding
+        y, encoding, is_precomputed = (
+            truth.as_y(),
+            whole.schema.encoding,
+            whole.metric.is_precomputed,
+        )
         row_weight = None if data.row_weight is None else np.asarray(unmasked(data.row_weight))
         for split in splits:
             train, test = split.train, split.test
-            training, queries = rows[train], rows[test]
+            rows, queries = whole.rows.take(train), whole.rows.take(test)
+            training, X = rows.plain(), queries.plain()
             if is_precomputed:
-                training, queries = training[:, train], queries[:, train]
+                training, X = training[:, train], X[:, train]
+            elif encoding is not None:  # the rows are codes already
+                training = TrainingRows(rows, Schema(rows.shape[1], encoding=encoding))
             weight = None if row_weight is None else row_weight[train]
-            if encoding is not None:  # the rows are codes already
-                training = Table(training, Schema(rows.shape[1], encoding=encoding))
-            model = self._new_fold_model(state).fit(training, y[train], row_weight=weight)
-            index, targets = model._state().index, model._state().targets
-            assert targets is not None
-            if encoding is None:
-                queries = index.schema.check_queries(queries, type(self).__name__)
-            is_labelled = encoding is not None or (is_pandas(data.X) and not is_precomputed)
-            X = take_rows(data.X, test) if is_labelled else queries
-            yield Fold(index, targets, queries, take(state.targets, test), split, model, X, y[test])
+            state = self._new_fold_model(whole).fit(training, y[train], row_weight=weight)._state()
+            index = state.index.local("A fold")
+            if is_precomputed:
+                queries = index.schema.check_table(X, type(self).__name__).rows
+            elif encoding is not None or is_pandas(data.X):
+                X = take_rows(data.X, test)
+            model_of = partial(self._fold_model_of, whole, state.targets)
+            yield Fold(index, state.targets, queries, truth.take(test), split, model_of, X, y[test])
 
 
 @documented
@@ -248,7 +214,8 @@ class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
     (3, 0.875)
     """
 
-    _fold_model = FoldClassifier
+    _fold_model = KNeighborsClassifier
+    _read_by_fit = (*Classifier._read_by_fit, *CHOICES)
 
     def __init__(
         self,
@@ -263,7 +230,7 @@ class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
         metric: MetricLike = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         distance_ties: str = "first",
         vote_ties: str = "smallest",
         copy_X: bool = True,
@@ -303,7 +270,8 @@ class KNeighborsRegressorCV(KNeighborsCVBase, Regressor):
     2
     """
 
-    _fold_model = FoldRegressor
+    _fold_model = KNeighborsRegressor
+    _read_by_fit = (*METRIC, *CHOICES)
 
     def __init__(
         self,

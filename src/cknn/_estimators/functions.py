@@ -3,20 +3,21 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn._errors import ShapeError
 from cknn._estimators.base import NeighborsBase
 from cknn._estimators.changes import are_same
-from cknn._estimators.mixins import graph_maker
-from cknn._estimators.state import read_table
+from cknn._estimators.training import read_training_rows
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._index.index import NeighborIndex
+from cknn._index.presenters import graph_maker
+from cknn._index.search import Search
 from cknn._metrics.base import MetricLike
-from cknn._metrics.registry import euclid_dist, make_metric
-from cknn._prediction.pitfalls import warn_of_pitfalls
+from cknn._metrics.registry import MetricChoice, euclid_dist, make_metric
+from cknn._prediction.ballot import Ballot
+from cknn._prediction.targets import Classes
 from cknn._prediction.voting import MajorityVote, VoteOptions
-from cknn._types import Progress, Request, SearchOptions, Verify
+from cknn._types import Array, Data, Progress, Request, SearchOptions, Verify
 from cknn._validation.alignment import check_paired
 from cknn._validation.parameters import (
     check_count,
@@ -31,16 +32,16 @@ ARGUMENTS = "The order is knn(test_data, X, y, k): queries, training rows, their
 
 
 def knn(
-    test_data: Any,
-    X: Any,
-    y: Any,
+    test_data: Data,
+    X: Data,
+    y: Data,
     k: int,
     dist: MetricLike = euclid_dist,
     *,
     verify: Verify = "auto",
     n_jobs: int | None = None,
     progress: bool | Progress = False,
-) -> NDArray[Any]:
+) -> Array:
     """Label each row of `test_data` by the vote of its `k` nearest rows of `X`.
 
     Rows at equal distances count in their order in `X`, and a drawn vote goes to the smallest
@@ -79,7 +80,7 @@ def knn(
             raise ShapeError(f"k must be an integer, but has shape {np.shape(k)}.")
         k = check_count("k", k)
         check_paired(X, y)
-        rows, schema, _ = read_table(X, dist)
+        rows, schema, _ = read_training_rows(X, MetricChoice(dist))
         n_rows = rows.shape[0]
         outputs = check_labels(y, n_rows)
     except ShapeError as error:
@@ -88,16 +89,14 @@ def knn(
     for output in outputs:
         warn_of_many_classes(output.classes, n_rows)
     metric = make_metric(dist, 2, schema.metric_params(None), rows, "dist")
-    index = NeighborIndex(rows, schema, metric, copy=False, lazy=True, n_jobs=options.n_jobs)
-    queries, request = schema.check_queries(test_data, "knn", "test_data", warns=False), Request(k)
-    vote = MajorityVote(outputs, VoteOptions(), index.count(queries))
-    labels: NDArray[Any] = vote.result(index.search(queries, request, vote.add, options))
-    warn_of_pitfalls(index, outputs, queries, request, set())
+    queries = schema.check_table(test_data, "knn", "test_data", warns=False).rows
+    search = Search(NeighborIndex(rows, schema, metric), queries, Request(k), options)
+    labels: Array = search.vote(Ballot(MajorityVote, Classes(outputs), VoteOptions(), set()))
     return labels
 
 
 def kneighbors_graph(
-    X: Any,
+    X: Data,
     n_neighbors: int,
     *,
     mode: str = "connectivity",
@@ -142,8 +141,8 @@ def kneighbors_graph(
 
 
 def radius_neighbors_graph(
-    X: Any,
-    radius: Any,
+    X: Data,
+    radius: Data,
     *,
     mode: str = "connectivity",
     metric: MetricLike = "minkowski",
@@ -172,7 +171,7 @@ def radius_neighbors_graph(
     return _graph(model, Request(radius=radius), options, mode, include_self)
 
 
-def _fitted(X: Any, n_jobs: int | None, **metric: Any) -> NeighborsBase:
+def _fitted(X: Data, n_jobs: int | None, **metric: Any) -> NeighborsBase:
     if not isinstance(X, NeighborsBase):
         return NearestNeighbors(n_jobs=n_jobs, copy_X=False, **metric).fit(X)
     for name, value in metric.items():
@@ -188,11 +187,9 @@ def _graph(
     mode: str,
     include_self: bool | str,
 ) -> Any:
-    model._ready()  # which raises if it must be fitted again
-    state = model._local_state()
-    as_graph = graph_maker(mode)
+    state, _ = model._ready(reads_rows=True)
+    index, as_graph = state.index.local("A function of a model"), graph_maker(mode)
     if include_self == "auto":
         include_self = mode == "connectivity"
-    queries = state.index.rows if check_flag("include_self", include_self) else None
-    request = state.check_request(request, None, queries)
-    return state.present(as_graph, state.index.collect(queries, request, options)[0])
+    queries = index.rows if check_flag("include_self", include_self) else None
+    return index.search_for(queries, None, request, None, state.groups, options).present(as_graph)

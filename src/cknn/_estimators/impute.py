@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from cknn._data.values import PLACES, Side, check_no_infinity
 from cknn._errors import InvalidDataError
 from cknn._estimators.base import NeighborsBase
+from cknn._estimators.changes import METRIC
 from cknn._estimators.docstrings import documented
-from cknn._estimators.mixins import k_request
-from cknn._estimators.state import CheckedParameters, FittedState, Table, TrainingData
+from cknn._estimators.state import CheckedParameters, FittedState
+from cknn._estimators.training import TrainingData
 from cknn._index.index import NeighborIndex
 from cknn._metrics.base import MetricLike
-from cknn._metrics.nan_euclidean import with_exact_marker
-from cknn._prediction.donors import Donors, Mask, impute
+from cknn._prediction.donors import Donors, impute
 from cknn._prediction.voting import VoteOptions
-from cknn._types import Floats, Progress, Request, Rows, Verify
-from cknn._validation.alignment import row_order
+from cknn._types import Array, Data, Floats, Mask, Params, Progress, Request, Verify
 from cknn._validation.columns import as_text_of
+from cknn._validation.containers import columns_of, headers_of, is_sparse, row_labels
 from cknn._validation.encoding import Encoding
 from cknn._validation.frames import as_frame, as_objects, holds_numbers, library_of, with_values
 from cknn._validation.parameters import (
@@ -34,8 +34,7 @@ from cknn._validation.parameters import (
     is_number,
     refuse,
 )
-from cknn._validation.schema import Schema
-from cknn._validation.tables import as_rows, headers_of, is_missing, is_sparse, raw_columns
+from cknn._validation.tables import as_array, is_missing
 
 Self = TypeVar("Self", bound="KNNImputer")
 
@@ -64,7 +63,9 @@ class KNNImputer(NeighborsBase):
     array([ 2., 15.])
     """
 
-    algorithm, leaf_size, p = "auto", 30, None
+    # Under copy=False, `transform` will write to the training rows, so the index needs its own.
+    algorithm, leaf_size, p, copy_X = "auto", 30, None, True
+    _read_by_fit = (*METRIC, "missing_values")
     missing_values: Any
     n_neighbors: int
     weights: Weights
@@ -90,17 +91,12 @@ class KNNImputer(NeighborsBase):
     ) -> None:
         self._keep(locals())
 
-    def fit(self: Self, X: Any, y: Any = None) -> Self:
+    def fit(self: Self, X: Data, y: Data = None) -> Self:
         """Index the training rows X, and return the estimator. `y` is not read."""
-        self._check_parameters()
         _check_dense(X)
-        data = TrainingData(X)
-        rows, schema, is_private = self._check_table(data)
-        rows = with_exact_marker(self.missing_values, X, rows)
-        # With copy=False, `transform` will write to these very rows, so the index needs its own.
-        return self._fit_table(data, Table(rows, schema, is_private), None, copy=True)
+        return self._fit(TrainingData(X))
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Any:
         """X with its gaps filled, less any column that had no value in training.
 
         Returns
@@ -109,14 +105,13 @@ class KNNImputer(NeighborsBase):
             See `set_output`. With `add_indicator`, a further column for each that had gaps in
             training is 1 where X had a gap.
         """
-        state, (request, options, vote) = self._ready()
-        index, encoding = state.index, state.index.schema.encoding
         _check_dense(X)
-        queries = index.schema.check_queries(X, type(self).__name__)
-        assert queries is not None
+        question, _, (_, _, vote) = self._ask(X)
+        index, rows, request, options = question.local("Imputing")
+        assert rows is not None
+        queries, encoding = rows.to_dense(), index.schema.encoding
         # The result has the precision of X, which an exact marker may not keep.
-        given = queries if math.isnan(self._marker()) else as_rows(X, "X")[0]
-        queries = with_exact_marker(self.missing_values, X, given)
+        given = queries if math.isnan(self._marker()) else as_array(X, "X")
         with index.schema.naming_columns():
             gaps = self._gaps(queries, "query")
         has_values = self._gap_counts < index.n_rows
@@ -144,11 +139,11 @@ class KNNImputer(NeighborsBase):
         library = self._output_library()
         return table if library is None else self._frame(library, list(table.T), X)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
         """Fit, and fill the training rows' own gaps."""
         return self.fit(X).transform(X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+    def get_feature_names_out(self, input_features: Data = None) -> NDArray[np.object_]:
         """The name of each column that `transform` returns."""
         index = self._state().index
         names = index.schema.input_names(input_features)
@@ -180,7 +175,7 @@ class KNNImputer(NeighborsBase):
         return tags
 
     def _request(self) -> Request:
-        return k_request(check_count("n_neighbors", self.n_neighbors))
+        return Request(check_count("n_neighbors", self.n_neighbors))
 
     def _check_parameters(self) -> CheckedParameters:
         if not callable(self.metric):
@@ -199,17 +194,20 @@ class KNNImputer(NeighborsBase):
             refuse("missing_values", "a number or NaN", marker)
         return float(marker) if is_number(marker) else math.nan
 
-    def _metric_params(self, schema: Schema) -> Any:
-        params = super()._metric_params(schema)
+    def _metric_params(self) -> Params:
+        params = self.metric_params
         if self.metric == "gower" or not isinstance(params, dict | None):
             return params
-        return (params or {}) | {"missing_values": self._marker()}
+        marker = self.missing_values  # whose type says how it was rounded
+        return (params or {}) | {"missing_values": marker if is_number(marker) else self._marker()}
 
-    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
+    def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
         with state.index.schema.naming_columns():
-            return {"_gap_counts": self._gaps(state.index.rows, "row").sum(axis=0)}
+            return {
+                "_gap_counts": self._gaps(state.index.local("").rows.to_dense(), "row").sum(axis=0)
+            }
 
-    def _gaps(self, rows: Rows, side: Side) -> Mask:
+    def _gaps(self, rows: Array, side: Side) -> Mask:
         """Where the values are missing. Any other value that is not finite is refused."""
         check_no_infinity(rows, side)
         if not math.isnan(self._marker()) and np.isnan(rows).any():
@@ -223,7 +221,7 @@ class KNNImputer(NeighborsBase):
             )
         return self._is_gap(rows)
 
-    def _is_gap(self, values: NDArray[Any]) -> Mask:
+    def _is_gap(self, values: Array) -> Mask:
         marker = self._marker()
         gaps: Mask = np.isnan(values) if math.isnan(marker) else values == marker
         return gaps
@@ -232,7 +230,7 @@ class KNNImputer(NeighborsBase):
         return (self._gap_counts > 0) & self.add_indicator
 
     def _donors(self, index: NeighborIndex, column: int, k: int) -> Donors:
-        values, encoding = index.rows[:, column], index.schema.encoding
+        values, encoding = index.rows.values_in(column), index.schema.encoding
         is_category = encoding is not None and (
             encoding.columns[column].kind == "ordered" or not index.metric.options["ranges"][column]
         )
@@ -244,15 +242,21 @@ class KNNImputer(NeighborsBase):
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform", default)
         return None if chosen == "default" else str(chosen)
 
-    def _frame(self, library: str, columns: list[Any], X: Any) -> Any:
-        return as_frame(library, columns, self.get_feature_names_out().tolist(), row_order(X))
+    def _frame(self, library: str, columns: list[Any], X: Data) -> Any:
+        return as_frame(library, columns, self.get_feature_names_out().tolist(), row_labels(X))
 
     def _in_own_types(
-        self, X: Any, encoding: Encoding, filled: Rows, gaps: Mask, kept: NDArray[Any], flags: Mask
+        self,
+        X: Data,
+        encoding: Encoding,
+        filled: Array,
+        gaps: Mask,
+        kept: Array,
+        flags: Mask,
     ) -> Any:
         """Only the gaps are decoded. Every other value stays as the user gave it."""
         headers, library = headers_of(X), self._output_library()
-        given = [] if headers is None else raw_columns(X, headers)
+        given = [] if headers is None else columns_of(X)
         fills, gaps = {}, gaps.copy()
         for j in kept.tolist():
             if self._gap_counts[j] < self.n_samples_fit_:
@@ -275,7 +279,7 @@ class KNNImputer(NeighborsBase):
         names = self.get_feature_names_out().tolist()
         if library is None:  # the labels stay too, even if they are not text
             names[: len(kept)] = [headers[j] for j in fills]
-        return as_frame(library or library_of(X), [*columns, *flags.T], names, row_order(X))
+        return as_frame(library or library_of(X), [*columns, *flags.T], names, row_labels(X))
 
 
 def _or_uniform(weights: Callable[[Any], Any], distances: Floats) -> Any:
@@ -284,7 +288,7 @@ def _or_uniform(weights: Callable[[Any], Any], distances: Floats) -> Any:
     return np.ones_like(distances) if values is None else values
 
 
-def _check_dense(X: Any) -> None:
+def _check_dense(X: Data) -> None:
     if X is None:
         refuse("X", "a table of rows", X)
     if is_sparse(X):

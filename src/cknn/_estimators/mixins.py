@@ -1,85 +1,46 @@
 """The two kinds of search that estimators offer: the K nearest rows, and all within a radius."""
 
-import sys
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from cknn._data.values import MOST_ROWS
+from cknn._engines.base import Kind
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.state import Presenter
-from cknn._index.balls import connected_groups, count_within, pairs_within
+from cknn._index.duplicates import connected_groups, representatives_of
 from cknn._index.index import NeighborIndex
-from cknn._index.results import padding, place
+from cknn._index.pairs import pairs_within
+from cknn._index.presenters import graph_maker
+from cknn._index.protocol import Question
 from cknn._metrics.registry import metric_class
-from cknn._sparse_types import sparse_type
-from cknn._types import Block, Integers, Neighbors, Request, SearchOptions
-from cknn._validation.parameters import check_choice, check_count, check_radius
-
-
-def k_request(n_neighbors: int | None, distance_ties: str = "first") -> Request:
-    keep_ties = check_choice("distance_ties", distance_ties, "first", "all") == "all"
-    k = None if n_neighbors is None else check_count("n_neighbors", n_neighbors)
-    return Request(k, keep_ties=keep_ties)
-
-
-def radius_request(radius: float | None, metric: object) -> Request:
-    is_signed = metric_class(metric).is_signed
-    return Request(radius=None if radius is None else np.array(check_radius(radius, is_signed)))
-
-
-def check_mode(mode: Any) -> str:
-    return check_choice("mode", mode, "connectivity", "distance")
-
-
-def graph_maker(mode: str) -> Presenter:
-    """scikit-learn's `sparse_interface` holds only in the thread that set it, so it is read now."""
-    sklearn = sys.modules.get("sklearn")
-    as_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
-    return partial(_as_graph, check_mode(mode), "csr_array" if as_array else "csr_matrix")
-
-
-def _as_graph(mode: str, container: str, n_numbers: int, found: Neighbors) -> Any:
-    """A CSR matrix whose rows keep the neighbours' order, and store distances of 0 too."""
-    values = found.distances if mode == "distance" else np.ones(len(found.indices))
-    shape = (len(found.offsets) - 1, n_numbers)
-    # Much of scikit-learn refuses 64-bit indices, and a sparse array keeps the type it is given.
-    dtype = np.int32 if max(*shape, len(values)) < 2**31 else np.int64
-    indices, offsets = (array.astype(dtype, copy=False) for array in (found.indices, found.offsets))
-    return sparse_type(container)((values, indices, offsets), shape=shape)
-
-
-def _as_tables(k: Any, n_numbers: int, found: Neighbors) -> list[Any]:
-    n_queries = len(found.offsets) - 1
-    if len(found.indices) < n_queries * k:
-        block, found = Block(slice(0, n_queries), found), padding(n_queries, k, n_numbers)
-        place(found, block)
-    return [found.distances.reshape(-1, k), found.indices.reshape(-1, k)]
+from cknn._types import Data, Integers, Request, SearchOptions
+from cknn._validation.parameters import check_choice, check_count, check_radius, refuse
 
 
 class KNeighborsMixin(NeighborsBase):
     n_neighbors: int | None
+    distance_ties = "first"  # unless it is a parameter
 
     def _request(self) -> Request:
-        return k_request(self.n_neighbors)
+        return self._request_for(self.n_neighbors)
 
-    def _nearest(self, n_neighbors: int | None, mask: Any) -> Request:
-        """The request for exactly K rows, whatever a vote would do with ties."""
-        default = self._ready()[1].request
-        if n_neighbors is None and mask is None and default.k and not default.keep_ties:
-            return default
-        k = default.k if n_neighbors is None else n_neighbors
-        return Request(check_count("n_neighbors", k), mask=mask)
+    def _request_for(self, k: int | None) -> Request:
+        keep_ties = check_choice("distance_ties", self.distance_ties, "first", "all") == "all"
+        return Request(None if k is None else check_count("n_neighbors", k), None, keep_ties)
+
+    def _k(self, n_neighbors: int | None) -> int:
+        k = self._ready()[1].request.k if n_neighbors is None else n_neighbors
+        return check_count("n_neighbors", k)
 
     def kneighbors(
         self,
-        X: Any = None,
+        X: Data = None,
         n_neighbors: int | None = None,
         return_distance: bool = True,
         *,
-        mask: Any = None,
-        max_distance: Any = None,
+        mask: Data = None,
+        max_distance: Data = None,
     ) -> Any:
         """Find the first K training rows of each query, in order of (distance, row number).
 
@@ -114,57 +75,55 @@ class KNeighborsMixin(NeighborsBase):
         >>> model.kneighbors([[4]], max_distance=1)
         (array([[ 1., inf]]), array([[2, 3]]))
         """
-        request = self._nearest(n_neighbors, mask)
+        k = self._k(n_neighbors)
         if max_distance is not None:
+            if k > MOST_ROWS:
+                refuse("n_neighbors", f"at most {MOST_ROWS:,}", k)
             if not np.ndim(max_distance):
                 is_signed = self._state().index.metric.is_signed
                 check_radius(np.asarray(max_distance).item(), is_signed, "max_distance")
-            request = request._replace(radius=max_distance)
-        distances, indices = self._find(X, request, partial(_as_tables, request.k))
+        distances, indices = self._ask(X, Request(k, max_distance), mask)[0].table(k)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
         self,
-        X: Any = None,
+        X: Data = None,
         n_neighbors: int | None = None,
         mode: str = "connectivity",
         *,
-        mask: Any = None,
+        mask: Data = None,
     ) -> Any:
         """The result of `kneighbors` as a SciPy CSR matrix of shape (n_queries, n_rows).
 
         Its entries are 1, or the distances under ``mode="distance"``.
         """
-        request = self._nearest(n_neighbors, mask)
-        return self._find(X, request, graph_maker(mode))
+        return self._ask(X, Request(self._k(n_neighbors)), mask)[0].present(graph_maker(mode))
 
 
 class RadiusNeighborsMixin(NeighborsBase):
     radius: float | None
+    _kinds: ClassVar[tuple[Kind, ...]] = ("ball",)
 
     def _request(self) -> Request:
-        return radius_request(self.radius, self.metric)
+        return Request(radius=None if self.radius is None else self._own_radius())
 
-    def _within(self, radius: Any, mask: Any) -> Request:
-        is_signed = self._ready()[0].index.metric.is_signed
-        radius = check_radius(self.radius, is_signed) if radius is None else radius
-        return Request(radius=radius, mask=mask)
+    def _own_radius(self) -> float:
+        return check_radius(self.radius, metric_class(self.metric).is_signed)
 
-    def _find_lists(self, X: Any, request: Request, with_distances: bool) -> list[Any]:
-        """As `_find`, but the answers are never joined, since they may be very large."""
-        state, checked = self._ready(X is None)
-        queries = state.index.schema.check_queries(X, type(self).__name__)
-        request = state.check_request(request, X, queries)
-        return state.index.collect_lists(queries, request, checked.options, with_distances)
+    def _within(self, X: Data, radius: Data, mask: Data) -> Question:
+        self._state()  # that it is not fitted is the first thing to say
+        return self._ask(X, Request(radius=self._own_radius() if radius is None else radius), mask)[
+            0
+        ]
 
     def radius_neighbors(
         self,
-        X: Any = None,
-        radius: Any = None,
+        X: Data = None,
+        radius: Data = None,
         return_distance: bool = True,
         sort_results: bool = False,
         *,
-        mask: Any = None,
+        mask: Data = None,
     ) -> Any:
         """Find the training rows at or within a radius of each query, by (distance, row number).
 
@@ -194,26 +153,27 @@ class RadiusNeighborsMixin(NeighborsBase):
         >>> list(model.radius_neighbors([[4], [4]], radius=[1, 3], return_distance=False))
         [array([2]), array([2, 1])]
         """
-        lists = self._find_lists(X, self._within(radius, mask), bool(return_distance))
+        lists = self._within(X, radius, mask).lists(bool(return_distance))
         return tuple(lists) if return_distance else lists[0]
 
     def radius_neighbors_graph(
         self,
-        X: Any = None,
-        radius: Any = None,
+        X: Data = None,
+        radius: Data = None,
         mode: str = "connectivity",
         sort_results: bool = False,
         *,
-        mask: Any = None,
+        mask: Data = None,
     ) -> Any:
         """The result of `radius_neighbors` as a SciPy CSR matrix of shape (n_queries, n_rows).
 
         Its entries are 1, or the distances under ``mode="distance"``.
         """
-        request = self._within(radius, mask)
-        return self._find(X, request, graph_maker(mode))
+        return self._within(X, radius, mask).present(graph_maker(mode))
 
-    def count_neighbors(self, X: Any = None, radius: Any = None, *, mask: Any = None) -> Integers:
+    def count_neighbors(
+        self, X: Data = None, radius: Data = None, *, mask: Data = None
+    ) -> Integers:
         """How many rows `radius_neighbors` would find for each query. It lists none of them.
 
         Examples
@@ -221,11 +181,7 @@ class RadiusNeighborsMixin(NeighborsBase):
         >>> cknn.NearestNeighbors().fit([[0], [1], [5]]).count_neighbors(radius=4)
         array([1, 2, 1])
         """
-        request = self._within(radius, mask)
-        state, checked = self._ready(X is None)
-        queries = state.index.schema.check_queries(X, type(self).__name__)
-        request = state.check_request(request, X, queries)
-        return count_within(state.index, queries, request, checked.options)
+        return self._within(X, radius, mask).local("count_neighbors").counts()
 
     def pairs(self, radius: float | None = None) -> Integers:
         """The pairs of training rows at or within a radius, by default the estimator's.
@@ -246,9 +202,9 @@ class RadiusNeighborsMixin(NeighborsBase):
     def duplicate_groups(self, radius: float | None = None) -> Integers:
         """For each training row, the lowest row number that a chain of `pairs` joins it to.
 
-        Keeping the rows that get their own numbers removes near-duplicates. As the `groups` for
-        choosing K, the result keeps a row's copies from voting on it. Memory is in proportion to
-        the rows, however many pairs there are.
+        As the `groups` for choosing K, the result keeps a row's copies from voting on it. The ends
+        of a chain may be far apart, so to remove near-duplicates, use `representatives`. Memory is
+        in proportion to the rows, however many pairs there are.
 
         Examples
         --------
@@ -257,9 +213,26 @@ class RadiusNeighborsMixin(NeighborsBase):
         """
         return self._join_rows(connected_groups, radius)
 
+    def representatives(self, radius: float | None = None) -> Integers:
+        """For each training row, the number of the row that stands for it among near-duplicates.
+
+        Going through the rows in order, each is kept unless a kept row is at or within the radius.
+        A kept row gets its own number, and any other that of the first such row. So no two kept
+        rows are that near, and every row is that near to a kept one. Memory is in proportion to
+        the rows, however many pairs there are.
+
+        Examples
+        --------
+        >>> cknn.NearestNeighbors().fit([[0], [1], [2], [3]]).representatives(1)
+        array([0, 0, 2, 2])
+        """
+        return self._join_rows(representatives_of, radius)
+
     def _join_rows(
-        self, join: Callable[[NeighborIndex, float, SearchOptions], Integers], radius: Any
+        self, join: Callable[[NeighborIndex, float, SearchOptions], Integers], radius: Data
     ) -> Integers:
-        index, options = self._local_state().index, self._ready()[1].options
+        state, checked = self._ready(reads_rows=True)
+        index = state.index.local("Pairing the rows")
         radius = check_radius(self.radius if radius is None else radius, index.metric.is_signed)
-        return index.numbered(join(index, radius, options))
+        index.metric.warn_of_radii(radius)
+        return index.numbered(join(index, radius, checked.options))

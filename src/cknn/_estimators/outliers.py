@@ -8,16 +8,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cknn import oracle
+from cknn._data.rows import Rows
 from cknn._errors import InvalidDataError, mismatch, warn
+from cknn._estimators.changes import METRIC
 from cknn._estimators.docstrings import documented
-from cknn._estimators.mixins import KNeighborsMixin, k_request
+from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.protocol import only_if
-from cknn._estimators.state import CheckedParameters, FittedState, TrainingData
-from cknn._index.index import NeighborIndex
+from cknn._estimators.state import CheckedParameters, FittedState
+from cknn._estimators.training import TrainingData
+from cknn._index.search import Search
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import metric_class
 from cknn._threads import Check, run_range
-from cknn._types import Floats, Integers, Progress, Request, Rows, SearchOptions, Verify
+from cknn._types import Data, Floats, Integers, Progress, Request, Verify
 from cknn._validation.parameters import check_count, check_flag, is_number, refuse
 
 Self = TypeVar("Self", bound="LocalOutlierFactor")
@@ -29,22 +32,21 @@ VALUES_IN_CACHE = 1 << 15
 class Neighborhoods:
     """The K neighbours of each query, as tables."""
 
-    def __init__(
-        self, index: NeighborIndex, queries: Rows | None, k: int, options: SearchOptions
-    ) -> None:
-        found, self._verified = index.collect(queries, Request(k), options)
+    def __init__(self, search: Search) -> None:
+        index, queries, request, options = search
+        (found, self._verified), k = index.collect(queries, request, options), request.k or 0
         self._distances, self._indices = (
             found.distances.reshape(-1, k),
             found.indices.reshape(-1, k),
         )
         self._n_jobs = options.n_jobs
         self.k_distances = self._distances[:, -1].copy()
-        for query in np.flatnonzero(self.k_distances == np.inf).tolist():
+        if np.inf in self.k_distances:
             raise InvalidDataError(
                 f"Row {{query}} has no outlier factor: fewer than {k} rows are at a finite "
                 "distance from it, as when missing values (NaN) leave it no column in common with "
                 "them. Fill in its values, or leave it out.",
-                query=query,
+                query=int(self.k_distances.argmax()),
             )
 
     def densities(self, k_distances: Floats, padding: float) -> Floats:
@@ -125,6 +127,7 @@ class LocalOutlierFactor(KNeighborsMixin):
     """
 
     _estimator_type = "outlier_detector"
+    _read_by_fit = (*METRIC, "n_neighbors", "contamination")
     contamination: float | str
     novelty: bool
     negative_outlier_factor_: Floats
@@ -152,32 +155,32 @@ class LocalOutlierFactor(KNeighborsMixin):
     ) -> None:
         self._keep(locals())
 
-    def fit(self: Self, X: Any, y: Any = None) -> Self:
+    def fit(self: Self, X: Data, y: Data = None) -> Self:
         """Index the rows X, find each one's factor, and return the estimator. `y` is not read."""
         return self._fit(TrainingData(X))
 
     @only_if(_unless_novelty)
-    def fit_predict(self, X: Any, y: Any = None) -> Integers:
+    def fit_predict(self, X: Data, y: Data = None) -> Integers:
         """Fit, and label each row 1 for an inlier or -1 for an outlier. Needs ``novelty=False``."""
         return self.fit(X)._predict()
 
     @only_if(_if_novelty)
-    def predict(self, X: Any = None) -> Integers:
+    def predict(self, X: Data = None) -> Integers:
         """Label each new row 1 for an inlier or -1 for an outlier. Needs ``novelty=True``."""
         return self._predict(X)
 
     @only_if(_if_novelty)
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Data) -> Floats:
         """`score_samples` less `offset_`, which is below 0 for an outlier."""
         return self._scores(X) - self.offset_
 
     @only_if(_if_novelty)
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Data) -> Floats:
         """Minus the outlier factor of each new row. Needs ``novelty=True``."""
         return self._scores(X)
 
     def _request(self) -> Request:
-        return k_request(check_count("n_neighbors", self.n_neighbors))
+        return Request(check_count("n_neighbors", self.n_neighbors))
 
     def _check_parameters(self) -> CheckedParameters:
         share: Any = self.contamination
@@ -189,8 +192,8 @@ class LocalOutlierFactor(KNeighborsMixin):
         check_flag("novelty", self.novelty)
         return super()._check_parameters()
 
-    def _learn(self, state: FittedState, data: TrainingData) -> dict[str, Any]:
-        index, checked = state.index, self._check_parameters()
+    def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
+        index, checked = state.index.local("An outlier factor"), self._check_parameters()
         k, n_rows = checked.request.k or 0, index.n_rows
         if n_rows == 1:
             raise ValueError("An outlier factor needs at least two rows, but n_samples = 1.")
@@ -200,7 +203,7 @@ class LocalOutlierFactor(KNeighborsMixin):
                 "n_neighbors will be set to (n_samples - 1) for estimation."
             )
         k = min(k, n_rows - 1)
-        near = Neighborhoods(index, None, k, checked.options)
+        near = Neighborhoods(Search(index, None, Request(k), checked.options))
         padding = oracle.reach_padding(float(near.k_distances.max()))
         densities = near.densities(near.k_distances, padding)
         factors = near.factors(densities, near.k_distances, densities, padding)
@@ -225,17 +228,17 @@ class LocalOutlierFactor(KNeighborsMixin):
             "_padding": padding,
         }
 
-    def _scores(self, X: Any) -> Floats:
-        state, checked = self._ready()
-        queries = state.index.schema.check_queries(X, type(self).__name__)
-        if queries is None:
+    def _scores(self, X: Data) -> Floats:
+        self._state()  # which raises unless there is an `n_neighbors_`
+        search = self._ask(X, Request(self.n_neighbors_))[0].local("Scoring")
+        if (queries := search.queries) is None:
             return self.negative_outlier_factor_.copy()
-        near = Neighborhoods(state.index, queries, self.n_neighbors_, checked.options)
+        near = Neighborhoods(search)
         own = near.densities(self._k_distances, self._padding)
         factors = near.factors(own, self._k_distances, self._densities, self._padding)
         return _as_scores(factors, queries)
 
-    def _predict(self, X: Any = None) -> Integers:
+    def _predict(self, X: Data = None) -> Integers:
         return np.where(self._scores(X) < self.offset_, -1, 1)
 
 

@@ -4,30 +4,34 @@ docs/stored-models.md has the format. A change that an earlier release would mis
 number, and a step in migration.py.
 """
 
+import copy
 import copyreg
 import sys
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cknn._data.rows import unpack_rows
 from cknn._estimators.changes import are_same
-from cknn._estimators.migration import migrated
-from cknn._estimators.protocol import Aliases, Estimator, parameter_defaults
-from cknn._estimators.state import FittedState, schema_for
+from cknn._estimators.migration import migrated, routing_aliases, tree_of_format_2
+from cknn._estimators.protocol import Aliases, parameter_defaults
+from cknn._estimators.state import FittedState
 from cknn._index.index import NeighborIndex
-from cknn._metrics.registry import make_metric, metric_class
-from cknn._sparse_types import sparse_type
-from cknn._types import Floats, Integers, Rows
+from cknn._metrics.registry import MetricChoice, check_algorithm, make_metric, metric_class
+from cknn._prediction.targets import NO_TARGETS, Classes, Targets, Values
+from cknn._types import Array, Floats, Integers
 from cknn._validation.alignment import fingerprint
 from cknn._validation.encoding import Encoding
 from cknn._validation.parameters import check_non_negative
-from cknn._validation.tables import as_rows, is_searchable, is_sparse
-from cknn._validation.targets import Labels, RegressionTargets, Targets, check_groups
+from cknn._validation.schema import Schema
+from cknn._validation.tables import is_searchable, read
+from cknn._validation.targets import Labels, check_groups
+
+if TYPE_CHECKING:
+    from cknn._estimators.base import NeighborsBase as Estimator
 
 FORMAT = 3
-CSR_ARRAYS = ("data", "indices", "indptr")
 
 
 def constructor_of(cls: type) -> tuple[Any, tuple[Any, ...]]:
@@ -46,7 +50,13 @@ def _blank(name: str) -> Any:
     return object.__new__(attrgetter(name)(sys.modules["cknn"]))
 
 
-def pack(estimator: Estimator, state: FittedState | None) -> dict[str, Any]:
+def pack(estimator: "Estimator", state: FittedState | None) -> dict[str, Any]:
+    if not metric_class(estimator.metric).is_portable:
+        raise TypeError(
+            "A model with a compiled metric cannot be pickled, since the function's address "
+            "holds only in this process. Store the data and fit again, and run searches over "
+            "parameters with joblib's threading backend."
+        )
     names = parameter_defaults(type(estimator))
     derived = {"_fitted", "_update_locks", *(state.attributes() if state else ())}
     kept = {name: value for name, value in sorted(vars(estimator).items()) if name not in derived}
@@ -56,21 +66,15 @@ def pack(estimator: Estimator, state: FittedState | None) -> dict[str, Any]:
         "format": FORMAT,
         "params": {name: value for name, value in kept.items() if name in names},
         "attributes": {name: value for name, value in kept.items() if name not in names},
-        "model": state and _pack_model(state.compacted(lazy=True)),
+        "model": state and _pack_model(state.renewed() if state.is_changed else state),
     }
 
 
 def _pack_model(state: FittedState) -> dict[str, Any]:
-    index, targets = state.index, state.targets
-    rows, schema = index.rows, index.schema
-    features, encoding = schema.feature_names, schema.encoding
-    if is_sparse(rows):
-        from scipy.sparse import csr_array
-
-        arrays = {name: getattr(rows, name) for name in CSR_ARRAYS}
-        rows = arrays | {"shape": rows.shape, "is_array": isinstance(rows, csr_array)}
+    index = state.index.local("Pickling")
+    schema, features, encoding = index.schema, index.schema.feature_names, index.schema.encoding
     model = {
-        "rows": rows if isinstance(rows, dict) else np.asarray(rows),
+        "rows": index.rows.pack(),
         "n_columns": schema.n_columns,
         "feature_names": None if features is None else features.tolist(),
         "metric": index.metric.effective,
@@ -99,41 +103,44 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
         "next_number": None if index.numbers is None else index.next_number,
         "output_names": state.output_names,
     }
-    model |= _given(optional)
-    if isinstance(targets, RegressionTargets):
-        model |= {"targets": targets.values, "row_weight": targets.row_weight}
-    elif targets is not None:
-        model["labels"] = [*map(_pack_labels, targets)]
-    return model
+    given = {key: value for key, value in optional.items() if value is not None}
+    return model | given | state.targets.pack()
 
 
-def _pack_labels(labels: Labels) -> dict[str, Any]:
-    always = {"classes": labels.classes, "codes": labels.codes, "row_weight": labels.row_weight}
-    return always | _given({"class_weight": labels.class_weight, "declared": labels.is_declared})
-
-
-def _given(optional: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in optional.items() if value is not None}
-
-
-def unpack(cls: type[Estimator], stored: Any) -> tuple[dict[str, Any], FittedState | None]:
-    """The parameters and other attributes, and the state, of which no row has been read yet."""
+def _check_format(stored: Any) -> int:
     version = stored.get("format") if isinstance(stored, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise ValueError(
             f"This model was stored in format {version}, but this release of cknn reads only up "
             f"to format {FORMAT}. Upgrade cknn."
         )
+    if not isinstance(version, int) or version not in range(1, FORMAT + 1):
+        raise ValueError("The stored model is damaged: it has no known format number.")
+    return version
+
+
+def unpack_tree(stored: dict[str, Any], old_keys: dict[str, str]) -> dict[str, Any]:
+    """A tree's dict in the present format. `old_keys` maps the attributes of format 2 to keys."""
+    if old_keys.keys() <= stored.keys():
+        stored = tree_of_format_2(stored, old_keys)
+    _check_format(stored)
+    return stored
+
+
+def unpack(cls: type["Estimator"], stored: Any) -> tuple[dict[str, Any], FittedState | None]:
+    """The parameters and other attributes, and the state, of which no row has been read yet."""
+    version = _check_format(stored)
     try:
-        _require(version in range(1, FORMAT + 1), "it has no known format number")
         # A parameter that is newer than the stored model gets its default.
         attributes = parameter_defaults(cls) | dict(stored["params"]) | dict(stored["attributes"])
         if "_metadata_request" in attributes:
-            attributes["_metadata_request"] = Aliases.of(attributes["_metadata_request"])
+            attributes["_metadata_request"] = Aliases(
+                routing_aliases(attributes["_metadata_request"])
+            )
         if stored["model"] is None:
             return attributes, None
         model = stored["model"] if version == FORMAT else migrated(stored["model"], attributes)
-        state = _unpack_model(model, cls._estimator_type)
+        state = _unpack_model(model, cls._estimator_type, attributes.get("class_weight"))
         state.reassigned = {name: attributes[name] for name in state.fitted_with}
         return attributes, state
     except KeyError as error:
@@ -147,10 +154,16 @@ def _require(condition: object, fault: str) -> None:
         raise ValueError(f"{fault}.")
 
 
-def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
-    rows, _ = as_rows(
-        _unpack_rows(model["rows"]), "X", metric_class(model["metric"]).is_precomputed
+def _unpack_model(model: dict[str, Any], kind: str | None, class_weight: object) -> FittedState:
+    choice, values = (
+        MetricChoice(model["metric"], model["metric_params"]),
+        unpack_rows(model["rows"]),
     )
+    _require(
+        is_searchable(getattr(values, "dtype", None) or np.asarray(values).dtype),
+        "its rows are not numbers",
+    )
+    rows = read(values, "X", choice.manner).rows
     n_rows, n_columns = rows.shape
     _require(n_rows or "row_numbers" in model, "it has no rows")
     _require(n_columns == model["n_columns"], "its rows have the wrong number of columns")
@@ -166,22 +179,24 @@ def _unpack_model(model: dict[str, Any], kind: str | None) -> FittedState:
     runs = [run for column in encoding.columns for run in column.fractions] if encoding else []
     _require(all(np.shape(run) == (n_rows,) for run in runs), "its dates do not match its rows")
 
-    targets: Targets | None = None
+    targets: Targets = NO_TARGETS
     if kind == "classifier":
-        targets = [_unpack_labels(labels, n_rows) for labels in model["labels"]]
-        _require(targets, "it has no labels")
+        outputs = [_unpack_labels(labels, n_rows) for labels in model["labels"]]
+        choice_of_weights = model.get("fitted_with", {}).get("class_weight", class_weight)
+        targets = Classes(outputs, copy.deepcopy(choice_of_weights))
+        _require(outputs, "it has no labels")
     elif kind == "regressor":
         values = np.ascontiguousarray(model["targets"], dtype=np.float64)
         fits = values.ndim in (1, 2) and len(values) == n_rows and all(values.shape[1:])
         _require(fits, "its targets do not match its rows")
-        targets = RegressionTargets(values, _unpack_weights(model["row_weight"], n_rows))
+        targets = Values(values, _unpack_weights(model["row_weight"], n_rows))
 
     params = dict(model["metric_params"])
     metric = make_metric(model["metric"], None, params, rows)
-    schema = schema_for(model["metric"], params, rows, names, order, large, encoding)
+    schema = Schema(n_columns, names, order, large, encoding, choice.manner, choice.adapter)
     metric.is_stand_in = bool(model.get("has_stand_ins"))
     schema.own_labels = model.get("has_own_labels", schema.own_labels)
-    index = NeighborIndex(rows, schema, metric, model["algorithm"], copy=False, lazy=True)
+    index = NeighborIndex(rows, schema, metric, check_algorithm(model["algorithm"], metric, rows))
     if "row_numbers" in model:
         index.numbers, index.next_number = _unpack_numbers(model, n_rows)
     groups = check_groups(model.get("groups"), n_rows)
@@ -203,16 +218,8 @@ def _unpack_weights(weights: Any, n_rows: int) -> Floats | None:
     return None if weights is None else check_non_negative("row_weight", weights, n_rows, "row")
 
 
-def _unpack_rows(rows: Any) -> Rows:
-    if not isinstance(rows, dict):
-        _require(is_searchable(np.asarray(rows).dtype), "its rows are not numbers")
-        return rows
-    container = sparse_type("csr_array" if rows["is_array"] else "csr_matrix")
-    return container(tuple(rows[name] for name in CSR_ARRAYS), shape=rows["shape"])
-
-
 def _unpack_labels(labels: dict[str, Any], n_rows: int) -> Labels:
-    classes: NDArray[Any] = np.asarray(labels["classes"])
+    classes: Array = np.asarray(labels["classes"])
     codes = np.asarray(labels["codes"])
     _require(codes.shape == (n_rows,), "its labels do not match its rows")
     in_range = codes.dtype.kind in "iu" and ((codes >= 0) & (codes < len(classes))).all()

@@ -1,12 +1,19 @@
-"""What scikit-learn expects of any estimator, without inheriting from it or importing it early."""
+"""What scikit-learn expects of any estimator, without inheriting from it or importing it early.
+
+The functions that take `self` are methods of every estimator.
+"""
 
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from cknn._errors import ParameterError
 from cknn._estimators.display import html_of
+from cknn._metrics.registry import metric_class
+
+if TYPE_CHECKING:
+    from cknn._estimators.base import NeighborsBase as Estimator
 
 Self = TypeVar("Self", bound="Estimator")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -28,14 +35,6 @@ def _defaults(constructor: Callable[..., None]) -> dict[str, Any]:
 
 class Aliases(dict[tuple[str, str], Any]):
     """What the user has asked of metadata routing: the alias of each (method, argument)."""
-
-    @classmethod
-    def of(cls, stored: Any) -> "Aliases":
-        if isinstance(stored, dict):
-            return cls(stored)
-        # Some stored models hold scikit-learn's own object.
-        requests = ((method, getattr(stored, method).requests) for method in ROUTED_METHODS)
-        return cls({(method, name): each[name] for method, each in requests for name in each})
 
     def __sklearn_clone__(self) -> "Aliases":
         return Aliases(self)
@@ -60,108 +59,116 @@ def only_if(check: Condition) -> Callable[[Method], Method]:
     return decorate
 
 
-class Estimator:
-    _metadata_request: Aliases  # under this name, scikit-learn's `clone` carries it over
-    _estimator_type: ClassVar[str | None] = None
+def get_params(self: "Estimator", deep: bool = True) -> dict[str, Any]:
+    """The constructor's parameters; with `deep`, also those of any that is an estimator."""
+    params = {name: getattr(self, name) for name in parameter_defaults(type(self))}
+    for name, value in list(params.items()) if deep else []:
+        if hasattr(value, "get_params") and not isinstance(value, type):
+            params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
+    return params
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` as they are: `fit` checks them."""
-        vars(self).update(arguments)
-        del vars(self)["self"]
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's parameters; with `deep`, also those of any that is an estimator."""
-        params = {name: getattr(self, name) for name in parameter_defaults(type(self))}
-        for name, value in list(params.items()) if deep else []:
-            if hasattr(value, "get_params") and not isinstance(value, type):
-                params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
-        return params
+def set_params(self: Self, **params: Any) -> Self:
+    """Change parameters, and return the estimator.
 
-    def set_params(self: Self, **params: Any) -> Self:
-        """Change parameters, and return the estimator.
+    After a change to the metric, `class_weight`, `outlier_label` or how K is chosen, a fitted
+    model must be fitted again. `algorithm` and `copy_X` wait for the next `fit`, and the others
+    take effect at once.
+    """
+    known = parameter_defaults(type(self))
+    for key in params:
+        if key.partition("__")[0] not in known:
+            raise ParameterError(
+                f"Invalid parameter {key!r}: {type(self).__name__} takes {', '.join(known)}."
+            )
+    for key in sorted(params):  # a name comes before those nested in it
+        name, _, inner = key.partition("__")
+        if inner:
+            getattr(self, name).set_params(**{inner: params[key]})
+        # A parameter that was changed within is set again, so that a fitted model notices.
+        setattr(self, name, getattr(self, name) if inner else params[key])
+    return self
 
-        After a change to the metric, `class_weight`, `outlier_label` or how K is chosen, a fitted
-        model must be fitted again. `algorithm` and `copy_X` wait for the next `fit`, and the others
-        take effect at once.
-        """
-        known = parameter_defaults(type(self))
-        for key in params:
-            if key.partition("__")[0] not in known:
-                raise ParameterError(
-                    f"Invalid parameter {key!r}: {type(self).__name__} takes {', '.join(known)}."
-                )
-        for key in sorted(params):  # a name comes before those nested in it
-            name, _, inner = key.partition("__")
-            if inner:
-                getattr(self, name).set_params(**{inner: params[key]})
-            # A parameter that was changed within is set again, so that a fitted model notices.
-            setattr(self, name, getattr(self, name) if inner else params[key])
-        return self
 
-    def __repr__(self) -> str:
-        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
-        defaults = parameter_defaults(type(self))
-        changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
-        return f"{type(self).__name__}({', '.join(changed)})"
+def as_text(self: "Estimator") -> str:
+    shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+    defaults = parameter_defaults(type(self))
+    changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
+    return f"{type(self).__name__}({', '.join(changed)})"
 
-    @property
-    def _repr_html_(self) -> Callable[[], str]:
-        """A property, so that where there is no diagram a notebook finds no such method."""
-        html = html_of(self)
-        return lambda: html
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn import utils
+def as_html(self: "Estimator") -> Callable[[], str]:
+    """A property, so that where there is no diagram a notebook finds no such method."""
+    html = html_of(self)
+    return lambda: html
 
-        kind = self._estimator_type
-        return utils.Tags(
-            estimator_type=kind,
-            target_tags=utils.TargetTags(
-                required=kind in ("classifier", "regressor"), multi_output=True
-            ),
-            classifier_tags=utils.ClassifierTags(multi_label=True)
-            if kind == "classifier"
-            else None,
-            regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
-            transformer_tags=utils.TransformerTags() if hasattr(self, "transform") else None,
-        )
 
-    def get_metadata_routing(self) -> Any:
-        """Which arguments of `fit` and `score` a meta-estimator should pass on."""
-        from sklearn.utils.metadata_routing import MetadataRequest
+def tags(self: "Estimator") -> Any:
+    from sklearn import utils
 
-        aliases = getattr(self, "_metadata_request", {})
-        request = MetadataRequest(owner=type(self).__name__)
-        for method in ROUTED_METHODS:
-            for name in self._metadata_of(method):
-                getattr(request, method).add_request(param=name, alias=aliases.get((method, name)))
-        return request
+    kind, metric = self._estimator_type, metric_class(self.metric)
+    return utils.Tags(
+        input_tags=utils.InputTags(
+            sparse=True,
+            pairwise=metric.is_precomputed,
+            positive_only=metric.is_precomputed,
+            allow_nan=metric.allows_nan,
+        ),
+        estimator_type=kind,
+        target_tags=utils.TargetTags(
+            required=kind in ("classifier", "regressor"), multi_output=True
+        ),
+        classifier_tags=utils.ClassifierTags(multi_label=True) if kind == "classifier" else None,
+        regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
+        transformer_tags=utils.TransformerTags() if hasattr(self, "transform") else None,
+    )
 
-    def _get_default_requests(self) -> Any:
-        """Where the default scorer of scikit-learn 1.6 asks whether `score` wants weights."""
-        return self.get_metadata_routing()
 
-    def _metadata_of(self, method: str) -> list[str]:
-        if not hasattr(self, method):
-            return []
-        parameters = inspect.signature(getattr(self, method)).parameters.values()
-        return [p.name for p in parameters if p.name not in ("X", "y") and p.default is not p.empty]
+def get_metadata_routing(self: "Estimator") -> Any:
+    """Which arguments of `fit` and `score` a meta-estimator should pass on."""
+    from sklearn.utils.metadata_routing import MetadataRequest
 
-    def _request_metadata(self: Self, method: str, aliases: dict[str, bool | str | None]) -> Self:
-        from sklearn import get_config
-        from sklearn.utils.metadata_routing import UNCHANGED
+    aliases = getattr(self, "_metadata_request", {})
+    request = MetadataRequest(owner=type(self).__name__)
+    for method in ROUTED_METHODS:
+        for name in _metadata_of(self, method):
+            getattr(request, method).add_request(param=name, alias=aliases.get((method, name)))
+    return request
 
-        if not get_config()["enable_metadata_routing"]:
-            raise RuntimeError("First call sklearn.set_config(enable_metadata_routing=True).")
-        request, chosen = (
-            self.get_metadata_routing(),
-            Aliases(getattr(self, "_metadata_request", {})),
-        )
-        for name, alias in aliases.items():
-            if name not in self._metadata_of(method):
-                raise TypeError(f"{method} takes {self._metadata_of(method)}, but not {name!r}.")
-            if alias != UNCHANGED:
-                getattr(request, method).add_request(param=name, alias=alias)  # which checks it
-                chosen[method, name] = alias
-        self._metadata_request = chosen
-        return self
+
+def _metadata_of(self: "Estimator", method: str) -> list[str]:
+    if not hasattr(self, method):
+        return []
+    parameters = inspect.signature(getattr(self, method)).parameters.values()
+    return [p.name for p in parameters if p.name not in ("X", "y") and p.default is not p.empty]
+
+
+def request_metadata(self: Self, method: str, aliases: dict[str, bool | str | None]) -> Self:
+    from sklearn import get_config
+    from sklearn.utils.metadata_routing import UNCHANGED
+
+    if not get_config()["enable_metadata_routing"]:
+        raise RuntimeError("First call sklearn.set_config(enable_metadata_routing=True).")
+    request, chosen = (
+        self.get_metadata_routing(),
+        Aliases(getattr(self, "_metadata_request", {})),
+    )
+    for name, alias in aliases.items():
+        if name not in _metadata_of(self, method):
+            raise TypeError(f"{method} takes {_metadata_of(self, method)}, but not {name!r}.")
+        if alias != UNCHANGED:
+            getattr(request, method).add_request(param=name, alias=alias)  # which checks it
+            chosen[method, name] = alias
+    self._metadata_request = chosen
+    return self
+
+
+def cloner(self: "Estimator") -> Callable[[], Any]:
+    """`clone` deep-copies parameters, which fails on a compiled metric. So that is shared."""
+    if metric_class(self.metric).is_portable:
+        raise AttributeError("scikit-learn's own way of cloning serves this estimator")
+    from sklearn.base import clone
+
+    others = object.__new__(type(self))
+    vars(others).update(vars(self), metric=None)
+    return lambda: clone(others).set_params(metric=self.metric)

@@ -1,26 +1,35 @@
 """Regression by the mean of the K nearest rows, or of those within a radius."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from cknn._estimators.base import Predictor
+from cknn._estimators import updating
 from cknn._estimators.docstrings import documented
-from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin, k_request
-from cknn._estimators.updating import UpdatableRegressor
+from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
+from cknn._estimators.predictor import Predictor, explains_sample_weight, read_row_weight
 from cknn._metrics.base import MetricLike
 from cknn._prediction.scores import r_squared
+from cknn._prediction.targets import Values
 from cknn._prediction.voting import WeightedMean
-from cknn._types import Floats, Progress, Request, Verify
+from cknn._types import Data, Floats, Progress, Verify
 from cknn._validation.parameters import Weights
-from cknn._validation.targets import (
-    RegressionTargets,
-    check_values,
-)
+from cknn._validation.targets import check_values
+
+Self = TypeVar("Self", bound="Regressor")
 
 
 class Regressor(Predictor):
     _estimator_type = "regressor"
 
-    def predict(self, X: Any, *, mask: Any = None) -> Floats:
+    @updating.if_updatable
+    @explains_sample_weight
+    def partial_fit(self: Self, X: Data, y: Data, *, row_weight: Data = None) -> Self:
+        """Add training rows, which get the next numbers, and return the estimator.
+
+        It takes the arguments of `fit`, and the model need not be fitted yet.
+        """
+        return updating.partial_fit(self, X, y, row_weight, None)
+
+    def predict(self, X: Data, *, mask: Data = None) -> Floats:
         """The weighted mean of the targets of each query's neighbours.
 
         Parameters
@@ -37,16 +46,16 @@ class Regressor(Predictor):
         means: Floats = self._predict(X, WeightedMean, mask)
         return means
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The R² of ``predict(X)``, averaged over the outputs."""
         return self._score(r_squared, X, y, sample_weight)
 
-    def _check_targets(self, y: Any, n_rows: int, row_weight: Any) -> RegressionTargets:
-        return check_values(y, n_rows, row_weight)
+    def _read_targets(self, y: Data, row_weight: Data, n_rows: int, is_whole: bool) -> Values:
+        return Values(check_values(y, n_rows), read_row_weight(row_weight, n_rows, is_whole))
 
 
 @documented
-class KNeighborsRegressor(KNeighborsMixin, Regressor, UpdatableRegressor):
+class KNeighborsRegressor(KNeighborsMixin, Regressor):
     """Predict the mean target of each query's K nearest training rows.
 
     Parameters
@@ -62,8 +71,6 @@ class KNeighborsRegressor(KNeighborsMixin, Regressor, UpdatableRegressor):
     >>> cknn.KNeighborsRegressor(2).fit([[0], [1], [2]], [10, 20, 60]).predict([[0.4]])
     array([15.])
     """
-
-    distance_ties: str
 
     def __init__(
         self,
@@ -83,12 +90,9 @@ class KNeighborsRegressor(KNeighborsMixin, Regressor, UpdatableRegressor):
     ) -> None:
         self._keep(locals())
 
-    def _request(self) -> Request:
-        return k_request(self.n_neighbors, self.distance_ties)
-
 
 @documented
-class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor, UpdatableRegressor):
+class RadiusNeighborsRegressor(RadiusNeighborsMixin, Regressor):
     """Predict the mean target of the training rows within a radius of each query.
 
     A query without neighbours gets NaN, with a warning.

@@ -1,23 +1,24 @@
 """scikit-learn's `KDTree` and `BallTree`: other names for the searches of a fitted model."""
 
-from functools import cached_property
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
+from cknn._data.rows import Rows, SparseRows
 from cknn._estimators.base import HoldsModel
-from cknn._estimators.persistence import constructor_of
+from cknn._estimators.persistence import FORMAT, constructor_of, unpack_tree
 from cknn._estimators.unsupervised import NearestNeighbors
-from cknn._index.balls import ball_algorithm, count_up_to, count_within
+from cknn._index.counts import count_up_to
 from cknn._index.index import NeighborIndex
+from cknn._index.search import Search
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import ALIASES, METRICS
-from cknn._types import Form, Request, Rows, SearchOptions
+from cknn._types import Data, Form, Output, Request, SearchOptions
 from cknn._validation.alignment import check_same_order
 from cknn._validation.parameters import check_count, check_enough_rows, check_row_weights
 from cknn._validation.points import broadcast_radii, listed_radii
-from cknn._validation.tables import is_sparse
 
+Self = TypeVar("Self", bound="Tree")
 ALL_CORES = SearchOptions()
 
 
@@ -26,10 +27,10 @@ class Tree(HoldsModel):
 
     def __init__(
         self,
-        X: Any,
+        X: Data,
         leaf_size: int = 40,
         metric: MetricLike = "minkowski",
-        sample_weight: Any = None,
+        sample_weight: Data = None,
         **kwargs: Any,
     ) -> None:
         if metric == "precomputed":
@@ -44,39 +45,42 @@ class Tree(HoldsModel):
 
     @property
     def _index(self) -> NeighborIndex:
-        return self._model._state().index
-
-    @cached_property
-    def _ball_index(self) -> NeighborIndex:
-        index = self._index
-        rows, metric = index.rows, index.metric
-        can_have_tree = metric.supports_tree and not metric.own_engine(rows)
-        if not can_have_tree or rows.shape[1] <= 3 or ball_algorithm(rows) == "auto":
-            return index
-        return NeighborIndex(rows, index.schema, metric, "kd_tree", copy=False)
+        return self._model._local_index("A tree")
 
     @property
-    def data(self) -> Rows:
+    def data(self) -> Data:
         """The rows. If they are dense, they are read-only, and float64 unless packed."""
         rows = self._index.rows
-        if is_sparse(rows):
-            return rows.copy()
-        view = np.asarray(rows, None if self._index.metric.reads_integers else np.float64).view()
+        if isinstance(rows, SparseRows):
+            return rows.csr.copy()
+        view = np.asarray(
+            rows.to_dense(), None if self._index.metric.reads_integers else np.float64
+        ).view()
         view.flags.writeable = False
         return view
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        kept = {name: value for name, value in vars(self).items() if name != "_ball_index"}
-        return *constructor_of(type(self)), kept
+    def build_index(self: Self) -> Self:
+        """Build now what would otherwise wait for the first searches, and return the tree."""
+        self._model.build_index()
+        return self
 
-    def _queries(self, X: Any) -> Rows:
+    def __reduce__(self) -> tuple[Any, ...]:
+        others = {name: value for name, value in vars(self).items() if name != "_model"}
+        stored = {"format": FORMAT, "estimator": self._model, "attributes": others}
+        return *constructor_of(type(self)), stored
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        stored = unpack_tree(stored, {"_model": "estimator"})
+        vars(self).update(stored["attributes"], _model=stored["estimator"])
+
+    def _queries(self, X: Data) -> Rows:
         if X is None:
             raise ValueError("X must be a table of queries, not None.")
-        return self._index.schema.check_queries(X, type(self).__name__, warns=False)
+        return self._index.schema.check_table(X, type(self).__name__, warns=False).rows
 
     def query(
         self,
-        X: Any,
+        X: Data,
         k: int = 1,
         return_distance: bool = True,
         dualtree: bool = False,
@@ -96,8 +100,8 @@ class Tree(HoldsModel):
 
     def query_radius(
         self,
-        X: Any,
-        r: Any,
+        X: Data,
+        r: Data,
         return_distance: bool = False,
         count_only: bool = False,
         sort_results: bool = False,
@@ -116,16 +120,18 @@ class Tree(HoldsModel):
         check_same_order(self._index.schema.order_of(X), r=r)
         form: Form = "ranked" if sort_results else "unordered" if return_distance else "rows"
         radii = broadcast_radii(r, (queries.shape[0],), self._index.metric.is_signed)
-        request = Request(radius=radii, form=form)
+        self._index.metric.warn_of_radii(radii)
+        search = Search(self._index, queries, Request(radius=radii, output=Output(form)), ALL_CORES)
         if count_only:
-            return count_within(self._ball_index, queries, request, ALL_CORES)
-        lists = self._ball_index.collect_lists(queries, request, ALL_CORES, bool(return_distance))
+            return search.counts()
+        lists = search.lists(bool(return_distance))
         return (lists[1], lists[0]) if return_distance else lists[0]
 
-    def two_point_correlation(self, X: Any, r: Any, dualtree: bool = False) -> Any:
+    def two_point_correlation(self, X: Data, r: Data, dualtree: bool = False) -> Any:
         """For each radius in `r`, how many (query, row) pairs are at or within it."""
         radii = listed_radii(r, self._index.metric.is_signed)
-        return count_up_to(self._ball_index, self._queries(X), radii, ALL_CORES)
+        self._index.metric.warn_of_radii(radii)
+        return count_up_to(self._index, self._queries(X), radii, ALL_CORES)
 
     def kernel_density(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Not offered: a tree only approximates it, and cknn gives exact answers."""

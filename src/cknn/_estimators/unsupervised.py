@@ -1,30 +1,29 @@
 """Estimators that find neighbours and take no vote: for direct use, and as a pipeline's step."""
 
-from abc import abstractmethod
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._estimators import updating
+from cknn._estimators.base import NeighborsBase
 from cknn._estimators.docstrings import documented
-from cknn._estimators.mixins import (
-    KNeighborsMixin,
-    RadiusNeighborsMixin,
-    check_mode,
-    k_request,
-    radius_request,
-)
-from cknn._estimators.state import CheckedParameters, TrainingData
-from cknn._estimators.updating import Updatable, if_updatable
+from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
+from cknn._estimators.state import CheckedParameters
+from cknn._estimators.training import TrainingData
+from cknn._index.presenters import check_mode
 from cknn._metrics.base import MetricLike
-from cknn._types import Progress, Request, Verify
+from cknn._types import Data, Progress, Request, Verify
 from cknn._validation.parameters import check_count, refuse
 
 Self = TypeVar("Self", bound="Unsupervised")
 
 
-class Unsupervised(Updatable):
-    def fit(self: Self, X: Any, y: Any = None) -> Self:
+class Unsupervised(NeighborsBase):
+    remove = updating.remove
+    row_numbers_ = property(updating.row_numbers_)
+
+    def fit(self: Self, X: Data, y: Data = None) -> Self:
         """Index the training rows, and return the estimator.
 
         Parameters
@@ -36,13 +35,13 @@ class Unsupervised(Updatable):
         """
         return self._fit(TrainingData(X))
 
-    @if_updatable
-    def partial_fit(self: Self, X: Any, y: Any = None) -> Self:
+    @updating.if_updatable
+    def partial_fit(self: Self, X: Data, y: Data = None) -> Self:
         """Add training rows, which get the next numbers, and return the estimator.
 
         It takes the arguments of `fit`, and the model need not be fitted yet.
         """
-        return self._partial_fit(TrainingData(X))
+        return updating.partial_fit(self, X, None, None, None)
 
 
 @documented
@@ -64,6 +63,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Unsupervised):
     (array([[0., 5.]]), array([[0, 1]]))
     """
 
+    _kinds = ("nearest", "ball")
+
     def __init__(
         self,
         *,
@@ -82,8 +83,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Unsupervised):
         self._keep(locals())
 
     def _request(self) -> Request:
-        radius_request(self.radius, self.metric)  # checked too, though only K is a default
-        return k_request(self.n_neighbors)
+        RadiusNeighborsMixin._request(self)  # checked too, though only K is a default
+        return KNeighborsMixin._request(self)
 
 
 class GraphTransformer(Unsupervised):
@@ -93,14 +94,14 @@ class GraphTransformer(Unsupervised):
         check_mode(self.mode)
         return super()._check_parameters()
 
-    @abstractmethod
-    def transform(self, X: Any) -> Any: ...
+    def transform(self, X: Data) -> Any:
+        raise NotImplementedError
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
         """Fit, and return the graph of the training rows, each of which is at 0 from itself."""
         return self.fit(X, y).transform(X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+    def get_feature_names_out(self, input_features: Data = None) -> NDArray[np.object_]:
         """A name for each column of the graph, that is, for each row number."""
         index = self._state().index
         index.schema.input_names(input_features)  # which checks them
@@ -151,7 +152,7 @@ class KNeighborsTransformer(KNeighborsMixin, GraphTransformer):
     ) -> None:
         self._keep(locals())
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Any:
         """The graph, as a CSR matrix of shape (n_queries, n_rows).
 
         One of distances holds K + 1 neighbours, since a training row will find itself.
@@ -197,6 +198,6 @@ class RadiusNeighborsTransformer(RadiusNeighborsMixin, GraphTransformer):
     ) -> None:
         self._keep(locals())
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Any:
         """The graph, as a CSR matrix of shape (n_queries, n_rows)."""
         return self.radius_neighbors_graph(X, mode=self.mode)

@@ -5,79 +5,130 @@ and the targets know it by its *position* among the rows held, which compacting 
 the order in which the rows came, so ties fall the same way. Searches answer in positions.
 """
 
-import copy as copying
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cknn._core import kernels
+from cknn._data.growing import appended
+from cknn._data.row_filter import EVERY_ROW, RowFilter
+from cknn._data.rows import Rows
+from cknn._data.values import MOST_ROWS, refuse_size
+from cknn._engines.base import TYPICAL_COUNT, Kind
 from cknn._errors import InvalidDataError
-from cknn._index.growing import appended
-from cknn._index.results import join, place
-from cknn._index.segment import Segment
-from cknn._index.segment_list import Part, SegmentList
-from cknn._index.verification import LARGE_BATCH, WATCHED_PAIRS, Verifier
+from cknn._index import segments as segment_list
+from cknn._index.planner import CALL_CYCLES, Planner, compaction_cycles
+from cknn._index.progress import reporting
+from cknn._index.results import SMALL_ANSWER, table_for, within_room
+from cknn._index.search import Search
+from cknn._index.segments import Segment
+from cknn._index.verification import Verifier, is_watched
 from cknn._metrics.base import Metric
-from cknn._metrics.registry import check_algorithm
 from cknn._types import (
     Block,
     Consumer,
+    Data,
     Integers,
+    Mask,
     Neighbors,
-    Progress,
+    Output,
     Request,
-    Rows,
     SearchOptions,
     VerifiedQueries,
 )
-from cknn._validation.integers import large_integers_among
-from cknn._validation.parameters import check_enough_rows
+from cknn._validation.alignment import check_same_order
+from cknn._validation.parameters import check_enough_rows, check_mask
 from cknn._validation.schema import Schema
+
+FEW_NEIGHBORS = 1 << 12  # So few usually come in one block, which is then the answer as it is.
+SAMPLED_QUERIES = 256  # The size of a large answer is estimated from so many.
 
 
 class NeighborIndex:
-    """Queries are rows from `schema.check_queries`. None stands for the training rows, each of
-    which is then left out of its own answer. `copy` and `lazy` are as for `Segment`.
+    """Queries are rows from `schema.check_table`. None stands for the training rows, each of
+    which is then left out of its own answer.
 
     An update returns another index, which must be compacted before its rows can be its queries.
     """
 
-    segment: Segment | SegmentList
+    numbers: Integers | None = None  # for each position, unless they are the same
+    is_compact = True  # whether it is one segment, without removed rows
+    cycles_spent = 0.0  # by the searches since the last update
 
-    def __init__(
-        self,
-        rows: Rows,
-        schema: Schema,
-        metric: Metric,
-        algorithm: str = "auto",
-        *,
-        copy: bool = True,
-        lazy: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.schema, self.metric, self.n_rows = schema, metric, int(rows.shape[0])
-        self.algorithm = check_algorithm(algorithm, metric, rows)
-        with schema.naming_columns():
-            self.segment = Segment(
-                rows, metric, self.algorithm, copy=copy, lazy=lazy, n_jobs=n_jobs
-            )
-        self.numbers: Integers | None = None  # for each position, unless they are the same
-        self.next_number = self.n_rows
-        self.is_compact = True  # whether it is one segment, without removed rows
-        self._is_unverified = True
+    def __init__(self, rows: Rows, schema: Schema, metric: Metric, algorithm: str = "auto") -> None:
+        """It reads the rows in place, and not before its first search or `hold_rows`."""
+        self.schema, self.metric, self.algorithm = schema, metric, algorithm
+        self.n_rows = self.next_number = rows.shape[0]
+        self.planner = Planner(rows, metric, algorithm)  # that of the first segment
+        self.segments = [Segment(self.planner, 0, self.n_rows)]
+
+    def hold_rows(self, copy: bool, n_jobs: int | None) -> None:
+        try:
+            self.planner.hold_rows(copy, n_jobs)
+        except InvalidDataError as error:
+            self.schema.name_column(error)
+            raise
+
+    def build(self, kinds: Iterable[Kind], n_jobs: int | None) -> None:
+        """Build now what searches of these kinds would build in the end."""
+        for segment in self.segments:
+            segment.planner.build_now(kinds, n_jobs)
 
     @property
     def rows(self) -> Rows:
-        return self.segment.rows
+        """One for each position."""
+        return self.planner.rows if self.is_compact else segment_list.all_rows(self.segments)
 
     def count(self, queries: Rows | None) -> int:
-        return self.n_rows if queries is None else int(queries.shape[0])
+        return self.n_rows if queries is None else queries.shape[0]
 
-    def available(self, skips_itself: bool, request: Request) -> int:
-        """The fewest rows that any query can have as neighbours."""
-        return available_rows(self.n_rows, skips_itself, request)
+    # What an estimator asks: see protocol.py
+
+    def ask(
+        self,
+        X: Data,
+        request: Request,
+        mask: Data,
+        groups: Integers | None,
+        options: SearchOptions,
+        owner: str,
+    ) -> Search:
+        queries = None if X is None else self.schema.check_table(X, owner).rows
+        return self.search_for(queries, X, request, mask, groups, options)
+
+    def search_for(
+        self,
+        queries: Rows | None,
+        X: Data,
+        request: Request,
+        mask: Data,
+        groups: Integers | None,
+        options: SearchOptions,
+    ) -> Search:
+        """The rest of `ask`, once X has been read."""
+        if (radius := request.radius) is not None:
+            check_same_order(self.schema.order_of(X), radius=radius)
+            request = request._replace(radius=self.metric.check_radii(radius, self.count(queries)))
+        if mask is not None:
+            check_same_order(self.schema.order, "X_train", mask=mask)
+            mask = check_mask(mask, self.next_number)
+            mask = mask if self.numbers is None else mask[self.numbers]
+        groups = groups if queries is None else None
+        if mask is not None or groups is not None:
+            request = request._replace(filter=RowFilter(mask, groups))
+        return Search(self, queries, request, options)
+
+    def predicted_beside(
+        self, predict: Callable[[Data], Data], X: Data, **truth: Data
+    ) -> list[Data]:
+        check_same_order(self.schema.order_of(X), **truth)
+        return [predict(X), *truth.values()]
+
+    def local(self, purpose: str) -> "NeighborIndex":
+        return self
+
+    # Searches
 
     def search(
         self, queries: Rows | None, request: Request, consume: Consumer, options: SearchOptions
@@ -86,146 +137,161 @@ class NeighborIndex:
 
         Returns the queries that were held against the oracle, with their neighbours.
         """
-        k, radii, mask, groups = request.k, request.radius, request.mask, request.groups
-        n_queries = self.n_rows if queries is None else queries.shape[0]
-        if options.progress is True:
-            with progress_bar(n_queries, "Searching") as bar:
-                return self.search(queries, request, consume, options._replace(progress=bar))
-        if radii is not None:  # which may leave a query fewer than K rows in any case
-            self.metric.check_radius(radii)
-        elif k is not None and (k >= self.n_rows or mask is not None or groups is not None):
-            available = self.available(queries is None, request)
+        if options.progress:
+            with reporting(options.progress, self.count(queries), consume) as counting:
+                return self.search(queries, request, counting, options._replace(progress=False))
+        k, radius, _, row_filter, _ = request
+        if queries is None:
+            queries, row_filter = self.planner.rows, (row_filter or EVERY_ROW).for_own_rows()
+        if row_filter is not None:
+            row_filter = row_filter if self.is_compact else row_filter.among(self._remains)
+            request = request._replace(filter=row_filter)
+        if radius is None and k is not None and (k > self.n_rows or row_filter is not None):
+            available = (row_filter or EVERY_ROW).available(self.n_rows)
             check_enough_rows("n_neighbors", k, available, self.n_rows)
-
-        # The first search, and every large batch, is owed a spot check against the oracle. Other
-        # searches are watched, and checked only if they run long enough to pay for it.
-        verifier = None
-        is_owed = self._is_unverified or n_queries >= LARGE_BATCH
-        is_watched = is_owed or n_queries * self.n_rows >= WATCHED_PAIRS
-        if is_watched if options.verify == "auto" else options.verify:
-            verifier = Verifier(self.rows, self.metric, queries, request, options.verify, is_owed)
-            consume = verifier.before(consume)
+        if not queries.shape[0]:
+            return ()
+        own_request = request if self.is_compact else self.segments[0].request_for(request)
         try:
-            self.segment.search(queries, request, consume, options)
+            engine, verifier = self.planner.engine_for(queries, own_request, options.n_jobs), None
+            if options.verify and is_watched(
+                engine.name, self.metric, self.n_rows, queries, options
+            ):
+                asked = request._replace(filter=row_filter or self._filter_of_remaining())
+                verifier = Verifier(engine.name, self.rows, self.metric, queries, asked, options)
+                consume = verifier.before(consume)
+            if not self.is_compact:
+                n_queries = queries.shape[0]
+                cycles = n_queries * engine.cycles(k or TYPICAL_COUNT, n_queries)
+                self.cycles_spent += cycles + CALL_CYCLES * len(self.segments)
+                if len(self.segments) > 1:
+                    consume = segment_list.completing(self.segments, queries, request, consume)
+                    options = SearchOptions(options.n_jobs, is_partial=True)
+            engine.search(queries, own_request, consume, options)
         except InvalidDataError as error:
             self.schema.name_column(error)
-            if self.numbers is not None and error.row is not None:
-                error.amend(row=int(self.numbers[error.row]))
+            error.renumber(rows=self.numbers)
             raise
-        if verifier is None:
-            return ()
-        verified = verifier.finish()
-        self._is_unverified &= not n_queries
-        return verified
+        return () if verifier is None else verifier.finish()
 
     def collect(
         self, queries: Rows | None, request: Request, options: SearchOptions
     ) -> tuple[Neighbors, VerifiedQueries]:
         """The whole answer of `search`, in the order of the queries."""
-        n_queries = self.count(queries)
-        if n_queries > 1 and request.has_fixed_length and (request.k or 0) <= self.n_rows:
-            whole = Neighbors.empty(np.full(n_queries, request.k))  # too much fails at once
-            return whole, self.search(queries, request, lambda block: place(whole, block), options)
+        n_queries, k = self.n_rows if queries is None else queries.shape[0], request.k or 0
+        if n_queries * k > FEW_NEIGHBORS and request.has_fixed_length and k <= self.n_rows:
+            table = table_for(n_queries, k)
+            return table, self.search(queries, request, partial(kernels.place, table), options)
         blocks: list[Block] = []
-        verified = self.search(queries, request, blocks.append, options)
-        return join(blocks, n_queries), verified
+        keep: Consumer = blocks.append
+        if n_queries * self.n_rows > SMALL_ANSWER:
+            keep = self.within_room(keep, queries, request)
+        verified = self.search(queries, request, keep, options)
+        return kernels.join(blocks, n_queries), verified
 
-    def collect_lists(
-        self, queries: Rows | None, request: Request, options: SearchOptions, with_distances: bool
-    ) -> list[NDArray[np.object_]]:
-        """The distances, if wanted, and the row numbers, each as an array with one array for each
-        query. Nothing else is kept, and nothing is joined, so it needs little beyond its result."""
-        lists = [np.empty(self.count(queries), object) for _ in range(1 + with_distances)]
+    def within_room(
+        self, keep: Consumer, queries: Rows | None, request: Request, share: float = 1.0
+    ) -> Consumer:
+        """A consumer that stops the search if so much of its answer could not be kept."""
 
-        def keep(block: Block) -> None:
-            parts: list[NDArray[Any]] = [block.found.distances, self.numbered(block.found.indices)]
-            for whole, values in zip(lists, parts[-len(lists) :], strict=True):
-                whole[block.queries] = block.found.split(values.copy())  # less the spare room
+        def estimate() -> float:
+            """Taken low, since a false alarm would stop a job that fits."""
+            rows, counts = self.rows if queries is None else queries, list[float]()
+            sample = np.unique(np.linspace(0, rows.shape[0] - 1, SAMPLED_QUERIES).astype(np.int64))
+            row_filter = request.filter and request.filter.for_other_queries()
+            asked = request._replace(radius=request.radius_for(sample), filter=row_filter)
 
-        self.search(queries, request, keep, options)
-        return lists
+            def count(block: Block) -> None:
+                sizes = np.diff(block.found.offsets) if block.counts is None else block.counts[:, 0]
+                counts.extend(sizes.tolist())
+
+            asked = asked if request.k else asked._replace(output=Output("counts"))
+            self.search(rows.take(sample), asked, count, SearchOptions(1, is_partial=True))
+            least = np.mean(counts) - 4 * np.std(counts) / np.sqrt(len(counts))
+            return share * max(float(least), 0) * rows.shape[0]
+
+        return within_room(keep, estimate)
 
     # Numbers and positions
 
     def numbered(self, positions: Integers) -> Integers:
         return positions if self.numbers is None else self.numbers[positions]
 
+    @cached_property
+    def _remains(self) -> Mask:
+        return segment_list.full_mask(self.segments)
+
     def remaining(self) -> Integers:
         """The positions of the rows that have not been removed."""
-        return np.flatnonzero(self._segments().full_mask()).astype(np.int64, copy=False)
+        return np.flatnonzero(self._remains).astype(np.int64, copy=False)
 
-    def by_position(self, mask: Any) -> Any:
-        """From a mask with an entry for each number, the one that a request takes."""
-        mask = mask if self.numbers is None else mask[self.numbers]
-        return mask if self.is_compact else mask & self._segments().full_mask()
+    def _filter_of_remaining(self) -> RowFilter:
+        return EVERY_ROW if self.is_compact else RowFilter(self._remains)
 
     def positions_of(self, numbers: Integers) -> Integers:
-        """Where these rows are. It is an error if one does not remain."""
-        segments, positions = self._segments(), numbers
+        """Where the rows of these ascending numbers are. It is an error if one does not remain."""
+        positions, n_held = numbers, self.segments[-1].end
         if self.numbers is not None:
             positions = np.searchsorted(self.numbers, numbers).astype(np.int64, copy=False)
-        positions = positions.clip(0, segments.rows.shape[0] - 1)
-        remain = (self.numbered(positions) == numbers) & segments.rows.remain(positions)
-        for number in numbers[~remain].tolist():
-            if 0 <= number < self.next_number:
-                raise ValueError(f"Row {number} has already been removed.")
-            raise ValueError(
-                f"There is no row {number}: the numbers run from 0 to {self.next_number - 1}."
-            )
-        return positions
+        is_found = (positions >= 0) & (positions < n_held)
+        held = positions[is_found]
+        is_found[is_found] = (self.numbered(held) == numbers[is_found]) & segment_list.remain(
+            self.segments, held
+        )
+        if is_found.all():
+            return positions
+        if 0 <= (number := numbers[is_found.argmin()]) < self.next_number:
+            raise ValueError(f"Row {number} has already been removed.")
+        raise ValueError(
+            f"There is no row {number}: the numbers run from 0 to {self.next_number - 1}."
+        )
 
     # Updates
 
     def adding(self, rows: Rows, schema: Schema, n_jobs: int | None) -> "NeighborIndex":
         """`schema` describes the old rows and the new."""
-        with schema.naming_columns():
-            index = self._holding(self._segments().adding(rows, n_jobs), schema)
-        index.next_number += rows.shape[0]
+        n_added = rows.shape[0]
+        if self.segments[-1].end + n_added > MOST_ROWS:
+            refuse_size(self.segments[-1].end + n_added)
+        try:
+            segments = segment_list.added(self.segments, rows, n_jobs)
+        except InvalidDataError as error:
+            schema.name_column(error)
+            raise
+        index = self._holding(segments, self.n_rows + n_added)
+        index.schema, index.next_number = schema, self.next_number + n_added
         if self.numbers is not None:
             index.numbers = appended(self.numbers, np.arange(self.next_number, index.next_number))
         return index
 
     def removing(self, positions: Integers) -> "NeighborIndex":
-        return self._holding(self._segments().removing(positions), self.schema)
+        """The positions are distinct, and their rows have not been removed before."""
+        segments = segment_list.removed(self.segments, positions)
+        return self._holding(segments, self.n_rows - len(positions))
 
-    @property
     def should_compact(self) -> bool:
-        return isinstance(self.segment, SegmentList) and self.segment.should_compact
+        """Whether the planner would now have the remaining rows in one segment."""
+        n_held, rows = self.segments[-1].end, self.planner.rows
+        n_values = n_held * rows.size // max(rows.shape[0], 1)
+        return self.cycles_spent >= compaction_cycles(self.n_rows, n_held, n_values)
 
-    def compacted(self, lazy: bool, n_jobs: int | None) -> "NeighborIndex":
+    def compacted(self) -> "NeighborIndex":
         """The remaining rows in one segment, with no trace of the others."""
-        index = copying.copy(self)
-        index.segment, index.is_compact = self._segments().compacted(lazy, n_jobs), True
-        if self.n_rows < self.next_number:
-            index.numbers = self.numbered(self.remaining())
-            index.schema = copying.copy(self.schema)
-            index.schema.large = large_integers_among(self.schema.large, index.rows)
+        rows, schema = segment_list.remaining_rows(self.segments), self.schema
+        has_gaps = self.n_rows < self.next_number
+        index = NeighborIndex(
+            rows, schema.among(rows) if has_gaps else schema, self.metric, self.algorithm
+        )
+        if rows is self.planner.rows:  # whose engines still serve
+            index.planner, index.segments = self.planner, self.segments
+        if has_gaps:
+            index.numbers, index.next_number = self.numbered(self.remaining()), self.next_number
         return index
 
-    def _segments(self) -> SegmentList:
-        segment = self.segment
-        return segment if isinstance(segment, SegmentList) else SegmentList([Part.whole(segment)])
-
-    def _holding(self, segments: SegmentList, schema: Schema) -> "NeighborIndex":
-        index = copying.copy(self)
-        index.segment, index.schema = segments, schema
-        index.n_rows, index.is_compact = segments.n_remaining, False
+    def _holding(self, segments: list[Segment], n_rows: int) -> "NeighborIndex":
+        index = object.__new__(NeighborIndex)
+        index.schema, index.metric, index.algorithm = self.schema, self.metric, self.algorithm
+        index.numbers, index.next_number = self.numbers, self.next_number
+        index.planner, index.segments, index.n_rows = segments[0].planner, segments, n_rows
+        index.is_compact = False
         return index
-
-
-def available_rows(n_rows: int, skips_itself: bool, request: Request) -> int:
-    mask, groups = request.mask, request.groups
-    n_kept = n_rows if mask is None else int(np.count_nonzero(mask))
-    if groups is not None and skips_itself:
-        return n_kept - int(np.bincount(groups if mask is None else groups[mask]).max(initial=0))
-    return max(n_kept - skips_itself, 0)
-
-
-@contextmanager
-def progress_bar(total: int, title: str) -> Iterator[Progress]:
-    try:
-        from tqdm.auto import tqdm
-    except ImportError as error:
-        raise ImportError("progress=True needs tqdm: pip install tqdm") from error
-    with tqdm(total=total, desc=title, unit=" queries") as bar:
-        yield lambda done, _: bar.update(done - bar.n)

@@ -1,50 +1,51 @@
-"""Putting the answers for blocks of queries, or for parts of the rows, back together."""
+"""Room for the answer of a search. One that cannot fit is refused before it fills the memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from cknn._core import kernels
-from cknn._threads import check_signals
-from cknn._types import Block, Neighbors, Request
+from cknn._types import Block, Consumer, Neighbors
+
+NEIGHBOR_BYTES = 16  # That is a distance and a row number, or the two rows of a pair.
+SMALL_ANSWER = 1 << 24  # So many neighbours are taken to fit.
 
 
-def place(whole: Neighbors, block: Block) -> None:
-    kernels.scatter(block.found, whole.offsets[block.queries], whole.distances, whole.indices)
+def check_room(n_neighbors: float, is_estimate: bool = False) -> None:
+    """The system refuses a single block that is larger than its memory, although it may grant the
+    same in pieces and then end the process. Asking costs nothing, since no page is touched."""
+    n_bytes = int(n_neighbors) * NEIGHBOR_BYTES
+    try:
+        np.empty(n_bytes, np.uint8)
+    except (MemoryError, ValueError):
+        raise MemoryError(
+            f"The answer would hold {'about ' * is_estimate}{int(n_neighbors):,} neighbours in "
+            f"{n_bytes / 2**30:,.1f} GiB, which is more memory than there is. Ask for fewer "
+            "neighbours or a smaller radius, or pass the queries in portions."
+        ) from None
 
 
-def padding(n_queries: int, k: int, no_row: int) -> Neighbors:
-    """K places for each query, at infinity, in which shorter answers can be placed."""
-    offsets = np.arange(0, n_queries * k + 1, k, dtype=np.int64)
-    return Neighbors(offsets, np.full(offsets[-1], np.inf), np.full(offsets[-1], no_row, np.int64))
+def table_for(n_queries: int, k: int, no_row: int | None = None) -> Neighbors:
+    """K places for each query. With `no_row`, they hold that number at infinity until filled."""
+    size = n_queries * k
+    if size > SMALL_ANSWER:
+        check_room(size)
+    offsets = np.arange(0, size + 1, k, dtype=np.int64)
+    if no_row is None:
+        return Neighbors(offsets, np.empty(size), np.empty(size, np.int64))
+    return Neighbors(offsets, np.full(size, np.inf), np.full(size, no_row, np.int64))
 
 
-def join(blocks: list[Block], n_queries: int) -> Neighbors:
-    """Blocks of any sizes, in the order of their queries. It empties the list as it goes."""
-    if n_queries == 1:
-        return blocks.pop().found
-    counts = np.zeros(n_queries, np.int64)
-    for queries, found, _ in blocks:
-        counts[queries] = np.diff(found.offsets)
-    whole = Neighbors.empty(counts)
-    while blocks:
-        place(whole, blocks.pop())
-    return whole
+def within_room(keep: Consumer, estimate: Callable[[], float]) -> Consumer:
+    """For a consumer that keeps every block. Once those are large, the size of the whole answer is
+    estimated, which a smaller search would not repay."""
+    n_kept, unasked = 0, [estimate]
 
+    def keep_and_watch(block: Block) -> None:
+        nonlocal n_kept
+        n_kept += len(block.found.indices)
+        if n_kept > SMALL_ANSWER and unasked:
+            unasked.clear()
+            check_room(estimate(), is_estimate=True)
+        keep(block)
 
-def merge(parts: Sequence[Neighbors], k: int | None, keep_ties: bool = False) -> Neighbors:
-    """One answer from the same queries' answers in disjoint parts of the rows, which number their
-    rows as the whole does. Without k, it keeps them all."""
-    counts = [np.diff(part.offsets) for part in parts]
-    table = Neighbors.empty(np.sum(counts, axis=0))
-    starts = table.offsets[:-1].copy()
-    for part, count in zip(parts, counts, strict=True):
-        kernels.scatter(part, starts, table.distances, table.indices)
-        starts += count
-    blocks, done, request = [], 0, Request(k, keep_ties=keep_ties)
-    while done < len(starts):
-        search = kernels.PrecomputedSearch(table.offsets, table.distances, table.indices, 0)
-        found = Neighbors(*search.run(request, 0, False, None, done, len(starts), check_signals))
-        first, done = done, done + len(found.offsets) - 1
-        blocks.append(Block(slice(first, done), found))
-    return join(blocks, len(starts))
+    return keep_and_watch

@@ -7,17 +7,18 @@ neighbours' distances, and makes sure that a few other rows were rightly left ou
 import math
 import threading
 from time import perf_counter
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from cknn import oracle
+from cknn._data.row_filter import EVERY_ROW
+from cknn._data.rows import Rows
 from cknn._errors import mismatch
 from cknn._index.reference import reference_ranking, values_per_distance
-from cknn._index.segment_list import StackedRows
 from cknn._metrics.base import Metric
 from cknn._metrics.external import PairwiseMetric
-from cknn._types import Block, Consumer, Integers, Request, Rows, VerifiedQueries, Verify
+from cknn._types import Block, Consumer, Integers, Request, SearchOptions, VerifiedQueries
 
 # Spot checks of neighbours take this share of the time. Those of their votes bring it to about 1%.
 TIME_SHARE = 0.007
@@ -25,7 +26,7 @@ TIME_SHARE = 0.007
 FIRST_CHECK_SECONDS = 5e-5
 # What the oracle is taken to need for each value, in seconds, where that is worth waiting for.
 VALUE_SECONDS = 1e-7
-OWED_SECONDS = 5e-4  # that a spot check may take in any case
+OWED_SECONDS = 5e-4  # A spot check may always take this long.
 # A batch of this many queries is always checked. One of this many (query, row) pairs may run long
 # enough to pay for a check.
 LARGE_BATCH = 4096
@@ -41,31 +42,51 @@ LONGEST_ANSWER = 4096
 STRIDE = 11400714819323198549
 NEIGHBORS_SHOWN = 12
 
+Unranked: TypeAlias = list[oracle.Neighbor] | list[int]  # neighbours, rows, or one count
+
+
+# The engines and metrics that have passed a spot check in this process.
+checked: set[tuple[str, str]] = set()
+
+
+def is_watched(
+    engine: str, metric: Metric, n_rows: int, queries: Rows, options: SearchOptions
+) -> bool:
+    """Whether a search needs a `Verifier`. Most small ones end long before they could pay for a
+    spot check."""
+    n_queries = queries.shape[0]
+    if options.verify != "auto" or (engine, metric.name) not in checked:
+        return True
+    return n_queries >= LARGE_BATCH or n_queries * n_rows >= WATCHED_PAIRS
+
 
 class Verifier:
-    """Is shown each block of one search, and checks some of its queries. If a spot check
-    `is_owed`, the first block gets one. Otherwise they are made only as the time passes."""
+    """Is shown each block of one search, and checks some of its queries.
+
+    A large batch is owed a spot check, as is the process's first search with each engine and
+    metric. Its first block then gets one. Any others are made only as the time passes.
+    """
 
     def __init__(
         self,
+        engine: str,
         rows: Rows,
         metric: Metric,
-        queries: Rows | None,
+        queries: Rows,
         request: Request,
-        verify: Verify,
-        is_owed: bool,
+        options: SearchOptions,
     ) -> None:
         self._answers: list[tuple[int, list[oracle.Neighbor]]] = []
-        self._unranked: list[tuple[int, list[Any]]] = []
+        self._unranked: list[tuple[int, Unranked]] = []
         self._rows, self._metric, self._request = rows, metric, request
-        self._skips_self = queries is None
-        self._queries = rows if queries is None else queries
-        n_queries = self._queries.shape[0]
+        self._queries, self._filter = queries, request.filter or EVERY_ROW
+        self._key, n_queries, verify = (engine, metric.name), queries.shape[0], options.verify
+        is_owed = n_queries >= LARGE_BATCH or self._key not in checked
         self._chosen = None
         if verify != "auto":
             count = min(verify, n_queries)
             self._chosen = np.zeros(n_queries, dtype=bool)
-            self._chosen[np.arange(count) * n_queries // max(count, 1)] = True
+            self._chosen[np.arange(count, dtype=np.int64) * n_queries // max(count, 1)] = True
         self._next_check = perf_counter() + (0 if is_owed else FIRST_CHECK_SECONDS / TIME_SHARE)
         # A slow oracle is not asked until the time that has passed pays for its four distances.
         self._oracle_from = 0.0
@@ -85,7 +106,7 @@ class Verifier:
         return check_and_consume
 
     def _check(self, block: Block) -> None:
-        found, is_ranked = block.found, self._request.form == "ranked"
+        found, is_ranked = block.found, self._request.output.form == "ranked"
         if self._chosen is not None:
             numbers = block.numbers()
             for position in np.flatnonzero(self._chosen[numbers]).tolist():
@@ -114,6 +135,8 @@ class Verifier:
                 self._check_in_full(query, answer)
             for query, unranked in sorted(self._unranked):
                 self._check_unranked(query, unranked)
+        if self._answers or self._turn:
+            checked.add(self._key)
         return self._answers
 
     def _scattered(self, count: int) -> int:
@@ -121,23 +144,18 @@ class Verifier:
         return self._turn * STRIDE % count
 
     def _is_eligible(self, query: int, number: int) -> bool:
-        mask, groups = self._request.mask, self._request.groups
-        if not 0 <= number < self._rows.shape[0] or (mask is not None and not mask[number]):
-            return False
-        if isinstance(self._rows, StackedRows) and not self._rows.remain(np.array([number]))[0]:
-            return False
-        if self._request.later_rows_only and number < query:
-            return False
-        if groups is not None and self._skips_self:
-            return bool(groups[number] != groups[query])
-        return not (self._skips_self and number == query)
+        return 0 <= number < self._rows.shape[0] and self._filter.admits(query, number)
 
     def _rank(self, query: int, numbers: list[int]) -> list[oracle.Neighbor]:
         return reference_ranking(self._metric, self._queries, query, self._rows, numbers)
 
+    def _radius(self, query: int) -> float | None:
+        radius = self._request.radius_for(query)
+        return None if radius is None else float(radius)
+
     def _select(self, query: int, ranked: list[oracle.Neighbor]) -> list[oracle.Neighbor]:
-        k, radius = self._request.k, self._request.radius
-        ranked = ranked if radius is None else oracle.within(ranked, radius[query])
+        k, radius = self._request.k, self._radius(query)
+        ranked = ranked if radius is None else oracle.within(ranked, radius)
         return ranked if k is None else oracle.nearest(ranked, k, self._request.keep_ties)
 
     def _check_in_full(self, query: int, answer: list[oracle.Neighbor]) -> None:
@@ -152,10 +170,10 @@ class Verifier:
             )
         _compare(query, "neighbours", answer, expected)
 
-    def _check_unranked(self, query: int, answer: list[Any]) -> None:
+    def _check_unranked(self, query: int, answer: Unranked) -> None:
         numbers = [n for n in range(self._rows.shape[0]) if self._is_eligible(query, n)]
-        within, form = self._select(query, self._rank(query, numbers)), self._request.form
-        expected: list[Any] = within if form == "unordered" else sorted(n for _, n in within)
+        within, form = self._select(query, self._rank(query, numbers)), self._request.output.form
+        expected: Unranked = within if form == "unordered" else sorted(n for _, n in within)
         if form == "counts":
             expected = [len(within)]
         if (answer if form == "sorted_rows" else sorted(answer)) != expected:
@@ -183,7 +201,7 @@ class Verifier:
 
     def _spot_check(self, query: int, answer: list[oracle.Neighbor]) -> None:
         self._check_order(query, answer)
-        radius, is_complete = self._request.radius, len(answer) <= LONGEST_ANSWER
+        radius, is_complete = self._radius(query), len(answer) <= LONGEST_ANSWER
         # A function of the user's defines its own values, and need not repeat them.
         if not isinstance(self._metric, PairwiseMetric) and perf_counter() >= self._oracle_from:
             affordable = SAMPLED_VALUES // values_per_distance(self._metric, self._rows)
@@ -196,7 +214,7 @@ class Verifier:
             numbers += [n for n in others if n not in returned and self._is_eligible(query, n)]
             # Every row up to this place in the order belongs in the answer.
             if is_complete and radius is not None and len(answer) < (self._request.k or math.inf):
-                limit = (radius[query], math.inf)
+                limit = (radius, math.inf)
             else:
                 keeps_ties = is_complete and self._request.keep_ties
                 limit = (answer[-1][0], math.inf if keeps_ties else answer[-1][1])
@@ -206,7 +224,7 @@ class Verifier:
             self._answers.append((query, answer))
 
 
-def _unranked_answer(block: Block, position: int) -> list[Any]:
+def _unranked_answer(block: Block, position: int) -> Unranked:
     if block.counts is not None:
         return [block.counts[position].sum()]
     if len(block.found.distances):

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.rows import Rows
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.bits import BitMetric, warn_of_counts
-from cknn._types import Rows
-from cknn._validation.tables import Reader
+from cknn._sparse_types import Csr
+from cknn._types import Array
+from cknn._validation.tables import Adapter
 
 
 class Cosine(CompiledMetric):
@@ -19,7 +21,7 @@ class Cosine(CompiledMetric):
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.Cosine(rows.shape[1])
 
-    def sparse_values(self, matrix: Rows) -> Any:
+    def sparse_values(self, matrix: Csr) -> Array:
         return kernels.moderated_entries(
             np.require(matrix.indptr, np.int64, ["C", "A"]),
             np.require(matrix.data, np.float64, ["C", "A"]),
@@ -35,11 +37,11 @@ class Jaccard(BitMetric):
     supports_sparse = True
 
     @classmethod
-    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader:
+    def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter:
         return partial(warn_of_counts, name)
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.Jaccard(rows.shape[1])
 
-    def sparse_values(self, matrix: Rows) -> Any:
-        return matrix.data != 0
+    def sparse_values(self, matrix: Csr) -> Array:
+        return np.asarray(matrix.data != 0)

@@ -4,20 +4,21 @@ A compiled metric has two halves. The class here takes and checks its parameters
 the file of the same name under `_core/metrics/`, holds the formula, the embedding and the proof.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import kernels
+from cknn._data.rows import Rows, SparseRows
 from cknn._data.values import Side, unusable_row
 from cknn._errors import InvalidDataError, ParameterError
-from cknn._types import Floats, Rows
-from cknn._validation.tables import Reader
+from cknn._sparse_types import Csr
+from cknn._types import Array, Data, Floats, Integers
+from cknn._validation.parameters import check_radii
+from cknn._validation.tables import Adapter
 
 MetricLike: TypeAlias = str | Callable[..., float]
 
@@ -36,6 +37,7 @@ class Metric:
     is_signed = False  # whether distances, and so radii, can be below 0
     is_portable = True  # whether it can be sent to another process
     reads_integers = False  # whether it takes them as they are, without rounding them to float64
+    periods: Floats | None = None  # of a periodic box; infinite for an axis that does not wrap
     has_slow_oracle = False  # whether one distance there can outlast a whole search
 
     # What `make_metric` was asked for, with defaults filled in. Asking for it again gives the same.
@@ -47,13 +49,17 @@ class Metric:
         self.options: dict[str, Any] = {}  # checked parameters, with arrays as private float64
 
     @classmethod
-    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader | None:
+    def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter | None:
         """Any step of its own in reading a table, for which it must see the user's container."""
         return None
 
-    def own_engine(self, rows: Rows) -> str | None:
-        """The name of an engine made for this metric, if these rows should be searched by one."""
-        return None
+    def kernel(self, rows: Rows) -> "kernels.Metric":
+        """A metric that the core does not compute has one with no formula."""
+        return kernels.Metric(rows.shape[1])
+
+    def oracle_neighbors(self, query: Rows, rows: Rows, numbers: Integers) -> list[oracle.Neighbor]:
+        """The defining distance from one query to each of these rows, with the row's number."""
+        raise NotImplementedError
 
     def oracle_steps(self, n_columns: int) -> int:
         """About how many values the oracle handles for one distance between dense rows."""
@@ -67,8 +73,35 @@ class Metric:
                 "On rows of equal length, metric='cosine' ranks as the inner product does."
             )
 
-    def check_radius(self, radii: Floats) -> None:
-        """Warn of radii that cannot be what the user meant."""
+    def check_radii(self, radius: Data, n_queries: int) -> float | Floats:
+        radii = check_radii(radius, n_queries, self.is_signed)
+        self.warn_of_radii(radii)
+        return radii
+
+    def warn_of_radii(self, radii: float | Floats) -> None:
+        """Warn of any that cannot be what the user meant."""
+
+    def check_sparse(self, matrix: Csr) -> None:
+        """Refuse finite entries that the formula is not defined on."""
+
+    def sparse_values(self, matrix: Csr) -> Array:
+        """What the kernel's `prepare` would make of a sparse matrix's entries."""
+        return np.asarray(matrix.data)
+
+    def refusal(self, rows: Rows, side: Side, number: int) -> InvalidDataError:
+        """The error for a row that the kernel has refused."""
+        row = rows.take(slice(number, number + 1)).to_dense()[0].astype(np.float64)
+        return unusable_row(row, side, number, self.why_unusable(row))
+
+    def why_unusable(self, row: Floats) -> str:
+        """What is wrong with a row of finite values that the kernel has refused."""
+        return "is outside the range of this metric."
+
+    def first_overflow(
+        self, queries: Rows, which: Integers, rows: Rows, of: Integers
+    ) -> int | None:
+        """Of some pairs at an infinite distance, the first that has it only by overflow."""
+        return None
 
     def is_changed_by(self, rows: Rows, are_removed: bool) -> bool:
         """Whether adding or removing these rows may change what was estimated."""
@@ -85,20 +118,31 @@ class Metric:
         return cls.has_estimated_default and all(value is None for value in given.values())
 
 
-class CompiledMetric(Metric, ABC):
+class CompiledMetric(Metric):
     """The function `name` of cknn.oracle defines it, and takes its `options`."""
 
     supports_tree = True
-    periods: Floats | None = None  # of a periodic box; infinite for an axis that does not wrap
 
-    @abstractmethod
-    def kernel(self, rows: Rows) -> "kernels.Metric": ...
+    def oracle_neighbors(self, query: Rows, rows: Rows, numbers: Integers) -> list[oracle.Neighbor]:
+        if isinstance(chosen := rows.take(numbers), SparseRows):
+            own = query.entries(0)
+            distances = [self._between(own, chosen.entries(i)) for i in range(len(numbers))]
+        else:
+            distance, (point,) = self.oracle_distance(), self.oracle_rows(query.to_dense())
+            distances = [distance(point, row) for row in self.oracle_rows(chosen.to_dense())]
+        return list(zip(distances, numbers.tolist(), strict=True))
+
+    def _between(self, a: dict[int, float], b: dict[int, float]) -> float:
+        """Columns where both rows are zero add nothing, so the oracle is shown only the others."""
+        columns = sorted(a.keys() | b.keys()) or [0]
+        first, second = ([row.get(column, 0.0) for column in columns] for row in (a, b))
+        return self.oracle_distance_over(columns, first, second)
 
     def oracle_distance(self) -> oracle.Distance:
         options = {key: np.asarray(value).tolist() for key, value in self.options.items()}
         return partial(getattr(oracle, self.name), **options)
 
-    def oracle_rows(self, rows: NDArray[Any]) -> list[oracle.Row]:
+    def oracle_rows(self, rows: Array) -> list[oracle.Row]:
         """Dense rows, as `oracle_distance` takes them."""
         return list(rows.astype(np.float64).tolist())
 
@@ -110,20 +154,16 @@ class CompiledMetric(Metric, ABC):
         }
         return float(getattr(oracle, self.name)(a, b, **options))
 
-    def sparse_values(self, matrix: Rows) -> Any:
-        """What the kernel's `prepare` would make of a sparse matrix's entries."""
-        return matrix.data
+    def first_overflow(
+        self, queries: Rows, which: Integers, rows: Rows, of: Integers
+    ) -> int | None:
+        if not self.allows_nan:
+            return 0
+        has_both = self.has_value(queries.take(which).to_dense()) & self.has_value(
+            rows.take(of).to_dense()
+        )
+        return int(has_both.any(axis=1).argmax()) if has_both.any() else None
 
-    def refusal(self, rows: Rows, side: Side, number: int) -> InvalidDataError:
-        """The error for a row that the kernel has refused."""
-        row = rows[number] if isinstance(rows, np.ndarray) else rows[[number]].toarray()[0]
-        row = row.astype(np.float64)
-        return unusable_row(row, side, number, self.why_unusable(row))
-
-    def why_unusable(self, row: Floats) -> str:
-        """What is wrong with a row of finite values that the kernel has refused."""
-        return "is outside the range of this metric."
-
-    def are_comparable(self, queries: Rows, rows: Rows) -> Any:
-        """For each pair, whether a distance exists, so that infinity could only be an overflow."""
-        return np.ones(rows.shape[0], dtype=bool)
+    def has_value(self, rows: Array) -> Array:
+        """Which values count. Two rows that share none are at infinity by definition."""
+        return np.asarray(~np.isnan(rows))

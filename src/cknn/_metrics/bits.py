@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import kernels
+from cknn._data.rows import Rows
 from cknn._data.values import CHECKED_VALUES, MOST_DENSE_COLUMNS, PLACES, Side, check_finite
 from cknn._errors import DataConversionWarning, InvalidDataError, scikit_learn_class, warn
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Rows
-from cknn._validation.tables import Reader, column_types, is_sparse
+from cknn._types import Array, Data
+from cknn._validation.tables import Adapter, column_types
 
 
 class BitMetric(CompiledMetric):
@@ -24,10 +24,7 @@ class BitMetric(CompiledMetric):
         super().__init__(name, rows)
         self.n_columns: int = rows.shape[1]
 
-    def own_engine(self, rows: Rows) -> str | None:
-        return "bits" if rows.dtype == bool and not is_sparse(rows) else None
-
-    def packed(self, rows: NDArray[Any], side: Side, first_number: int) -> NDArray[Any] | None:
+    def packed(self, rows: Array, side: Side, first_number: int) -> Array | None:
         """The rows as words, or None if their values are not bits to this metric."""
         if rows.dtype != bool:
             check_finite(rows, side, first_number)
@@ -56,17 +53,14 @@ class PackedBits(BitMetric):
             raise ValueError(f"Packed rows may have at most {MOST_DENSE_COLUMNS:,} bits.")
 
     @classmethod
-    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader:
+    def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter:
         return _check_word_types
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         n_bits = self.n_columns * self.word_bits
         return kernels.Jaccard(n_bits) if self.name == "jaccard" else kernels.Hamming(n_bits, True)
 
-    def own_engine(self, rows: Rows) -> str | None:
-        return "bits"
-
-    def packed(self, rows: NDArray[Any], side: Side, first_number: int) -> NDArray[Any]:
+    def packed(self, rows: Array, side: Side, first_number: int) -> Array:
         if len(rows) and rows.dtype.kind not in "iu":
             raise ValueError(
                 f"With packed=True, all rows must be packed as {self.word_type}, as the first "
@@ -75,22 +69,22 @@ class PackedBits(BitMetric):
         if len(rows) and rows.dtype.itemsize != self.word_type.itemsize:
             limits = np.iinfo(self.word_type)
             is_outside = (rows < limits.min) | (rows > limits.max)
-            for number in np.flatnonzero(is_outside.any(axis=1))[:1].tolist():
+            if is_outside.any():
                 raise InvalidDataError(
                     f"Input out of range: {PLACES[side]} has a value that does not fit "
                     f"{self.word_type}, which is the type of the packed training rows.",
-                    **{side: first_number + number},
+                    **{side: first_number + int(is_outside.any(axis=1).argmax())},
                 )
         return rows.astype(self.word_type, copy=False)
 
-    def oracle_rows(self, rows: NDArray[Any]) -> list[oracle.Row]:
+    def oracle_rows(self, rows: Array) -> list[oracle.Row]:
         return [oracle.unpacked(words, self.word_bits) for words in rows.tolist()]
 
     def oracle_steps(self, n_columns: int) -> int:
         return n_columns * self.word_bits
 
 
-def _check_word_types(table: Any, rows: Rows) -> Rows:
+def _check_word_types(table: Data, rows: Rows) -> Rows:
     """Widening a negative word to the type of the other columns sets all the new bits."""
     if rows.dtype.kind == "i":
         for dtype in set(column_types(table, rows)):
@@ -103,11 +97,11 @@ def _check_word_types(table: Any, rows: Rows) -> Rows:
     return rows
 
 
-def warn_of_counts(name: str, table: Any, rows: Rows) -> Rows:
+def warn_of_counts(name: str, table: Data, rows: Rows) -> Rows:
     """For the metrics that take any value but 0 as true."""
     if rows.dtype == bool:
         return rows
-    values = rows.data[:, None] if is_sparse(rows) else rows
+    values = rows.stored()
     step = max(CHECKED_VALUES // values.shape[1], 1)
     blocks = (values[first : first + step] for first in range(0, len(values), step))
     if any(np.isfinite(block[(block != 0) & (block != 1)]).any() for block in blocks):

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.rows import Rows, SparseRows
 from cknn._errors import ParameterError
 from cknn._metrics.external import PairwiseMetric
-from cknn._types import Floats, Rows
-from cknn._validation.tables import is_sparse
+from cknn._types import Floats
 
 SIGNATURE = "double (const double*, const double*, intptr_t)"
 POINTER_BYTES = np.dtype(np.intp).itemsize
@@ -29,24 +29,23 @@ class CompiledFunction(PairwiseMetric):
         super().__init__("function", rows)
         if params:
             raise ParameterError(f"A compiled metric, {SIGNATURE}, takes no metric_params.")
-        if is_sparse(rows):
+        if isinstance(rows, SparseRows):
             raise ValueError("A compiled metric needs dense rows. Pass X.toarray().")
         self.function = function  # which owns the code
         self.address = _address_of(function) or 0
         if not self.address:
             raise ParameterError("The compiled metric is a null pointer.")
 
-    def own_engine(self, rows: Rows) -> str | None:
-        return "function"
-
     def pairwise(self, queries: Rows, rows: Rows) -> Floats:
-        rows = as_doubles(rows)
-        return np.array([kernels.call_function(self.address, q, rows) for q in as_doubles(queries)])
+        values = as_doubles(rows)
+        return np.array(
+            [kernels.call_function(self.address, q, values) for q in as_doubles(queries)]
+        )
 
 
 def as_doubles(rows: Rows) -> Floats:
     """Rows as the function takes them."""
-    return np.require(rows.toarray() if is_sparse(rows) else rows, np.float64, ["C", "A", "E"])
+    return np.require(rows.to_dense(), np.float64, ["C", "A", "E"])
 
 
 def is_compiled(metric: object) -> bool:

@@ -1,18 +1,20 @@
 """Distances that the core does not compute: a user's function, SciPy's, or a precomputed table."""
 
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from cknn import oracle
+from cknn._data.rows import Rows, SparseRows
 from cknn._metrics.base import Metric
 from cknn._metrics.bits import warn_of_counts
-from cknn._types import Floats, Rows
+from cknn._types import Array, Floats, Integers
 from cknn._validation.parameters import check_non_negative
-from cknn._validation.tables import Reader, is_sparse
+from cknn._validation.tables import Adapter
 
 SCIPY_BOOLEAN = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
 SCIPY_NAMES = SCIPY_BOOLEAN | {"braycurtis", "canberra", "jensenshannon"}
@@ -29,11 +31,23 @@ class Precomputed(Metric):
         if n_rows != n_columns:
             raise ValueError(f"Precomputed distances X must be square, not {n_rows} x {n_columns}.")
 
+    def oracle_neighbors(self, query: Rows, rows: Rows, numbers: Integers) -> list[oracle.Neighbor]:
+        """A graph lacks some, and rounding may have left one just below 0."""
+        if isinstance(query, SparseRows):
+            stored = query.entries(0)
+            return [(max(stored[n], 0.0), n) for n in numbers.tolist() if n in stored]
+        distances = query.to_dense()[0, numbers].astype(np.float64).clip(0)
+        return list(zip(distances.tolist(), numbers.tolist(), strict=True))
 
-class PairwiseMetric(Metric, ABC):
+
+class PairwiseMetric(Metric):
     @abstractmethod
     def pairwise(self, queries: Rows, rows: Rows) -> Floats:
         """The table of distances between a block of each."""
+
+    def oracle_neighbors(self, query: Rows, rows: Rows, numbers: Integers) -> list[oracle.Neighbor]:
+        distances = self.pairwise(query, rows.take(numbers))[0].clip(0)
+        return list(zip(distances.tolist(), numbers.tolist(), strict=True))
 
 
 class FunctionMetric(PairwiseMetric):
@@ -57,7 +71,9 @@ class FunctionMetric(PairwiseMetric):
             table[i] = distances
         if self.allows_nan:
             table[np.isnan(table)] = np.inf
-        return _mend_jensen_shannon(table, queries, rows) if self.is_jensen_shannon else table
+        if self.is_jensen_shannon:
+            return _mend_jensen_shannon(table, queries.to_dense(), rows.to_dense())
+        return table
 
 
 class ScipyMetric(PairwiseMetric):
@@ -69,7 +85,7 @@ class ScipyMetric(PairwiseMetric):
             self.options["w"] = check_non_negative("w", w, rows.shape[1], "column")
 
     @classmethod
-    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader | None:
+    def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter | None:
         return partial(warn_of_counts, name) if name in (*SCIPY_BOOLEAN, "jaccard") else None
 
     def pairwise(self, queries: Rows, rows: Rows) -> Floats:
@@ -77,10 +93,7 @@ class ScipyMetric(PairwiseMetric):
 
         dtype: type[Any] = np.bool_ if self.name in SCIPY_BOOLEAN else np.float64
         a, b = (
-            np.asarray(block.toarray() if is_sparse(block) else block, np.float64).astype(
-                dtype, "C"
-            )
-            for block in (queries, rows)
+            np.asarray(block.to_dense(), np.float64).astype(dtype, "C") for block in (queries, rows)
         )
         table: Floats = cdist(a, b, self.name, **self.options)
         if self.name in SCIPY_RATIOS:
@@ -91,11 +104,12 @@ class ScipyMetric(PairwiseMetric):
 
 
 def _one_by_one(block: Rows) -> list[Any]:
-    block = block.astype(np.float64)  # a copy, in which differences of bytes cannot wrap
-    return [block[i : i + 1] for i in range(block.shape[0])] if is_sparse(block) else list(block)
+    rows = block.plain().astype(np.float64)  # a copy, in which differences of bytes cannot wrap
+    is_dense = isinstance(rows, np.ndarray)
+    return list(rows) if is_dense else [rows[i : i + 1] for i in range(block.shape[0])]
 
 
-def _mend_jensen_shannon(table: Floats, queries: Rows, rows: Rows) -> Floats:
+def _mend_jensen_shannon(table: Floats, queries: Array, rows: Array) -> Floats:
     """Between proportional rows, SciPy can take the root of a sum that rounded to below 0."""
     a, b = ((side >= 0).all(axis=1) & side.any(axis=1) for side in (queries, rows))
     are_distributions = np.outer(a, b)

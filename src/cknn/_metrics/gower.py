@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.rows import Rows
 from cknn._data.values import check_no_infinity
 from cknn._errors import ParameterError
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Floats, Rows
+from cknn._types import Array, Floats
 from cknn._validation.encoding import categorical_columns
 from cknn._validation.parameters import check_non_negative
-from cknn._validation.tables import is_sparse
 
 # In the index a column of categories takes at most this many bytes a row, each of which tells two
 # apart. Further categories share them, which loosens the filter: with 4, searches of several
@@ -35,9 +35,9 @@ class Gower(CompiledMetric):
     ) -> None:
         super().__init__(name, rows)
         n_columns = rows.shape[1]
-        self._extremes = _extremes(rows) if ranges is None else None
+        self._extremes = _extremes(rows.to_dense()) if ranges is None else None
         if self._extremes is not None:
-            ranges = _ranges_of(rows, *self._extremes)
+            ranges = _ranges_of(rows.to_dense(), *self._extremes)
         self.ranges = check_non_negative("ranges", ranges, n_columns, "column")
         self._categories = categorical_columns(categorical, n_columns)
         self.ranges[self._categories] = 0
@@ -59,32 +59,29 @@ class Gower(CompiledMetric):
         """Only a value at an end of its column's range, or beyond it, can move that end."""
         if self._extremes is None:
             return True
-        lows, highs = self._extremes
-        is_inside = (
-            (lows < rows) & (rows < highs) if are_removed else (lows <= rows) & (rows <= highs)
-        )
-        return not np.delete(is_inside | np.isnan(rows), self._categories, axis=1).all()
+        (lows, highs), x = self._extremes, rows.to_dense()
+        is_inside = (lows < x) & (x < highs) if are_removed else (lows <= x) & (x <= highs)
+        return not np.delete(is_inside | np.isnan(x), self._categories, axis=1).all()
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         """A sample shapes the embedding, since a poor one costs only time."""
-        sample = rows[:: len(rows) // SAMPLED_ROWS + 1].astype(np.float64)
+        sample = rows.to_dense()[:: rows.shape[0] // SAMPLED_ROWS + 1].astype(np.float64)
         lows, highs = (np.nan_to_num(ends).clip(-1e300, 1e300) for ends in _extremes(sample))
         n_codes = np.maximum(highs - lows + 1, 2)
         n_axes = np.where(self.ranges > 0, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
         has_nan = np.asarray(np.isnan(sample).any(axis=0))
         return kernels.Gower(self.ranges, self.weights, lows, n_codes, n_axes, has_nan)
 
-    def are_comparable(self, queries: Rows, rows: Rows) -> Any:
-        queries = queries.toarray() if is_sparse(queries) else queries
-        return (~np.isnan(queries) & ~np.isnan(rows) & (self.weights > 0)).any(axis=1)
+    def has_value(self, rows: Array) -> Array:
+        return np.asarray(~np.isnan(rows) & (self.weights > 0))
 
 
-def _extremes(rows: Rows) -> tuple[Floats, Floats]:
+def _extremes(rows: Array) -> tuple[Floats, Floats]:
     """Of each column, passing over missing values."""
     return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
 
 
-def _ranges_of(rows: Rows, lows: Floats, highs: Floats) -> Floats:
+def _ranges_of(rows: Array, lows: Floats, highs: Floats) -> Floats:
     if np.isinf([lows, highs]).any():
         check_no_infinity(rows, "row")
     with np.errstate(over="ignore"):

@@ -1,15 +1,11 @@
 """The Hamming distance: the share of the columns in which two rows differ."""
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
 from cknn import oracle
 from cknn._core import kernels
+from cknn._data.rows import DenseRows, Rows
 from cknn._data.values import Side
 from cknn._metrics.bits import BitMetric
-from cknn._types import Rows
+from cknn._types import Array
 
 
 class Hamming(BitMetric):
@@ -17,9 +13,12 @@ class Hamming(BitMetric):
     supports_tree = False
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
-        return kernels.Hamming(self.n_columns, isinstance(rows, np.ndarray) and _looks_binary(rows))
+        """A sample says whether the rows are binary, since a wrong guess costs only time."""
+        step = rows.shape[0] // 64 + 1
+        looks_binary = isinstance(rows, DenseRows) and _is_binary(rows.array[::step])
+        return kernels.Hamming(self.n_columns, looks_binary)
 
-    def packed(self, rows: NDArray[Any], side: Side, first_number: int) -> NDArray[Any] | None:
+    def packed(self, rows: Array, side: Side, first_number: int) -> Array | None:
         is_binary = rows.dtype == bool or _is_binary(rows)
         return super().packed(rows, side, first_number) if is_binary else None
 
@@ -27,10 +26,5 @@ class Hamming(BitMetric):
         return round(oracle.hamming(a, b) * len(columns)) / self.n_columns
 
 
-def _looks_binary(rows: Rows) -> bool:
-    """A sample is enough, since a wrong guess costs only time."""
-    return _is_binary(rows[:: len(rows) // 64 + 1])
-
-
-def _is_binary(rows: Rows) -> bool:
+def _is_binary(rows: Array) -> bool:
     return bool(((rows == 0) | (rows == 1)).all())

@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from cknn._core import kernels
+from cknn._data.rows import Rows
 from cknn._errors import warn
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Floats, Rows
+from cknn._types import Floats
 
 
 class Haversine(CompiledMetric):
@@ -26,8 +29,8 @@ class Haversine(CompiledMetric):
             "64. If these are degrees, convert them with numpy.radians."
         )
 
-    def check_radius(self, radii: Floats) -> None:
-        largest = radii.max(initial=0, where=radii < math.inf)
+    def warn_of_radii(self, radii: float | Floats) -> None:
+        largest = np.max(radii, initial=0, where=radii < math.inf)
         if largest > math.pi * (1 + 1e-6):  # pi itself may have been rounded up
             warn(
                 f"A radius of {largest:g} holds the whole sphere, since haversine distances are "

@@ -1,12 +1,12 @@
 """Maximum inner product search: the distance is minus the dot product."""
 
-from typing import Any
-
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.rows import Rows
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Floats, Rows
+from cknn._sparse_types import Csr
+from cknn._types import Floats
 
 LARGEST_VALUE = 1e150
 TOO_LARGE = "a value beyond 1e150, so its inner products could overflow. Rescale the data."
@@ -19,10 +19,9 @@ class InnerProduct(CompiledMetric):
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.InnerProduct(rows.shape[1], LARGEST_VALUE)
 
-    def sparse_values(self, matrix: Rows) -> Any:
+    def check_sparse(self, matrix: Csr) -> None:
         if matrix.dtype.itemsize >= 8 and np.abs(matrix.data).max(initial=0) > LARGEST_VALUE:
             raise ValueError(f"Input out of range: a sparse row has {TOO_LARGE}")
-        return matrix.data
 
     def why_unusable(self, row: Floats) -> str:
         return f"has {TOO_LARGE}"

@@ -1,23 +1,26 @@
 """Norms of the gaps between two rows: Minkowski's, its special cases, and `seuclidean`."""
 
 import math
+from functools import cache
 from typing import Any
 
 from cknn._core import Norm, kernels
+from cknn._data.rows import Rows
 from cknn._errors import ParameterError, warn
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.estimation import variances
-from cknn._types import Rows
 from cknn._validation.parameters import check_flag, check_non_negative, is_number, refuse
 
 POWERS = {"manhattan": 1.0, "euclidean": 2.0, "sqeuclidean": 2.0, "chebyshev": math.inf}
+NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 NORMS = {1.0: Norm.L1, 2.0: Norm.L2, math.inf: Norm.LMAX}
 # The root multiplies rounding errors by 1 / p, and at this p three unit gaps already overflow.
 SMALLEST_P = 0.001
+plain_norm = cache(kernels.PlainNorm)  # which holds nothing of the rows, so models can share it
 
 
 def check_power(p: Any) -> float:
-    if not is_number(p) or not p > 0:
+    if not (type(p) is int or is_number(p)) or not p > 0:
         refuse("p", "a number above 0", p)
     return float(p)
 
@@ -42,7 +45,7 @@ class Minkowski(CompiledMetric):
             return kernels.Minkowski(n_columns, self.p, weights)
         if weights is not None:
             return kernels.WeightedNorm(n_columns, self.p, weights)
-        return kernels.PlainNorm(n_columns, NORMS[self.p], self.name == "sqeuclidean")
+        return plain_norm(n_columns, NORMS[self.p], self.name == "sqeuclidean")
 
 
 class NamedNorm(Minkowski):
@@ -53,7 +56,7 @@ class Euclidean(NamedNorm):
     parameters = ("w", "squared")
 
     def __init__(self, name: str, rows: Rows, w: Any = None, squared: Any = False) -> None:
-        if check_flag("squared", squared):
+        if squared is not False and check_flag("squared", squared):
             warn("As in scikit-learn, squared=True is ignored here. Use metric='sqeuclidean'.")
         super().__init__(name, rows, w=w)
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from cknn._core import kernels
+from cknn._data.rows import DenseRows, Rows, SparseRows
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Rows
+from cknn._types import Array, Data
+from cknn._validation.containers import headers_of
 from cknn._validation.parameters import check_flag, is_number, refuse
-from cknn._validation.tables import Reader, column_types, headers_of, is_missing, is_sparse
+from cknn._validation.tables import Adapter, column_types, is_missing
 
 
 class NanEuclidean(CompiledMetric):
@@ -36,20 +38,18 @@ class NanEuclidean(CompiledMetric):
         self.options = {"missing_values": self.missing_value, "squared": self.is_squared}
 
     @classmethod
-    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader | None:
+    def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter | None:
         marker = params.get("missing_values")
         return None if marker is None else partial(with_exact_marker, marker)
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.NanEuclidean(rows.shape[1], self.missing_value, self.is_squared)
 
-    def are_comparable(self, queries: Rows, rows: Rows) -> Any:
-        queries = queries.toarray() if is_sparse(queries) else queries
-        a, b = (~np.isnan(side) & (side != self.missing_value) for side in (queries, rows))
-        return (a & b).any(axis=1)
+    def has_value(self, rows: Array) -> Array:
+        return np.asarray(~np.isnan(rows) & (rows != self.missing_value))
 
 
-def with_exact_marker(marker: Any, table: Any, rows: Rows) -> Rows:
+def with_exact_marker(marker: Any, table: Data, rows: Rows) -> Rows:
     """The rows, with the marker of gaps as one float64 value wherever it occurs.
 
     A float32 column holds -999.9 as -999.90002, which in a float64 column would be a true value. So
@@ -57,7 +57,11 @@ def with_exact_marker(marker: Any, table: Any, rows: Rows) -> Rows:
     """
     if not is_number(marker) or math.isnan(marker) or rows.dtype.kind != "f":
         return rows
-    exact, values = np.float64(marker), rows.data if is_sparse(rows) else rows
+    if isinstance(rows, SparseRows):  # whose entries all have one type
+        csr = rows.csr.astype(np.float64)
+        csr.data = with_exact_marker(marker, None, DenseRows(rows.stored())).to_dense().ravel()
+        return SparseRows(csr)
+    exact, values = np.float64(marker), rows.to_dense()
     is_marker = np.zeros(values.shape, dtype=bool)
     for narrow in (np.float16, np.float32):
         with np.errstate(over="ignore"):
@@ -65,10 +69,7 @@ def with_exact_marker(marker: Any, table: Any, rows: Rows) -> Rows:
         may_occur = rows.dtype == narrow or headers_of(table) is not None
         if may_occur and rounded != exact and 0 < abs(rounded) < math.inf:
             is_narrow = np.array([dtype == narrow for dtype in column_types(table, rows)])
-            is_marker |= (values == rounded) & is_narrow[rows.indices if is_sparse(rows) else ...]
+            is_marker |= (values == rounded) & is_narrow
     if isinstance(marker, np.float32):  # it also stands for the decimal that it was made from
         is_marker |= values == np.float64(str(marker))
-    if is_marker.any():
-        rows = rows.astype(np.float64)
-        (rows.data if is_sparse(rows) else rows)[is_marker] = exact
-    return rows
+    return DenseRows(np.where(is_marker, exact, values.astype(float))) if is_marker.any() else rows

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from cknn._data.rows import Rows
 from cknn._metrics.minkowski import Minkowski
-from cknn._types import Floats, Rows
+from cknn._types import Floats
 
 
 class Periodic(Minkowski):

@@ -1,11 +1,12 @@
 """From a metric's name or function, `p` and `metric_params` to a checked `Metric`."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cknn import oracle
+from cknn._data.rows import Rows, SparseRows
 from cknn._errors import ParameterError, warn
 from cknn._metrics.angular import Correlation, Cosine, Jaccard
 from cknn._metrics.base import Metric, MetricLike
@@ -18,7 +19,7 @@ from cknn._metrics.haversine import Haversine
 from cknn._metrics.inner_product import InnerProduct
 from cknn._metrics.mahalanobis import Mahalanobis
 from cknn._metrics.minkowski import (
-    POWERS,
+    NAMED_POWERS,
     Euclidean,
     Minkowski,
     NamedNorm,
@@ -27,9 +28,9 @@ from cknn._metrics.minkowski import (
 )
 from cknn._metrics.nan_euclidean import NanEuclidean
 from cknn._metrics.time_warping import TimeWarping
-from cknn._types import Rows
+from cknn._types import Params
 from cknn._validation.parameters import check_choice, check_flag, refuse
-from cknn._validation.tables import Reader, is_sparse
+from cknn._validation.tables import AS_GRAPH, KEEPING_SPARSE, PLAINLY, Adapter
 
 METRICS: dict[str, type[Metric]] = {
     "minkowski": Minkowski,
@@ -86,52 +87,69 @@ def euclid_dist(a: Iterable[float], b: Iterable[float]) -> float:
     return oracle.euclidean(first, second)
 
 
+class MetricChoice:
+    """What a user's `metric` and `metric_params` say without the rows. Nothing is checked."""
+
+    def __init__(self, metric: MetricLike, params: Params = None) -> None:
+        self.metric = metric
+        self.params = params if params is not None and isinstance(params, Mapping) else {}
+        self.kind = kind = metric_class(metric, self.params)
+        self.is_estimated = kind.has_estimated_default and kind.estimates_parameters(self.params)
+        # A function of the user's would notice sparse rows. Under a metric that allows gaps, a fill
+        # value of NaN is a gap, which a sparse matrix would turn into 0.
+        is_named = isinstance(metric, str)
+        keeps_sparse = is_named and not kind.allows_nan
+        self.manner = (
+            AS_GRAPH if kind.is_precomputed else KEEPING_SPARSE if keeps_sparse else PLAINLY
+        )
+        # A function may be told of a marker too.
+        name, adapting = (
+            (ALIASES.get(str(metric), str(metric)), kind) if is_named else ("", NanEuclidean)
+        )
+        self.adapter: Adapter | None = adapting.adapter(name, self.params)
+
+
 def make_metric(
-    metric: MetricLike, p: Any, metric_params: Any, rows: Rows, argument: str = "metric"
+    metric: MetricLike, p: Any, metric_params: Params, rows: Rows, argument: str = "metric"
 ) -> Metric:
     """Parameters that default to the spread of the rows are estimated from them."""
-    if not isinstance(metric_params, Mapping | None):
+    if metric_params is not None and not isinstance(metric_params, Mapping):
         refuse("metric_params", "a dict or None", metric_params)
     params = dict(metric_params or {})
     if p is not None:
         check_power(p)
     checked: Metric
-    if is_compiled(metric):
+    if isinstance(metric, str) and (name := ALIASES.get(metric, metric)) in METRICS:
+        if name == "minkowski":
+            name, params = _with_power(p, params)
+            metric = name
+        checked = _from_name(name, params, rows)
+    elif is_compiled(metric):
         checked = CompiledFunction(metric, params, rows)
     elif callable(metric):
         is_ours = metric is euclid_dist and not params
         checked = Euclidean("euclidean", rows) if is_ours else FunctionMetric(metric, params, rows)
     else:
-        name = _check_name(argument, metric)
-        if name == "minkowski":
-            name, params = _with_power(p, params)
-            metric = name
-        checked = _from_name(name, params, rows)
-    arrays = {key: value for key, value in checked.options.items() if np.ndim(value)}
-    if "VI" in arrays:
+        _refuse_name(argument, metric)
+    for key, value in checked.options.items():
+        if isinstance(value, np.ndarray):
+            params[key] = value
+    if "VI" in checked.options:
         params.pop("V", None)
-    checked.effective, checked.effective_params = metric, params | arrays
+    checked.effective, checked.effective_params = metric, params
     return checked
 
 
-def metric_class(metric: object, params: Any = None) -> type[Metric]:
+def metric_class(metric: object, params: Mapping[str, Any] | None = None) -> type[Metric]:
     """For questions that come before the rows do. What is no metric gets the base class."""
     if not isinstance(metric, str):
         return CompiledFunction if is_compiled(metric) else Metric
     name = ALIASES.get(metric, metric)
-    kind, given = METRICS.get(name, Metric), params if isinstance(params, Mapping) else {}
+    kind, given = METRICS.get(name, Metric), params or {}
     if given.get("packed") is not None and issubclass(kind, BitMetric):
         kind = PackedBits if check_flag("packed", given["packed"]) else kind
     is_weighted = given.get("w") is not None and kind is not PackedBits
     return ScipyMetric if is_weighted and name in SCIPY_IF_WEIGHTED else kind
-
-
-def reader_for(metric: object, params: Any) -> Reader | None:
-    """The metric's own step in reading training rows and queries, if it has one."""
-    given = params if isinstance(params, Mapping) else {}
-    if not isinstance(metric, str):  # a function may be told of a marker too
-        return NanEuclidean.reader("function", given)
-    return metric_class(metric, given).reader(ALIASES.get(metric, metric), given)
 
 
 def check_algorithm(algorithm: Any, metric: Metric, rows: Rows) -> str:
@@ -142,22 +160,20 @@ def check_algorithm(algorithm: Any, metric: Metric, rows: Rows) -> str:
             f"algorithm='kd_tree' works only with {_names_with('supports_tree')}. "
             "Use algorithm='auto' for this metric."
         )
-    if algorithm == "kd_tree" and is_sparse(rows):
+    if algorithm == "kd_tree" and isinstance(rows, SparseRows):
         warn("algorithm='kd_tree' needs dense rows, so these sparse ones are searched without it.")
         return "auto"
     return "auto" if algorithm == "ball_tree" else str(algorithm)
 
 
-def _check_name(argument: str, metric: object) -> str:
-    name = ALIASES.get(metric, metric) if isinstance(metric, str) else ""
-    if name not in METRICS:
-        from difflib import get_close_matches
+def _refuse_name(argument: str, metric: object) -> NoReturn:
+    from difflib import get_close_matches
 
-        for close in get_close_matches(name.lower(), [*METRICS, *ALIASES, *NAMES_ELSEWHERE], n=1):
-            close = NAMES_ELSEWHERE.get(close, close)
-            raise ParameterError(f"{argument} {metric!r} is unknown. Did you mean {close!r}?")
-        refuse(argument, f"a function of two rows or one of {', '.join(sorted(METRICS))}", metric)
-    return name
+    name = metric.lower() if isinstance(metric, str) else ""
+    if close := get_close_matches(name, [*METRICS, *ALIASES, *NAMES_ELSEWHERE], n=1):
+        meant = NAMES_ELSEWHERE.get(close[0], close[0])
+        raise ParameterError(f"{argument} {metric!r} is unknown. Did you mean {meant!r}?")
+    refuse(argument, f"a function of two rows or one of {', '.join(sorted(METRICS))}", metric)
 
 
 def _with_power(p: Any, params: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -165,24 +181,25 @@ def _with_power(p: Any, params: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     if "p" in params and p is not None:
         warn("p in metric_params takes the place of the parameter p.", SyntaxWarning)
     params = {"p": p, "w": None} | params
-    power = check_power(params["p"])
-    names = [name for name in POWERS if POWERS[name] == power]
-    if names and params["w"] is None:
+    name = NAMED_POWERS.get(p if p and params["p"] is p else check_power(params["p"]))
+    if name and params["w"] is None:
         del params["p"], params["w"]
-        return names[0], params
+        return name, params
     return "minkowski", params
 
 
 def _from_name(name: str, params: dict[str, Any], rows: Rows) -> Metric:
     kind = metric_class(name, params)
-    if is_sparse(rows) and not kind.supports_sparse:
+    if isinstance(rows, SparseRows) and not kind.supports_sparse:
         raise ValueError(
             f"Metric {name!r} not valid for sparse input. Pass X.toarray(), or use one of "
             f"{_names_with('supports_sparse', but=name)}."
         )
-    given = {key: value for key, value in params.items() if value is not None}
-    if unknown := [key for key in given if key not in kind.parameters]:
-        raise ParameterError(f"metric_params has {unknown}, which {name} does not take.")
+    given = params and {key: value for key, value in params.items() if value is not None}
+    if unknown := given.keys() - kind.parameters:
+        raise ParameterError(
+            f"metric_params has {sorted(unknown, key=str)}, which {name} does not take."
+        )
     return kind(name, rows, **given)
 
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from cknn._core import kernels
+from cknn._data.rows import Rows
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Rows
+from cknn._types import Data
+from cknn._validation.containers import headers_of
 from cknn._validation.parameters import is_integer, refuse
-from cknn._validation.tables import Reader, headers_of
+from cknn._validation.tables import Adapter
 
 
 class TimeWarping(CompiledMetric):
@@ -25,20 +27,17 @@ class TimeWarping(CompiledMetric):
         self.options["window"] = self.window
 
     @classmethod
-    def reader(cls, name: str, params: Mapping[str, Any]) -> Reader:
+    def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter:
         return _one_channel
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.TimeWarping(rows.shape[1], self.window)
 
-    def own_engine(self, rows: Rows) -> str | None:
-        return "envelopes"
-
     def oracle_steps(self, n_columns: int) -> int:
         return n_columns * min(2 * self.window + 1, n_columns)
 
 
-def _one_channel(table: Any, rows: Rows) -> Rows:
+def _one_channel(table: Data, rows: Rows) -> Rows:
     """Columns of vectors are laid end to end, so a path would match steps of different columns."""
     headers = headers_of(table) or []
     if 1 < len(headers) != rows.shape[1]:

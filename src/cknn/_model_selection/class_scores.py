@@ -17,6 +17,7 @@ from cknn._model_selection.running_scores import (
     codes_in,
     means_of,
 )
+from cknn._prediction.targets import Classes
 from cknn._prediction.voting import ClassProbabilities, VoteOptions
 from cknn._prediction.weights import weigh
 from cknn._types import Block, Floats, Integers
@@ -33,20 +34,28 @@ class F1(Winners):
     def __init__(
         self,
         average: str,
-        targets: list[Labels],
-        truth: list[Labels],
+        targets: Classes,
+        truth: Classes,
         options: VoteOptions,
         ks: Integers,
     ) -> None:
         super().__init__(targets, options, ks)
-        classes, self._truth, self._average = truth[0].classes, truth[0].codes, average
-        self._true_codes = np.searchsorted(classes, targets[0].classes)  # of the fold's classes
+        classes, self._truth, self._average = (
+            truth.outputs[0].classes,
+            truth.outputs[0].codes,
+            average,
+        )
+        self._true_codes = np.searchsorted(
+            classes, targets.outputs[0].classes
+        )  # of the fold's classes
         self._is_positive = np.array([label == 1 for label in classes.tolist()])
         self._counts = np.zeros((len(classes), 2, len(ks)), np.int64)  # of misses and of hits
 
     def add(self, block: Block, given: Floats | None = None) -> None:
         n_ks = len(self._ks)
-        winners = self.aggregator.winners(self.aggregator.targets[0], block, given, self._ks)
+        winners = self.aggregator.winners(
+            self.aggregator.targets.outputs[0], block, given, self._ks
+        )
         cells = self._true_codes.take(winners).reshape(-1, n_ks)
         is_hit = cells == self._truth[block.queries, None]
         cells *= 2
@@ -73,14 +82,17 @@ class Shares(RunningScore):
     aggregator: ClassProbabilities
 
     def __init__(
-        self, targets: list[Labels], options: VoteOptions, ks: Integers, watched: Integers
+        self, targets: Classes, options: VoteOptions, ks: Integers, watched: Integers
     ) -> None:
         super().__init__(ClassProbabilities(targets, options, 0), ks)
         self._watched = watched
 
     def _shares(self, block: Block, given: Floats | None = None) -> Floats:
         """A share is the weighted mean of 1 for a neighbour of the class, and 0 for any other."""
-        [labels], (weights, is_ragged, *_) = self.aggregator.targets, self.aggregator.options
+        [labels], (weights, is_ragged, *_) = (
+            self.aggregator.targets.outputs,
+            self.aggregator.options,
+        )
         offsets, distances, indices = found = block.found
         watched = np.repeat(self._watched[block.queries], np.diff(offsets))
         matches = (labels.codes.take(indices) == watched).astype(np.int64)
@@ -95,7 +107,7 @@ class Shares(RunningScore):
 
     def _predictions(self, block: Block, place: int) -> list[Any]:
         """The other classes' shares are not scored, and come from the ordinary vote."""
-        [labels], [code] = self.aggregator.targets, self._watched[block.queries]
+        [labels], [code] = self.aggregator.targets.outputs, self._watched[block.queries]
         shares, as_first = np.zeros((1, len(labels.classes))), Block(slice(0, 1), block.found)
         self.aggregator.winners(labels, as_first, ks=self._ks[: place + 1], shares=shares)
         if code >= 0:
@@ -107,9 +119,9 @@ class LogLoss(Shares):
     """The mean logarithm of the true class's share, which is minus the loss."""
 
     def __init__(
-        self, targets: list[Labels], truth: list[Labels], options: VoteOptions, ks: Integers
+        self, targets: Classes, truth: Classes, options: VoteOptions, ks: Integers
     ) -> None:
-        super().__init__(targets, options, ks, codes_in(targets[0], truth[0]))
+        super().__init__(targets, options, ks, codes_in(targets.outputs[0], truth.outputs[0]))
         self._losses = np.zeros((len(ks), 1, vote.SUM_DIGITS), np.int64)
 
     def add(self, block: Block, given: Floats | None = None) -> None:
@@ -130,11 +142,11 @@ class AreaUnderRoc(Shares):
     """
 
     def __init__(
-        self, targets: list[Labels], truth: list[Labels], options: VoteOptions, ks: Integers
+        self, targets: Classes, truth: Classes, options: VoteOptions, ks: Integers
     ) -> None:
-        [labels] = truth
+        [labels] = truth.outputs
         positive = labels._replace(codes=np.ones_like(labels.codes))
-        super().__init__(targets, options, ks, codes_in(targets[0], positive))
+        super().__init__(targets, options, ks, codes_in(targets.outputs[0], positive))
         self._is_positive = labels.codes
         self._keys: list[Integers] = []  # of each block, by K and row
 

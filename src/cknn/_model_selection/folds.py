@@ -1,4 +1,4 @@
-"""The folds of a cross-validation: which rows are held out together, and their targets."""
+"""The folds of a cross-validation: which rows are held out together."""
 
 import sys
 from collections.abc import Iterable
@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._errors import LocatedError
-from cknn._types import Integers
+from cknn._prediction.targets import Targets
+from cknn._types import Data, Integers
 from cknn._validation.parameters import is_integer, refuse
-from cknn._validation.targets import Labels, RegressionTargets, Targets, side_by_side
 
 
 class Split:
@@ -30,21 +29,14 @@ class Split:
     def train(self) -> Integers:
         return np.delete(np.arange(self._n_rows), self.test) if self._train is None else self._train
 
-    def renumber(self, error: LocatedError) -> None:
-        """Have an error about the fold's rows and queries number them as X does."""
-        if error.row is not None:
-            error.amend(row=int(self.train[error.row]))
-        if error.query is not None:
-            error.amend(query=int(self.test[error.query]))
-
 
 def is_leave_one_out(cv: Any) -> bool:
     splitters = sys.modules.get("sklearn.model_selection")
     return splitters is not None and type(cv) is splitters.LeaveOneOut
 
 
-def split_rows(cv: Any, X: Any, y: Any, groups: Any, targets: Targets) -> list[Split]:
-    strata = _strata(targets)
+def split_rows(cv: Any, X: Data, y: Data, groups: Data, targets: Targets) -> list[Split]:
+    strata = targets.strata()
     if hasattr(cv, "split") and not isinstance(cv, str):
         folds = cv.split(X, y, groups)
     elif groups is not None:
@@ -65,26 +57,6 @@ def split_rows(cv: Any, X: Any, y: Any, groups: Any, targets: Targets) -> list[S
     if not chosen or not all(split.n_train and len(split.test) for split in chosen):
         raise ValueError("cv must give at least one fold, each with training and held-out rows.")
     return chosen
-
-
-def as_y(targets: Targets) -> Any:
-    """Checked targets, as the one array that `fit` and a scorer take."""
-    if isinstance(targets, RegressionTargets):
-        return targets.values
-    return side_by_side([classes[codes] for classes, codes, *_ in targets])
-
-
-def take(targets: Targets, rows: Integers) -> Targets:
-    if isinstance(targets, RegressionTargets):
-        return RegressionTargets(targets.values[rows])
-    return [Labels(classes, codes[rows]) for classes, codes, *_ in targets]
-
-
-def _strata(targets: Targets) -> NDArray[np.int32]:
-    """As in scikit-learn, only a single column of labels is spread evenly over the folds."""
-    if isinstance(targets, RegressionTargets):
-        return np.zeros(len(targets.values), np.int32)
-    return targets[0].codes if len(targets) == 1 else np.zeros_like(targets[0].codes)
 
 
 def _deal(strata: NDArray[np.int32], n_folds: int) -> Integers:

@@ -16,9 +16,10 @@ from cknn import oracle
 from cknn._core import vote
 from cknn._errors import InvalidDataError
 from cknn._prediction.scores import explained
+from cknn._prediction.targets import Classes, Values
 from cknn._prediction.voting import Aggregator, MajorityVote, VoteOptions, WeightedMean
 from cknn._types import Block, Floats, Integers, Neighbors, VerifiedQueries
-from cknn._validation.targets import Labels, RegressionTargets
+from cknn._validation.targets import Labels
 
 # Means are computed for this many outputs at a time, so that their memory is fixed. Together they
 # fill a cache line.
@@ -89,14 +90,14 @@ class Winners(RunningScore):
     aggregator: MajorityVote
 
     def __init__(
-        self, targets: list[Labels], options: VoteOptions, ks: Integers, by_row: bool = False
+        self, targets: Classes, options: VoteOptions, ks: Integers, by_row: bool = False
     ) -> None:
         super().__init__(MajorityVote(targets, options, 0), ks, by_row)
 
     def _predictions(self, block: Block, place: int) -> list[Any]:
         return [
             labels.classes[self.aggregator.winners(labels, block, ks=self._ks)[place]]
-            for labels in self.aggregator.targets
+            for labels in self.aggregator.targets.outputs
         ]
 
 
@@ -105,26 +106,28 @@ class Accuracy(Winners):
 
     def __init__(
         self,
-        targets: list[Labels],
-        truth: list[Labels],
+        targets: Classes,
+        truth: Classes,
         options: VoteOptions,
         ks: Integers,
         is_balanced: bool = False,
         by_row: bool = False,
     ) -> None:
         super().__init__(targets, options, ks, by_row)
-        if is_balanced and len(truth) > 1:
+        if is_balanced and len(truth.outputs) > 1:
             raise ValueError("scoring='balanced_accuracy' needs y to have a single output.")
-        self._truth = [codes_in(fold, true) for fold, true in zip(targets, truth, strict=True)]
+        self._truth = [
+            codes_in(fold, true) for fold, true in zip(targets.outputs, truth.outputs, strict=True)
+        ]
         # Hits are counted by stratum: the true class if the score is balanced, and else all rows.
-        codes = truth[0].codes
+        codes = truth.outputs[0].codes
         self._strata = codes if is_balanced else None
         self._sizes = np.bincount(codes) if is_balanced else np.array([len(codes)])
         self._hits = np.zeros((len(self._sizes), len(ks)), np.int64)
 
     def add(self, block: Block, given: Floats | None = None) -> None:
         right: Any = True
-        for labels, truth in zip(self.aggregator.targets, self._truth, strict=True):
+        for labels, truth in zip(self.aggregator.targets.outputs, self._truth, strict=True):
             winners = self.aggregator.winners(labels, block, given, self._ks)
             right &= winners.reshape(-1, len(self._ks)) == truth[block.queries, None]
         if self._strata is None:
@@ -150,8 +153,8 @@ class SquaredError(RunningScore):
 
     def __init__(
         self,
-        targets: RegressionTargets,
-        truth: RegressionTargets,
+        targets: Values,
+        truth: Values,
         options: VoteOptions,
         ks: Integers,
         is_relative: bool = False,

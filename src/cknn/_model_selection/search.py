@@ -13,13 +13,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cknn._data.rows import Rows
 from cknn._errors import LocatedError
-from cknn._index.index import NeighborIndex, progress_bar
+from cknn._index.index import NeighborIndex
+from cknn._index.progress import progress_bar
+from cknn._model_selection.cached_index import CachedIndex, truncate
 from cknn._model_selection.class_scores import class_score
 from cknn._model_selection.folds import Split
 from cknn._model_selection.running_scores import BUILT_IN, MakeScore
+from cknn._prediction.targets import Classes, Targets
 from cknn._prediction.voting import VoteOptions
-from cknn._types import Block, Floats, Integers, Neighbors, Progress, Request, Rows, SearchOptions
+from cknn._types import Block, Data, Floats, Integers, Progress, Request, SearchOptions
 from cknn._validation.parameters import (
     Weights,
     check_count,
@@ -27,7 +31,6 @@ from cknn._validation.parameters import (
     check_weights,
     refuse,
 )
-from cknn._validation.targets import Targets
 
 Scorer: TypeAlias = Callable[[Any, Any, Any], float]
 Scoring: TypeAlias = str | Scorer | None
@@ -52,10 +55,10 @@ class Fold(NamedTuple):
     queries: Rows | None  # the held-out rows. None: each training row is held out in turn
     truth: Targets  # of the held-out rows
     split: Split | None
-    # For a scorer: a model of the training rows, and the held-out X and y as the user gave them.
-    model: Any
-    X: Any
-    y: Any
+    # For a scorer: what makes a model of an index, and the held-out X and y as the user gave them.
+    model_of: Callable[[NeighborIndex], Any]
+    X: Data
+    y: Data
 
 
 # Gives the scores of a fold, by K and weights. It also gives their standard deviations, which are 0
@@ -97,7 +100,7 @@ def check_scoring(scoring: Scoring, kind: str | None, targets: Targets, by_row: 
     if scoring in BUILT_IN[kind]:
         of_fold, of_rows = BUILT_IN[kind][scoring]
         return partial(score_by_running_totals, of_rows if by_row else of_fold)
-    if isinstance(targets, list) and (make_score := class_score(scoring, targets)):
+    if isinstance(targets, Classes) and (make_score := class_score(scoring, targets.outputs)):
         return partial(score_by_running_totals, make_score)
     try:
         from sklearn.metrics import get_scorer
@@ -121,7 +124,7 @@ def score_folds(
             scores, deviations = score(fold, grid, options._replace(progress=progress))
         except LocatedError as error:
             if fold.split is not None:
-                fold.split.renumber(error)
+                error.renumber(fold.split.train, fold.split.test)
             raise
         columns.append(scores.ravel())
         done += fold.training.count(fold.queries)
@@ -183,20 +186,12 @@ def score_by_scorer(
     scorer: Scorer, fold: Fold, grid: Grid, options: SearchOptions
 ) -> tuple[Floats, Floats]:
     ks, votes, request = grid
-    fold.model.remember(fold, request, fold.training.collect(fold.queries, request, options)[0])
+    found, _ = fold.training.collect(fold.queries, request, options)
+    model = fold.model_of(
+        CachedIndex(fold.training, fold.X, fold.queries is None, int(ks[-1]), found)
+    )
     scores, deviations = np.zeros((2, len(ks), len(votes)))
     for i, j in np.ndindex(scores.shape):
-        fold.model.set_params(n_neighbors=int(ks[i]), weights=votes[j].weights)
-        scores[i, j] = float(scorer(fold.model, fold.X, fold.y))
+        model.set_params(n_neighbors=int(ks[i]), weights=votes[j].weights)
+        scores[i, j] = float(scorer(model, fold.X, fold.y))
     return scores, deviations
-
-
-def truncate(found: Neighbors, k: int, keep_ties: bool) -> Neighbors:
-    """The answer for K, cut from that for a K at least as large."""
-    offsets, distances, indices = found
-    if keep_ties:
-        kth_distances = distances[offsets[:-1] + k - 1]
-        return found.where(distances <= np.repeat(kth_distances, np.diff(offsets)))
-    places = (offsets[:-1, None] + np.arange(k)).ravel()
-    starts = np.arange(len(offsets), dtype=np.int64) * k
-    return Neighbors(starts, distances[places], indices[places])

@@ -7,24 +7,34 @@ donors. Only the gaps that do not are searched again, with a mask of their colum
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn import oracle
-from cknn._errors import LocatedError
-from cknn._index.index import NeighborIndex, progress_bar
+from cknn._data.row_filter import RowFilter
+from cknn._data.rows import DenseRows
+from cknn._errors import renumbered
+from cknn._index.index import NeighborIndex
+from cknn._index.progress import progress_bar
+from cknn._prediction.targets import Classes, Targets, Values
 from cknn._prediction.voting import Aggregator, MajorityVote, VoteOptions, WeightedMean
-from cknn._types import Floats, Integers, Neighbors, Request, Rows, SearchOptions, VerifiedQueries
-from cknn._validation.targets import Labels, RegressionTargets
+from cknn._types import (
+    Array,
+    Floats,
+    Integers,
+    Mask,
+    Neighbors,
+    Request,
+    SearchOptions,
+    VerifiedQueries,
+)
+from cknn._validation.targets import Labels
 
-NEIGHBORS_PER_CHUNK = 1 << 19  # held at a time
+NEIGHBORS_PER_CHUNK = 1 << 19  # So many are held at a time.
 # The first search allows for this share of its rows lacking a column. It is far above most tables'
 # share of gaps, since rows with gaps have fewer columns to differ in, and so are more often near.
 MOST_LACKING = 0.75
-
-Mask = NDArray[np.bool_]
 
 
 class Donors(NamedTuple):
@@ -32,18 +42,20 @@ class Donors(NamedTuple):
 
     mask: Mask  # of the training rows that have a value
     k: int
-    targets: list[Labels] | RegressionTargets  # categories vote, and numbers are averaged
+    targets: Targets
+    aggregator: type[Aggregator]  # categories vote, and numbers are averaged
     fallback: float  # for a row that shares no column with any donor
 
     @classmethod
-    def of(cls, values: NDArray[Any], mask: Mask, k: int, is_category: bool) -> "Donors":
+    def of(cls, values: Array, mask: Mask, k: int, is_category: bool) -> "Donors":
         k = min(k, int(np.count_nonzero(mask)))
         if not is_category:
             mean = values.mean(where=mask, dtype=np.float64)
-            return cls(mask, k, RegressionTargets(values.astype(np.float64, copy=False)), mean)
+            return cls(mask, k, Values(values.astype(np.float64, copy=False)), WeightedMean, mean)
         codes = np.zeros(len(values), np.int32)
         classes, codes[mask] = np.unique(values[mask], return_inverse=True)
-        return cls(mask, k, [Labels(classes, codes)], classes[np.bincount(codes[mask]).argmax()])
+        mode = classes[np.bincount(codes[mask]).argmax()]
+        return cls(mask, k, Classes([Labels(classes, codes)]), MajorityVote, mode)
 
     def vote(
         self, numbers: Integers, found: Neighbors, verified: VerifiedQueries, options: VoteOptions
@@ -54,20 +66,16 @@ class Donors(NamedTuple):
         n_kept, places = int(np.count_nonzero(has_voters)), np.cumsum(has_voters) - 1
         found = _in_runs_of(self.k, found.distances[kept], found.indices[kept])
         verified = [(int(places[query]), each) for query, each in verified if has_voters[query]]
-        kind: type[Aggregator] = MajorityVote if isinstance(self.targets, list) else WeightedMean
         values = np.full(len(has_voters), self.fallback, np.float64)
-        try:
-            values[has_voters] = kind(self.targets, options, n_kept).result_for(found, verified)
-        except LocatedError as error:
-            if error.query is not None:
-                error.amend(query=int(numbers[has_voters][error.query]))
-            raise
+        with renumbered(queries=numbers[has_voters]):
+            vote = self.aggregator(self.targets, options, n_kept)
+            values[has_voters] = vote.result_for(found, verified)
         return values
 
 
 def impute(
     index: NeighborIndex,
-    queries: Rows,
+    queries: Array,
     gaps: Mask,
     donors: dict[int, Donors],
     vote: VoteOptions,
@@ -88,15 +96,15 @@ def impute(
     options = options._replace(progress=False)
     for first in range(0, len(receivers), step):
         numbers = receivers[first : first + step]
-        chunk, its_gaps = queries[numbers], gaps[numbers]
+        chunk, its_gaps = DenseRows(queries[numbers]), gaps[numbers]
         found, verified = index.collect(chunk, Request(n_wanted), options)
         for column, each in donors.items():
             needy = np.flatnonzero(its_gaps[:, column])
             is_served, nearest, checked = _first_donors(found, verified, needy, each)
             answers = [(needy[is_served], nearest, checked)]
             if len(rest := needy[~is_served]):
-                request = Request(each.k, mask=each.mask)
-                answers.append((rest, *index.collect(chunk[rest], request, options)))
+                request = Request(each.k, filter=RowFilter(each.mask))
+                answers.append((rest, *index.collect(chunk.take(rest), request, options)))
             for places, nearest, checked in answers:
                 yield numbers[places], column, each.vote(numbers[places], nearest, checked, vote)
         if callable(report):

@@ -1,17 +1,15 @@
 """Why a query got its prediction: the rows that voted, and each one's share of the vote."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from cknn._prediction.targets import Targets, Values
 from cknn._prediction.voting import VoteOptions, without_prediction
 from cknn._prediction.weights import call_weights, weigh
-from cknn._types import Neighbors
-from cknn._validation.targets import Labels, RegressionTargets, Targets
+from cknn._types import Array, Neighbors
+from cknn._validation.targets import Labels
 
 
-def list_votes(found: Neighbors, targets: Targets, options: VoteOptions) -> dict[str, NDArray[Any]]:
+def list_votes(found: Neighbors, targets: Targets, options: VoteOptions) -> dict[str, Array]:
     """A table with a line for each vote that counted, by output, query and distance."""
     weights, n_queries = options.weights, len(found.offsets) - 1
     given = None
@@ -20,36 +18,24 @@ def list_votes(found: Neighbors, targets: Targets, options: VoteOptions) -> dict
     queries = np.repeat(np.arange(n_queries), np.diff(found.offsets))
     is_voter = found.distances < np.inf
 
-    def table(output: Labels | RegressionTargets) -> dict[str, NDArray[Any]]:
+    def table(output: Labels | Values) -> dict[str, Array]:
         votes = np.where(is_voter, weigh(found, weights, given, output), 0)
         totals = np.bincount(queries, votes)[queries]  # from left to right, as the oracle adds
-        for failed in queries[is_voter & ~((totals > 0) & (totals < np.inf))]:
-            raise without_prediction(int(failed))
+        if (has_failed := is_voter & ~((totals > 0) & (totals < np.inf))).any():
+            raise without_prediction(int(queries[has_failed.argmax()]))
         counted = votes > 0
         rows = found.indices[counted]
-        said = (
-            {"label": output.classes[output.codes[rows]]}
-            if isinstance(output, Labels)
-            else {"target": output.values[rows]}
-        )
         where = {"query": queries[counted], "row": rows, "distance": found.distances[counted]}
-        return where | said | {"share": votes[counted] / totals[counted]}
+        return where | output.listed(rows) | {"share": votes[counted] / totals[counted]}
 
-    tables = [*map(table, _outputs(targets))]
+    tables = [*map(table, targets.outputs)]
     if len(tables) == 1:
         return tables[0]
     outputs = np.repeat(np.arange(len(tables)), [len(each["row"]) for each in tables])
     return {"output": outputs} | {key: _join([each[key] for each in tables]) for key in tables[0]}
 
 
-def _outputs(targets: Targets) -> list[Labels] | list[RegressionTargets]:
-    if isinstance(targets, list):
-        return targets
-    columns = targets.values.reshape(len(targets.values), -1).T
-    return [targets._replace(values=column) for column in columns]
-
-
-def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:
+def _join(parts: list[Array]) -> Array:
     """Labels of different kinds stay as they are, where NumPy would turn numbers into text."""
     are_alike = len({part.dtype.kind for part in parts}) == 1
     return np.concatenate(parts, dtype=None if are_alike else object)

@@ -5,10 +5,11 @@ Each looks at a small sample, and searches only if a cheaper test leaves room fo
 
 import numpy as np
 
+from cknn._data.rows import Rows, SparseRows
 from cknn._errors import warn
 from cknn._index.index import NeighborIndex
-from cknn._types import Block, Floats, Integers, Request, Rows, SearchOptions
-from cknn._validation.targets import Targets
+from cknn._prediction.targets import Targets
+from cknn._types import Block, Floats, Integers, Request, SearchOptions
 
 QUIET = SearchOptions(n_jobs=1)
 # A smaller batch is not looked at, and this many queries are searched again for their ties.
@@ -22,36 +23,36 @@ MANY_COPIES = 0.05
 
 def warn_of_pitfalls(
     index: NeighborIndex,
-    targets: Targets | None,
+    targets: Targets,
     queries: Rows | None,
     request: Request,
     tested: set[str],
 ) -> None:
     """After a vote, look for each pitfall that is not yet in `tested`, and add it there."""
-    if targets is None or index.count(queries) < FEWEST_QUERIES:
+    if index.count(queries) < FEWEST_QUERIES:
         return
     if "order" not in tested and request.k is not None and not request.keep_ties:
         tested.add("order")
-        _warn_if_row_order_decides(index, targets, queries, request.k)
-    if "copies" not in tested and queries is None and request.groups is None:
+        _warn_if_row_order_decides(index, targets.first_classes(), queries, request.k)
+    if (
+        "copies" not in tested
+        and queries is None
+        and (request.filter is None or request.filter.groups is None)
+    ):
         tested.add("copies")
         _warn_if_rows_have_copies(index)
 
 
 def _warn_if_row_order_decides(
-    index: NeighborIndex, targets: Targets, queries: Rows | None, k: int
+    index: NeighborIndex, y: Integers, queries: Rows | None, k: int
 ) -> None:
     """Ties in distance go to the first rows. If the rows are sorted by label and many are tied, as
     on a few categorical columns, then the first label gets most votes."""
-    if isinstance(targets, list):
-        y = targets[0].codes
-    else:  # a regressor's targets count as two classes: above their mean, and not
-        values = np.atleast_2d(targets.values.T)[0]
-        y = (values > (values / len(values)).sum()).astype(np.int32)
     # Von Neumann's test. In a random order, the mean square of the step from one value to the next
     # is twice the variance, and in a sorted order it is near 0.
     spaced = y[_scattered(SAMPLED_ROWS, len(y))].astype(np.float64)
-    if np.square(np.diff(spaced)).sum() >= len(spaced) * spaced.var():
+    steps, centred = spaced[1:] - spaced[:-1], spaced - np.add.reduce(spaced) / len(spaced)
+    if steps @ steps >= centred @ centred:
         return
     changed: list[bool] = []
 
@@ -64,7 +65,7 @@ def _warn_if_row_order_decides(
                 changed.append(np.bincount(first).argmax() != np.bincount(tied).argmax())
 
     queries = index.rows if queries is None else queries
-    sample = queries[_scattered(FEWEST_QUERIES, queries.shape[0])]
+    sample = queries.take(_scattered(FEWEST_QUERIES, queries.shape[0]))
     index.search(sample, Request(k, keep_ties=True), compare, QUIET)
     if sum(changed) >= MANY_VOTES * FEWEST_QUERIES:
         warn(
@@ -77,14 +78,14 @@ def _warn_if_row_order_decides(
 def _warn_if_rows_have_copies(index: NeighborIndex) -> None:
     """Leave-one-out lets a row's copy vote for it. Rows of few distinct values coincide by chance,
     as new queries will too, but continuous rows coincide only if they were copied."""
-    rows, is_dense = index.rows, isinstance(index.rows, np.ndarray)
+    rows, is_dense = index.rows, not isinstance(index.rows, SparseRows)
     is_graph = index.metric.is_precomputed and not is_dense  # which may store too few neighbours
     if is_graph or rows.dtype == bool or index.metric.reads_integers:
         return
     # The sample is a small share of the rows, so that it seldom holds a row and its copy.
     n_sampled = min(max(index.n_rows // 16, FEWEST_QUERIES), SAMPLED_ROWS)
-    sample = rows[_scattered(n_sampled, index.n_rows)]
-    if is_dense and not _has_continuous_column(sample):
+    sample = rows.take(_scattered(n_sampled, index.n_rows))
+    if is_dense and not _has_continuous_column(sample.to_dense()):
         return
     k = FEWEST_QUERIES // 2  # so that the last neighbour lies beyond a row's copies
     found, _ = index.collect(sample, Request(k), QUIET)
@@ -93,7 +94,8 @@ def _warn_if_rows_have_copies(index: NeighborIndex) -> None:
     is_copy = (distances == distances[:, :1]) & (distances < 1e-12)
     if is_dense and index.metric.allows_nan:  # a row with gaps is also at 0 from rows unlike it
         for place, numbers in enumerate(found.indices.reshape(-1, k).T):
-            is_copy[:, place] &= np.isclose(rows[numbers], sample, 0, 0, equal_nan=True).all(axis=1)
+            pair = rows.take(numbers).to_dense(), sample.to_dense()
+            is_copy[:, place] &= np.isclose(*pair, 0, 0, equal_nan=True).all(axis=1)
     n_copied = np.count_nonzero(is_copy.sum(axis=1) > 1)
     # Among rounded values, the same few distances recur.
     if n_copied > MANY_COPIES * len(distances) + 1 and _has_continuous_column(distances[:, -1:]):
@@ -115,4 +117,5 @@ def _has_continuous_column(table: Floats) -> bool:
 def _scattered(count: int, n: int) -> Integers:
     """About `count` numbers below n, in ascending order. They step by the golden ratio, so that
     they cannot fall in with a pattern in the data, such as every second row being a copy."""
-    return np.unique((np.arange(count) * 0.6180339887498949 % 1 * n).astype(np.int64))
+    numbers = (np.arange(count) * 0.6180339887498949 % 1 * n).astype(np.int64)
+    return np.array(sorted(set(numbers.tolist())), np.int64)

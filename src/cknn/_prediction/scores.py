@@ -1,12 +1,9 @@
 """How good predictions are: accuracy and R², by scikit-learn's conventions but without it."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn._errors import warn
-from cknn._types import Floats
+from cknn._types import Array, Data, Floats
 from cknn._validation.parameters import check_row_weights
 from cknn._validation.targets import (
     are_comparable,
@@ -17,7 +14,7 @@ from cknn._validation.targets import (
 )
 
 
-def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
+def accuracy(predicted: Array, y: Data, sample_weight: Data) -> float:
     """The share of rows whose every output is right."""
     weights = _weights(sample_weight, len(predicted))
     columns, _ = as_columns(y, len(predicted))
@@ -33,9 +30,9 @@ def accuracy(predicted: NDArray[Any], y: Any, sample_weight: Any) -> float:
     return float(np.average(right, weights=weights))
 
 
-def r_squared(predicted: Floats, y: Any, sample_weight: Any) -> float:
+def r_squared(predicted: Floats, y: Data, sample_weight: Data) -> float:
     weights = _weights(sample_weight, len(predicted))
-    truth = check_values(y, len(predicted)).values.reshape(len(predicted), -1)
+    truth = check_values(y, len(predicted)).reshape(len(predicted), -1)
     squares = (truth - _outputs(predicted, truth.shape[1])) ** 2
     return float(explained(np.average(squares, axis=0, weights=weights), truth, weights))
 
@@ -53,13 +50,13 @@ def explained(squared_error: Floats, truth: Floats, weights: Floats | None = Non
     return score
 
 
-def _weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def _weights(sample_weight: Data, n_rows: int) -> Floats | None:
     if n_rows == 0:
         raise ValueError("X has no rows to score.")
     return check_row_weights("sample_weight", sample_weight, n_rows)
 
 
-def _outputs(predicted: NDArray[Any], n_outputs: int) -> NDArray[Any]:
+def _outputs(predicted: Array, n_outputs: int) -> Array:
     table = predicted.reshape(len(predicted), -1)
     if table.shape[1] != n_outputs:
         raise ValueError(f"y has {n_outputs} outputs, but the model predicts {table.shape[1]}.")

@@ -5,20 +5,20 @@ turns each block into predictions at once, so that the neighbours of all queries
 together. One aggregator serves one call: `add` each block, and then take the `result`.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn import oracle
 from cknn._core import vote
 from cknn._errors import InvalidDataError, mismatch, warn
+from cknn._prediction.targets import Classes, Values
 from cknn._prediction.weights import call_weights, oracle_votes, weigh
-from cknn._types import Block, Floats, Integers, Neighbors, VerifiedQueries
+from cknn._types import Array, Block, Floats, Integers, Neighbors, VerifiedQueries
 from cknn._validation.parameters import Weights
-from cknn._validation.targets import Labels, RegressionTargets, side_by_side
+from cknn._validation.targets import Labels, side_by_side
 
 QUERIES_SHOWN = 10
 
@@ -30,7 +30,7 @@ class VoteOptions(NamedTuple):
     outlier_labels: list[Any] | None = None  # for each output, the label of a query without voters
 
 
-class Aggregator(ABC):
+class Aggregator:
     """Wherever a method takes `given`, that is what a weights function gave to each neighbour."""
 
     def __init__(
@@ -43,7 +43,7 @@ class Aggregator(ABC):
         self._at_infinity: list[Integers] = []
 
     @abstractmethod
-    def _allocate(self, n_queries: int) -> list[NDArray[Any]]: ...
+    def _allocate(self, n_queries: int) -> list[Array]: ...
 
     @abstractmethod
     def add(self, block: Block, given: Floats | None = None) -> None:
@@ -83,12 +83,15 @@ class Aggregator(ABC):
         """Hold one query's line of each table against what the oracle makes of its neighbours."""
         if voters := oracle.voters(neighbors):
             rows = [row for _, row in voters]
-            outputs = self.targets if isinstance(self.targets, list) else [self.targets]
-            for output, prediction in zip(outputs, predictions, strict=True):
+            for output, prediction in zip(self._voters(), predictions, strict=True):
                 votes = oracle_votes(voters, self.options.weights, given, output)
                 answer, expected = self._beside_oracle(prediction, output, rows, votes)
                 if answer != expected:
                     mismatch(query, "vote", answer, expected)
+
+    def _voters(self) -> Sequence[Labels | Values]:
+        """What each table is predicted from."""
+        return list(self.targets.outputs)
 
     @abstractmethod
     def _beside_oracle(
@@ -99,7 +102,7 @@ class Aggregator(ABC):
     @abstractmethod
     def _answer_outliers(self, outliers: Integers) -> None: ...
 
-    def _join(self, tables: list[NDArray[Any]]) -> Any:
+    def _join(self, tables: list[Array]) -> Any:
         """The result for several outputs."""
         return tables
 
@@ -133,7 +136,7 @@ class Aggregator(ABC):
 class ClassVote(Aggregator):
     """What classifiers share: counting the votes for each class."""
 
-    targets: list[Labels]
+    targets: Classes
 
     def winners(
         self,
@@ -174,7 +177,7 @@ class ClassVote(Aggregator):
             if np.isin(outliers, np.concatenate(self._at_infinity)).all():
                 cure = "Fill in their values, or leave them out."
             raise InvalidDataError(f"{self._explain(outliers)}. {cure}")
-        for label, labels in zip(chosen, self.targets, strict=True):
+        for label, labels in zip(chosen, self.targets.outputs, strict=True):
             if label not in labels.classes:
                 warn(
                     f"Outlier label {label} is not in training classes, so that every class has "
@@ -186,20 +189,20 @@ class ClassVote(Aggregator):
 class MajorityVote(ClassVote):
     """The label with the most votes."""
 
-    def _allocate(self, n_queries: int) -> list[NDArray[Any]]:
-        return [np.empty(n_queries, labels.classes.dtype) for labels in self.targets]
+    def _allocate(self, n_queries: int) -> list[Array]:
+        return [np.empty(n_queries, labels.classes.dtype) for labels in self.targets.outputs]
 
     def add(self, block: Block, given: Floats | None = None) -> None:
-        for output, labels in enumerate(self.targets):
+        for output, labels in enumerate(self.targets.outputs):
             self._tables[output][block.queries] = labels.classes[self.winners(labels, block, given)]
 
-    def _join(self, tables: list[NDArray[Any]]) -> Any:
+    def _join(self, tables: list[Array]) -> Any:
         return side_by_side(tables)
 
     def _answer_outliers(self, outliers: Integers) -> None:
         for output, label in enumerate(self._outlier_labels(outliers)):
             table = self._tables[output]
-            if label not in self.targets[output].classes:  # it may need a wider type
+            if label not in self.targets.outputs[output].classes:  # it may need a wider type
                 table = self._tables[output] = table.astype(_type_for_both(table.dtype, label))
             table[outliers] = label
 
@@ -213,16 +216,16 @@ class MajorityVote(ClassVote):
 class ClassProbabilities(ClassVote):
     """Each class's share of the votes."""
 
-    def _allocate(self, n_queries: int) -> list[NDArray[Any]]:
-        return [np.zeros((n_queries, len(labels.classes))) for labels in self.targets]
+    def _allocate(self, n_queries: int) -> list[Array]:
+        return [np.zeros((n_queries, len(labels.classes))) for labels in self.targets.outputs]
 
     def add(self, block: Block, given: Floats | None = None) -> None:
-        for output, labels in enumerate(self.targets):
+        for output, labels in enumerate(self.targets.outputs):
             self.winners(labels, block, given, shares=self._tables[output])
 
     def _answer_outliers(self, outliers: Integers) -> None:
         for output, label in enumerate(self._outlier_labels(outliers)):
-            self._tables[output][outliers] = self.targets[output].classes == label
+            self._tables[output][outliers] = self.targets.outputs[output].classes == label
 
     def _beside_oracle(
         self, prediction: Any, output: Labels, rows: list[int], votes: list[float]
@@ -235,9 +238,9 @@ class ClassProbabilities(ClassVote):
 class WeightedMean(Aggregator):
     """The weighted mean of the targets, which is NaN for a query without voters."""
 
-    targets: RegressionTargets
+    targets: Values
 
-    def _allocate(self, n_queries: int) -> list[NDArray[Any]]:
+    def _allocate(self, n_queries: int) -> list[Array]:
         return [np.empty((n_queries, *self.targets.values.shape[1:]))]
 
     def add(self, block: Block, given: Floats | None = None) -> None:
@@ -253,7 +256,7 @@ class WeightedMean(Aggregator):
     ) -> Floats:
         """The means by query, by K in `ks` (one, without them) and by output."""
         weights, is_ragged, _, _ = self.options
-        (values, row_weight), found = self.targets, block.found
+        values, row_weight, found = self.targets.values, self.targets.row_weight, block.found
         values = values.reshape(len(values), -1)[:, outputs]
         all_count_one = weights == "uniform" and row_weight is None
         votes = None if all_count_one else weigh(found, weights, given, self.targets)
@@ -263,11 +266,14 @@ class WeightedMean(Aggregator):
             self.note_failures(block, failed)
         return means
 
+    def _voters(self) -> Sequence[Values]:
+        return [self.targets]
+
     def _answer_outliers(self, outliers: Integers) -> None:
         warn(f"{self._explain(outliers)}: predicting NaN.")
 
     def _beside_oracle(
-        self, prediction: Any, output: RegressionTargets, rows: list[int], votes: list[float]
+        self, prediction: Any, output: Values, rows: list[int], votes: list[float]
     ) -> tuple[object, object]:
         columns = output.values[rows].reshape(len(rows), -1).T.tolist()
         return np.ravel(prediction).tolist(), [oracle.mean(column, votes) for column in columns]

@@ -8,21 +8,20 @@ import numpy as np
 from cknn import oracle
 from cknn._core import vote
 from cknn._errors import InvalidDataError
+from cknn._prediction.targets import Values
 from cknn._types import Floats, Neighbors
 from cknn._validation.parameters import Weights
-from cknn._validation.targets import Labels, RegressionTargets
+from cknn._validation.targets import Labels
 
 
 def weigh(
-    found: Neighbors, weights: Weights, given: Floats | None, output: Labels | RegressionTargets
+    found: Neighbors, weights: Weights, given: Floats | None, output: Labels | Values
 ) -> Floats:
     """Each neighbour's vote. If `weights` is a function, `given` holds its values."""
     inverts = weights == "distance"
     votes = np.empty(len(found.indices))
     values = found.distances if inverts else given
-    codes = class_weight = None
-    if isinstance(output, Labels):
-        codes, class_weight = output.codes, output.class_weight
+    codes, class_weight = output.codes, output.class_weight
     vote.weigh(
         found.offsets, found.indices, values, inverts, output.row_weight, codes, class_weight, votes
     )
@@ -33,7 +32,7 @@ def oracle_votes(
     voters: list[oracle.Neighbor],
     weights: Weights,
     given: Floats | None,
-    output: Labels | RegressionTargets,
+    output: Labels | Values,
 ) -> list[float]:
     """What `weigh` should give for one query."""
     if given is not None:

@@ -6,26 +6,29 @@ for rows are refused, since either may be meant, and values for columns are matc
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._validation.tables import Names, as_names, column_names, is_pandas
+from cknn._types import Data
+from cknn._validation.containers import (
+    PANDAS,
+    Names,
+    RowLabels,
+    as_names,
+    column_names,
+    container_for,
+    is_pandas,
+)
 
-# A pandas index, or in a stored model its `fingerprint`. None for rows that have no labels.
-RowOrder: TypeAlias = Any
 NAMES_SHOWN = 10
 
 
 # Rows
 
 
-def row_order(data: Any) -> RowOrder:
-    return data.index if is_pandas(data) else None
-
-
-def fingerprint(order: RowOrder, before: Sequence[int] = (0, 0)) -> list[int]:
+def fingerprint(order: RowLabels, before: Sequence[int] = (0, 0)) -> list[int]:
     """Two hashes of an index: of the labels that it holds, and of their order. They continue those
     of any labels `before` it."""
     if isinstance(order, list):
@@ -42,12 +45,12 @@ def fingerprint(order: RowOrder, before: Sequence[int] = (0, 0)) -> list[int]:
     ]
 
 
-def joined_order(first: RowOrder, second: RowOrder) -> RowOrder:
+def joined_order(first: RowLabels, second: RowLabels) -> RowLabels:
     """That of one table's rows followed by another's, if both have labels."""
     return None if first is None or second is None else fingerprint(second, fingerprint(first))
 
 
-def _is_reordered(order: RowOrder, index: Any) -> bool:
+def _is_reordered(order: RowLabels, index: RowLabels) -> bool:
     if isinstance(order, list):
         labels, sequence = fingerprint(index)
         return bool(labels == order[0] and sequence != order[1])
@@ -56,14 +59,14 @@ def _is_reordered(order: RowOrder, index: Any) -> bool:
     return bool(index.isin(order).all() and order.isin(index).all())
 
 
-def check_same_order(order: RowOrder, owner: str = "X", /, **arguments: Any) -> None:
+def check_same_order(order: RowLabels, owner: str = "X", /, **arguments: Data) -> None:
     """Refuse a pandas argument whose index holds the labels of X's rows in another order.
 
     If X has no index, the first argument that has one takes its place. `owner` is what the message
     calls X.
     """
     for name, data in arguments.items():
-        if not is_pandas(data):
+        if container_for(type(data)) is not PANDAS:
             continue
         if order is None:
             order, owner = data.index, name
@@ -74,7 +77,7 @@ def check_same_order(order: RowOrder, owner: str = "X", /, **arguments: Any) -> 
             )
 
 
-def check_paired(X: Any, y: Any) -> None:
+def check_paired(X: Data, y: Data) -> None:
     """The stricter rule of `knn`, which refuses any difference between the indexes."""
     if is_pandas(X) and is_pandas(y) and len(X) == len(y) and not X.index.equals(y.index):
         raise ValueError(
@@ -83,7 +86,7 @@ def check_paired(X: Any, y: Any) -> None:
         )
 
 
-def _ways_to_pair(order: RowOrder, owner: str, index: Any, name: str) -> str:
+def _ways_to_pair(order: RowLabels, owner: str, index: RowLabels, name: str) -> str:
     """Those that can work, the likelier first."""
     from pandas import RangeIndex
 
@@ -99,7 +102,7 @@ def _ways_to_pair(order: RowOrder, owner: str, index: Any, name: str) -> str:
     )
 
 
-def check_distance_columns(order: RowOrder, distances: Any) -> None:
+def check_distance_columns(order: RowLabels, distances: Data) -> None:
     """The columns of precomputed distances stand for the training rows."""
     if order is None or not is_pandas(distances) or distances.ndim != 2:
         return
@@ -163,14 +166,14 @@ def check_same_names(name: str, given: Names, fitted: Names) -> None:
         raise _mismatch(name, cause)
 
 
-def check_labelled_rows(name: str, rows: Any, fitted: Names) -> None:
+def check_labelled_rows(name: str, rows: Data, fitted: Names) -> None:
     """A row taken from a frame, as in `[frame.iloc[0]]`, has the columns' names as its index."""
     if isinstance(rows, list | tuple) and is_pandas(rows[0]):
         for row in filter(is_pandas, rows):
             check_same_names(name, as_names(row.index.tolist()), fitted)
 
 
-def check_same_outputs(y: Any, fitted: list[Any] | None) -> None:
+def check_same_outputs(y: Data, fitted: list[Any] | None) -> None:
     """Refuse a table of targets that has the training targets' columns in another order."""
     if fitted is not None and (names := column_names(y)) is not None:
         given = names.tolist()
@@ -191,7 +194,7 @@ def by_column_name(metric_params: Any, names: Names | None) -> Any:
     }
 
 
-def _in_column_order(key: str, value: Any, names: Names) -> Any:
+def _in_column_order(key: str, value: Data, names: Names) -> Data:
     sides = [as_names(value.index.tolist())] if is_pandas(value) else []
     if (columns := column_names(value)) is not None:
         sides.append(columns)

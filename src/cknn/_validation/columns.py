@@ -11,19 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import vote
-from cknn._validation.frames import type_of
-from cknn._validation.tables import (
-    as_numbers,
-    as_rows,
-    check_shape,
+from cknn._types import Array, Data
+from cknn._validation.containers import (
+    columns_of,
     headers_of,
-    is_missing,
     is_pandas,
     is_sparse,
-    raw_columns,
     unmasked,
     without_views,
 )
+from cknn._validation.frames import type_of
+from cknn._validation.tables import as_array, as_numbers, check_shape, is_missing
 from cknn._validation.times import SECOND, Time, parse_time, spell_times, time_of
 
 # Up to this many rows, pandas turns a whole frame into objects faster than it hands out columns.
@@ -34,11 +32,11 @@ class Reading(NamedTuple):
     """What a column holds. The kind "empty" is that of a column of gaps."""
 
     kind: str
-    values: NDArray[Any]  # of dates and durations, the whole seconds. A gap among those is NaN
-    fractions: NDArray[Any] | None = None  # of a second, for dates and durations
+    values: Array  # of dates and durations, the whole seconds. A gap among those is NaN
+    fractions: Array | None = None  # of a second, for dates and durations
 
 
-def split(X: Any, name: str, needs_types: bool = True) -> list[tuple[Any, str]]:
+def split(X: Data, name: str, needs_types: bool = True) -> list[tuple[Data, str]]:
     """Each column, with what errors call it. Unless it `needs_types`, it may come as a list."""
     if (headers := headers_of(X)) is not None:
         check_shape(shape := X.shape, name)
@@ -48,19 +46,19 @@ def split(X: Any, name: str, needs_types: bool = True) -> list[tuple[Any, str]]:
             with suppress(NotImplementedError):  # as pandas raises for Arrow's string_view
                 columns = X.to_numpy(object).T.tolist()
         if not columns:
-            columns = [*map(without_views, raw_columns(X, headers))]
+            columns = [*map(without_views, columns_of(X))]
     else:
         X = X.toarray() if is_sparse(X) else unmasked(X)
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)
         # Text is no fault here, so a single row that starts with some only has the wrong shape.
         if array.ndim != 2 and not (array.size and isinstance(array.flat[0], str)):
-            array = as_rows(X, name)[0]  # which names the cause, unless the rows are vectors
+            array = as_array(X, name)  # which names the cause, unless the rows are vectors
         check_shape(array.shape, name)
         columns, headers = list(array.T), list(range(array.shape[1]))
     return [(c, f"Column {h!r} of {name}") for c, h in zip(columns, headers, strict=True)]
 
 
-def declared_levels(data: Any) -> list[Any] | None:
+def declared_levels(data: Data) -> list[Any] | None:
     """None unless the column has a type for categories. Then its levels, if they are ordered."""
     dtype, arrow = type_of(data), sys.modules.get("pyarrow")
     if arrow is not None and isinstance(dtype, arrow.DictionaryType):
@@ -75,12 +73,12 @@ def declared_levels(data: Any) -> list[Any] | None:
     return [] if name in ("Categorical", "CategoricalDtype") else None
 
 
-def _is_zoned(data: Any) -> bool:
+def _is_zoned(data: Data) -> bool:
     dtype = type_of(data)
     return (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)) is not None
 
 
-def read(data: Any, label: str) -> Reading:
+def read(data: Data, label: str) -> Reading:
     if isinstance(data, list):
         return _read_objects(data, label)
     is_zoned = _is_zoned(data := unmasked(data))
@@ -141,7 +139,7 @@ def _read_times(listed: Sequence[Any], label: str) -> Reading | None:
     return Reading(kinds.pop(), np.array(seconds, np.float64), np.array(fractions))
 
 
-def as_text_of(data: Any, values: NDArray[Any]) -> NDArray[Any]:
+def as_text_of(data: Data, values: Array) -> Array:
     """Values for the gaps of a column. Dates and durations become text if its own are."""
     if values.dtype.kind not in "Mm" or not len(values):
         return values
@@ -149,7 +147,7 @@ def as_text_of(data: Any, values: NDArray[Any]) -> NDArray[Any]:
     return np.array(spell_times(values, first), object) if isinstance(first, str) else values
 
 
-def first_non_time(objects: NDArray[Any]) -> int | None:
+def first_non_time(objects: Array) -> int | None:
     """The first row whose value is no gap, date or duration."""
     rows = (i for i, v in enumerate(objects.tolist()) if not (_is_blank(v) or _as_time(v)))
     return next(rows, None)
@@ -164,7 +162,7 @@ def _is_blank(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and is_missing(value)
 
 
-def factorize(data: Any, label: str) -> tuple[list[Any], NDArray[np.int32]]:
+def factorize(data: Data, label: str) -> tuple[list[Any], NDArray[np.int32]]:
     """A column's distinct values, with None for any gap, and each row's place among them. The place
     -1 is a gap too."""
     if is_pandas(data) and not isinstance(data.dtype, np.dtype):
@@ -181,7 +179,7 @@ def factorize(data: Any, label: str) -> tuple[list[Any], NDArray[np.int32]]:
     return [None if _is_blank(value) else value for value in distinct], places
 
 
-def _as_list(data: Any) -> list[Any]:
+def _as_list(data: Data) -> list[Any]:
     """The values as Python's own, with nothing lost to NumPy's types."""
     values = np.asarray(data)
     if values.dtype.kind == "f" and hasattr(data, "null_count"):  # integers, rounded by a gap

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._errors import InvalidDataError, ParameterError, warn
-from cknn._types import Floats, Integers, Rows
+from cknn._types import Array, Data, Floats, Integers, Params
 from cknn._validation.columns import (
     Reading,
     declared_levels,
@@ -27,11 +27,12 @@ from cknn._validation.columns import (
     read,
     split,
 )
+from cknn._validation.containers import Names, headers_of, is_sparse
 from cknn._validation.levels import UNSEEN, Levels, quantity_in
 from cknn._validation.parameters import is_integer, refuse
 from cknn._validation.runs import with_run
-from cknn._validation.tables import Names, as_numbers, as_rows, headers_of, interleave, is_sparse
-from cknn._validation.times import DATES, parse_time
+from cknn._validation.tables import as_array, as_numbers, interleave
+from cknn._validation.times import DATES, parse_time, time_of
 
 KIND_NAMES = {
     "number": "numbers",
@@ -54,6 +55,7 @@ class Column(NamedTuple):
     # Each training row's fraction of a second, in runs, if any has one. The rows hold them rounded,
     # by an amount that depends on the origin, so moving the origin needs them as they were.
     fractions: tuple[Floats, ...] = ()
+    has_bare_times: bool = False  # whether its levels may lack their zone or unit, as in format 2
 
 
 class Encoding:
@@ -66,13 +68,17 @@ class Encoding:
         self._is_plain = self.is_numeric and not any(c.levels for c in self.columns)
 
     @classmethod
-    def learn(cls, X: Any, categorical: Any = None) -> tuple["Encoding", Rows, bool]:
+    def learn(cls, X: Data, categorical: Any = None) -> tuple["Encoding", Array, bool]:
         """The encoding of training rows, those rows, and whether nobody else holds them."""
         if _is_array_of_numbers(X):  # in which codes can be compared as they are
-            rows, is_private = as_rows(X, "X")
+            if is_sparse(X):
+                raise ValueError(
+                    "A metric for mixed columns is not valid for sparse input. Pass X.toarray()."
+                )
+            rows = as_array(X, "X")
             declared = categorical_columns(categorical, rows.shape[1])
             columns = (_of_numbers(rows, j, j in declared) for j in range(rows.shape[1]))
-            return cls(columns), rows, is_private
+            return cls(columns), rows, False
         table = split(X, "X")
         declared = categorical_columns(categorical, len(table), headers_of(X))
         learnt = [_learn(*each, j in declared) for j, each in enumerate(table)]
@@ -80,10 +86,10 @@ class Encoding:
         encoding._warn_of_twins([0] * len(table), table)
         return encoding, interleave([values for _, values in learnt], np.float64), True
 
-    def encode(self, X: Any, name: str) -> Rows:
+    def encode(self, X: Data, name: str) -> Array:
         """Queries as rows. The caller checks their width."""
         if self._is_plain and _is_array_of_numbers(X):
-            return as_rows(X.toarray() if is_sparse(X) else X, name)[0]
+            return as_array(X, name)
         table = split(X, name, needs_types=False)
         if len(table) != len(self.columns):
             return np.empty((0, len(table)))
@@ -93,7 +99,7 @@ class Encoding:
         ]
         return interleave(columns, np.float64)
 
-    def decode(self, j: int, values: Floats) -> NDArray[Any]:
+    def decode(self, j: int, values: Floats) -> Array:
         """What these numbers, of which none is a gap, stand for in column j."""
         kind, levels, origin, *_ = self.columns[j]
         if levels and kind != "code":
@@ -104,7 +110,7 @@ class Encoding:
             return durations if kind == "duration" else np.datetime64(origin, "s") + durations
         return values
 
-    def metric_params(self, given: Any, names: Names | None) -> Any:
+    def metric_params(self, given: Params, names: Names | None) -> Params:
         """`metric_params`, with `categorical` as the numbers of all the columns of categories."""
         if not isinstance(given, Mapping | None):
             return given
@@ -115,7 +121,7 @@ class Encoding:
 
     # Updates
 
-    def adding(self, X: Any, n_held: int) -> "Encoding":
+    def adding(self, X: Data, n_held: int) -> "Encoding":
         """The encoding for the `n_held` training rows followed by X. Their codes stay the same."""
         if _is_array_of_numbers(X) and all(column.kind == "number" for column in self.columns):
             return self
@@ -129,7 +135,7 @@ class Encoding:
         encoding._warn_of_twins([len(column.levels) for column in self.columns], table)
         return encoding
 
-    def removing(self, rows: Rows) -> "Encoding":
+    def removing(self, rows: Array) -> "Encoding":
         """The encoding once these training rows are masked out."""
         for column, values in zip(self.columns, rows.T, strict=True):
             moves_origin = column.fractions and (values < 1).any()
@@ -140,7 +146,7 @@ class Encoding:
                 return Encoding(self.columns, is_outdated=True)
         return self
 
-    def among(self, rows: Rows, positions: Integers) -> tuple["Encoding", Rows]:
+    def among(self, rows: Array, positions: Integers) -> tuple["Encoding", Array]:
         """What `learn` would give for the remaining training rows, which had these positions."""
         columns = []
         rows = rows if self.is_numeric else rows.copy()
@@ -163,7 +169,7 @@ class Encoding:
             columns.append(column)
         return Encoding(columns), rows
 
-    def _warn_of_twins(self, n_known: list[int], table: list[tuple[Any, str]]) -> None:
+    def _warn_of_twins(self, n_known: list[int], table: list[tuple[Data, str]]) -> None:
         """Warn once, of the first new level that is spelt much like another."""
         for column, first, (_, label) in zip(self.columns, n_known, table, strict=True):
             if column.is_declared or not column.levels.has_twins:
@@ -192,7 +198,8 @@ class Encoding:
         for column in stored:
             kind, levels, origin, is_declared = (column[key] for key in Column._fields[:4])
             runs = () if column.get("fractions") is None else (column["fractions"],)
-            columns.append(Column(kind, Levels(levels), origin, is_declared, runs))
+            is_bare = bool(column.get("has_bare_times"))
+            columns.append(Column(kind, Levels(levels), origin, is_declared, runs, is_bare))
         return cls(columns)
 
 
@@ -211,18 +218,18 @@ def categorical_columns(chosen: Any, n_columns: int, names: Any = None) -> list[
     return [int(each) % n_columns if is_integer(each) else names.index(each) for each in listed]
 
 
-def _is_array_of_numbers(X: Any) -> bool:
+def _is_array_of_numbers(X: Data) -> bool:
     return is_sparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiubc")
 
 
-def _given(values: NDArray[Any]) -> list[Any]:
+def _given(values: Array) -> list[Any]:
     return [value for value in values.tolist() if value == value]
 
 
 # Learning a column
 
 
-def _learn(data: Any, label: str, is_declared: bool) -> tuple[Column, NDArray[Any]]:
+def _learn(data: Data, label: str, is_declared: bool) -> tuple[Column, Array]:
     order = declared_levels(data)
     if order and not is_declared:
         column = Column("ordered", Levels(order), is_declared=True)
@@ -239,8 +246,8 @@ def _learn(data: Any, label: str, is_declared: bool) -> tuple[Column, NDArray[An
     return column, _recode(distinct, places, column, label)
 
 
-def _of_numbers(rows: Rows, j: int, is_declared: bool) -> Column:
-    if is_sparse(rows) or rows.dtype.kind != "f":
+def _of_numbers(rows: Array, j: int, is_declared: bool) -> Column:
+    if rows.dtype.kind != "f":
         return Column("code" if is_declared else "number", Levels())
     values = rows[:, j]
     if is_declared:
@@ -249,7 +256,7 @@ def _of_numbers(rows: Rows, j: int, is_declared: bool) -> Column:
     return Column("empty" if is_empty else "number", Levels())
 
 
-def _fractional(values: NDArray[Any]) -> list[float]:
+def _fractional(values: Array) -> list[float]:
     return list(np.unique(values[np.floor(values) < values]).tolist())
 
 
@@ -261,7 +268,7 @@ def _of_dates(reading: Reading) -> tuple[Column, Floats]:
     return column, _as_floats(reading, origin, "")
 
 
-def _extend(data: Any, label: str, column: Column, n_held: int) -> tuple[Column, bool]:
+def _extend(data: Data, label: str, column: Column, n_held: int) -> tuple[Column, bool]:
     """The column with further training rows, and whether it is then outdated."""
     if column.kind == "empty":
         column = _learn(data, label, False)[0]
@@ -315,7 +322,7 @@ def _check_is_not_misread(
 # Encoding a column
 
 
-def _encode_plain(data: Any, column: Column) -> list[Any] | None:
+def _encode_plain(data: Data, column: Column) -> list[Any] | None:
     """A few values that need no reading: plain numbers, or categories as they were in training.
     Most small queries are of these, and would otherwise take longer to encode than to search."""
     if type(data) is not list:
@@ -329,7 +336,7 @@ def _encode_plain(data: Any, column: Column) -> list[Any] | None:
     return None
 
 
-def _encode(data: Any, label: str, column: Column) -> NDArray[Any]:
+def _encode(data: Data, label: str, column: Column) -> Array:
     if column.kind in ("category", "ordered"):
         return _recode(*factorize(data, label), column, label)
     reading = read(data, label)
@@ -352,12 +359,12 @@ def _encode(data: Any, label: str, column: Column) -> NDArray[Any]:
     return _as_floats(reading, column.origin, label)
 
 
-def _as_floats(reading: Reading, origin: int, label: str) -> NDArray[Any]:
+def _as_floats(reading: Reading, origin: int, label: str) -> Array:
     _, values, fractions = reading
     return as_numbers(values, label) if fractions is None else (values - origin) + fractions
 
 
-def _as_known_codes(values: NDArray[Any], levels: Levels) -> Floats:
+def _as_known_codes(values: Array, levels: Levels) -> Floats:
     """Each code in the precision that the training rows have it in."""
     distinct, places = np.unique(values, return_inverse=True)
     known = [v if (c := levels.code_of(v)) == UNSEEN else levels[c] for v in distinct.tolist()]
@@ -372,6 +379,10 @@ def _recode(distinct: list[Any], places: NDArray[np.int32], column: Column, labe
 def _code_of(value: Any, column: Column, label: str) -> int:
     if (code := column.levels.code_of(value)) != UNSEEN:
         return code
+    if column.has_bare_times and (time := time_of(value)):
+        kind, seconds, nanoseconds = time
+        bare = seconds * 10**9 + nanoseconds if kind == "duration" else ("date", *time[1:])
+        return column.levels.code_of(bare)
     if not column.levels.could_hold(value):
         raise ValueError(
             f"{label} holds {value!r}, but in training it held values like {column.levels[0]!r}. "

@@ -9,28 +9,29 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cknn._validation.tables import cast_by_arrow, is_missing, is_pandas, take_rows, without_views
+from cknn._types import Array, Data
+from cknn._validation.containers import cast_by_arrow, container_for, take_rows, without_views
+from cknn._validation.tables import is_missing
 
 
-def library_of(table: Any) -> str:
+def library_of(table: Data) -> str:
     """The package that a table or a column comes from."""
-    return "pandas" if is_pandas(table) else type(table).__module__.partition(".")[0]
+    return container_for(type(table)).library
 
 
-def type_of(column: Any) -> Any:
+def type_of(column: Data) -> Any:
     """The library's own type, and Arrow's for a pandas column that Arrow holds."""
     dtype = column.dtype if hasattr(column, "dtype") else column.type
     return getattr(dtype, "pyarrow_dtype", dtype)
 
 
-def holds_numbers(column: Any) -> bool:
+def holds_numbers(column: Data) -> bool:
     """By the name of its type, as any of the three libraries spells it."""
     return re.match(r"u?int\d|float|double|halffloat", str(type_of(column)).lower()) is not None
 
 
-def with_values(column: Any, rows: NDArray[Any], values: NDArray[Any], name: Any) -> Any:
+def with_values(column: Data, rows: Array, values: Array, name: Any) -> Any:
     """A copy of a column, with these values in these rows. Integers and dates are rounded to the
     nearest that it can hold. A column of nothing but gaps may have any type, and then takes the
     values' own."""
@@ -55,16 +56,16 @@ def _time_unit(dtype: Any) -> str:
     return getattr(dtype, "unit", None) or getattr(dtype, "time_unit", None) or "us"
 
 
-def _rounded(times: NDArray[Any], unit: str) -> NDArray[Any]:
+def _rounded(times: Array, unit: str) -> Array:
     """Dates or durations at the nearest whole unit. Casting them would round down."""
     half = np.timedelta64(1, unit).astype("m8[us]") // 2  # type: ignore[call-overload]
     if not half:
         return times
-    rounded: NDArray[Any] = (times + half).astype(f"{times.dtype.kind}8[{unit}]")
+    rounded: Array = (times + half).astype(f"{times.dtype.kind}8[{unit}]")
     return rounded.astype(times.dtype)
 
 
-def _check_fit(column: Any, values: NDArray[Any], name: Any) -> None:
+def _check_fit(column: Data, values: Array, name: Any) -> None:
     """A query's integers may be narrower than the training rows', and Arrow would wrap them."""
     dtype = type_of(column)
     integer = re.match(r"u?int\d\d?\b", str(dtype).lower())  # as all three libraries spell it
@@ -77,7 +78,7 @@ def _check_fit(column: Any, values: NDArray[Any], name: Any) -> None:
             )
 
 
-def _join_pandas(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
+def _join_pandas(column: Data, values: Array, is_all_gaps: bool) -> Data:
     pandas, dtype = sys.modules["pandas"], column.dtype
     if isinstance(dtype, pandas.ArrowDtype):
         joined = _join_arrow(sys.modules["pyarrow"].array(column), values, is_all_gaps)
@@ -98,7 +99,7 @@ def _join_pandas(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
     return pandas.concat([column, more.astype(column.dtype)])
 
 
-def _join_polars(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
+def _join_polars(column: Data, values: Array, is_all_gaps: bool) -> Data:
     polars, dtype = sys.modules["polars"], column.dtype
     values = np.rint(values) if _rounds(values, dtype.is_integer()) else values
     more = polars.Series(values.tolist() if values.dtype == object else values)
@@ -114,7 +115,7 @@ def _join_polars(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
     return polars.concat([column.cast(dtype), more.cast(dtype)])
 
 
-def _join_arrow(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
+def _join_arrow(column: Data, values: Array, is_all_gaps: bool) -> Data:
     arrow, dtype = sys.modules["pyarrow"], column.type
     values = np.rint(values) if _rounds(values, arrow.types.is_integer(dtype)) else values
     more = arrow.array(values)
@@ -128,7 +129,7 @@ def _join_arrow(column: Any, values: NDArray[Any], is_all_gaps: bool) -> Any:
     return arrow.chunked_array([*chunks, more.cast(dtype, safe=False)])
 
 
-def as_objects(values: NDArray[Any], column: Iterable[Any]) -> list[Any]:
+def as_objects(values: Array, column: Iterable[Any]) -> list[Any]:
     """The values, in the Python type that a column of objects has. Dates are given in UTC."""
     like, listed = next((each for each in column if not is_missing(each)), None), values.tolist()
     if values.dtype.kind == "M" and type(like) is datetime.date:
@@ -142,7 +143,7 @@ def as_objects(values: NDArray[Any], column: Iterable[Any]) -> list[Any]:
     return list(listed)
 
 
-def _rounds(values: NDArray[Any], holds_integers: bool) -> bool:
+def _rounds(values: Array, holds_integers: bool) -> bool:
     return holds_integers and values.dtype.kind == "f"
 
 

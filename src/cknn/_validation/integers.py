@@ -9,19 +9,26 @@ from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cknn._types import Rows
-from cknn._validation.tables import Names, as_block, columns_of, headers_of, is_pandas, is_sparse
-from cknn._validation.tensors import without_tensors
+from cknn._data.rows import Rows, SparseRows
+from cknn._types import Array, Data
+from cknn._validation.containers import (
+    Names,
+    columns_of,
+    headers_of,
+    is_pandas,
+    is_sparse,
+    unmasked,
+)
+from cknn._validation.tables import as_block
 
 EXACT = 2**53
-VALUES_PER_BLOCK = 1 << 16  # few enough to stay in cache between the minimum and the maximum
+VALUES_PER_BLOCK = 1 << 16  # So many stay in the cache between the minimum and the maximum.
 # For each column that has any, its distinct integers of at least 2^53 in size, in ascending order.
-LargeIntegers: TypeAlias = dict[int, NDArray[Any]]
+LargeIntegers: TypeAlias = dict[int, Array]
 
 
-def has_large(values: NDArray[Any]) -> bool:
+def has_large(values: Array) -> bool:
     step = max(VALUES_PER_BLOCK * len(values) // max(values.size, 1), 1)
     blocks = (values[start : start + step] for start in range(0, len(values), step))
     return values.itemsize > 2 and any(  # half precision could not even hold the limit
@@ -30,8 +37,8 @@ def has_large(values: NDArray[Any]) -> bool:
     )
 
 
-def check_large_integers(data: Any, rows: Rows) -> LargeIntegers:
-    """Those of training rows. `rows` is what `as_rows` made of `data`."""
+def check_large_integers(data: Data, rows: Rows) -> LargeIntegers:
+    """Those of training rows. `rows` is what a reader made of `data`."""
     large = _large_integers(data, rows)
     for column, values in large.items():
         _check_apart(values[:-1], values[1:], _label(data, rows, column), "X")
@@ -54,13 +61,13 @@ def large_integers_among(large: LargeIntegers, rows: Rows) -> LargeIntegers:
     """Those that are still in these rows. No two of them round to the same float."""
     among = {}
     for column, values in large.items():
-        held = rows[:, [column]].data if is_sparse(rows) else rows[:, column]
+        held = rows.values_in(column)
         if len(kept := values[np.isin(values.astype(np.float64), held.astype(np.float64))]):
             among[column] = kept
     return among
 
 
-def check_large_queries(data: Any, rows: Rows, fitted: LargeIntegers, name: str) -> None:
+def check_large_queries(data: Data, rows: Rows, fitted: LargeIntegers, name: str) -> None:
     """Refuse a query's integer that is rounded onto an unequal one of the training rows."""
     for column, values in _large_integers(data, rows).items():
         if (known := fitted.get(column)) is not None:
@@ -74,12 +81,12 @@ def check_large_queries(data: Any, rows: Rows, fitted: LargeIntegers, name: str)
                 )
 
 
-def _label(data: Any, rows: Rows, column: int) -> Any:
+def _label(data: Data, rows: Rows, column: int) -> object:
     headers = headers_of(data) or []
     return headers[column] if len(headers) == rows.shape[1] else column
 
 
-def _check_apart(a: NDArray[Any], b: NDArray[Any], label: Any, name: str) -> None:
+def _check_apart(a: Array, b: Array, label: object, name: str) -> None:
     merged = (a != b) & (a.astype(np.float64) == b.astype(np.float64))
     if merged.any():
         at = merged.argmax()
@@ -91,36 +98,33 @@ def _check_apart(a: NDArray[Any], b: NDArray[Any], label: Any, name: str) -> Non
         )
 
 
-def _large_integers(data: Any, rows: Rows) -> LargeIntegers:
+def _large_integers(data: Data, rows: Rows) -> LargeIntegers:
     if rows.dtype.itemsize < 8 or _holds_only_floats(data):
         return {}
-    values = rows.data if is_sparse(rows) else rows
+    plain, is_csr = rows.plain(), isinstance(rows, SparseRows)
+    values = np.asarray(plain.data if is_csr else plain)
     if not has_large(values):
         return {}
     is_large = (values >= EXACT) | (values <= -EXACT)
-    suspects = (
-        np.unique(rows.indices[is_large]) if is_sparse(rows) else is_large.any(0).nonzero()[0]
-    )
-    given = _as_given(
-        rows if rows.dtype.kind in "iu" else without_tensors(data), rows.shape[1], suspects.tolist()
-    )
+    suspects = np.unique(plain.indices[is_large]) if is_csr else np.flatnonzero(is_large.any(0))
+    given = _as_given(plain if rows.dtype.kind in "iu" else data, rows.shape[1], suspects.tolist())
     found = {column: _distinct_large(values) for column, values in given}
     return {column: values for column, values in found.items() if len(values)}
 
 
-def _holds_only_floats(data: Any) -> bool:
+def _holds_only_floats(data: Data) -> bool:
     is_frame = is_pandas(data) and data.ndim == 2
     dtypes = data.dtypes.tolist() if is_frame else [getattr(data, "dtype", None)]
     return all(getattr(dtype, "kind", None) == "f" for dtype in dtypes)
 
 
-def _as_given(data: Any, n_columns: int, wanted: list[int]) -> Iterator[tuple[int, Any]]:
+def _as_given(data: Data, n_columns: int, wanted: list[int]) -> Iterator[tuple[int, Any]]:
     """These columns, as they were before they shared a type with the others."""
     if is_sparse(data):
         csc = data.tocsc()
         yield from ((j, csc.data[csc.indptr[j] : csc.indptr[j + 1]]) for j in wanted)
-    elif (headers := headers_of(data)) is not None:
-        columns = columns_of(data, headers)
+    elif headers_of(data) is not None:
+        columns = [*map(unmasked, columns_of(data))]
         if len(columns) != n_columns:  # some hold vectors
             columns = [part for column in columns for part in _parts(column)]
         yield from ((j, columns[j]) for j in wanted)
@@ -133,7 +137,7 @@ def _as_given(data: Any, n_columns: int, wanted: list[int]) -> Iterator[tuple[in
         yield from _as_given(np.asarray(data), n_columns, wanted)
 
 
-def _parts(column: Any) -> list[Any]:
+def _parts(column: Data) -> list[Any]:
     """A table's column, or if it holds vectors, a column for each of their places."""
     block = as_block(column, "X")
     if block.ndim == 1:
@@ -144,14 +148,14 @@ def _parts(column: Any) -> list[Any]:
     return [part for _, part in _as_given(_listed(column), len(places), places)]
 
 
-def _listed(values: Any) -> list[Any]:
+def _listed(values: Data) -> list[Any]:
     """Unlike an array, a list keeps integers exact beside missing values."""
     if hasattr(values, "to_pylist"):
         return list(values.to_pylist())
     return list(values) if np.iterable(values) else []
 
 
-def _distinct_large(column: Any) -> NDArray[Any]:
+def _distinct_large(column: Data) -> Array:
     if _holds_only_floats(column):
         return np.empty(0)
     values = np.asarray(column)

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._errors import InvalidDataError, ParameterError
-from cknn._types import Floats, Progress, SearchOptions, Verify
-from cknn._validation.tables import plain_booleans, unmasked
+from cknn._types import Data, Floats, SearchOptions
+from cknn._validation.containers import unmasked
+from cknn._validation.tables import plain_booleans
 
 Weights: TypeAlias = str | Callable[[Any], Any] | None
 
@@ -31,7 +32,7 @@ def is_number(value: object) -> bool:
 
 
 def check_count(name: str, value: Any) -> int:
-    if not is_integer(value) or value < 1:
+    if not (type(value) is int or is_integer(value)) or value < 1:
         refuse(name, "an integer of at least 1", value)
     return int(value)
 
@@ -56,33 +57,20 @@ def check_weights(weights: Weights) -> Weights:
     return weights
 
 
-def check_n_jobs(n_jobs: Any) -> int | None:
+def check_options(n_jobs: Any, verify: Any, progress: Any) -> SearchOptions:
     if n_jobs is not None and (not is_integer(n_jobs) or n_jobs == 0):
         refuse("n_jobs", "None or an integer other than 0", n_jobs)
-    return None if n_jobs is None else int(n_jobs)
-
-
-def check_verify(verify: Any) -> Verify:
-    """How many queries to check in full, or "auto"."""
-    if isinstance(verify, str) and verify == "auto":
-        return "auto"
     if isinstance(verify, bool | np.bool_):
-        return np.iinfo(np.int64).max if verify else 0
-    if not is_integer(verify) or verify < 0:
+        verify = np.iinfo(np.int64).max if verify else 0
+    elif not (verify == "auto" if isinstance(verify, str) else is_integer(verify) and verify >= 0):
         refuse("verify", "'auto', True, False or a number of queries", verify)
-    return int(verify)
-
-
-def check_progress(progress: bool | Progress | None) -> bool | Progress:
-    if callable(progress):
-        return progress
-    if not isinstance(progress, bool | np.bool_ | None):
+    if not (callable(progress) or isinstance(progress, bool | np.bool_ | None)):
         refuse("progress", "True, False or a function of (done, total)", progress)
-    return bool(progress)
-
-
-def check_options(n_jobs: Any, verify: Any, progress: Any) -> SearchOptions:
-    return SearchOptions(check_n_jobs(n_jobs), check_verify(verify), check_progress(progress))
+    return SearchOptions(
+        None if n_jobs is None else int(n_jobs),
+        "auto" if isinstance(verify, str) else int(verify),
+        progress if callable(progress) else bool(progress),
+    )
 
 
 def check_radius(radius: Any, is_signed: bool = False, name: str = "radius") -> float:
@@ -91,21 +79,22 @@ def check_radius(radius: Any, is_signed: bool = False, name: str = "radius") -> 
     return float(radius)
 
 
-def check_radii(radius: Any, n_queries: int, is_signed: bool = False) -> Floats:
-    """A radius for each query, from one for all or one for each."""
+def check_radii(radius: Data, n_queries: int, is_signed: bool = False) -> float | Floats:
+    """One radius for all queries, or one for each."""
     if type(radius) is float:
-        return np.full(n_queries, check_radius(radius, is_signed))
+        return check_radius(radius, is_signed)
     if np.ndim(radius) == 0:
-        return np.full(n_queries, check_radius(np.asarray(unmasked(radius)).item(), is_signed))
+        return check_radius(np.asarray(unmasked(radius)).item(), is_signed)
     if not is_signed:
         return check_non_negative("radius", radius, n_queries, "query", allow_infinity=True)
     radii = one_for_each("radius", radius, n_queries, "query")
-    for at in np.flatnonzero(np.isnan(radii)).tolist():
+    if np.isnan(radii).any():
+        at = int(np.isnan(radii).argmax())
         raise InvalidEntryError("radius must be a number, but is nan for query {query}.", query=at)
     return radii
 
 
-def one_for_each(name: str, values: Any, length: int, unit: str) -> Floats:
+def one_for_each(name: str, values: Data, length: int, unit: str) -> Floats:
     """A private copy of one number for each `unit`."""
     try:
         array = np.array(unmasked(values), dtype=np.float64)
@@ -120,7 +109,7 @@ def one_for_each(name: str, values: Any, length: int, unit: str) -> Floats:
 
 
 def check_non_negative(
-    name: str, values: Any, length: int, unit: str, allow_infinity: bool = False
+    name: str, values: Data, length: int, unit: str, allow_infinity: bool = False
 ) -> Floats:
     array = one_for_each(name, values, length, unit)
     valid = (array >= 0) & (allow_infinity or array < np.inf)
@@ -132,7 +121,7 @@ def check_non_negative(
     return array
 
 
-def check_row_weights(name: str, values: Any, n_rows: int) -> Floats | None:
+def check_row_weights(name: str, values: Data, n_rows: int) -> Floats | None:
     if values is None:
         return None
     weights = check_non_negative(name, values, n_rows, "row")
@@ -141,9 +130,7 @@ def check_row_weights(name: str, values: Any, n_rows: int) -> Floats | None:
     return weights
 
 
-def check_mask(mask: Any, n_rows: int) -> NDArray[np.bool_] | None:
-    if mask is None:
-        return None
+def check_mask(mask: Data, n_rows: int) -> NDArray[np.bool_]:
     array = np.asarray(unmasked(mask))
     if array.dtype != np.bool_ or array.shape != (n_rows,):
         raise ParameterError(
@@ -153,7 +140,7 @@ def check_mask(mask: Any, n_rows: int) -> NDArray[np.bool_] | None:
     return plain_booleans(np.ascontiguousarray(array))
 
 
-def check_row_numbers(rows: Any) -> NDArray[np.int64]:
+def check_row_numbers(rows: Data) -> NDArray[np.int64]:
     """The distinct numbers among one or several, in ascending order."""
     array = np.asarray(list(rows) if isinstance(rows, Set | Iterator) else unmasked(rows))
     if array.dtype == np.bool_:
@@ -169,7 +156,9 @@ def check_row_numbers(rows: Any) -> NDArray[np.int64]:
 def check_enough_rows(name: str, k: int, available: int, n_rows: int) -> None:
     if k > available:
         why = "" if available == n_rows else ", less those left out"
+        is_masked = available < n_rows - 1 and name == "n_neighbors"
+        cure = " Lower it, or pass max_distance=inf to kneighbors, which pads the answer."
         raise ValueError(
             f"{name} = {k} is more than the {available} rows that a query can have as neighbours "
-            f"(n_samples = {n_rows}{why})."
+            f"(n_samples = {n_rows}{why}).{cure * is_masked}"
         )

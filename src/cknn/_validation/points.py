@@ -1,31 +1,33 @@
 """Checks for the tree classes, whose points and radii may come in arrays of any shape."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cknn._data.values import MOST_ROWS
 from cknn._errors import ParameterError
-from cknn._types import Floats, Integers
+from cknn._types import Array, Data, Floats, Integers, Mask
 from cknn._validation.alignment import check_same_names
-from cknn._validation.parameters import check_radii, refuse
-from cknn._validation.schema import USUAL_TYPES
-from cknn._validation.tables import (
+from cknn._validation.containers import (
+    ARROW,
     Names,
     as_names,
-    as_rows,
     column_names,
+    container_for,
     headers_of,
     is_pandas,
     is_sparse,
     unmasked,
 )
+from cknn._validation.parameters import check_radii, refuse
+from cknn._validation.tables import USUAL_TYPES, as_array
+
+NOTHING = -5e-324  # Every negative radius holds no row, so they can all be searched as this one.
 
 
-def as_points(values: Any, name: str) -> NDArray[Any]:
+def as_points(values: Data, name: str) -> Array:
     """Real numbers. They keep their type if the core can read it."""
-    if hasattr(type(values), "column_names"):  # an Arrow table, which may also hold a pandas index
+    if container_for(type(values)) is ARROW:  # which may also hold a pandas index
         values = values.select(headers_of(values))
     points = values if type(values) is np.ndarray else np.asarray(unmasked(values))
     if points.dtype not in USUAL_TYPES:
@@ -40,7 +42,7 @@ def as_points(values: Any, name: str) -> NDArray[Any]:
             )
         holds_vectors = points.ndim == 1 and len(points) and np.ndim(points[0])
         if points.dtype == object and (holds_vectors or headers_of(values) is not None):
-            return as_points(as_rows(values, name)[0], name)
+            return as_points(as_array(values, name), name)
         if points.dtype.kind in "Mm":  # counts of their unit, as in SciPy, but NaT is a gap
             counts, is_gap = points.astype(np.int64), np.isnat(points)
             return np.where(is_gap, np.nan, counts) if is_gap.any() else counts
@@ -48,15 +50,16 @@ def as_points(values: Any, name: str) -> NDArray[Any]:
     return points
 
 
-def finite_points(values: Any, name: str) -> NDArray[Any]:
+def finite_points(values: Data, name: str) -> Array:
     points = as_points(values, name)
-    for at in np.argwhere(~np.isfinite(points))[:1].tolist():
+    if not np.isfinite(points).all():
+        at = np.argwhere(~np.isfinite(points))[0].tolist()
         place = f"{name}{at}" if at else name
         raise ValueError(f"{name} must be finite, but {place} is {points[tuple(at)]}.") from None
     return points
 
 
-def axis_names(points: Any) -> Names | None:
+def axis_names(points: Data) -> Names | None:
     """A table's column names. A row taken from a pandas frame has them as its index."""
     is_row = is_pandas(points) and points.ndim == 1
     return as_names(points.index.tolist()) if is_row else column_names(points)
@@ -68,29 +71,30 @@ def check_axis_order(name: str, given: Names | None, fitted: Names | None) -> No
         check_same_names(name, given, fitted)
 
 
-def check_boxsize(boxsize: Any, points: NDArray[Any]) -> Floats:
-    """A size for each axis, where 0 means that it does not wrap."""
-    sizes, n_axes = finite_points(boxsize, "boxsize"), points.shape[1]
-    if sizes.shape not in ((), (1,), (n_axes,)) or (sizes < 0).any():
+def check_boxsize(boxsize: Data, points: Array) -> Floats:
+    """A size for each axis, where 0 or infinity means that it does not wrap. A point may lie on the
+    far face, which is where wrapping rounds a tiny negative value to."""
+    sizes, n_axes = as_points(boxsize, "boxsize"), points.shape[1]
+    if sizes.shape not in ((), (1,), (n_axes,)) or not (sizes >= 0).all():
         refuse("boxsize", f"a size of at least 0, or one for each of the {n_axes} axes", boxsize)
     sizes = np.full(n_axes, sizes, np.float64)
-    if (is_outside := _is_outside(points, sizes)).any():
-        row, axis = np.argwhere(is_outside)[0].tolist()
+    if (is_outside := _is_outside(points, sizes)).any() and (is_outside & (points != sizes)).any():
+        row, axis = np.argwhere(is_outside & (points != sizes))[0].tolist()
         raise ValueError(
             f"data[{row}, {axis}] is {points[row, axis]}, outside the periodic box, which runs "
-            f"from 0 to just below {sizes[axis]}. Wrap the points into it first."
+            f"from 0 to {sizes[axis]}. Wrap the points into it first, with numpy.mod."
         )
     return sizes
 
 
-def _is_outside(points: NDArray[Any], boxsize: Floats) -> NDArray[np.bool_]:
+def _is_outside(points: Array, boxsize: Floats) -> Mask:
     if points.size and 0 <= points.min() <= points.max() < boxsize.min():  # the quick, usual case
         return np.zeros(1, dtype=bool)
-    is_outside: NDArray[np.bool_] = ((points < 0) | (points >= boxsize)) & (boxsize > 0)
+    is_outside: Mask = ((points < 0) | (points >= boxsize)) & (boxsize > 0) & (boxsize < np.inf)
     return is_outside
 
 
-def wrapped(points: NDArray[Any], boxsize: Floats) -> NDArray[Any]:
+def wrapped(points: Array, boxsize: Floats) -> Array:
     """Each point's image in the box."""
     if (is_outside := _is_outside(points, boxsize)).any():
         points = finite_points(points, "x").astype(np.float64)
@@ -99,19 +103,19 @@ def wrapped(points: NDArray[Any], boxsize: Floats) -> NDArray[Any]:
     return points
 
 
-def check_ranks(k: Any) -> tuple[int, Integers | None]:
+def check_ranks(k: Data) -> tuple[int, Integers | None]:
     """How many neighbours to find and, if `k` is a list of ranks, which of them to report."""
-    if type(k) is int and k >= 1:
+    if type(k) is int and 1 <= k <= MOST_ROWS:
         return k, None
-    ranks = np.asarray(k)
+    ranks = np.asarray(k)  # which holds an integer too large for NumPy as an object
     is_numbers = ranks.dtype.kind in "iuf" and ranks.ndim <= 1 and ranks.size
-    if not is_numbers or not (np.isfinite(ranks) & (ranks >= 1) & (ranks == ranks.round())).all():
-        refuse("k", "an integer or a sequence of integers, of at least 1", k)
+    if not is_numbers or not ((ranks >= 1) & (ranks <= MOST_ROWS) & (ranks == ranks.round())).all():
+        refuse("k", f"an integer or a sequence of integers, from 1 to {MOST_ROWS:,}", k)
     return int(ranks.max()), ranks.astype(np.int64) - 1 if ranks.ndim else None
 
 
-def broadcast_radii(r: Any, shape: tuple[int, ...], is_signed: bool = False) -> Floats:
-    """A radius for each query, where those came in an array of this shape."""
+def broadcast_radii(r: Data, shape: tuple[int, ...], is_signed: bool = False) -> float | Floats:
+    """One radius, or one for each query, where those came in an array of this shape."""
     if type(r) is not float and np.ndim(r):
         try:
             r = np.broadcast_to(unmasked(r), shape).ravel()
@@ -119,16 +123,17 @@ def broadcast_radii(r: Any, shape: tuple[int, ...], is_signed: bool = False) -> 
             raise ParameterError(
                 f"r has shape {np.shape(r)}, which does not broadcast to the queries' {shape}."
             ) from None
-    return check_radii(r, math.prod(shape), is_signed)
+    radii = check_radii(r, math.prod(shape), is_signed=True)
+    return radii if is_signed else np.maximum(radii, NOTHING)
 
 
-def listed_radii(r: Any, is_signed: bool = False) -> Floats:
+def listed_radii(r: Data, is_signed: bool = False) -> Floats:
     if np.ndim(r) > 1:
         raise ValueError(f"r must be one radius or a list of them, but has shape {np.shape(r)}.")
-    return check_radii(r, np.size(r), is_signed)
+    return np.atleast_1d(broadcast_radii(r, np.shape(r), is_signed))
 
 
-def check_pair_weights(weights: tuple[Any, ...], *sizes: int) -> tuple[Floats | None, ...]:
+def check_pair_weights(weights: tuple[Data, ...], *sizes: int) -> tuple[Floats | None, ...]:
     """Each of two trees' weights, which may be negative, or None."""
     checked = []
     for given, size in zip(weights, sizes, strict=True):

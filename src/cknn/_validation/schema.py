@@ -4,15 +4,14 @@ import copy
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._data.rows import DenseRows, Rows
 from cknn._errors import InvalidDataError, warn
-from cknn._types import Rows
+from cknn._types import Data, Params
 from cknn._validation.alignment import (
-    RowOrder,
     by_column_name,
     check_distance_columns,
     check_labelled_rows,
@@ -20,42 +19,40 @@ from cknn._validation.alignment import (
     feature_names,
     fingerprint,
     joined_order,
-    row_order,
 )
+from cknn._validation.containers import Names, RowLabels, column_names, row_labels
 from cknn._validation.encoding import Encoding
 from cknn._validation.integers import (
     LargeIntegers,
     check_large_integers,
     check_large_queries,
     join_large_integers,
+    large_integers_among,
 )
 from cknn._validation.runs import with_run
-from cknn._validation.tables import Names, Reader, as_rows, column_names, is_searchable
-
-USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))  # all of which can be searched as they are
+from cknn._validation.tables import PLAINLY, Adapter, Manner, Table, read
 
 
 class Schema:
-    """`names`, `order`, `large` and `encoding` hold what the user's table said, and its array does
-    not. Only a metric that allows categories has an encoding."""
+    """`names`, `order`, `large` and `encoding` hold what the user's table said, and its rows do
+    not. Only a metric that allows categories has an encoding. `manner` and `adapter` are the
+    metric's part in reading a table."""
 
     def __init__(
         self,
         n_columns: int,
         names: Names | None = None,
-        order: RowOrder = None,
+        order: RowLabels = None,
         large: LargeIntegers | None = None,
         encoding: Encoding | None = None,
-        *,
-        is_precomputed: bool = False,
-        keeps_sparse: bool = False,
-        reader: Reader | None = None,
+        manner: Manner = PLAINLY,
+        adapter: Adapter | None = None,
     ) -> None:
-        self.n_columns, self.names, self.order, self.large = n_columns, names, order, large or {}
-        self.is_precomputed, self.keeps_sparse = is_precomputed, keeps_sparse
-        self.feature_names = feature_names(names, n_columns)
-        self.encoding, self.reader = encoding, reader
+        self.n_columns, self.names, self.order = n_columns, names, order
+        self.encoding, self.manner, self.adapter = encoding, manner, adapter
+        self.feature_names = None if names is None else feature_names(names, n_columns)
         self.own_labels: bool | None = False if order is None else None  # see `has_own_labels`
+        self._large: tuple[LargeIntegers, ...] = (large,) if large else ()
 
     @property
     def large(self) -> LargeIntegers:
@@ -63,7 +60,7 @@ class Schema:
 
     @large.setter
     def large(self, large: LargeIntegers) -> None:
-        self._large: tuple[LargeIntegers, ...] = (large,) if large else ()
+        self._large = (large,) if large else ()
 
     def _join_large(self, runs: list[LargeIntegers]) -> LargeIntegers:
         return join_large_integers(runs, self.names)
@@ -75,33 +72,41 @@ class Schema:
             self.own_labels = not _are_numbers(self.order, 0, n_numbers)
         return self.own_labels
 
-    def metric_params(self, given: Any) -> Any:
+    def metric_params(self, given: Params) -> Params:
         """The user's `metric_params`, in terms of the array's columns."""
-        params = by_column_name(given, self.names)
+        params = given if self.names is None else by_column_name(given, self.names)
         return params if self.encoding is None else self.encoding.metric_params(params, self.names)
 
     def adding(
-        self, X: Any, owner: str, n_held: int, first_number: int, reads_integers: bool
+        self, X: Data, owner: str, n_held: int, first_number: int, reads_integers: bool
     ) -> tuple["Schema", Rows]:
         """The schema of a model that has these further training rows too, and the rows."""
-        schema = copy.copy(self)
+        schema = self
         if self.encoding is not None:
             self._check_names(X, column_names(X), owner, "X", warns=False)
+            schema = copy.copy(self)
             schema.encoding = self.encoding.adding(X, n_held)
-        rows = schema.check_queries(X, owner)
-        assert rows is not None
-        order = row_order(X)
-        schema.order = joined_order(self.order, order)
-        schema.own_labels = self.has_own_labels(first_number) is not False or not (
-            order is None or _are_numbers(order, first_number, rows.shape[0])
-        )
-        if not reads_integers and (large := check_large_integers(X, rows)):
+        rows, _, may_round, _, order = schema.check_table(X, owner)
+        if order is not None or self.order is not None:
+            schema = copy.copy(schema)
+            schema.order = joined_order(self.order, order)
+            schema.own_labels = self.has_own_labels(first_number) is not False or not (
+                order is None or _are_numbers(order, first_number, rows.shape[0])
+            )
+        if may_round and not reads_integers and (large := check_large_integers(X, rows)):
+            schema = copy.copy(schema)
             schema._large = with_run(
                 self._large, large, lambda run: sum(map(len, run.values())), self._join_large
             )
         return schema, rows
 
-    def input_names(self, given: Any) -> NDArray[np.object_]:
+    def among(self, rows: Rows) -> "Schema":
+        """Without what it remembers of rows other than these."""
+        schema = copy.copy(self)
+        schema.large = large_integers_among(self.large, rows)
+        return schema
+
+    def input_names(self, given: Data) -> NDArray[np.object_]:
         """A name for each column, from the `input_features` that scikit-learn passes."""
         names = self.feature_names
         if given is None:
@@ -112,36 +117,34 @@ class Schema:
             raise ValueError(f"input_features should have length equal to {self.n_columns}.")
         return np.array(given, dtype=object)
 
-    def order_of(self, X: Any) -> RowOrder:
+    def order_of(self, X: Data) -> RowLabels:
         """The pandas index of these queries. None stands for the training rows."""
-        return self.order if X is None else row_order(X)
+        return self.order if X is None else row_labels(X)
 
-    def check_queries(self, X: Any, owner: str, name: str = "X", warns: bool = True) -> Rows | None:
-        """`X` as rows that match the training rows. None stands for those themselves."""
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.n_columns
-        needs_no_check = self.feature_names is None and not self._large and self.encoding is None
-        if X is None or (is_plain and needs_no_check and X.dtype in USUAL_TYPES):
-            return X if X is None or self.reader is None else self.reader(X, X)
+    def check_table(self, X: Data, owner: str, name: str = "X", warns: bool = True) -> Table:
+        """`X` as rows that match the training rows."""
         if isinstance(X, list | tuple) and not X:
-            return np.empty((0, self.n_columns))
-        names = None if is_plain else column_names(X)
-        if self.is_precomputed:
+            return Table(DenseRows(np.empty((0, self.n_columns))))
+        if self.encoding is None:
+            table = read(X, name, self.manner)
+        else:
+            self._check_names(X, names := column_names(X), owner, name, warns)
+            table = Table(
+                DenseRows(self.encoding.encode(X, name)), True, True, names, row_labels(X)
+            )
+        rows, _, may_round, names, _ = table
+        if self.manner.is_graph:
             check_distance_columns(self.order, X)
-        elif names is not None or self.names is not None:
+        elif self.encoding is None and (names is not None or self.names is not None):
             self._check_names(X, names, owner, name, warns)
-        rows = X
-        if self.encoding is not None:
-            rows = self.encoding.encode(X, name)
-        elif not (is_plain and is_searchable(X.dtype)):
-            rows, _ = as_rows(X, name, self.is_precomputed, self.keeps_sparse)
         if rows.shape[1] != self.n_columns:
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but {owner} is expecting "
                 f"{self.n_columns} features as input."
             )
-        for run in self._large:
+        for run in self._large if may_round else ():
             check_large_queries(X, rows, run, name)
-        return rows if self.reader is None else self.reader(X, rows)
+        return table if self.adapter is None else table._replace(rows=self.adapter(X, rows))
 
     @contextmanager
     def naming_columns(self) -> Iterator[None]:
@@ -157,7 +160,9 @@ class Schema:
         if isinstance(column, int) and names is not None and len(names) == self.n_columns:
             error.amend(column=names.tolist()[column])
 
-    def _check_names(self, X: Any, names: Names | None, owner: str, name: str, warns: bool) -> None:
+    def _check_names(
+        self, X: Data, names: Names | None, owner: str, name: str, warns: bool
+    ) -> None:
         if names is not None and self.names is not None:
             check_same_names(name, names, self.names)
         elif self.feature_names is not None:
@@ -171,7 +176,7 @@ class Schema:
             )
 
 
-def _are_numbers(order: RowOrder, first: int, count: int) -> bool:
+def _are_numbers(order: RowLabels, first: int, count: int) -> bool:
     """Whether these labels, or the ones that have this fingerprint, count up from `first`."""
     numbers = sys.modules["pandas"].RangeIndex(first, first + count)
     return bool(fingerprint(numbers) == order if isinstance(order, list) else numbers.equals(order))

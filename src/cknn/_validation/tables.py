@@ -1,22 +1,32 @@
-"""From the containers in which people hold rows to an array or CSR matrix that can be searched.
+"""From a user's table to rows that can be searched, by a reader for each kind of container.
 
 Only shapes and types are checked here. The search checks values in the pass that reads them.
 """
 
 import math
-import sys
 from collections.abc import Callable, Mapping, Sized
 from importlib.util import find_spec
 from numbers import Integral
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from cknn._data.rows import DenseRows, Rows, SparseRows
 from cknn._errors import InvalidDataError, ShapeError
-from cknn._types import Rows
-from cknn._validation.tensors import without_tensors
+from cknn._types import Array, Data
+from cknn._validation import containers
+from cknn._validation.containers import (
+    Names,
+    RowLabels,
+    as_names,
+    columns_of,
+    container_for,
+    headers_of,
+    unmasked,
+)
 
+USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))  # All of these are searched as they are.
 # Columns are interleaved this many rows at a time, so that the lines being written stay in cache.
 ROWS_PER_STRIPE = 4096
 # Up to this many values, copying a data frame twice is faster than taking it apart.
@@ -24,22 +34,36 @@ SMALL_FRAME = 1 << 16
 # So it is up to this many rows, where a frame takes longer to hand out a column than to copy it.
 SHORT_FRAME = 1 << 10
 OR_GOWER = "For a table of mixed columns, use metric='gower'."
-# The labels of a table's columns. If any is a string they are all strings, held as objects.
-# Otherwise they are integers, or failing that the text of each, in an array of that type.
-Names: TypeAlias = NDArray[Any]
-# A metric's own step in reading a table. From the user's table and the rows that `as_rows` made of
-# it, it gives the rows to search.
-Reader: TypeAlias = Callable[[Any, Rows], Rows]
+# A metric's own step in reading a table, which gets the user's table and the rows made of it.
+Adapter: TypeAlias = Callable[[Data, Rows], Rows]
 
 
-def is_sparse(data: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # if it was never imported, nothing is sparse
-    return sparse is not None and bool(sparse.issparse(data))
+class Table(NamedTuple):
+    """Rows, and what their container said of them."""
+
+    rows: Rows
+    is_private: bool = False  # whether they are a copy that nobody else holds
+    may_round: bool = True  # False if no value can be an integer that float64 cannot hold
+    names: Names | None = None
+    row_labels: RowLabels = None
 
 
-def is_pandas(data: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, (pandas.DataFrame, pandas.Series))
+class Manner(NamedTuple):
+    """What the metric asks of a reader."""
+
+    is_graph: bool = False  # whether a sparse matrix holds distances, so that its zeros count
+    keeps_sparse: bool = False  # whether a pandas frame of sparse columns stays sparse
+
+
+PLAINLY, AS_GRAPH, KEEPING_SPARSE = Manner(), Manner(is_graph=True), Manner(keeps_sparse=True)
+
+
+def read(data: Data, name: str, manner: Manner = PLAINLY) -> Table:
+    return READERS.get(container_for(type(data)), _read_other)(data, name, manner)
+
+
+def as_array(data: Data, name: str) -> Array:
+    return read(data, name).rows.to_dense()
 
 
 def is_missing(value: Any) -> bool:
@@ -52,123 +76,24 @@ def is_searchable(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "fiub" and dtype.itemsize <= 8
 
 
-def plain_booleans(array: NDArray[Any]) -> NDArray[Any]:
+def plain_booleans(array: Array) -> Array:
     """NumPy takes any byte but 0 as True, while code that reads the bytes needs it to be 1."""
     if array.dtype == np.bool_ and array.view(np.uint8).max(initial=0) > 1:
         return np.asarray(array.view(np.uint8) != 0)
     return array
 
 
-def unmasked(data: Any) -> Any:
-    """The same data, with NaN or null for any gap that NumPy's conversion would fill with a value.
-
-    Such gaps are in masked arrays, lists of them, and Arrow's dictionaries. Tensors become arrays.
-    """
-    if type(data) is list and set(map(type, data)) == {list}:
-        return data  # NumPy itself reads a single masked value as NaN
-    data, arrow = without_views(without_tensors(data)), sys.modules.get("pyarrow")
-    if arrow is not None and isinstance(data, (arrow.ChunkedArray, arrow.Array)):
-        return data.cast(data.type.value_type) if arrow.types.is_dictionary(data.type) else data
-    ma = sys.modules.get("numpy.ma")  # if it was never imported, nothing is masked
-    if ma is None:
-        return data
-    if isinstance(data, list | tuple):
-        if any(issubclass(kind, ma.MaskedArray) for kind in set(map(type, data))):
-            return [unmasked(item) for item in data]
-    elif isinstance(data, ma.MaskedArray) and not data.dtype.names and ma.is_masked(data):
-        values = np.asarray(data) if data.dtype.kind in "fiubc" else np.asarray(data, object)
-        return np.where(data.mask, np.nan, values)[()]
-    return data
+def _read_array(array: Array, name: str, manner: Manner) -> Table:
+    if array.ndim == 2 and array.shape[1] and (dtype := array.dtype) in USUAL_TYPES:
+        return Table(DenseRows(array), False, dtype.kind != "f" and dtype.itemsize == 8)
+    return _read_other(array, name, manner)
 
 
-def without_views(data: Any) -> Any:
-    """Arrow's `string_view` and `binary_view` as plain types, since it cannot take rows of them."""
-    arrow = sys.modules.get("pyarrow")
-    if arrow is None:
-        return data
-    if isinstance(data, (arrow.Table, arrow.RecordBatch)):
-        columns = [*map(without_views, data.columns)]
-        return data.from_arrays(columns, data.column_names, metadata=data.schema.metadata)
-    is_series = is_pandas(data) and data.ndim == 1
-    if not (is_series or isinstance(data, (arrow.ChunkedArray, arrow.Array))):
-        return data
-    dtype = getattr(data.dtype, "pyarrow_dtype", None) if is_series else data.type
-    plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(dtype))
-    return data if plain is None else cast_by_arrow(data, plain)
-
-
-def cast_by_arrow(column: Any, dtype: Any) -> Any:
-    """Also for a pandas column that Arrow holds, whose own `astype` lacks some of Arrow's types."""
-    if not is_pandas(column):
-        return column.cast(dtype)
-    values = sys.modules["pyarrow"].array(column.array).cast(dtype)
-    return type(column)(type(column.array)(values), column.index, name=column.name)
-
-
-def headers_of(data: Any) -> list[Any] | None:
-    """The column labels of an Arrow, pandas or Polars table."""
-    if type(data) in (list, np.ndarray):
-        return None
-    if is_pandas(data):  # first, since pandas offers columns and entries as attributes
-        return data.columns.tolist() if data.ndim == 2 else None
-    if hasattr(type(data), "column_names"):
-        return _without_pandas_index(data)
-    return list(data.columns) if hasattr(data, "shape") and hasattr(data, "columns") else None
-
-
-def _without_pandas_index(table: Any) -> list[Any]:
-    """Arrow stores a pandas index as further columns, which its metadata lists."""
-    metadata = getattr(getattr(table, "schema", None), "pandas_metadata", None) or {}
-    index, names = metadata.get("index_columns", ()), list(table.column_names)
-    return [name for name in names if name not in index] or names
-
-
-def column_names(data: Any) -> Names | None:
-    headers = headers_of(data)
-    return as_names(headers) if headers else None
-
-
-def as_names(labels: list[Any]) -> Names:
-    kinds = set(map(type, labels))
-    if any(issubclass(kind, str) for kind in kinds):
-        return np.array([*map(str, labels)], dtype=object)
-    return np.array(labels if kinds == {int} else [*map(str, labels)])
-
-
-def raw_columns(table: Any, headers: list[Any]) -> list[Any]:
-    if is_pandas(table):
-        return [column for _, column in table.items()]
-    return [table[header] for header in headers]
-
-
-def columns_of(table: Any, headers: list[Any]) -> list[Any]:
-    return [*map(unmasked, raw_columns(table, headers))]
-
-
-def take_rows(data: Any, numbers: NDArray[Any]) -> Any:
-    """Some rows of a table, or entries of a column, in the same kind of container."""
-    if isinstance(data, list | tuple):
-        return [data[number] for number in numbers]
-    is_arrow = type(data).__module__.startswith("pyarrow")
-    return without_views(data).take(numbers) if is_pandas(data) or is_arrow else data[numbers]
-
-
-def as_rows(
-    data: Any, name: str, is_graph: bool = False, keeps_sparse: bool = False
-) -> tuple[Rows, bool]:
-    """The rows, and whether they are a copy that nobody else holds.
-
-    A pandas frame of sparse columns becomes a sparse matrix only under `keeps_sparse`.
-    """
-    if is_sparse(data):
-        check_shape(data.shape, name)
-        return _canonical_csr(data, name, is_graph)
-    if (headers := headers_of(data)) is not None:
-        check_shape(data.shape, name)
-        return _from_table(data, headers, name, keeps_sparse)
-    is_list = isinstance(data, list | tuple)
-    data = data if is_list else without_tensors(data)  # which is no private copy
-    filled = unmasked(data)
+def _read_other(data: Data, name: str, manner: Manner) -> Table:
+    container = container_for(type(data))
+    if (headers := container.headers(data)) is not None:
+        return _read_columns(data, headers, name)
+    is_list, filled = container is containers.LISTS, container.unmasked(data)
     try:
         array = np.asarray(filled)
         if is_list and _vectors(array) is not None:  # NumPy 1.23 only warns of this
@@ -178,7 +103,7 @@ def as_rows(
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if (vectors := _vectors(array)) is not None:
-        return as_rows(vectors, name)
+        return read(vectors, name)._replace(row_labels=container.row_labels(data))
     _check_holds_rows(data, array, name)
     check_shape(array.shape, name)
     if is_list and array.dtype == np.float64 and array.max(initial=0) >= 2**63:
@@ -187,14 +112,15 @@ def as_rows(
         if all(isinstance(value, Integral) and int(value) >= 0 for value in given.flat):
             array = given.astype(np.uint64)
     if array.dtype.kind in "fiub":  # the search narrows long doubles a block at a time
-        return array, is_list or filled is not data
+        is_filled_in = container is containers.MASKED and filled is not data
+        return Table(DenseRows(array), is_list or is_filled_in)
     if is_list:  # a single string has turned every number into text
         array = np.array(filled, dtype=object)
     columns = [as_numbers(c, f"Column {j} of {name}", OR_GOWER) for j, c in enumerate(array.T)]
-    return interleave(columns), True
+    return Table(DenseRows(interleave(columns)), True)
 
 
-def _vectors(column: NDArray[Any]) -> list[Any] | None:
+def _vectors(column: Array) -> list[Any] | None:
     """The rows of a column that holds a vector in each place. A missing one is a row of NaN."""
     if column.dtype != object or column.ndim != 1:
         return None
@@ -213,7 +139,7 @@ def _is_gap(value: Any) -> bool:
     return not _is_vector(value) and is_missing(value)
 
 
-def _check_holds_rows(data: Any, array: NDArray[Any], name: str) -> None:
+def _check_holds_rows(data: Data, array: Array, name: str) -> None:
     """Name the cause where NumPy finds too few dimensions, and reshaping would not help."""
     if array.ndim == 0:
         raise ShapeError(
@@ -244,7 +170,7 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def as_numbers(column: NDArray[Any], name: str, advice: str = "") -> NDArray[Any]:
+def as_numbers(column: Array, name: str, advice: str = "") -> Array:
     """One column in a searchable type, with NaN for what is missing. Text is never parsed."""
     if is_searchable(column.dtype):
         return column
@@ -280,41 +206,58 @@ def _spells_number(text: str | bytes) -> bool:
     return True
 
 
-def as_block(column: Any, name: str) -> NDArray[Any]:
+def as_block(column: Data, name: str) -> Array:
     """A table's column as numbers: one for each row, or a row of them if it holds vectors."""
-    array = np.asarray(column)
+    array = np.asarray(unmasked(column))
     vectors = array if array.ndim > 1 else _vectors(array)
-    return as_numbers(array, name, OR_GOWER) if vectors is None else as_rows(vectors, name)[0]
+    return as_numbers(array, name, OR_GOWER) if vectors is None else as_array(vectors, name)
 
 
-def column_types(data: Any, rows: Rows) -> list[np.dtype[Any]]:
+def column_types(data: Data, rows: Rows) -> list[np.dtype[Any]]:
     """The type that each column of `rows` had in `data`, before they all shared one."""
-    if (headers := headers_of(data)) is None:
-        return [rows.dtype] * int(rows.shape[1])
-    blocks = (as_block(column, "X") for column in columns_of(data, headers))
+    if headers_of(data) is None:
+        return [rows.dtype] * rows.shape[1]
+    blocks = (as_block(column, "X") for column in columns_of(data))
     return [block.dtype for block in blocks for _ in range(math.prod(block.shape[1:]))]
 
 
-def _from_table(table: Any, headers: list[Any], name: str, keeps_sparse: bool) -> tuple[Rows, bool]:
-    if is_pandas(table):
-        dtypes = set(listed := table.dtypes.tolist())
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
-            is_small = table.size <= SMALL_FRAME or len(table) <= SHORT_FRAME
-            if is_small or (len(dtypes) == 1 and _is_one_array(table)):
-                return as_rows(table.to_numpy(np.result_type(*dtypes)), name)
-        elif keeps_sparse and find_spec("scipy"):
-            omits_zeros = _omit_zeros(listed)
-            if 2 * sum(omits_zeros) > len(listed):
-                return _from_sparse_frame(table, omits_zeros, name)
-    elif _is_short_polars_of_one_type(table):
-        return as_rows(table.to_numpy(), name)
+def _read_columns(table: Data, headers: list[object], name: str) -> Table:
+    check_shape(table.shape, name)
     blocks = [
         as_block(column, f"Column {header!r} of {name}")
-        for header, column in zip(headers, columns_of(table, headers), strict=True)
+        for header, column in zip(headers, columns_of(table), strict=True)
     ]
-    if any(block.ndim == 2 for block in blocks):
-        return (blocks[0], False) if len(blocks) == 1 else (np.column_stack(blocks), True)
-    return interleave(blocks), True
+    if all(block.ndim == 1 for block in blocks):
+        array = interleave(blocks)
+    else:
+        array = blocks[0] if len(blocks) == 1 else np.column_stack(blocks)
+    return Table(DenseRows(array), array is not blocks[0], True, as_names(headers))
+
+
+def _read_pandas(frame: Data, name: str, manner: Manner) -> Table:
+    if (headers := containers.PANDAS.headers(frame)) is None:
+        return _read_other(frame, name, manner)
+    check_shape(frame.shape, name)
+    dtypes, table = set(listed := frame.dtypes.tolist()), None
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        is_small = frame.size <= SMALL_FRAME or len(frame) <= SHORT_FRAME
+        if is_small or (len(dtypes) == 1 and _is_one_array(frame)):
+            table = read(frame.to_numpy(np.result_type(*dtypes)), name)
+    elif manner.keeps_sparse and find_spec("scipy"):
+        omits_zeros = _omit_zeros(listed)
+        if 2 * sum(omits_zeros) > len(listed):
+            table = _read_sparse_frame(frame, omits_zeros, name)
+    rows, is_private, *_ = table or _read_columns(frame, headers, name)
+    may_round = any(dtype.kind != "f" for dtype in dtypes)
+    return Table(rows, is_private, may_round, as_names(headers), frame.index)
+
+
+def _read_polars(table: Data, name: str, manner: Manner) -> Table:
+    if (headers := headers_of(table)) and len(table) <= SHORT_FRAME:
+        dtype, *others = set(table.dtypes)
+        if not others and (dtype.is_float() or dtype.is_integer()):
+            return Table(read(table.to_numpy(), name).rows, names=as_names(headers))
+    return _read_other(table, name, manner)
 
 
 def _omit_zeros(dtypes: list[Any]) -> list[bool]:
@@ -328,7 +271,7 @@ def _omit_zeros(dtypes: list[Any]) -> list[bool]:
     return [are_all_sparse if is_missing(fill) else fill == 0 for fill in fills]
 
 
-def _from_sparse_frame(frame: Any, omits_zeros: list[bool], name: str) -> tuple[Rows, bool]:
+def _read_sparse_frame(frame: Data, omits_zeros: list[bool], name: str) -> Table | None:
     """pandas' own conversion takes no dense column, and `get_dummies` leaves numbers dense."""
     from scipy.sparse import csc_array
 
@@ -341,30 +284,22 @@ def _from_sparse_frame(frame: Any, omits_zeros: list[bool], name: str) -> tuple[
         else:
             numbers = as_block(column, label)
             if numbers.ndim == 2:
-                return as_rows(frame, name)
+                return None
             places.append(np.flatnonzero(numbers))
             values.append(numbers[places[-1]])
     data = np.concatenate(values)
     data = data.astype(np.float32) if data.dtype == np.float16 else data  # which SciPy lacks
     starts = np.cumsum([0, *map(len, places)])
-    return as_rows(csc_array((data, np.concatenate(places), starts), shape=frame.shape), name)
+    return read(csc_array((data, np.concatenate(places), starts), shape=frame.shape), name)
 
 
-def _is_short_polars_of_one_type(table: Any) -> bool:
-    polars = sys.modules.get("polars")
-    if polars is None or not isinstance(table, polars.DataFrame) or len(table) > SHORT_FRAME:
-        return False
-    dtype, *others = set(table.dtypes)
-    return not others and (dtype.is_float() or dtype.is_integer())
-
-
-def _is_one_array(frame: Any) -> bool:
+def _is_one_array(frame: Data) -> bool:
     """Only then do two conversions of a pandas frame share memory."""
     head = frame.iloc[:1]
     return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
-def interleave(columns: list[NDArray[Any]], dtype: DTypeLike | None = None) -> NDArray[Any]:
+def interleave(columns: list[Array], dtype: DTypeLike | None = None) -> Array:
     dtype = dtype or np.result_type(*{column.dtype for column in columns})
     rows = np.empty((len(columns[0]), len(columns)), dtype)
     for start in range(0, len(rows), ROWS_PER_STRIPE):
@@ -374,8 +309,9 @@ def interleave(columns: list[NDArray[Any]], dtype: DTypeLike | None = None) -> N
     return rows
 
 
-def _canonical_csr(matrix: Any, name: str, is_graph: bool) -> tuple[Rows, bool]:
-    if is_graph and matrix.format not in ("csr", "csc", "coo", "lil"):
+def _read_sparse(matrix: Data, name: str, manner: Manner) -> Table:
+    check_shape(matrix.shape, name)
+    if manner.is_graph and matrix.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
             f"{name} is a sparse graph in {matrix.format} format, which cannot tell a distance "
             "of 0 from a missing one. Build it as CSR."
@@ -396,4 +332,12 @@ def _canonical_csr(matrix: Any, name: str, is_graph: bool) -> tuple[Rows, bool]:
     if not csr.has_canonical_format:
         csr, private = csr if private else csr.copy(), True
         csr.sum_duplicates()
-    return csr, private
+    return Table(SparseRows(csr), private)
+
+
+READERS: dict[containers.Container, Callable[[Data, str, Manner], Table]] = {
+    containers.ARRAYS: _read_array,
+    containers.SPARSE: _read_sparse,
+    containers.PANDAS: _read_pandas,
+    containers.POLARS: _read_polars,
+}

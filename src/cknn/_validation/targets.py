@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Number
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +16,24 @@ from cknn._errors import (
     scikit_learn_class,
     warn,
 )
-from cknn._types import Floats, Integers
+from cknn._types import Array, Data, Floats, Integers, Mask
+from cknn._validation.containers import (
+    ARRAYS,
+    PANDAS,
+    SPARSE,
+    columns_of,
+    container_for,
+    is_pandas,
+    unmasked,
+)
 from cknn._validation.integers import has_large
-from cknn._validation.parameters import check_non_negative, check_row_weights, refuse
+from cknn._validation.parameters import check_non_negative, refuse
 from cknn._validation.tables import (
     as_numbers,
-    columns_of,
-    headers_of,
     interleave,
     is_missing,
-    is_pandas,
     is_searchable,
-    is_sparse,
     plain_booleans,
-    unmasked,
 )
 
 # As in scikit-learn, up to this many rows may well each have a class of their own.
@@ -39,52 +43,44 @@ FEW_LABELS = 20
 class Labels(NamedTuple):
     """One output of a classifier. Row i has the label `classes[codes[i]]`."""
 
-    classes: NDArray[Any]  # sorted
+    classes: Array  # sorted
     codes: NDArray[np.int32]
     row_weight: Floats | None = None
     # One for each class. It is kept apart from the rows' weights, since an added row changes every
     # balanced weight.
     class_weight: Floats | None = None
     counts: Integers | None = None  # of each class's rows, once `codes` may hold removed ones too
-    is_declared: NDArray[np.bool_] | None = None  # such a class stays, even without rows
+    is_declared: Mask | None = None  # such a class stays, even without rows
     n_counted: int = 0  # `counts` covers this many of the codes, and later ones have been added
 
     def class_counts(self) -> Integers:
         added = np.bincount(self.codes[self.n_counted :], minlength=len(self.classes))
         return added if self.counts is None else self.counts + added
 
-    def weight_of(self, rows: Any) -> Floats:
+    def weight_of(self, rows: Integers | list[int]) -> Floats:
         """What the votes of these rows are scaled by."""
         own = np.ones(len(rows)) if self.row_weight is None else self.row_weight[rows]
         return own if self.class_weight is None else self.class_weight[self.codes[rows]] * own
 
-
-class RegressionTargets(NamedTuple):
-    """The targets of a regressor."""
-
-    values: Floats  # as y was shaped: (rows,) or (rows, outputs)
-    row_weight: Floats | None = None
-
-    def weight_of(self, rows: Any) -> Floats:
-        return np.ones(len(rows)) if self.row_weight is None else self.row_weight[rows]
+    def listed(self, rows: Integers) -> dict[str, Array]:
+        return {"label": self.classes[self.codes[rows]]}
 
 
-Targets: TypeAlias = list[Labels] | RegressionTargets
-
-
-def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
+def as_columns(y: Data, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
     """The columns of `y`, each an array, a Series or a list of strings, and its dimensions."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if is_sparse(y):
-        y = y.toarray()
+    if (container := container_for(type(y))) is ARRAYS and y.shape == (n_rows,):
+        return [y], 1
+    if container is SPARSE:
+        y, container = y.toarray(), ARRAYS
     elif hasattr(y, "filled") and np.ma.is_masked(y):
         raise _in_row(f"{name} is masked", np.argwhere(y.mask)[0, 0])
     if isinstance(y, list | tuple) and len(y) == n_rows and isinstance(y[0], str):
         return [y], 1  # hashing these is faster than making an array of them
-    y, headers = unmasked(y), headers_of(y)
+    y, headers = container.unmasked(y), container.headers(y)
     # The columns of a table each keep their type.
-    is_table = is_pandas(y) or headers is not None
+    is_table = container is PANDAS or headers is not None
     table: Any = y if is_table else np.asarray(y)
     if isinstance(y, list | tuple) and table.dtype.kind == "f" and table.size and has_large(table):
         objects = np.array(y, dtype=object)  # NumPy may have rounded integers onto one float
@@ -104,14 +100,14 @@ def as_columns(y: Any, n_rows: int, name: str = "y") -> tuple[list[Any], int]:
         return [table], 1
     if not is_table:
         return list(table.T), 2
-    return [c if is_pandas(c) else np.asarray(c) for c in columns_of(table, headers or [])], 2
+    return [c if is_pandas(c) else np.asarray(c) for c in map(unmasked, columns_of(table))], 2
 
 
 def _in_row(fault: str, row: Any) -> InvalidDataError:
     return InvalidDataError(fault + " in row {row}.", row=int(row))
 
 
-def encode(column: Any, name: str = "y") -> Labels:
+def encode(column: Data, name: str = "y") -> Labels:
     """The sorted distinct values of a column, and each row's place among them."""
     if isinstance(column, list | tuple):
         classes, codes, *_ = encode(np.fromiter(column, object, len(column)), name)
@@ -123,7 +119,8 @@ def encode(column: Any, name: str = "y") -> Labels:
         classes, ranks, *_ = encode(np.asarray(distinct), name)
         return Labels(classes, ranks[numbers])
 
-    values = plain_booleans(np.ascontiguousarray(column))
+    values = np.ascontiguousarray(column)
+    values = plain_booleans(values) if values.dtype == bool else values
     codes, firsts = np.empty(len(values), np.int32), np.empty(len(values), np.int64)
     try:
         if values.dtype.hasobject or values.dtype.kind == "T":
@@ -143,14 +140,18 @@ def encode(column: Any, name: str = "y") -> Labels:
         if missing.any():
             raise _in_row(f"{name} has a missing value (NaN or None)", firsts[missing.argmax()])
     try:
-        classes, places = np.unique(distinct, return_inverse=True)
+        if distinct.dtype.kind in "iub":  # whose distinct bytes are distinct values
+            order = distinct.argsort()
+            classes, places = distinct[order], order.argsort()
+        else:
+            classes, places = np.unique(distinct, return_inverse=True)
     except TypeError as error:
         raise TypeError(f"The values of {name} must be of one sortable type: {error}") from None
     vote.renumber(codes, places.astype(np.int32))
     return Labels(classes, codes)
 
 
-def join_classes(parts: Sequence[NDArray[Any]]) -> Labels:
+def join_classes(parts: Sequence[Array]) -> Labels:
     """All the classes of several parts of the rows, and the code of each part's classes in turn."""
     dtypes = {part.dtype.kind for part in parts}
     is_mixed = not all(are_comparable(part[0], parts[0][0]) for part in parts)
@@ -175,22 +176,14 @@ def check_discrete(labels: Labels) -> None:
             )
 
 
-def check_labels(
-    y: Any, n_rows: int, row_weight: Any = None, class_weight: Any = None
-) -> list[Labels]:
+def check_labels(y: Data, n_rows: int) -> list[Labels]:
     """The labels of each output."""
     columns, ndim = as_columns(y, n_rows)
-    warn_of_column_vector(ndim, len(columns))
-    row_weight = check_row_weights("row_weight", row_weight, n_rows)
-    class_weight = class_weight_by_output(class_weight, len(columns))
-    outputs = []
-    for column, weight_of_class in zip(columns, class_weight, strict=True):
-        labels = encode(column)
+    if ndim == 2:
+        warn_of_column_vector(ndim, len(columns))
+    outputs = [*map(encode, columns)]
+    for labels in outputs:
         check_discrete(labels)
-        by_class = None
-        if weight_of_class is not None:
-            by_class = class_weights(weight_of_class, labels.classes, np.bincount(labels.codes))
-        outputs.append(Labels(labels.classes, labels.codes, row_weight, by_class))
     return outputs
 
 
@@ -202,7 +195,7 @@ def warn_of_column_vector(ndim: int, n_outputs: int) -> None:
         )
 
 
-def warn_of_many_classes(classes: NDArray[Any], n_rows: int) -> None:
+def warn_of_many_classes(classes: Array, n_rows: int) -> None:
     """Prices and counts are often whole numbers, which `check_discrete` lets pass."""
     are_floats = isinstance(classes[0], float | np.floating)
     if are_floats and n_rows > FEW_LABELS and 2 * len(classes) > n_rows:
@@ -222,7 +215,7 @@ def class_weight_by_output(class_weight: Any, n_outputs: int) -> Sequence[Any]:
     return chosen
 
 
-def class_weights(class_weight: Any, classes: NDArray[Any], counts: NDArray[Any]) -> Floats:
+def class_weights(class_weight: Any, classes: Array, counts: Array) -> Floats:
     """The weight of each class, given how many rows it has."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         balanced: Floats = counts.sum() / (len(classes) * counts.astype(np.float64))
@@ -237,7 +230,7 @@ def class_weights(class_weight: Any, classes: NDArray[Any], counts: NDArray[Any]
     return check_non_negative("class_weight", weights, len(classes), "class")
 
 
-def check_values(y: Any, n_rows: int, row_weight: Any = None) -> RegressionTargets:
+def check_values(y: Data, n_rows: int) -> Floats:
     """A private copy of a regressor's targets."""
     columns, ndim = as_columns(y, n_rows)
     if isinstance(y, np.ndarray) and is_searchable(y.dtype):  # in one pass, not one for each output
@@ -246,12 +239,10 @@ def check_values(y: Any, n_rows: int, row_weight: Any = None) -> RegressionTarge
         targets = interleave([as_numbers(np.asarray(c), "y") for c in columns], np.float64)
     if not np.isfinite(targets).all():
         raise _in_row("y contains NaN or infinity", np.isfinite(targets).all(axis=1).argmin())
-    return RegressionTargets(
-        targets[:, 0] if ndim == 1 else targets, check_row_weights("row_weight", row_weight, n_rows)
-    )
+    return targets[:, 0] if ndim == 1 else targets
 
 
-def check_groups(groups: Any, n_rows: int) -> Integers | None:
+def check_groups(groups: Data, n_rows: int) -> Integers | None:
     """Each row's group, as a number from 0."""
     if groups is None:
         return None
@@ -283,7 +274,7 @@ def are_comparable(a: Any, b: Any) -> bool:
     return all(isinstance(a, kind) == isinstance(b, kind) for kind in (str, Number | np.bool_))
 
 
-def side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
+def side_by_side(columns: list[Array]) -> Array:
     """Labels as `y` is shaped. Outputs of different kinds each keep their own, as objects."""
     if len(columns) == 1:
         return columns[0]

@@ -5,7 +5,8 @@ import re
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+from cknn._types import Array
 
 # The kind, the whole seconds and the further nanoseconds. A date counts from 1970, in UTC if it has
 # a zone, and a time of day is a duration since midnight.
@@ -71,7 +72,7 @@ def parse_time(text: str) -> Time | None:
     return "zoned date" if zone else "date", seconds, _nanoseconds(digits)
 
 
-def spell_times(times: NDArray[Any], like: str) -> list[str]:
+def spell_times(times: Array, like: str) -> list[str]:
     """Dates in UTC or durations, as text with the precision and the kind of the example."""
     if times.dtype.kind == "m":
         seconds = np.rint(times / SECOND).astype(np.int64).tolist()

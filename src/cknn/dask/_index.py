@@ -1,10 +1,10 @@
-"""The client's view of the shards, and the graph of tasks that searches them."""
+"""The client's view of the shards: the index that a Dask estimator has."""
 
-import math
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable
 from functools import partial
-from operator import getitem, methodcaller
-from typing import Any, NamedTuple
+from operator import methodcaller
+from typing import NamedTuple, NoReturn
 from uuid import uuid4
 
 import dask
@@ -13,60 +13,47 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from cknn._engines.dense import is_mapped
-from cknn._metrics.base import Metric
-from cknn._types import Rows, Verify
-from cknn._validation.alignment import row_order
+from cknn._errors import ParameterError
+from cknn._types import Data, Integers, Request, SearchOptions
+from cknn._validation.containers import row_labels
 from cknn._validation.integers import (
     LargeIntegers,
     check_large_integers,
     check_large_queries,
     join_large_integers,
 )
-from cknn._validation.parameters import check_enough_rows, check_mask, check_radii
+from cknn._validation.parameters import check_enough_rows, check_mask
 from cknn._validation.schema import Schema
-from cknn._validation.tables import as_rows
-from cknn.dask._blocks import Origin, cut_like, row_blocks, spans_of, views_of, with_sizes
+from cknn._validation.tables import read
+from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
 from cknn.dask._order import has_fixed_order, is_frame
-from cknn.dask._pairing import as_array, in_step, unpaired
-from cknn.dask._results import PartialResult, combine
-from cknn.dask._shard import Indexing, Shard, ShardRequest, search
+from cknn.dask._pairing import as_array, check_query_order, in_step, unpaired
+from cknn.dask._search import LazySearch, needs_local_rows
+from cknn.dask._shard import Indexing, Shard, ShardRequest
 
-QUERIES_PER_BLOCK = 1 << 13  # where we cut them: enough to outweigh the cost of a task
-FAN_IN = 16  # answers that one task merges, so that its memory does not grow with the cluster
-
-Finish = Callable[[Origin, PartialResult], Sequence[Any]]
+QUERIES_PER_BLOCK = 1 << 13  # Where we cut the queries, so many outweigh the cost of a task.
 
 
-class ShardedRows(NamedTuple):
-    """Training rows that are on the workers, and not yet indexed."""
+class InStep(NamedTuple):
+    """Queries that are computed together with their labels, so that any order will do."""
 
-    X: Any  # as the user gave it
-    array: da.Array
-    targets: list[Any]  # for each block that has rows
-
-    @property
-    def shape(self) -> Any:
-        return self.array.shape
+    rows: Data
 
 
-class Shards:
+class ShardedIndex:
     """Each shard has an index on its worker. The client has only what describes them all."""
 
-    def __init__(
-        self, rows: ShardedRows, schema: Schema, metric: Metric, algorithm: str, n_jobs: int | None
-    ) -> None:
-        X, array, targets = rows
+    def __init__(self, X: Data, array: da.Array, targets: list[Data], indexing: Indexing) -> None:
+        """`array` is X on the workers, and `targets` are those of each block that has rows."""
         # Later arguments, such as masks, are paired with this. It holds rows only if it must.
         if is_frame(X) or not has_fixed_order(X):
             self.source = X
         else:
-            self.source = None if row_order(X) is None else X.iloc[:, :0].copy()
-        self.schema, self.metric, self.n_rows = schema, metric, len(array)
-        self.next_number, self.is_compact = self.n_rows, True
+            self.source = None if row_labels(X) is None else X.iloc[:, :0].copy()
+        self.schema, self.metric = copy.copy(indexing.schema), indexing.metric
+        self.n_rows = self.next_number = len(array)
         self.sizes = [size for size in array.chunks[0] if size]
         self.meta = array._meta.copy()  # a view would keep its whole array alive
-        plain = Schema(schema.n_columns, schema.names, reader=schema.reader)
-        indexing = Indexing(plain, metric, algorithm, n_jobs)
         blocks = array.to_delayed().ravel()[np.flatnonzero(array.chunks[0])]
         spans = spans_of(self.sizes)
         shards = [
@@ -78,23 +65,22 @@ class Shards:
         self.handles = dask.persist(*shards)
         # This also waits until every shard is built, and raises its errors.
         if any(dask.compute(*(handle.has_large_values() for handle in self.handles))):
-            schema.large = _large_integers(
-                X if is_frame(X) or not dask.is_dask_collection(X) else array, schema
-            )
+            is_array = dask.is_dask_collection(X) and not is_frame(X)
+            self.schema.large = _large_integers(array if is_array else X, self.schema)
 
-    def query_blocks(self, X: Any, owner: str) -> da.Array:
+    def _query_blocks(self, X: Data, owner: str) -> da.Array:
         if X is None:
             return self._own_rows()
         schema = self.schema
         if not dask.is_dask_collection(X):
-            rows: Rows = schema.check_queries(X, owner)
+            rows = schema.check_table(X, owner).rows.plain()
             # They are read later, by when the user may have changed them.
             return views_of(rows if is_mapped(rows) else rows.copy(), QUERIES_PER_BLOCK)
         check = partial(_with_integers_apart, schema.large)
         array = row_blocks(
             X.map_partitions(check, meta=X._meta) if schema.large and is_frame(X) else X
         )
-        schema.check_queries(X._meta if is_frame(X) else np.empty((0, array.shape[1])), owner)
+        schema.check_table(X._meta if is_frame(X) else np.empty((0, array.shape[1])), owner)
         return (
             array.map_blocks(check, meta=array._meta) if schema.large and not is_frame(X) else array
         )
@@ -114,7 +100,7 @@ class Shards:
         graph = HighLevelGraph.from_collections(name, tasks, self.handles)
         return da.Array(graph, name, chunks, meta=self.meta)
 
-    def paired(self, name: str, data: Any) -> Any:
+    def _paired(self, name: str, data: Data) -> Data:
         """Something with an entry for each training row, in the order that the shards have."""
         if data is None:
             return None
@@ -128,11 +114,11 @@ class Shards:
             raise unpaired(name)
         return data
 
-    def mask_blocks(self, mask: Any) -> tuple[list[Any], int]:
+    def _mask_blocks(self, mask: Data) -> tuple[list[Data], int]:
         """Each shard's part of the mask, and the number of rows that it keeps."""
         if mask is None:
             return [None] * len(self.sizes), self.n_rows
-        mask = with_sizes(as_array(self.paired("mask", mask)))
+        mask = with_sizes(as_array(self._paired("mask", mask)))
         if isinstance(mask, da.Array):
             check_mask(np.broadcast_to(np.zeros((), mask.dtype), mask.shape), self.n_rows)
         else:
@@ -141,58 +127,58 @@ class Shards:
 
     def ask(
         self,
-        queries: da.Array,
-        asked: ShardRequest,
-        finish: Finish,
-        metas: Sequence[Any],
-    ) -> list[da.Array]:
-        """Lazy arrays, whose blocks `finish` makes. `metas` are the same arrays for no queries."""
-        radius, request = asked.request.radius, asked.request._replace(radius=None, mask=None)
-        masks, n_kept = self.mask_blocks(asked.request.mask)
-        if request.k is not None and radius is None:
-            available = max(n_kept - asked.skips_itself, 0)
-            check_enough_rows("n_neighbors", request.k, available, self.n_rows)
-        if radius is not None and np.ndim(radius):
+        X: Data,
+        request: Request,
+        mask: Data,
+        groups: Integers | None,
+        options: SearchOptions,
+        owner: str,
+    ) -> LazySearch:
+        check_no_progress(options)
+        if isinstance(X, InStep):
+            X = X.rows
+        else:
+            check_query_order(X)
+        radius, (masks, n_kept) = request.radius, self._mask_blocks(mask)
+        if has_many_radii := radius is not None and np.ndim(radius) > 0:
+            X, radius = self._in_step(X, radius=radius)
+        queries = self._query_blocks(X, owner)
+        if has_many_radii:
             queries = with_sizes(queries)
             radii = cut_like(radius, "radius", queries.chunks[0])
         else:
-            one = None if radius is None else check_radii(radius, 1, self.metric.is_signed)[0]
+            one = None if radius is None else self.metric.check_radii(radius, 1)
             radii = [one] * queries.numblocks[0]
+        if request.k is not None and radius is None:
+            check_enough_rows("n_neighbors", request.k, max(n_kept - (X is None), 0), self.n_rows)
+        asked = ShardRequest(request._replace(radius=None), options, skips_itself=X is None)
+        return LazySearch(self.handles, self.n_rows, queries, asked, masks, radii)
 
-        token = uuid4().hex
-        searching, merging, finishing = (
-            f"cknn-{step}-{token}" for step in ("search", "merge", "finish")
+    def predicted_beside(
+        self, predict: Callable[[Data], Data], X: Data, **truth: Data
+    ) -> list[Data]:
+        X, *others = self._in_step(X, **truth)
+        return list(dask.compute(predict(InStep(X)), *map(as_array, others), traverse=False))
+
+    def local(self, purpose: str) -> NoReturn:
+        raise needs_local_rows(purpose)
+
+    def _in_step(self, X: Data, **arguments: Data) -> list[Data]:
+        """The queries, and arguments that have an entry for each."""
+        if X is None:
+            return [None, *(self._paired(*each) for each in arguments.items())]
+        return in_step(X, **arguments)
+
+
+def check_no_progress(options: SearchOptions) -> None:
+    if options.progress is not False:
+        raise ParameterError(
+            "cknn.dask returns lazy arrays, so progress has nothing to follow. Use "
+            "dask.distributed.progress(result.persist()), or the dashboard."
         )
-        tasks: dict[Any, Any] = {}
-        sizes = queries.chunks[0]
-        for block, (first, last) in enumerate(spans_of(sizes)):
-            origin = Origin(block, None if math.isnan(first) else first)
-            verify = _share_of(asked.options.verify, last - first, queries.shape[0])
-            ask = partial(
-                search,
-                asked._replace(
-                    request=request, options=asked.options._replace(verify=verify), origin=origin
-                ),
-            )
-            keys: list[Any] = [(searching, block, shard) for shard in range(len(masks))]
-            for key, handle, its_mask in zip(keys, self.handles, masks, strict=True):
-                arguments = handle, (queries.name, block, 0), its_mask, radii[block]
-                tasks[key] = (ask, *(getattr(a, "key", a) for a in arguments))
-            must_trim = asked.skips_itself  # a shard then answers with one more than K
-            while len(keys) > 1 or must_trim:
-                groups = [keys[i : i + FAN_IN] for i in range(0, len(keys), FAN_IN)]
-                keys, must_trim = [], False
-                for group in groups:
-                    keys.append((merging, block, len(tasks)))
-                    tasks[keys[-1]] = (partial(combine, request, origin), *group)
-            tasks[finishing, block] = (partial(finish, origin), keys[0])
-
-        inputs = [queries, *self.handles, *filter(dask.is_dask_collection, [*masks, *radii])]
-        graph = HighLevelGraph.from_collections(finishing, tasks, inputs)
-        return [_output(graph, finishing, i, sizes, meta) for i, meta in enumerate(metas)]
 
 
-def _large_integers(X: Any, schema: Schema) -> LargeIntegers:
+def _large_integers(X: Data, schema: Schema) -> LargeIntegers:
     """They are read from X again, since a frame's have been rounded if it also holds floats."""
     if not dask.is_dask_collection(X):
         return _large_integers_in(X)
@@ -201,29 +187,10 @@ def _large_integers(X: Any, schema: Schema) -> LargeIntegers:
     return join_large_integers(found, schema.names)
 
 
-def _large_integers_in(part: Any) -> LargeIntegers:
-    return check_large_integers(part, as_rows(part, "X")[0])
+def _large_integers_in(part: Data) -> LargeIntegers:
+    return check_large_integers(part, read(part, "X").rows)
 
 
-def _with_integers_apart(large: LargeIntegers, queries: Any) -> Any:
-    check_large_queries(queries, as_rows(queries, "X")[0], large, "X")
+def _with_integers_apart(large: LargeIntegers, queries: Data) -> Data:
+    check_large_queries(queries, read(queries, "X").rows, large, "X")
     return queries
-
-
-def _share_of(verify: Verify, size: float, total: float) -> Verify:
-    """A block's part of the queries to verify in full, rounded up."""
-    if verify == "auto" or not total > verify:  # an unknown total is NaN
-        return verify
-    return math.ceil(verify * size / total)
-
-
-def _output(
-    graph: HighLevelGraph, source: str, number: int, sizes: Sequence[float], meta: Any
-) -> da.Array:
-    name, widths = f"cknn-result-{uuid4().hex}", meta.shape[1:]
-    tasks = {
-        (name, block, *[0] * len(widths)): (getitem, (source, block), number)
-        for block in range(len(sizes))
-    }
-    graph = HighLevelGraph({**graph.layers, name: tasks}, {**graph.dependencies, name: {source}})
-    return da.Array(graph, name, (tuple(sizes), *((width,) for width in widths)), meta=meta)

@@ -7,7 +7,6 @@ from the shape of the graph, so it holds for any operation, and for arrays made 
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import dask
 from dask.core import get_dependencies, reverse_dict, toposort
@@ -15,19 +14,21 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
 from dask.typing import Key
 
+from cknn._types import Data
 
-def is_frame(data: Any) -> bool:
+
+def is_frame(data: Data) -> bool:
     return hasattr(type(data), "to_dask_array")
 
 
-def has_fixed_order(data: Any, beside: Any = None) -> bool:
+def has_fixed_order(data: Data, beside: Data = None) -> bool:
     """Tasks that `data` shares with the collection `beside` run once for both, so do not count."""
     shared = {key for graph in _frame_graphs(beside) for key in graph}
     is_mixed = any(_mixes_partitions(_own_tasks(graph, shared)) for graph in _frame_graphs(data))
     return not is_mixed or (is_frame(data) and _is_sorted(data))
 
 
-def _frame_graphs(data: Any) -> list[Mapping[Key, Any]]:
+def _frame_graphs(data: Data) -> list[Mapping[Key, Data]]:
     """An array holds each frame that it was made from as one layer, which depends on no other.
     Its later layers are operations on arrays, and these have a defined order."""
     if not dask.is_dask_collection(data):
@@ -42,7 +43,7 @@ def _frame_graphs(data: Any) -> list[Mapping[Key, Any]]:
     ]
 
 
-def _own_tasks(graph: Mapping[Key, Any], shared: set[Key]) -> dict[Key, set[Key]]:
+def _own_tasks(graph: Mapping[Key, Data], shared: set[Key]) -> dict[Key, set[Key]]:
     """The inputs of each task that is not shared. Shared tasks that they use count as given."""
     # A result that is held on a cluster is listed as its own input.
     own = {key: get_dependencies(graph, key) - {key} for key in graph if key not in shared}
@@ -80,7 +81,7 @@ def _step_of(key: Key) -> Key:
     return key[0] if isinstance(key, tuple) else key
 
 
-def _is_sorted(frame: Any) -> bool:
+def _is_sorted(frame: Data) -> bool:
     """Distinct labels in ascending order, as after `set_index`, leave each row only one place.
 
     An index without a name proves nothing, since it may be numbers given out after the shuffle.
@@ -91,7 +92,7 @@ def _is_sorted(frame: Any) -> bool:
     return all(part is not None for part in parts) and _ends(parts[0].append(parts[1:])) is not None
 
 
-def _ends(index: Any) -> Any:
+def _ends(index: Data) -> Data:
     """The first and last labels, or None if the labels do not strictly ascend."""
     if not (index.is_monotonic_increasing and index.is_unique):
         return None

@@ -6,12 +6,13 @@ from the same computed partition. Whatever else goes with the rows must have a f
 """
 
 from functools import partial
-from typing import Any
 from uuid import uuid4
 
 import dask
 
-from cknn._validation.alignment import check_same_order, row_order
+from cknn._types import Data
+from cknn._validation.alignment import check_same_order
+from cknn._validation.containers import row_labels
 from cknn.dask._order import has_fixed_order, is_frame
 
 # These keep a frame's partitions as they are, and let a lost shard be read again in its old order.
@@ -22,7 +23,7 @@ CAUSE = (
 )
 
 
-def as_array(data: Any) -> Any:
+def as_array(data: Data) -> Data:
     """A Dask frame or series as a Dask array, and anything else as it is."""
     if not is_frame(data):
         return data
@@ -37,7 +38,7 @@ def unpaired(name: str) -> ValueError:
     )
 
 
-def check_query_order(X: Any) -> None:
+def check_query_order(X: Data) -> None:
     """A lazy result has no labels, and we have no say in how the user computes the frame."""
     if not has_fixed_order(X):
         raise ValueError(
@@ -46,10 +47,10 @@ def check_query_order(X: Any) -> None:
         )
 
 
-def in_step(X: Any, **arguments: Any) -> list[Any]:
+def in_step(X: Data, **arguments: Data) -> list[Data]:
     """X and the arguments, in forms whose rows match if they are computed in one call."""
     if not any(map(is_frame, [X, *arguments.values()])):
-        check_same_order(row_order(X), **arguments)
+        check_same_order(row_labels(X), **arguments)
     rows, *others = _in_one_graph([X, *arguments.values()])
     for place, (name, given) in enumerate(arguments.items()):
         data = others[place]
@@ -59,13 +60,13 @@ def in_step(X: Any, **arguments: Any) -> list[Any]:
             raise unpaired(name)
         if is_frame(X) and is_frame(given) and _are_partitioned_alike(X, given):
             others[place] = _checked_by_partition(rows, name, data)
-        elif all(is_frame(each) or row_order(each) is not None for each in (rows, data)):
+        elif all(is_frame(each) or row_labels(each) is not None for each in (rows, data)):
             order, index = dask.compute(rows.index, data.index, traverse=False)
             _check_index(name, order, index.to_series())
     return [rows, *others]
 
 
-def _in_one_graph(collections: list[Any]) -> list[Any]:
+def _in_one_graph(collections: list[Data]) -> list[Data]:
     """Turn the frames among them into finished graphs, which the optimiser cannot look into."""
     frames = [each for each in collections if is_frame(each)]
     if not frames:
@@ -75,7 +76,7 @@ def _in_one_graph(collections: list[Any]) -> list[Any]:
         return [_frame_of(next(plans)) if is_frame(each) else each for each in collections]
 
 
-def _optimised_as_one(plans: list[Any]) -> list[Any]:
+def _optimised_as_one(plans: list[Data]) -> list[Data]:
     """Optimise only the frame that all are taken from, once, for the columns that any of them uses.
 
     The rest stays as it was written, so that equal steps remain the same tasks.
@@ -83,7 +84,7 @@ def _optimised_as_one(plans: list[Any]) -> list[Any]:
     from dask.dataframe.dask_expr._expr import Projection
 
     shared = set.intersection(*({step._name for step in plan.walk()} for plan in plans))
-    uses = [(None, plan) for plan in plans] + [
+    uses: list[tuple[Data, Data]] = [(None, plan) for plan in plans] + [
         (step, source)
         for plan in plans
         for step in plan.walk()
@@ -101,7 +102,7 @@ def _optimised_as_one(plans: list[Any]) -> list[Any]:
     return [plan.substitute(base, narrow) for plan in plans]
 
 
-def _frame_of(plan: Any) -> Any:
+def _frame_of(plan: Data) -> Data:
     from dask.dataframe import from_graph
 
     steps = plan.lower_completely()
@@ -109,13 +110,13 @@ def _frame_of(plan: Any) -> Any:
     return from_graph(graph, plan._meta, steps.divisions, keys, "cknn-frame")
 
 
-def _are_partitioned_alike(X: Any, data: Any) -> bool:
+def _are_partitioned_alike(X: Data, data: Data) -> bool:
     from dask.dataframe.dask_expr._expr import are_co_aligned
 
     return bool(X.npartitions == data.npartitions and are_co_aligned(X.expr, data.expr))
 
 
-def _checked_by_partition(rows: Any, name: str, data: Any) -> Any:
+def _checked_by_partition(rows: Data, name: str, data: Data) -> Data:
     """Their indexes are compared on the workers, since a step may reorder rows in a partition."""
     from dask.dataframe import from_graph
 
@@ -126,12 +127,12 @@ def _checked_by_partition(rows: Any, name: str, data: Any) -> Any:
     return from_graph(graph, data._meta, data.divisions, list(tasks), "cknn-frame")
 
 
-def _check_partition(name: str, rows: Any, data: Any) -> Any:
-    _check_index(name, row_order(rows), data)
+def _check_partition(name: str, rows: Data, data: Data) -> Data:
+    _check_index(name, row_labels(rows), data)
     return data
 
 
-def _check_index(name: str, order: Any, data: Any) -> None:
+def _check_index(name: str, order: Data, data: Data) -> None:
     try:
         check_same_order(order, **{name: data})
     except ValueError:  # The usual advice is for pandas, and Dask has neither of its methods.

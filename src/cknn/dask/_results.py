@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cknn import oracle
+from cknn._core import kernels
 from cknn._errors import mismatch
-from cknn._index.results import merge
-from cknn._types import Neighbors, Request, VerifiedQueries
+from cknn._types import Array, Neighbors, Request, VerifiedQueries
 from cknn.dask._blocks import Origin, counted_from
 
 
 class PartialResult(NamedTuple):
     found: Neighbors  # numbered as in the whole of X
-    targets: list[NDArray[Any]]  # each neighbour's label and weight travel with it, if it votes
+    targets: list[Array]  # each neighbour's label and weight travel with it, if it votes
     checked: list[int]  # queries that were held against the oracle, and are again at later steps
 
     def __sizeof__(self) -> int:
@@ -24,17 +23,16 @@ class PartialResult(NamedTuple):
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.checked, *self.found, *self.targets)
 
-    def by_position(self, first: int = 0) -> Neighbors:
+    def by_position(self) -> Neighbors:
         """The neighbours, numbered by their places in `targets` instead of by their rows."""
-        count = len(self.found.indices)
-        return self.found._replace(indices=np.arange(first, first + count, dtype=np.int64))
+        return self.found._replace(indices=np.arange(len(self.found.indices), dtype=np.int64))
 
     def verified(self) -> VerifiedQueries:
         found = self.by_position()
         return [(query, found.listed(query)) for query in self.checked]
 
 
-def _unpickle(checked: list[int], *arrays: NDArray[Any]) -> PartialResult:
+def _unpickle(checked: list[int], *arrays: Array) -> PartialResult:
     """Arrays come off the network at any address, and the core reads only aligned ones."""
     offsets, distances, indices, *targets = (np.require(a, requirements="A") for a in arrays)
     return PartialResult(Neighbors(offsets, distances, indices), targets, checked)
@@ -46,9 +44,11 @@ def combine(request: Request, origin: Origin, *answers: PartialResult) -> Partia
     Laid end to end, a query's equally distant neighbours stand in the order of their rows. So the
     merge may break ties by position, and the positions it keeps then pick out the targets too.
     """
-    firsts = np.cumsum([0, *(len(answer.found.indices) for answer in answers[:-1])])
-    parts = [answer.by_position(first) for answer, first in zip(answers, firsts, strict=True)]
-    offsets, distances, kept = merge(parts, request.k, request.keep_ties)
+    merged, first = Neighbors.empty(np.zeros(len(answers[0].found.offsets) - 1, np.int64)), 0
+    for answer in answers:
+        merged = kernels.merge(merged, answer.by_position(), first, request.k, request.keep_ties)
+        first += len(answer.found.indices)
+    offsets, distances, kept = merged
     carried = zip(*([answer.found.indices, *answer.targets] for answer in answers), strict=True)
     indices, *targets = (np.concatenate(arrays)[kept] for arrays in carried)
     found = Neighbors(offsets, distances, indices)

@@ -1,24 +1,20 @@
 """What a worker holds: consecutive training rows, their index and their targets."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cknn._data.row_filter import EVERY_ROW, RowFilter
+from cknn._data.rows import Rows
 from cknn._index.index import NeighborIndex
-from cknn._index.segment import Segment
 from cknn._metrics.base import Metric
-from cknn._types import Neighbors, Request, Rows, SearchOptions
+from cknn._types import Array, Data, Neighbors, Request, SearchOptions
 from cknn._validation.integers import has_large
 from cknn._validation.parameters import check_mask, check_radii
 from cknn._validation.schema import Schema
-from cknn._validation.tables import as_rows, is_sparse
+from cknn._validation.tables import read
 from cknn.dask._blocks import Origin, counted_from
 from cknn.dask._results import PartialResult
-
-# Besides these, a tree holds a copy of the values, and the scan a byte for each.
-INDEX_BYTES_PER_ROW = 14
-INDEX_BYTES_PER_SPARSE_ENTRY = 24
 
 
 class Indexing(NamedTuple):
@@ -35,9 +31,9 @@ class ShardRequest(NamedTuple):
 
     request: Request  # less the mask and the radii, which come in blocks of their own
     options: SearchOptions
-    origin: Origin
     skips_itself: bool  # whether the queries are the training rows
-    wants_targets: bool
+    wants_targets: bool = False
+    origin: Origin = Origin()
 
 
 class Shard:
@@ -45,71 +41,65 @@ class Shard:
         self,
         indexing: Indexing,
         first_row: int,
-        block: Any,
-        targets: list[NDArray[Any]],
+        block: Data,
+        targets: list[Array],
         lazy: bool = False,
     ) -> None:
         self.indexing, self.first_row, self.targets = indexing, first_row, targets
         schema, metric, algorithm, n_jobs = indexing
         with counted_from(first_row):
-            rows = _read(block, schema)
-            self.index = NeighborIndex(
-                rows, schema, metric, algorithm, copy=False, lazy=lazy, n_jobs=n_jobs
-            )
-        if not lazy and isinstance(self.index.segment, Segment):  # Dask will ask for its size
-            self.index.segment.build_index(n_jobs)
+            self.index = NeighborIndex(_read(block, schema), schema, metric, algorithm)
+            if not lazy:  # Dask will ask for its size, which must not grow later
+                self.index.hold_rows(False, n_jobs)
+                self.index.build(["nearest"], n_jobs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Only rows and targets move. The index is rebuilt when searches call for it."""
         return Shard, (self.indexing, self.first_row, self.index.rows, self.targets, True)
 
     def __sizeof__(self) -> int:
         """Dask weighs this against the size of a block of queries to decide which of them moves."""
-        rows = self.index.rows
-        engine, n_values = self.index.segment.engine, rows.shape[0] * rows.shape[1]
-        size = rows.data.nbytes + rows.indices.nbytes if is_sparse(rows) else 0
-        if engine == "inverted":
-            size += INDEX_BYTES_PER_SPARSE_ENTRY * rows.nnz
-        else:  # sparse rows have a dense copy
-            item_size = rows.dtype.itemsize
-            size += n_values * (item_size + (item_size if engine in ("kd_tree", "bits") else 1))
-        targets = sum(array.nbytes for array in self.targets)
-        return int(size + targets + INDEX_BYTES_PER_ROW * rows.shape[0])
+        engines = set(self.index.planner.best.values())
+        size = self.index.rows.nbytes + sum(engine.nbytes for engine in engines)
+        return size + sum(array.nbytes for array in self.targets)
 
-    def rows(self, first: int, last: int) -> Rows:
-        return self.index.rows[first:last]
+    def rows(self, first: int, last: int) -> Data:
+        return self.index.rows.take(slice(first, last)).plain()
 
-    def holds(self, block: Any) -> bool:
-        return np.array_equal(as_rows(block, "X")[0], self.index.rows, equal_nan=True)
+    def holds(self, block: Data) -> bool:
+        return _read(block, self.index.schema).equals(self.index.rows)
 
     def has_large_values(self) -> bool:
         rows = self.index.rows
         may_round = rows.dtype.itemsize >= 8 and not self.index.metric.reads_integers
-        return may_round and has_large(rows.data if is_sparse(rows) else rows)
+        return may_round and has_large(rows.stored())
 
 
-def _read(block: Any, schema: Schema) -> Rows:
-    rows, _ = as_rows(block, "X")
-    return rows if schema.reader is None else schema.reader(block, rows)
+def _read(block: Data, schema: Schema) -> Rows:
+    if isinstance(block, Rows):  # those of a shard that has moved
+        return block
+    rows = read(block, "X").rows
+    return rows if schema.adapter is None else schema.adapter(block, rows)
 
 
-def search(asked: ShardRequest, shard: Shard, block: Any, mask: Any, radius: Any) -> PartialResult:
-    request, options, origin, skips_itself, wants_targets = asked
+def search(
+    asked: ShardRequest, shard: Shard, block: Data, mask: Data, radius: Data
+) -> PartialResult:
+    request, options, skips_itself, wants_targets, origin = asked
     index, first_query = shard.index, origin.first or 0
     with counted_from(first_query, origin):  # here, a message's "row" is a row of the queries
         queries = _read(block, index.schema)
     n_queries = queries.shape[0]
     with counted_from(shard.first_row, origin):
-        request = request._replace(mask=check_mask(mask, index.n_rows))
+        if mask is not None:
+            request = request._replace(filter=RowFilter(check_mask(mask, index.n_rows)))
         if radius is not None:
-            request = request._replace(
-                radius=check_radii(radius, n_queries, index.metric.is_signed)
-            )
+            radii = check_radii(radius, n_queries, index.metric.is_signed)
+            request = request._replace(radius=radii)
         if request.k is not None:
             # A shard may have fewer than K rows, and a query may find itself among them.
-            request = request._replace(
-                k=min(request.k + skips_itself, index.available(False, request))
-            )
+            available = (request.filter or EVERY_ROW).available(index.n_rows)
+            request = request._replace(k=min(request.k + skips_itself, available))
         if request.k == 0:
             found, checked = Neighbors.empty(np.zeros(n_queries, np.int64)), []
         else:

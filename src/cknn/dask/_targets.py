@@ -1,19 +1,18 @@
 """Labels and targets stay with their rows. Only the classes and their counts reach the client."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._prediction.voting import Aggregator, VoteOptions
-from cknn._types import Floats
-from cknn._validation.parameters import check_non_negative
+from cknn._prediction.ballot import Ballot
+from cknn._prediction.targets import Classes, ClassWeight, Targets, Values
+from cknn._types import Array, Data, Floats
+from cknn._validation.parameters import check_non_negative, check_row_weights
 from cknn._validation.targets import (
     Labels,
-    RegressionTargets,
-    Targets,
     check_labels,
     check_values,
     class_weight_by_output,
@@ -29,18 +28,18 @@ from cknn.dask._results import PartialResult
 class ShardedTargets(NamedTuple):
     # Like the plain estimator's, but of one row, or of one row for each class that has the class's
     # weight. As with a Dask array's meta, it gives the types and shapes of results.
-    meta: Targets | None
-    blocks: list[Any]  # for each shard, a list of arrays: its codes or values, and any row weights
+    meta: Targets
+    blocks: list[Data]  # for each shard, a list of arrays: its codes or values, and any row weights
 
 
-def shard_values(y: Any, row_weight: Any, sizes: Sequence[int]) -> ShardedTargets:
-    blocks = _checked_blocks(_values_of, y, "y", sizes)
+def shard_values(y: Data, row_weight: Data, sizes: Sequence[int]) -> ShardedTargets:
+    blocks = _checked_blocks(check_values, y, "y", sizes)
     first_row, *_ = dask.compute(*(block[:1] for block in blocks))  # all, to raise their errors
-    return ShardedTargets(RegressionTargets(first_row), _with_weights(blocks, row_weight, sizes))
+    return ShardedTargets(Values(first_row), _with_weights(blocks, row_weight, sizes))
 
 
 def shard_labels(
-    y: Any, row_weight: Any, class_weight: Any, sizes: Sequence[int]
+    class_weight: ClassWeight, y: Data, row_weight: Data, sizes: Sequence[int]
 ) -> ShardedTargets:
     blocks = _checked_blocks(_labels_of, y, "y", sizes)
     tallies = dask.compute(*map(dask.delayed(_tally), blocks))
@@ -54,85 +53,77 @@ def shard_labels(
         weight = None if choice is None else class_weights(choice, distinct, counts)
         meta.append(Labels(distinct, np.empty(0, np.int32), class_weight=weight))
     codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]
-    return ShardedTargets(meta, _with_weights(codes, row_weight, sizes))
+    return ShardedTargets(Classes(meta), _with_weights(codes, row_weight, sizes))
 
 
-def predict_block(
-    aggregator: type[Aggregator],
-    meta: Targets,
-    options: VoteOptions,
-    origin: Origin,
-    result: PartialResult,
-) -> list[Any]:
+def predict_block(ballot: Ballot, origin: Origin, result: PartialResult) -> list[Data]:
     """Vote as if the only training rows were these neighbours, whose targets came with them."""
-    table, *weights = result.targets
+    (aggregator, meta, options, _), (table, *weights) = ballot, result.targets
     row_weight = weights[0] if weights else None
     if not len(table):  # a block of no queries
         return as_list(aggregator(meta, options, 0).result())
     targets: Targets
-    if isinstance(meta, RegressionTargets):
-        targets = RegressionTargets(table, row_weight)
+    if isinstance(meta, Values):
+        targets = Values(table, row_weight)
     else:
-        targets = [
+        assert isinstance(meta, Classes)
+        outputs = [
             labels._replace(codes=np.ascontiguousarray(codes), row_weight=row_weight)
-            for labels, codes in zip(meta, table.T, strict=True)
+            for labels, codes in zip(meta.outputs, table.T, strict=True)
         ]
+        targets = Classes(outputs)
     vote = aggregator(targets, options, len(result.found.offsets) - 1, origin.first or 0)
     with counted_from(0, origin):
         return as_list(vote.result_for(result.by_position(), result.verified()))
 
 
-def as_list(result: Any) -> list[Any]:
+def as_list(result: Data) -> list[Data]:
     return result if isinstance(result, list) else [result]
 
 
 def _checked_blocks(
-    check: Callable[[Any, int], Any], data: Any, name: str, sizes: Sequence[int]
-) -> list[Any]:
+    check: Callable[[Data, int], Data], data: Data, name: str, sizes: Sequence[int]
+) -> list[Data]:
     if data is None:
         check(data, sum(sizes))
     parts = zip(cut_like(data, name, sizes), spans_of(sizes), strict=True)
     return list(dask.persist(*(dask.delayed(_check)(check, part, *span) for part, span in parts)))
 
 
-def _check(check: Callable[[Any, int], Any], block: Any, first: int, last: int) -> Any:
+def _check(check: Callable[[Data, int], Data], block: Data, first: int, last: int) -> Data:
     with counted_from(first):
         return check(block, last - first)
 
 
-def _values_of(y: Any, n_rows: int) -> Floats:
-    return check_values(y, n_rows).values
-
-
-def _labels_of(y: Any, n_rows: int) -> list[Labels]:
+def _labels_of(y: Data, n_rows: int) -> list[Labels]:
     # The warning about a column vector is given once, on the client.
     return check_labels(np.ravel(y) if np.shape(y)[1:] == (1,) else y, n_rows)
 
 
-def _weights_of(row_weight: Any, n_rows: int) -> Floats:
+def _weights_of(row_weight: Data, n_rows: int) -> Floats:
     return check_non_negative("row_weight", row_weight, n_rows, "row")
 
 
-def _with_weights(blocks: list[Any], row_weight: Any, sizes: Sequence[int]) -> list[Any]:
+def _with_weights(blocks: list[Data], row_weight: Data, sizes: Sequence[int]) -> list[Data]:
     if row_weight is None:
         return [[block] for block in blocks]
     weights = _checked_blocks(_weights_of, row_weight, "row_weight", sizes)
     heaviest = dask.compute(*(block.max() for block in weights))
-    check_values(heaviest, len(heaviest), heaviest)  # one shard may be all zeros, but not all
+    check_row_weights("row_weight", heaviest, len(heaviest))  # only some shards may be all zeros
     return [list(pair) for pair in zip(blocks, weights, strict=True)]
 
 
-def _tally(outputs: list[Labels]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+def _tally(outputs: list[Labels]) -> list[tuple[Array, Array]]:
     return [(labels.classes, labels.class_counts()) for labels in outputs]
 
 
-def _add_tallies(tallies: Sequence[Any]) -> tuple[NDArray[Any], Floats]:
+def _add_tallies(tallies: Sequence[Data]) -> tuple[Array, Floats]:
     classes, counts = zip(*tallies, strict=True)
     distinct, codes, *_ = join_classes(classes)
     return distinct, np.bincount(codes, np.concatenate(counts)).astype(np.float64)
 
 
-def _codes_among(all_classes: list[NDArray[Any]], outputs: list[Labels]) -> NDArray[np.int32]:
+def _codes_among(all_classes: list[Array], outputs: list[Labels]) -> NDArray[np.int32]:
     columns = [
         np.searchsorted(everyone, classes).astype(np.int32)[codes]
         for everyone, (classes, codes, *_) in zip(all_classes, outputs, strict=True)

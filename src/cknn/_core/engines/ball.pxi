@@ -11,11 +11,10 @@
 # It also serves two searches for the first K: those whose radius holds few rows, and those in a
 # periodic box, where each axis wraps round.
 #
-# Uses: primitives, task, matrix, norms, base, rescaling, loading, pair_list, shortlist,
-# result_set, candidates, partition, boxes, leaves, indexed.
+# Uses: primitives, task, matrix, norms, base, rescaling, periodic, loading, pair_list, shortlist,
+# result_set, row_filter, candidates, partition, boxes, leaves, indexed.
 
 cdef enum:
-    BALL_BATCH = 8  # queries that are loaded together
     MANY_RADII = 40  # that cut a leaf: with more, a binary search for each row is quicker
     FEW_NODES = 16  # within a ball: with more, a search for K must take the nearest first
 
@@ -27,35 +26,42 @@ cdef struct Cutting:  # the radii that may cut a box; those before miss it, and 
 @cython.final
 cdef class BallSearch(IndexedSearch):
     cdef KdTree kd_tree
-    cdef const double[::1] period_array, subtree_weights
+    cdef const double* subtree_weights
     cdef const double* periods  # for each axis, infinite if it does not wrap; NULL if none does
     cdef double* origin
     cdef double* inner
     cdef double* outer
+    cdef Py_ssize_t most_shells  # that those two have room for
     cdef double limits_radius, limits_slack  # what `inner` and `outer` were worked out for
     cdef double own_limit  # a box farther than this cannot hold the query's own row
     cdef bint is_plain  # whether no row but a query's own is ever left out
     cdef PairList branches, leaves  # slots that a ball's surface cuts
 
-    def __init__(self, KdTree tree, queries, periods, subtree_weights):
+    def __init__(self, KdTree tree, periods):
         """With `periods`, the rows are float64, and they and the queries lie inside the box."""
-        super().__init__(tree, queries, None, None)
-        self.kd_tree, self.batch_size, self.batch_answers = tree, BALL_BATCH, 1
-        self.period_array, self.subtree_weights = periods, subtree_weights
-        self.periods, self.limits_radius = address_of(self.period_array), NAN
-        self.starts_at_home = False
+        super().__init__(tree)
+        self.kd_tree, self.periods, self.starts_at_home = tree, doubles_of(periods), False
+        self.largest_batch = 1  # one ball is enough work to hide its own waits for memory
 
     def __dealloc__(self):
         free(self.branches.block)
         free(self.leaves.block)
 
-    cdef int set_up(self) except -1:
-        cdef Py_ssize_t count = self.shells.count, n_axes = self.metric.n_axes
-        self.inner = <double*>self.allocate((2 * count + n_axes) * sizeof(double))
-        self.outer, self.origin = self.inner + count, self.inner + 2 * count
-        memset(self.origin, 0, n_axes * sizeof(double))
-        self.is_plain = not self.leaves_out_others()
-        return IndexedSearch.set_up(self)
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        """They are a matrix, and None or the result of `BoxTree.total_weights`."""
+        self.queries, totals = queries or (None, None)
+        self.subtree_weights = doubles_of(totals)
+        return 0
+
+    cdef int begin_block(self) except -1:
+        cdef Py_ssize_t count = 2 * self.shells.count, n_axes = self.metric.n_axes
+        if self.shells.count > self.most_shells:
+            self.inner = <double*>self.allocate((2 * count + n_axes) * sizeof(double))
+            self.outer, self.origin = self.inner + count, self.inner + 2 * count
+            memset(self.origin, 0, n_axes * sizeof(double))
+            self.most_shells = count
+        self.is_plain, self.limits_radius = not leaves_out_others(&self.row_filter), NAN
+        return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i
@@ -116,7 +122,7 @@ cdef class BallSearch(IndexedSearch):
             return
         self.limits_radius, self.limits_slack = radius, query.slack
         self.own_limit = -1
-        if self.skips_itself:
+        if leaves_out_own(&query.allowed):
             self.own_limit = threshold_for(self.metric, 0, gain, query.slack)
         for i in range(self.shells.count):
             if self.shells.radii:
@@ -185,13 +191,10 @@ cdef class BallSearch(IndexedSearch):
         if not self.periods:
             self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
         elif self.metric.norm == L2:
-            periodic_rdists(L2, self.kd_tree, start, count, query.point, self.periods, rdists)
+            self.wrapped_rdists(L2, start, count, query.point, rdists)
         else:
-            periodic_rdists(
-                self.metric.norm, self.kd_tree, start, count, query.point, self.periods, rdists
-            )
-        if self.skips_itself or self.mask:
-            left = self.admitted_in_leaf(query, rows, left)
+            self.wrapped_rdists(self.metric.norm, start, count, query.point, rdists)
+        left = admitted_in_leaf(&query.allowed, LEAF_ROWS, rows, left)
         if self.inner[self.shells.count - 1] < 0 or cutting.last - cutting.first > MANY_RADII:
             return self.add_measured(query, rdists, rows, left & within(rdists, query.threshold))
         for i in range(cutting.first, cutting.last):
@@ -205,25 +208,12 @@ cdef class BallSearch(IndexedSearch):
             results_add_marked(self, &query.results, cutting.last, LEAF_VECTORS, rows, left)
         return self.add_measured(query, rdists, rows, doubtful)
 
-    cdef inline uint64_t admitted_in_leaf(
-        self, const Query* query, const int32_t* leaf_rows, uint64_t lanes
+    cdef inline void wrapped_rdists(
+        self, Norm norm, Py_ssize_t start, Py_ssize_t count, const double* point, f64v* rdists
     ) noexcept nogil:
-        """As `admitted`. Unless there is a mask or groups, it leaves out one span of numbers."""
-        cdef i32v first = i32_splat(0 if self.later_rows_only else query.group), numbers
-        cdef i32v last = i32_splat(query.group + 1)
-        cdef uint64_t remaining = lanes
-        cdef int i
-        if unlikely(self.mask or self.row_groups):
-            while remaining:
-                i = lowest_bit(remaining)
-                remaining &= remaining - 1
-                lanes ^= <uint64_t>(not self.admits(query, leaf_rows[i])) << i
-            return lanes
-        for i in range(LEAF_ROWS // WORD_LANES):
-            numbers = i32_load(<const uint32_t*>leaf_rows + i * WORD_LANES)
-            remaining = i32_below(numbers, last) & ~i32_below(numbers, first)
-            lanes &= ~(remaining << i * WORD_LANES)
-        return lanes
+        cdef Py_ssize_t n_axes = self.metric.n_axes
+        cdef const double* columns = <double*>self.kd_tree.columns + start * n_axes
+        periodic_rdists(norm, LEAF_VECTORS, columns, count, n_axes, point, self.periods, rdists)
 
     cdef inline int add_measured(
         self, Query* query, const f64v* rdists, const int32_t* leaf_rows, uint64_t lanes
@@ -279,14 +269,9 @@ cdef class BallSearch(IndexedSearch):
     ) noexcept nogil:
         """In a periodic box, a row becomes its gaps the shorter way round, and the query 0."""
         cdef Pairs pairs = Pairs(self.panel, query.values, self.weights, self.metric.n_columns)
-        cdef Py_ssize_t axis
         load_prepared(self.rows, self.metric, rows, count, self.panel)
         if self.periods:
-            for axis in range(pairs.n_columns):
-                f64_store(
-                    self.panel + axis * LANES,
-                    shorter_way(pair_gaps(&pairs, axis), f64_splat(self.periods[axis])),
-                )
+            wrap_gaps(&pairs, self.periods, self.panel)
             pairs.query = self.origin
         return self.metric.distances(&pairs, results_worst(&query.results))
 
@@ -315,11 +300,6 @@ cdef double surely_within(Metric metric, double distance, double gain, double sl
     return radius * radius if radius > 0 else -1
 
 
-cdef inline f64v shorter_way(f64v difference, f64v period) noexcept nogil:
-    cdef f64v direct = f64_abs(difference)
-    return f64_min(f64_sub(period, direct), direct)  # infinity less itself gives `direct`
-
-
 # always inline
 cdef inline void box_ranges(
     Metric metric, const stored* boxes, const double* point, const double* periods, double* near,
@@ -327,10 +307,10 @@ cdef inline void box_ranges(
 ) noexcept nogil:
     """The least and the greatest reduced distance that a row in each of eight boxes can have.
 
-    Rounding never reverses an order, so on each axis a row's gap t lies between the box's `least`
-    and `most`. The way round, period - t, then lies between period - most and period - least.
+    Rounding never reverses an order, so on each axis a row's gap lies between the box's `least`
+    and `most`.
     """
-    cdef f64v nearest = f64_splat(0), farthest = nearest, below, above, least, most, period, back
+    cdef f64v nearest = f64_splat(0), farthest = nearest, below, above, least, most
     cdef Py_ssize_t axis
     for axis in range(metric.n_axes):
         below = f64_sub(f64_widen(boxes + 2 * LANES * axis), f64_splat(point[axis]))
@@ -338,42 +318,8 @@ cdef inline void box_ranges(
         least = f64_max(f64_max(below, above), f64_splat(0))
         most = f64_abs(f64_min(below, above))
         if periods:
-            period = f64_splat(periods[axis])
-            back = f64_sub(period, least)
-            least, most = f64_min(f64_sub(period, most), least), f64_min(back, most)
+            wrap_range(&least, &most, f64_splat(periods[axis]))
         nearest = accumulate(metric.norm, nearest, least)
         farthest = accumulate(metric.norm, farthest, most)
     f64_store(near, nearest if metric.boxes_bound_it else f64_splat(0))
     f64_store(far, farthest)
-
-
-cdef inline void periodic_rdists(
-    Norm norm, KdTree tree, Py_ssize_t start, Py_ssize_t count, const double* point,
-    const double* periods, f64v* rdists,
-) noexcept nogil:
-    cdef const double* column = <double*>tree.columns + start * tree.metric.n_axes
-    cdef Py_ssize_t axis, i
-    cdef f64v gap
-    for i in range(LEAF_VECTORS):
-        rdists[i] = f64_splat(0)
-    for axis in range(tree.metric.n_axes):
-        for i in range(LEAF_VECTORS):
-            gap = f64_sub(f64_load(column + i * LANES), f64_splat(point[axis]))
-            rdists[i] = accumulate(norm, rdists[i], shorter_way(gap, f64_splat(periods[axis])))
-        column += count
-
-
-def subtree_weights(BoxTree tree, const double[::1] weights):
-    """For each slot, the total weight of the rows under it."""
-    cdef double[::1] totals = np.zeros(tree.n_nodes * LANES)
-    cdef Py_ssize_t slot, i
-    cdef Node* node
-    with nogil:
-        for slot in range(tree.n_nodes * LANES - 1, -1, -1):  # children come after their parents
-            node = &tree.nodes[slot // LANES]
-            if node.kind[slot % LANES] != BRANCH:
-                for i in range(node.count[slot % LANES]):
-                    totals[slot] += weights[tree.order[node.start[slot % LANES] + i]]
-            if node.parent >= 0:
-                totals[node.parent] += totals[slot]
-    return totals.base

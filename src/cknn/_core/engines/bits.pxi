@@ -7,7 +7,7 @@
 # and it needs only AND, OR and XOR. The planes are then compared with the least overlap that could
 # matter, again for all rows at once, and only the rows that reach it are read out.
 #
-# Uses: primitives, base, result_set, candidates, bit_slices, search.
+# Uses: primitives, base, result_set, row_filter, candidates, bit_slices, search.
 
 cdef enum:
     BITS_BATCH = 256  # queries that share each trip to memory for a slab
@@ -38,10 +38,13 @@ cdef class BitSearch(Search):
     cdef BitQuery* bit_queries
     cdef uint32_t* planes
 
-    def __init__(self, BitSlices index, formula, queries):
-        self.index, self.formula, self.queries = index, formula, queries
-        self.batch_size = min(max(BITS_BATCH_COLUMNS // index.n_bits, 1), BITS_BATCH)
-        self.batch_answers = BITS_ANSWERS
+    def __init__(self, BitSlices index, formula):
+        self.index, self.formula, self.batch_answers = index, formula, BITS_ANSWERS
+        self.largest_batch = min(max(BITS_BATCH_COLUMNS // index.n_bits, 1), BITS_BATCH)
+
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        self.queries = queries
+        return 0
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t size = self.batch_size * self.index.n_bits * sizeof(uint32_t)
@@ -137,10 +140,11 @@ cdef class BitSearch(Search):
         cdef uint32_t marks[WORD_LANES]
         cdef uint32_t done[WORD_LANES]
         cdef int lane, plane, level = 0, count = self.mark_rows(bits, bits.needed, marks)
+        cdef Py_ssize_t wanted = self.k + leaves_out_own(&query.allowed)
         memset(done, 0, sizeof(done))
         if count > 2 * self.k + LANES and results_last_row(&query.results) == NO_K:
             for plane in range(bits.n_planes - 1, -1, -1):  # a binary search for the K-th overlap
-                if self.mark_rows(bits, level | 1 << plane, done) >= self.k + self.skips_itself:
+                if self.mark_rows(bits, level | 1 << plane, done) >= wanted:
                     level |= 1 << plane
             self.mark_rows(bits, max(level, bits.needed), done)
             self.add_marked(query, bits, number, done)

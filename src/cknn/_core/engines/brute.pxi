@@ -4,7 +4,7 @@
 # Under the Euclidean distance, a quicker sum that rounds differently first tests each panel against
 # a *tile* of several queries. Only those that it may matter to get exact distances.
 #
-# Uses: primitives, matrix, norms, base, loading, candidates, dense.
+# Uses: primitives, matrix, norms, base, loading, row_filter, candidates, dense.
 
 cdef enum:
     BRUTE_BATCH = 48  # queries that share the cost of gathering each panel
@@ -21,11 +21,11 @@ cdef class BruteSearch(DenseSearch):
     cdef bint is_validated
     cdef double* columns  # the batch's points, column by column
 
-    def __init__(self, rows, metric, is_validated, queries, first_row, last_row):
-        self.rows, self.metric, self.queries = rows, metric, queries
+    def __init__(self, rows, metric, is_validated, first_row, last_row):
+        self.rows, self.metric = rows, metric
         self.is_validated, self.margins = is_validated, margins_for(metric, FLOAT64)
         self.first_row, self.last_row = first_row, last_row
-        self.batch_size, self.batch_answers = BRUTE_BATCH, BRUTE_ANSWERS
+        self.largest_batch, self.batch_answers = BRUTE_BATCH, BRUTE_ANSWERS
 
     cdef int set_up(self) except -1:
         self.columns = <double*>self.allocate(
@@ -47,7 +47,7 @@ cdef class BruteSearch(DenseSearch):
         cdef int64_t rows[LANES]
         cdef Py_ssize_t first, i, n_rows, lowest = self.last_row
         for i in range(count):
-            lowest = min(lowest, self.batch[i].lowest_row)
+            lowest = min(lowest, lowest_admitted(&self.batch[i].allowed))
         for first in range(max(self.first_row, lowest), self.last_row, 8):
             n_rows = self.last_row - first
             number_lanes(rows, first)

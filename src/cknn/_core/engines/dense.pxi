@@ -11,6 +11,10 @@ cdef class DenseSearch(Search):
     cdef double* points  # those of the whole batch, one after another
     cdef const double* weights
 
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        self.queries = queries
+        return 0
+
     cdef int set_up(self) except -1:
         cdef Py_ssize_t i, n_axes = self.metric.n_axes, size = self.batch_size * n_axes
         cdef double* values

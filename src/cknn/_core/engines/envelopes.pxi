@@ -18,11 +18,12 @@ cdef class EnvelopeSearch(DenseSearch):
     cdef double* highs
     cdef double* query_envelopes  # for each query, its lows and then its highs
 
-    def __init__(self, rows, metric, queries, first_row, last_row):
-        self.rows, self.metric, self.queries, self.window = rows, metric, queries, metric.window
+    def __init__(self, rows, metric, is_validated, first_row, last_row):
+        assert is_validated
+        self.rows, self.metric, self.window = rows, metric, metric.window
         self.first_row, self.last_row = first_row, last_row
         self.margins = margins_for(metric, FLOAT64)
-        self.batch_size, self.batch_answers = ENVELOPE_BATCH, ENVELOPE_ANSWERS
+        self.largest_batch, self.batch_answers = ENVELOPE_BATCH, ENVELOPE_ANSWERS
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t n = self.metric.n_columns

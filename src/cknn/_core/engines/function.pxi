@@ -1,6 +1,6 @@
 # Brute force under a user's compiled function. Nothing is known of it, so it gets every pair.
 #
-# Uses: primitives, candidates, search.
+# Uses: primitives, row_filter, candidates, search.
 
 ctypedef double (*RowFunction)(const double*, const double*, Py_ssize_t) noexcept nogil
 
@@ -26,18 +26,21 @@ def call_function(uintptr_t address, const double[::1] query, const double[:, ::
 
 @cython.final
 cdef class FunctionSearch(Search):
-    """`check_value(query, value)` is told of each value below 0, or NaN. Unless it raises, the
-    value counts as 0."""
+    """Its queries come with a function `check_value(query, value)`, which is told of each value
+    below 0, or NaN. Unless that raises, the value counts as 0."""
 
     cdef RowFunction function
     cdef const double[:, ::1] rows, queries
     cdef int64_t call_cycles
     cdef object check_value
 
-    def __init__(self, uintptr_t address, call_cycles, rows, queries, check_value):
-        self.function, self.call_cycles = <RowFunction>address, call_cycles
-        self.rows, self.queries, self.check_value = rows, queries, check_value
-        self.batch_size, self.batch_answers = FUNCTION_BATCH, FUNCTION_ANSWERS
+    def __init__(self, uintptr_t address, call_cycles, rows):
+        self.function, self.call_cycles, self.rows = <RowFunction>address, call_cycles, rows
+        self.largest_batch, self.batch_answers = FUNCTION_BATCH, FUNCTION_ANSWERS
+
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        self.queries, self.check_value = queries or (None, None)
+        return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i, first = 0, n_rows = self.rows.shape[0]
@@ -60,7 +63,7 @@ cdef class FunctionSearch(Search):
         for i in range(count):
             distance = function(point, rows + i * n_columns, n_columns)
             if unlikely(not distance > 0):
-                if distance != 0 and self.admits(query, first + i):
+                if distance != 0 and admits(&query.allowed, first + i):
                     self.report(query.number, distance)
                 distance = 0
             distances[i] = distance

@@ -6,7 +6,7 @@
 # rows even under a good threshold. It then gets its exact distances by brute force.
 #
 # Uses: primitives, matrix, norms, loading, pair_list, partial_sort, shortlist, result_set,
-# candidates, quantizers, cells, brute, indexed, scan_kernel.
+# row_filter, candidates, quantizers, cells, brute, indexed, scan_kernel.
 
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
@@ -72,6 +72,7 @@ cdef class HitsSearch(IndexedSearch):
         cdef float seeded[LANES]
         cdef unsigned with_hits = 0, lanes, crowded = 0
         cdef Py_ssize_t lane, n_marked, n_tried, before
+        cdef Py_ssize_t many_refined = MANY_REFINED + (0 if self.k == NO_K else 4 * self.k)
         cdef Query* query
         for lane in range(run.count):
             query, seeded[lane] = &self.batch[run.members[lane]], NAN
@@ -90,7 +91,7 @@ cdef class HitsSearch(IndexedSearch):
             # Many marks can also come from a poor threshold, which refining a few would mend. That
             # is not so if it was seeded from these very rows, or if many have been refined already.
             n_tried = self.n_refined[run.members[lane]] if isnan(seeded[lane]) else n_marked
-            if 4 * n_marked > run.n_strips * STRIP and n_tried > MANY_REFINED + 4 * (self.k % NO_K):
+            if 4 * n_marked > run.n_strips * STRIP and n_tried > many_refined:
                 crowded, self.n_refined[run.members[lane]] = crowded | 1 << lane, n_tried
             elif n_marked:
                 self.add_marked(run, lane, n_marked)
@@ -107,11 +108,11 @@ cdef class HitsSearch(IndexedSearch):
     cdef float seed(self, const Run* run, Py_ssize_t lane) except? -1 nogil:
         """Make candidates of a few more than K of the best rows, and return their greatest
         value. Refining those first is a cheap way to a good threshold for a query that has none.
-        A mask or a group may leave some of them out, and then we take more."""
+        The row filter may leave some of them out, and then we take more."""
         cdef const Query* query = &self.batch[run.members[lane]]
-        cdef Py_ssize_t wanted = self.k + self.skips_itself
+        cdef Py_ssize_t wanted = self.k + leaves_out_own(&query.allowed)
         cdef float above = NAN, up_to
-        if self.mask or self.row_groups:
+        if leaves_out_others(&query.allowed):
             wanted += wanted // 4 + 2
         while True:
             up_to = self.seed_cutoff(&self.hits[lane], wanted)
@@ -214,7 +215,7 @@ cdef class HitsSearch(IndexedSearch):
         for i in range(count):
             place = self.places[i]
             row = run.rows[hits.strips[place // STRIP] * STRIP + place % STRIP]
-            if self.admits(query, row):
+            if admits(&query.allowed, row):
                 list_append(&candidates, (hits.values[place] + base) * unit, row)
                 prefetch(self.rows.address(row, 0))
         query.candidates.size = candidates.size

@@ -31,7 +31,7 @@ cdef double[BAND_ROWS] NO_OVERLAPS  # all 0
 
 @cython.final
 cdef class InvertedSearch(Search):
-    """`longest_pair` is the most entries that a row and a query can have between them."""
+    """Its queries come with the most entries that a row and a query can have between them."""
 
     cdef InvertedIndex index
     cdef SparseMatrix rows, queries
@@ -41,35 +41,38 @@ cdef class InvertedSearch(Search):
     cdef double* panel
     cdef double* point
     cdef double* weights
+    cdef Py_ssize_t most_entries  # that those three have room for
     # Of the query under way:
     cdef double size
     cdef bint is_exact  # `keys_for` gives distances, and not bounds
     cdef bint allows_full_pass
 
-    def __init__(self, InvertedIndex index, queries, longest_pair):
-        self.index, self.rows, self.metric, self.queries = index, index.rows, index.metric, queries
+    def __init__(self, InvertedIndex index):
+        self.index, self.rows, self.metric = index, index.rows, index.metric
         # The bounds are on the formula's own sum, so a proxy's looseness needs no allowance.
         self.margins = self.metric.margins
         self.margins.gain = self.metric.tolerance
         cdef Py_ssize_t n_rows = self.rows.n_rows
         if self.metric.filter_is_exact and n_rows * sizeof(f64v) <= BATCH_BYTES:
             self.longest_sharer = self.rows.starts[n_rows] // (SHARING_RATIO * n_rows)
-        self.batch_size = SPARSE_BATCH if self.longest_sharer else 1
+        self.largest_batch = SPARSE_BATCH if self.longest_sharer else 1
         self.batch_answers = ANSWERS_PER_CALL
-        self.panel = self.allocate_panel(longest_pair)
-        self.point = <double*>self.allocate(longest_pair * sizeof(double))
-        self.weights = <double*>self.allocate(longest_pair * sizeof(double))
+        self.accumulator = Accumulator(n_rows)
+        self.full_pass = FullPass(n_rows, LANES if self.longest_sharer else 1)
 
-    def run(self, *arguments):
-        """New working memory costs more the more rows there are, so searches pass it on."""
-        try:
-            self.accumulator, self.full_pass = self.index.spare_memory.pop()
-        except IndexError:
-            self.accumulator = Accumulator(self.rows.n_rows)
-            self.full_pass = FullPass(self.rows.n_rows, LANES if self.longest_sharer else 1)
-        answers = Search.run(self, *arguments)
-        self.index.spare_memory.append((self.accumulator, self.full_pass))
-        return answers
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        cdef Py_ssize_t longest_pair
+        self.queries, longest_pair = queries or (None, 0)
+        if longest_pair >= self.most_entries:
+            self.most_entries = max(longest_pair + 1, 2 * self.most_entries)
+            self.panel = self.allocate_panel(self.most_entries)
+            self.point = <double*>self.allocate(self.most_entries * sizeof(double))
+            self.weights = <double*>self.allocate(self.most_entries * sizeof(double))
+        return 0
+
+    cdef bint is_worth_keeping(self) noexcept:
+        """New working memory costs more the more rows there are, however few the queries."""
+        return True
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Query* sharers[LANES]

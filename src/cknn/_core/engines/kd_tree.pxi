@@ -9,7 +9,7 @@
 # test, and that node is searched the textbook way.
 #
 # Uses: primitives, matrix, base, rescaling, pair_list, partial_sort, shortlist, result_set,
-# candidates, partition, leaves, indexed.
+# row_filter, candidates, partition, leaves, indexed.
 
 cdef enum:
     TREE_BATCH = 16  # queries whose waits for memory overlap
@@ -27,9 +27,9 @@ cdef class KdTreeSearch(IndexedSearch):
     cdef Py_ssize_t n_wanted  # so many of the nearest rows are sure to hold the answer
     cdef int few_children  # a node with more within the threshold is searched depth first
 
-    def __init__(self, KdTree tree, queries, homes, subtree_groups):
-        super().__init__(tree, queries, homes, subtree_groups)
-        self.kd_tree, self.batch_size, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
+    def __init__(self, KdTree tree):
+        super().__init__(tree)
+        self.kd_tree, self.largest_batch, self.batch_answers = tree, TREE_BATCH, TREE_ANSWERS
 
     def __dealloc__(self):
         free(self.branches.block)
@@ -37,12 +37,15 @@ cdef class KdTreeSearch(IndexedSearch):
 
     cdef int set_up(self) except -1:
         self.shortlists = <Shortlist*>self.allocate(self.batch_size * sizeof(Shortlist))
-        self.n_wanted = self.k + self.skips_itself
-        # For a large K the home leaf gives no threshold, so the whole search goes depth first.
-        self.few_children = 0 if RANK_LIMIT < self.k < NO_K else FEW_CHILDREN
         for i in range(self.batch_size):
             memset(self.shortlists[i].tags, 0, sizeof(self.shortlists[i].tags))
         return IndexedSearch.set_up(self)
+
+    cdef int begin_block(self) except -1:
+        self.n_wanted = self.k + leaves_out_own(&self.row_filter)
+        # For a large K the home leaf gives no threshold, so the whole search goes depth first.
+        self.few_children = 0 if RANK_LIMIT < self.k < NO_K else FEW_CHILDREN
+        return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i, slot, place
@@ -93,7 +96,7 @@ cdef class KdTreeSearch(IndexedSearch):
         if unlikely(
             count_bits(lanes) > self.few_children
             or lanes & ~(node.leaf_lanes | node.branch_lanes)
-            or (self.subtree_groups is not None and query.threshold == INFINITY)
+            or (self.summaries and query.threshold == INFINITY)
         ):
             return self.enter_nearest_first(query, number, bounds, lanes)
         number_lanes(slots, (place << 32) + number * LANES)
@@ -159,8 +162,8 @@ cdef class KdTreeSearch(IndexedSearch):
             f64_store(stored_rdists + i * LANES, rdists[i])
         if not self.metric.filter_is_exact or self.k > RANK_LIMIT:
             return self.add_leaf_candidates(query, stored_rdists, self.tree.order + start, count)
-        if self.mask or self.row_groups:
-            self.hide_left_out(query, stored_rdists, self.tree.order + start, count)
+        if leaves_out_others(&query.allowed):
+            hide_left_out(&query.allowed, stored_rdists, self.tree.order + start, count)
             for i in range(LEAF_VECTORS):
                 rdists[i] = f64_load(stored_rdists + i * LANES)
         if is_home:
@@ -168,21 +171,6 @@ cdef class KdTreeSearch(IndexedSearch):
         if unlikely(shortlist_add(shortlist, self.tree.order + start, count, query.threshold)):
             self.settle(query)
         return 0
-
-    cdef void hide_left_out(
-        self, const Query* query, double* rdists, const int32_t* rows, Py_ssize_t count
-    ) noexcept nogil:
-        """Move rows that cannot be neighbours to infinity, so that they displace no others. A table
-        does that without a branch, which could not be predicted."""
-        cdef double[2] added = [INFINITY, 0]
-        cdef const uint8_t* mask = self.mask
-        cdef Py_ssize_t i
-        if self.row_groups:
-            for i in range(count):
-                rdists[i] += added[self.admits(query, rows[i])]
-        else:
-            for i in range(count):
-                rdists[i] += added[mask[rows[i]] != 0]
 
     cdef int add_leaf_candidates(
         self, Query* query, const double* bounds, const int32_t* leaf_rows, Py_ssize_t count
@@ -236,7 +224,7 @@ cdef class KdTreeSearch(IndexedSearch):
         cdef unsigned lanes
         cdef f64v sums
         for i in range(0, count, 8):
-            lanes = self.admitted(query, 1, candidates.rows + i, first_lanes(count - i))
+            lanes = admitted(&query.allowed, 1, candidates.rows + i, first_lanes(count - i))
             if self.metric.takes_root:
                 sums = f64_load(candidates.keys + i)
                 if unlikely(lanes & ~sums_in_range(sums, 1)) and self.needs_formula(query, sums):

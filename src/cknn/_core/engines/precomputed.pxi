@@ -1,22 +1,23 @@
-# Selection among distances that are already known: precomputed ones, those from a user's function,
-# or the partial answers of searches over parts of the rows.
+# Selection among distances that are already known: precomputed ones, or a user's function's.
 #
 # Uses: primitives, result_set, candidates, search.
 
 
 @cython.final
 cdef class PrecomputedSearch(Search):
-    """Query `first + i` chooses among `keys[starts[i]:starts[i + 1]]`, whose rows are listed beside
-    them or, if there is no such list, count from 0. Keys below `least` count as that."""
+    """Its queries are a function of (first, last, check), which gives a block's `starts`, `keys`
+    and `rows`. Query `first + i` chooses among `keys[starts[i]:starts[i + 1]]`, whose rows are
+    listed beside them or, if there is no such list, count from 0. Negative keys count as 0."""
 
     cdef const int64_t[::1] starts, rows
     cdef const double[::1] keys
     cdef Py_ssize_t first
-    cdef double least
 
-    def __init__(self, starts, keys, rows, first, least=-INFINITY):
-        self.starts, self.keys, self.rows, self.first = starts, keys, rows, first
-        self.batch_size, self.least = 1, least
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        entries = (None, None, None) if queries is None else queries(first, last, self.check)
+        self.starts, self.keys, self.rows = entries
+        self.first = first
+        return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Query* query = self.batch
@@ -27,7 +28,7 @@ cdef class PrecomputedSearch(Search):
         memset(distances, 0, sizeof(distances))
         for i in range(start, end):
             if self.keys[i] <= results_worst(&query.results):
-                distances[n_held] = max(self.keys[i], self.least) + 0.0  # which makes -0 into 0
+                distances[n_held] = max(self.keys[i], 0.0) + 0.0  # which makes -0 into 0
                 rows[n_held] = i - start if self.rows is None else self.rows[i]
                 n_held += 1
                 if n_held == LANES:
@@ -35,30 +36,3 @@ cdef class PrecomputedSearch(Search):
                     n_held = 0
         self.add_rows(query, 1, distances, rows, first_lanes(n_held))
         return self.spend(end - start)
-
-
-def scatter(found, const int64_t[::1] starts, double[::1] to_distances, int64_t[::1] to_indices):
-    """Copy each query's neighbours, and their distances if any, to its start in a larger table."""
-    cdef const int64_t[::1] offsets = found.offsets, indices = found.indices
-    cdef const double[::1] distances = found.distances
-    cdef Py_ssize_t i, count
-    with nogil:
-        for i in range(starts.shape[0]):
-            count = offsets[i + 1] - offsets[i]
-            if count and distances.shape[0]:
-                memcpy(&to_distances[starts[i]], &distances[offsets[i]], count * sizeof(double))
-            if count:
-                memcpy(&to_indices[starts[i]], &indices[offsets[i]], count * sizeof(int64_t))
-
-
-def scatter_pairs(
-    const int64_t[::1] queries, found, const int64_t[::1] starts, int64_t[:, ::1] pairs
-):
-    """Write each query's (query, neighbour) pairs from its start in a table of all."""
-    cdef const int64_t[::1] offsets = found.offsets, indices = found.indices
-    cdef Py_ssize_t i, at, to
-    with nogil:
-        for i in range(queries.shape[0]):
-            to = starts[queries[i]] - offsets[i]
-            for at in range(offsets[i], offsets[i + 1]):
-                pairs[to + at, 0], pairs[to + at, 1] = queries[i], indices[at]

@@ -27,11 +27,16 @@ cdef class ProjectedSearch(ScanSearch):
     # number of cells that doubles each time.
     cdef Py_ssize_t pause_left, next_pause
 
-    def __init__(self, CellTree tree, queries, homes, subtree_groups, projection, projected):
-        super().__init__(tree, queries, homes, subtree_groups)
+    def __init__(self, CellTree tree, projection):
+        super().__init__(tree)
         self.short_cells, self.projection = tree.cells, projection
-        self.projected_queries = projected
-        self.batch_size = min(2 * self.batch_size, SCAN_BATCH)  # few of them share each strip
+        self.largest_batch = min(2 * self.largest_batch, SCAN_BATCH)  # few share each strip
+
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        """They are those of any indexed search, and their projections."""
+        located, self.projected_queries = queries or (None, None)
+        self.pause_left = self.next_pause = 0
+        return ScanSearch.take_queries(self, located, first, last)
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t size = self.batch_size, n_axes = self.projection.n_axes

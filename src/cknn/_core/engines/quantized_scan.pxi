@@ -2,7 +2,8 @@
 # the tree of cells together. In each cell, the queries that its box does not rule out are quantised
 # and run through the kernel, and the rows that pass become their candidates.
 #
-# Uses: primitives, matrix, base, result_set, partition, quantizers, cells, scan_kernel, hits.
+# Uses: primitives, matrix, base, result_set, row_filter, partition, quantizers, cells,
+# scan_kernel, hits.
 
 cdef enum:
     SCAN_BATCH_VALUES = 1 << 19  # a batch is cut short if its points would exceed this
@@ -23,12 +24,14 @@ cdef class ScanSearch(HitsSearch):
     cdef double* box_slacks
     cdef double box_gain
 
-    def __init__(self, CellTree tree, Matrix queries, homes, subtree_groups):
-        super().__init__(tree, queries, homes, subtree_groups)
+    def __init__(self, CellTree tree):
+        super().__init__(tree)
         self.cells = tree.cells if tree.full_cells is None else tree.full_cells
         self.rows, self.metric = self.cells.rows, self.cells.metric
         self.margins, self.batch_answers = margins_for(self.metric, FLOAT64), SCAN_ANSWERS
-        self.batch_size = min(max(SCAN_BATCH_VALUES // self.metric.n_axes, LANES), SCAN_BATCH // 2)
+        self.largest_batch = min(
+            max(SCAN_BATCH_VALUES // self.metric.n_axes, LANES), SCAN_BATCH // 2
+        )
         self.run_strips = max(min(RUN_BYTES // (4 * self.cells.n_words), RUN_ROWS) // STRIP, 1)
 
     cdef int set_up(self) except -1:
@@ -146,11 +149,10 @@ cdef class ScanSearch(HitsSearch):
         """In a search for pairs, pass over the strips whose rows come before all these queries.
         Each strip ascends. Where the whole cell does, as its own queries do, that skips half."""
         cdef Py_ssize_t i, lowest = NO_K
-        if self.later_rows_only:
-            for i in range(run.count):
-                lowest = min(lowest, self.batch[run.members[i]].lowest_row)
-            while start + 1 < end and rows[(start + 1) * STRIP - 1] < lowest:
-                start += 1
+        for i in range(run.count):
+            lowest = min(lowest, lowest_admitted(&self.batch[run.members[i]].allowed))
+        while lowest and start + 1 < end and rows[(start + 1) * STRIP - 1] < lowest:
+            start += 1
         return start
 
     @cython.final

@@ -3,19 +3,16 @@
 #
 #     boxes[node]    axis 0: eight lows, eight highs | axis 1: eight lows, eight highs | ...
 #
-# Uses: primitives, task, matrix, norms, base, loading, radix_sort, partition.
-
-cdef enum:  # for `subtree_groups`; they equal no query's group, which is -1 or more
-    MIXED = -2
-    NO_ROWS = -3
+# Uses: primitives, task, matrix, norms, base, loading, radix_sort, row_filter, partition.
 
 
 cdef class BoxTree:
-    """Subclasses say what a leaf holds, and fill in the leaves' boxes."""
+    """Subclasses say what a leaf holds, and `pack` fills that in, with the leaf's box."""
 
     cdef Matrix rows
     cdef Metric metric
     cdef Margins margins
+    cdef Partition partition
     cdef list arrays  # owns the memory behind every pointer
     cdef Node* nodes
     cdef readonly Py_ssize_t n_rows, n_nodes, depth, largest_leaf
@@ -23,18 +20,40 @@ cdef class BoxTree:
     cdef Element element  # of the boxes
     cdef void* boxes
 
-    def __init__(self, rows, Metric metric, partition, dtype):
-        cdef const int32_t[::1] order = partition.order
-        self.rows, self.metric, self.arrays = rows, metric, [partition]
-        self.nodes, self.n_nodes = nodes_of(partition.nodes), len(partition.nodes)
-        self.order, self.element = &order[0], ELEMENTS[dtype]
-        leaves = partition.nodes["count"][partition.nodes["kind"] == <int>LEAF]
-        self.n_rows, self.largest_leaf = self.rows.n_rows, leaves.max(initial=0)
-        self.depth = 1 + int(partition.nodes["depth"].max())
-        self.margins = margins_for(metric, self.element)
+    cdef int divide(self, points, leaf_sizes, dtype, crew) except -1:
+        """The first step of a subclass's constructor: partition the points."""
+        cdef Py_ssize_t slot
+        cdef Node* node
+        self.rows, self.metric, self.arrays = points[0], points[1], []
+        self.partition = Partition(points, leaf_sizes, crew)
+        self.nodes, self.n_nodes = self.partition.nodes, self.partition.n_nodes
+        self.order, self.n_rows = self.partition.order, self.rows.n_rows
+        for slot in range(self.n_nodes * LANES):
+            node = &self.nodes[slot // LANES]
+            self.depth = max(self.depth, node.depth + 1)
+            if node.kind[slot % LANES] == LEAF:
+                self.largest_leaf = max(self.largest_leaf, node.count[slot % LANES])
+        self.element = ELEMENTS[dtype]
+        self.margins = margins_for(self.metric, self.element)
         self.boxes = aligned_array(
-            self.arrays, self.n_nodes * metric.n_axes * 2 * LANES * dtype.itemsize
+            self.arrays, self.n_nodes * self.metric.n_axes * 2 * LANES * dtype.itemsize
         )
+        return 0
+
+    cdef int fill(self, Metric metric, crew) except -1:
+        """The last step: pack the leaves with this metric's points, and box the branches."""
+        cdef double cycles = self.n_rows * (10 + 3 * metric.n_axes + metric.cycles)
+        crew.run(self.pack, self.n_nodes * LANES, cycles / (self.n_nodes * LANES))
+        with nogil:
+            if self.element == FLOAT64:
+                enclose_branches(self, <double*>self.boxes)
+            elif self.element == FLOAT32:
+                enclose_branches(self, <float*>self.boxes)
+            elif self.element == UINT8:
+                enclose_branches(self, <uint8_t*>self.boxes)
+            else:
+                enclose_branches(self, <int16_t*>self.boxes)
+        return 0
 
     cdef inline bint is_one_leaf(self) noexcept nogil:
         return self.nodes[0].n_children == 1 and self.nodes[0].kind[0] != BRANCH
@@ -60,18 +79,6 @@ cdef class BoxTree:
         cdef Py_ssize_t at = (node * self.metric.n_axes + axis) * 2 * LANES + lane
         write_value(self.element, self.boxes, at, low)
         write_value(self.element, self.boxes, at + LANES, high)
-
-    def enclose_branches(self):
-        """Once the leaves have their boxes, give the branches theirs."""
-        with nogil:
-            if self.element == FLOAT64:
-                enclose_branches(self, <double*>self.boxes)
-            elif self.element == FLOAT32:
-                enclose_branches(self, <float*>self.boxes)
-            elif self.element == UINT8:
-                enclose_branches(self, <uint8_t*>self.boxes)
-            else:
-                enclose_branches(self, <int16_t*>self.boxes)
 
     cdef inline void find_homes(
         self, const double* points, Py_ssize_t count, int32_t* slots
@@ -138,30 +145,39 @@ cdef class BoxTree:
                 if node.kind[slot % LANES] != BRANCH:
                     for i in range(node.count[slot % LANES]):
                         homes[self.order[node.start[slot % LANES] + i]] = slot
-        return homes.base, self.arrays[0].order[:self.n_rows]
+        return homes.base, self.partition.order_array[:self.n_rows]
 
-    def subtree_groups(self, const uint8_t[::1] mask, const int64_t[::1] groups):
-        """For each slot, the one group that its unmasked rows belong to, or NO_ROWS or MIXED.
-        Searches skip subtrees by these. Otherwise a query would try every row of a region that is
-        left out, since nothing there could lower its threshold."""
-        cdef int64_t[::1] slot_groups = np.full(self.n_nodes * LANES, NO_ROWS, np.int64)
-        cdef Py_ssize_t slot, i, row
-        cdef int64_t group
+    def summarise(self, row_filter):
+        """The row filter's summary of the rows under each slot."""
+        cdef RowFilter allowed = read_filter(row_filter)
+        cdef int64_t[::1] summaries = np.full(self.n_nodes * LANES, NO_ROWS, INTEGER)
+        cdef Py_ssize_t slot, lane
+        cdef Node* node
+        with nogil:
+            for slot in range(self.n_nodes * LANES - 1, -1, -1):  # children come after parents
+                node, lane = &self.nodes[slot // LANES], slot % LANES
+                if node.kind[lane] != BRANCH:
+                    summaries[slot] = summary_of(
+                        &allowed, self.order + node.start[lane], node.count[lane]
+                    )
+                if node.parent >= 0:
+                    summaries[node.parent] = joint_summary(summaries[node.parent], summaries[slot])
+        return summaries.base
+
+    def total_weights(self, const double[::1] weights):
+        """The total weight of the rows under each slot."""
+        cdef double[::1] totals = np.zeros(self.n_nodes * LANES)
+        cdef Py_ssize_t slot, i
         cdef Node* node
         with nogil:
             for slot in range(self.n_nodes * LANES - 1, -1, -1):
                 node = &self.nodes[slot // LANES]
                 if node.kind[slot % LANES] != BRANCH:
                     for i in range(node.count[slot % LANES]):
-                        row = self.order[node.start[slot % LANES] + i]
-                        if mask is None or mask[row]:
-                            group = <int64_t>MIXED if groups is None else groups[row]
-                            slot_groups[slot] = united(slot_groups[slot], group)
-                        if slot_groups[slot] == MIXED:
-                            break
+                        totals[slot] += weights[self.order[node.start[slot % LANES] + i]]
                 if node.parent >= 0:
-                    slot_groups[node.parent] = united(slot_groups[node.parent], slot_groups[slot])
-        return slot_groups.base
+                    totals[node.parent] += totals[slot]
+        return totals.base
 
     def order_by_place(self, const int32_t[::1] places):
         """An order in which consecutive queries meet the same rows. They go into buckets that are
@@ -170,12 +186,6 @@ cdef class BoxTree:
         while self.n_rows >> shift > len(places):
             shift += 1
         return counting_order(places, shift, self.n_rows)
-
-
-cdef inline int64_t united(int64_t group, int64_t other) noexcept nogil:
-    if group == NO_ROWS or other == NO_ROWS or group == other:
-        return max(group, other)
-    return MIXED
 
 
 cdef inline void write_value(

@@ -14,8 +14,6 @@ cdef enum:
     STRIP = TILE_VECTORS * WORD_LANES
     CENTRE_PANELS = 9  # a median of three medians of three
 
-STRIP_ROWS = STRIP
-
 
 cdef struct Strips:
     # A run of consecutive strips.
@@ -41,10 +39,10 @@ cdef class Cells:
     cdef float* offsets
     cdef float* scales
 
-    def __init__(self, Matrix rows, Metric metric, nodes_array):
+    def __init__(self, Matrix rows, Metric metric, Partition partition):
         """Also numbers the cells, in the nodes' links."""
-        cdef Node* nodes = nodes_of(nodes_array)
-        cdef Py_ssize_t slot, n_slots = len(nodes_array) * LANES, n_cells = 0, n_rows = 0
+        cdef Node* nodes = partition.nodes
+        cdef Py_ssize_t slot, n_slots = partition.n_nodes * LANES, n_cells = 0, n_rows = 0
         self.rows, self.metric, self.arrays = rows, metric, []
         self.n_words = round_up(metric.n_axes, 4) // 4
         self.max_code = max_code_for(metric.quantizer, 4 * self.n_words)
@@ -219,9 +217,18 @@ cdef class CellTree(BoxTree):
 
     cdef Cells cells, full_cells
 
-    def __init__(self, rows, metric, partition, Cells full_cells=None):
-        super().__init__(rows, metric, partition, np.dtype(np.float64))
-        self.cells, self.full_cells = Cells(rows, metric, partition.nodes), full_cells
+    def __init__(self, points, cell_sizes, crew, Metric full_metric=None):
+        """With `full_metric`, the points are projections of that metric's."""
+        self.divide(points, cell_sizes, np.dtype(np.float64), crew)
+        self.cells = Cells(self.rows, self.metric, self.partition)
+        if full_metric is None:
+            self.fill(self.metric, crew)
+            return
+        cdef Py_ssize_t n_slots = self.n_nodes * LANES
+        crew.run(self.partition.order_leaves, n_slots, 4.0 * SPLIT_CYCLES * self.n_rows / n_slots)
+        self.full_cells = Cells(points.originals, full_metric, self.partition)
+        self.fill(full_metric, crew)
+        self.rows = self.cells.rows = self.partition.points = None  # only packing reads projections
 
     def pack(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
         """Fill in the codes and boxes of the cells among these slots."""
@@ -248,10 +255,6 @@ cdef class CellTree(BoxTree):
                     self.set_box(
                         slot, axis, self.cells.lows[number, axis], self.cells.highs[number, axis]
                     )
-
-    def release_rows(self):
-        """Projections are needed only for packing."""
-        self.rows = self.cells.rows = None
 
 
 cdef inline void widen_box(

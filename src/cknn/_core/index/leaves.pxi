@@ -15,12 +15,14 @@ cdef enum:
 cdef class KdTree(BoxTree):
     cdef void* columns  # of the same type as the boxes
 
-    def __init__(self, rows, Metric metric, partition, dtype):
-        super().__init__(rows, metric, partition, dtype)
-        cdef size_t size = self.rows.n_rows * metric.n_axes * dtype.itemsize
+    def __init__(self, points, dtype, crew):
+        """Builds the whole tree."""
+        self.divide(points, (LEAF_ROWS, LEAF_ROWS), dtype, crew)
+        cdef size_t size = self.n_rows * self.metric.n_axes * dtype.itemsize
         cdef size_t padding = LEAF_ROWS * dtype.itemsize
         self.columns = aligned_array(self.arrays, size + padding)
         memset(<char*>self.columns + size, 0, padding)
+        self.fill(self.metric, crew)
 
     def pack(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
         """Fill in the columns and boxes of the leaves among these slots."""

@@ -10,9 +10,9 @@
 # A subtree of up to SUBTREE_ROWS is built by one thread, while its rows are in the cache. A larger
 # node is *planned* on a sample. Any thread can then apply the plan to a span of the node's rows.
 #
-# Uses: primitives, task, matrix, pair_list, partial_sort, splits.
+# Uses: primitives, task, matrix, pair_list, partial_sort, shortlist, splits.
 
-cpdef enum Child:
+cdef enum Child:
     UNUSED
     LEAF
     DUPLICATES  # any number of equal rows, which share one exact distance
@@ -20,6 +20,7 @@ cpdef enum Child:
 
 cpdef enum:
     SUBTREE_ROWS = 1 << 15
+    SPLIT_CYCLES = 24  # for a row's passage through one node
 
 cdef enum:
     PLAN_ROWS = 2048
@@ -33,17 +34,9 @@ cdef struct Node:
     int32_t kind[LANES]
     int32_t link[LANES]  # a branch's node; in the scan, a leaf's number among the cells
 
-cdef Node some_node
-NODE = np.asarray(<Node[:1]>&some_node).dtype
-
 # For `is_good_leaf`. Fitted to the scan's best leaf sizes for Gaussian rows of 4 to 64 columns.
 cdef double LEAF_AT_CLOSENESS_0 = 96
 cdef double LEAF_DOUBLINGS = 9
-
-
-cdef Node* nodes_of(array):
-    cdef uint8_t[::1] raw = array.view(np.uint8)
-    return <Node*>&raw[0]
 
 
 cdef inline Py_ssize_t distinct_rows(const Node* node, Py_ssize_t lane) noexcept nogil:
@@ -61,31 +54,120 @@ cdef class Plan:
 
 
 @cython.final
+cdef class Partition:
+    """The nodes of a tree, and the order of its rows. Up to `small_leaf` rows are never split, and
+    more than `large_leaf` always are. From `max_depth` on, rows are halved by position.
+
+    `crew` is a `cknn._engines.partition.Crew`, which lends its threads to the larger steps.
+    """
+
+    cdef list arrays  # owns the memory behind every pointer
+    cdef object points
+    cdef readonly object order_array
+    cdef int32_t* order
+    cdef Node* nodes  # parents come before their children
+    cdef readonly Py_ssize_t n_rows
+    cdef Py_ssize_t n_nodes, small_leaf, large_leaf, max_depth
+    cdef list branches  # while it is built: each one's (parent's slot, start, rows, depth)
+    cdef list subtrees  # and its nodes, as bytes
+
+    def __init__(self, points, leaf_sizes, crew):
+        cdef Matrix rows = points[0]
+        self.arrays, self.points, self.n_rows = [], points, rows.n_rows
+        self.small_leaf, self.large_leaf = leaf_sizes
+        # Even splits would end after `levels`, and cutting off sentinels like -9999 may take a
+        # split per column. A tree that gets far deeper is so lopsided that the rest is halved by
+        # position instead of by value, which keeps the build n log n.
+        cdef int levels = 0
+        while self.small_leaf << 3 * levels < self.n_rows:
+            levels += 1
+        self.max_depth = 3 + 2 * levels + min(rows.n_columns // 6, 16)
+        self.order_array = np.empty(self.n_rows + LEAF_ROWS, np.int32)  # leaves are read in full
+        self.order = <int32_t*>data_of(self.order_array, sizeof(int32_t))
+        crew.run(self.number_rows, self.n_rows + LEAF_ROWS, 4)
+
+        top, self.branches = crew.split_top(self)
+        self.subtrees = [None] * len(self.branches)
+        cycles = SPLIT_CYCLES * max(levels, 1) * self.n_rows / <double>max(len(self.branches), 1)
+        crew.run(self.build_subtrees, len(self.branches), cycles)
+        self.join(top + [(branch[0], nodes) for branch, nodes in zip(self.branches, self.subtrees)])
+        self.branches = self.subtrees = None
+
+    def number_rows(self, Py_ssize_t first, Py_ssize_t last, check):
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(first, last):
+                self.order[i] = i
+
+    def build_subtrees(self, Py_ssize_t first, Py_ssize_t last, check):
+        cdef TreeBuilder builder = TreeBuilder(self, check)
+        for i in range(first, last):
+            _, start, count, depth = self.branches[i]
+            self.subtrees[i] = builder.build_subtree(start, count, depth)
+
+    def order_leaves(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
+        """Put each of these leaves in an order in which the rows of a strip lie close together."""
+        cdef TreeBuilder builder = TreeBuilder(self, check)
+        cdef Py_ssize_t slot, lane
+        cdef Node* node
+        with nogil:
+            for slot in range(first_slot, last_slot):
+                node, lane = &self.nodes[slot // LANES], slot % LANES
+                if node.kind[lane] == LEAF:
+                    builder.order_strips(
+                        self.order + node.start[lane], node.count[lane], TILE_VECTORS * WORD_LANES
+                    )
+
+    cdef int join(self, list subtrees) except -1:
+        """Make one array of nodes. Each subtree hangs from a slot of one before it."""
+        cdef Py_ssize_t number, lane, first, size = 0
+        cdef bytes subtree
+        cdef Node* node
+        for _, subtree in subtrees:
+            size += len(subtree)
+        self.nodes = <Node*>aligned_array(self.arrays, size)
+        for parent, subtree in subtrees:
+            first, self.n_nodes = self.n_nodes, self.n_nodes + len(subtree) // sizeof(Node)
+            memcpy(self.nodes + first, <char*>subtree, len(subtree))
+            for number in range(first, self.n_nodes):
+                node = &self.nodes[number]
+                node.parent += first * LANES
+                for lane in range(LANES):
+                    node.link[lane] += first
+                    node.leaf_lanes |= (node.kind[lane] == LEAF) << lane
+                    node.branch_lanes |= (node.kind[lane] == BRANCH) << lane
+            node = &self.nodes[first]
+            node.parent = parent
+            if first:
+                self.nodes[node.parent // LANES].link[node.parent % LANES] = first
+        return 0
+
+
+@cython.final
 cdef class TreeBuilder(Splitter):
-    """Up to `small_leaf` rows are never split, and more than `large_leaf` always are. From
-    `max_depth` on, rows are halved by position."""
+    """One thread's part in making a partition."""
 
     cdef Py_ssize_t small_leaf, large_leaf, max_depth
-    cdef int32_t[::1] order
+    cdef int32_t* order
     cdef PairList pairs
 
     def __dealloc__(self):
         free(self.pairs.block)
 
-    def __init__(self, points, order, leaf_sizes, max_depth, check):
-        super().__init__(points, min(len(order), SUBTREE_ROWS), check)
-        self.small_leaf, self.large_leaf = leaf_sizes
-        self.order, self.max_depth = order, max_depth
+    def __init__(self, Partition partition, check):
+        self.take_points(partition.points, min(partition.n_rows, SUBTREE_ROWS))
+        self.small_leaf, self.large_leaf = partition.small_leaf, partition.large_leaf
+        self.order, self.max_depth, self.check = partition.order, partition.max_depth, check
 
-    def build_subtree(self, Py_ssize_t start, Py_ssize_t count, int depth):
+    cdef bytes build_subtree(self, Py_ssize_t start, Py_ssize_t count, int depth):
         """Its nodes, numbered from 0."""
         # Each level has disjoint nodes of over `small_leaf` rows, and halving ends within 6 levels.
-        array = np.empty((count // self.small_leaf + 1) * (self.max_depth + 6), NODE)
-        cdef Node* nodes = nodes_of(array)
-        cdef Py_ssize_t n_nodes
+        cdef Py_ssize_t n_nodes = (count // self.small_leaf + 1) * (self.max_depth + 6)
+        cdef Task memory = Task()
+        cdef Node* nodes = <Node*>memory.allocate(n_nodes * sizeof(Node))
         with nogil:
             n_nodes = self.build_node(nodes, 0, start, count, depth)
-        return array[:n_nodes].copy()
+        return (<char*>nodes)[:n_nodes * sizeof(Node)]
 
     cdef Py_ssize_t build_node(
         self, Node* nodes, Py_ssize_t number, Py_ssize_t start, Py_ssize_t count, int depth
@@ -93,7 +175,7 @@ cdef class TreeBuilder(Splitter):
         """Depth first. Returns the next free number."""
         cdef Node* node = &nodes[number]
         cdef Py_ssize_t lane, free_number = number + 1
-        self.split_node(node, &self.order[0], start, count, depth, 1, None)
+        self.split_node(node, self.order, start, count, depth, 1, None)
         for lane in range(node.n_children):
             if node.kind[lane] == BRANCH:
                 node.link[lane] = free_number
@@ -152,18 +234,6 @@ cdef class TreeBuilder(Splitter):
         cdef double looseness = sqrt(max(self.rows.n_columns / 64.0, 1.0))
         return count <= LEAF_AT_CLOSENESS_0 * pow(2, LEAF_DOUBLINGS * self.closeness()) * looseness
 
-    def order_leaves(self, array, Py_ssize_t first_slot, Py_ssize_t last_slot, Py_ssize_t strip):
-        cdef Node* nodes = nodes_of(array)
-        cdef Py_ssize_t slot, lane
-        with nogil:
-            for slot in range(first_slot, last_slot):
-                lane = slot % LANES
-                if nodes[slot // LANES].kind[lane] == LEAF:
-                    self.order_strips(
-                        &self.order[nodes[slot // LANES].start[lane]],
-                        nodes[slot // LANES].count[lane], strip,
-                    )
-
     cdef int order_strips(self, int32_t* order, Py_ssize_t count, Py_ssize_t strip) except -1 nogil:
         """Order a leaf so that each run of `strip` rows lies close together (see cells.pxi), by
         splitting it further without making nodes. Within a strip, row numbers ascend."""
@@ -215,10 +285,11 @@ cdef class TreeBuilder(Splitter):
         return parts.base
 
     def planned_node(self, Plan plan, Py_ssize_t start, const int64_t[::1] counts):
-        """The node, given the children's true sizes. They lie in order, and empty ones are gone."""
-        array = np.zeros(1, NODE)
-        cdef Node* node = nodes_of(array)
+        """The node as bytes, given the children's true sizes, and the (lane, start, rows) of each
+        child that is a branch. The children lie in order, and empty ones are gone."""
+        cdef Node node
         cdef int lane, new
+        memset(&node, 0, sizeof(Node))
         node.depth = plan.node.depth
         for lane in range(LANES):
             if counts[lane]:
@@ -229,7 +300,11 @@ cdef class TreeBuilder(Splitter):
                     node.kind[new] == LEAF and counts[lane] > self.large_leaf
                 ):
                     node.kind[new] = self.kind_for(counts[lane])
-        return array
+        branches = [
+            (lane, node.start[lane], node.count[lane])
+            for lane in range(LANES) if node.kind[lane] == BRANCH
+        ]
+        return (<char*>&node)[:sizeof(Node)], branches
 
 
 def move_parts(
@@ -245,24 +320,3 @@ def move_parts(
                     &order[targets[span, lane]], &source[parts[span, 0, lane]],
                     parts[span, 1, lane] * sizeof(int32_t),
                 )
-
-
-def join_subtrees(subtrees, parents):
-    """One array of nodes. Each subtree hangs from a slot of one before it."""
-    array = np.concatenate([subtree.view(np.uint8) for subtree in subtrees]).view(NODE)
-    cdef Node* nodes = nodes_of(array)
-    cdef Py_ssize_t number, lane, first = 0
-    cdef Node* node
-    for subtree, parent in zip(subtrees, parents):
-        for number in range(first, first + len(subtree)):
-            node = &nodes[number]
-            node.parent += first * LANES
-            for lane in range(LANES):
-                node.link[lane] += first
-                node.leaf_lanes |= (node.kind[lane] == LEAF) << lane
-                node.branch_lanes |= (node.kind[lane] == BRANCH) << lane
-        nodes[first].parent = parent
-        if first:
-            nodes[nodes[first].parent // LANES].link[nodes[first].parent % LANES] = first
-        first += len(subtree)
-    return array

@@ -80,12 +80,11 @@ cdef class InvertedIndex:
     cdef Values values
     cdef double[::1] sizes, least_sizes  # of each row and each band, with zeros to fill a vector
     cdef double least_size, greatest_size
-    cdef list spare_memory  # that finished searches have left for later ones
     cdef readonly double postings_per_query  # in the columns of a typical row
 
     def __init__(self, SparseMatrix rows, Py_ssize_t n_columns, Metric metric, Py_ssize_t n_parts):
         self.rows, self.metric, self.terms = rows, metric, metric.terms()
-        self.memory, self.spare_memory = [], []
+        self.memory = []
         self.postings = <Posting*>aligned_array(
             self.memory, rows.starts[rows.n_rows] * sizeof(Posting)
         )

@@ -26,27 +26,29 @@ cdef struct Split:
 
 
 cdef class Splitter(Task):
-    """Takes `cknn._engines.partition.Points`."""
-
     cdef Matrix rows  # what is split: the user's rows, or their projections
     cdef Matrix originals  # the user's rows, which say what is a duplicate
-    cdef const double[::1] importance  # weighs each column's variance
+    cdef const double* importance  # weighs each column's variance; NULL if all weigh 1
     cdef const double* row_transforms  # from `validate_rows`, or NULL
     cdef int32_t* spare  # room for as many rows as are split at once
     cdef double* sample
     cdef Py_ssize_t most_panels, n_panels
 
-    def __init__(self, points, most_rows, check):
-        cdef Matrix rows = points.matrix
-        self.rows, self.originals, self.check = rows, points.originals, check
-        self.importance, row_transforms = (<Metric>points.kernel).importance, points.row_transforms
-        if self.importance is None:
-            self.importance = np.ones(rows.n_columns)
-        if row_transforms is not None:
-            self.row_transforms = address_of(row_transforms.reshape(-1))
+    cdef int take_points(self, points, Py_ssize_t most_rows) except -1:
+        """The points are a `cknn._engines.partition.Points`, which the caller keeps alive."""
+        cdef Matrix rows
+        cdef Metric metric
+        rows, metric, row_transforms, self.originals = points
+        self.rows, self.importance = rows, doubles_of(metric.importance)
+        self.row_transforms = doubles_of(row_transforms)
         self.most_panels = min(1 + MOST_SAMPLED_COLUMNS // rows.n_columns, MOST_PANELS)
         self.sample = self.allocate_panel(self.most_panels * rows.n_columns)
         self.spare = <int32_t*>self.allocate(most_rows * sizeof(int32_t))
+        return 0
+
+    @cython.final
+    cdef inline double weight_of(self, Py_ssize_t column) noexcept nogil:
+        return self.importance[column] if self.importance else 1
 
     @cython.final
     cdef Split choose_split(
@@ -140,7 +142,7 @@ cdef class Splitter(Task):
             for column in range(self.rows.n_columns):
                 gap = f64_load(self.sampled(panel, column))
                 gap = f64_sub(gap, f64_load(self.sampled(other, column)))
-                total = f64_mul_add(f64_mul(gap, gap), f64_splat(self.importance[column]), total)
+                total = f64_mul_add(f64_mul(gap, gap), f64_splat(self.weight_of(column)), total)
             f64_store(squares + panel * LANES, f64_min(total, f64_splat(INFINITY)))
         sort_by_rank(squares, unused, count)
         return squares[count // 10] / squares[count // 2]
@@ -163,7 +165,7 @@ cdef class Splitter(Task):
             if is_trimmed:  # a trace of the extremes is kept, to rank otherwise constant columns
                 least, most = f64_least(low), f64_greatest(high)
                 total, square = total - least - most, square - 0.999 * (least * least + most * most)
-            spread = (square * count - total * total) * self.importance[column]
+            spread = (square * count - total * total) * self.weight_of(column)
             widest = column if spread > greatest else widest
             greatest = spread if spread > greatest else greatest
         return widest

@@ -7,25 +7,26 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._types import Neighbors, Request
+from cknn._data.row_filter import RowFilter
+from cknn._engines.partition import Crew, Points
+from cknn._types import Array, Block, Floats, Integers, Mask, Neighbors, Request
 
 _Check: TypeAlias = Callable[[], None]
-_Floats: TypeAlias = NDArray[np.float64]
-_Integers: TypeAlias = NDArray[np.int64]
 _Numbers: TypeAlias = NDArray[np.int32]
 _Singles: TypeAlias = NDArray[np.float32]
-_Nodes: TypeAlias = NDArray[np.void]
 
 ELEMENT_TYPES: frozenset[np.dtype[Any]]
-NODE: np.dtype[np.void]
 LEAF_ROWS: int
 SUBTREE_ROWS: int
-STRIP_ROWS: int
+SPLIT_CYCLES: int
 AXIS_MULTIPLE: int
 
 class Matrix:
-    def __init__(self, array: NDArray[Any]) -> None: ...
+    has_whole_rows: bool
+    def __init__(self, array: Array) -> None: ...
     def is_view_of(self, array: object) -> bool: ...
+
+def view_of(array: Array) -> Matrix | None: ...
 
 # metrics/
 
@@ -39,7 +40,7 @@ class Metric:
     n_axes: int
     cycles: int
     norm: int
-    importance: _Floats | None
+    importance: Floats | None
     has_proxy: bool
     has_l2_codes: bool
     sums_squares: bool
@@ -48,26 +49,29 @@ class Metric:
     stretches_queries: bool
     boxes_bound_it: bool
     filter_is_exact: bool
+    def __init__(self, n_columns: int) -> None: ...
 
 class PlainNorm(Metric):
     def __init__(self, n_columns: int, norm: int, is_squared: bool = False) -> None: ...
 
 class WeightedNorm(Metric):
     def __init__(
-        self, n_columns: int, p: float, weights: _Floats | None, divides: bool = False
+        self, n_columns: int, p: float, weights: Floats | None, divides: bool = False
     ) -> None: ...
 
 class Minkowski(WeightedNorm): ...
 
 class Mahalanobis(Metric):
-    def __init__(self, matrix: _Floats) -> None: ...
+    def __init__(self, matrix: Floats) -> None: ...
 
 class Cosine(Metric):
     def __init__(self, n_columns: int) -> None: ...
 
 class Correlation(Cosine): ...
 class Jaccard(Cosine): ...
-class Haversine(Metric): ...
+
+class Haversine(Metric):
+    def __init__(self) -> None: ...
 
 class Hamming(Metric):
     def __init__(self, n_columns: int, looks_binary: bool) -> None: ...
@@ -78,12 +82,12 @@ class NanEuclidean(Metric):
 class Gower(Metric):
     def __init__(
         self,
-        ranges: NDArray[np.float64],
-        weights: NDArray[np.float64],
-        lows: NDArray[np.float64],
-        n_codes: NDArray[np.float64],
-        n_axes: NDArray[np.float64],
-        has_nan: NDArray[np.bool_],
+        ranges: Floats,
+        weights: Floats,
+        lows: Floats,
+        n_codes: Floats,
+        n_axes: Floats,
+        has_nan: Mask,
     ) -> None: ...
 
 class InnerProduct(Metric):
@@ -94,51 +98,46 @@ class TimeWarping(Metric):
 
 class UnusableRow(Exception): ...
 
-def add_outer_products(rows: _Floats, sums: _Floats) -> None: ...
-def moderated_entries(starts: _Integers, values: _Floats) -> _Floats: ...
+def add_outer_products(rows: Floats, sums: Floats) -> None: ...
+def moderated_entries(starts: Integers, values: Floats) -> Floats: ...
 def validate_rows(
-    matrix: Matrix, metric: Metric, row_transforms: _Floats | None, first: int, last: int
+    matrix: Matrix,
+    source: Matrix | None,
+    metric: Metric,
+    row_transforms: Floats | None,
+    first: int,
+    last: int,
+    check: _Check,
 ) -> None: ...
 
 # select/
 
-def unite(
-    parents: _Integers, rows: _Integers, offsets: _Integers, neighbors: _Integers
-) -> None: ...
-def point_to_roots(parents: _Integers) -> None: ...
+def unite(parents: Integers, rows: slice | Integers, found: Neighbors) -> None: ...
+def represent(representatives: Integers, rows: Integers, found: Neighbors) -> None: ...
+def point_to_roots(parents: Integers) -> None: ...
 
 # index/
 
-class Child(IntEnum):
-    BRANCH = ...
-
 class Plan: ...
 
-class TreeBuilder:
-    def __init__(
-        self,
-        points: object,
-        order: _Numbers,
-        leaf_sizes: tuple[int, int],
-        max_depth: int,
-        check: _Check,
-    ) -> None: ...
-    def build_subtree(self, start: int, count: int, depth: int) -> _Nodes: ...
-    def order_leaves(self, nodes: _Nodes, first: int, last: int, strip: int) -> None: ...
-    def plan(self, start: int, count: int, depth: int) -> Plan: ...
-    def follow_plan(self, plan: Plan, first: int, last: int, into: _Numbers) -> _Integers: ...
-    def planned_node(self, plan: Plan, start: int, counts: _Integers) -> _Nodes: ...
+class Partition:
+    n_rows: int
+    order_array: _Numbers
 
-def move_parts(source: _Numbers, parts: _Integers, targets: _Integers, order: _Numbers) -> None: ...
-def join_subtrees(subtrees: list[_Nodes], parents: list[int]) -> _Nodes: ...
+class TreeBuilder:
+    def __init__(self, partition: Partition, check: _Check) -> None: ...
+    def plan(self, start: int, count: int, depth: int) -> Plan: ...
+    def follow_plan(self, plan: Plan, first: int, last: int, into: _Numbers) -> Integers: ...
+    def planned_node(
+        self, plan: Plan, start: int, counts: Integers
+    ) -> tuple[bytes, list[tuple[int, int, int]]]: ...
+
+def move_parts(source: _Numbers, parts: Integers, targets: Integers, order: _Numbers) -> None: ...
 
 class BoxTree:
     n_rows: int
     largest_leaf: int
-    n_nodes: int
     depth: int
-    def pack(self, first_slot: int, last_slot: int, check: _Check) -> None: ...
-    def enclose_branches(self) -> None: ...
     def locate(
         self,
         queries: Matrix,
@@ -148,39 +147,36 @@ class BoxTree:
         last: int,
         check: _Check,
     ) -> None: ...
-    def subtree_groups(
-        self, mask: NDArray[np.bool_] | None, groups: _Integers | None
-    ) -> _Integers: ...
     def own_homes(self) -> tuple[_Numbers, _Numbers]: ...
     def order_by_place(self, places: _Numbers) -> _Numbers: ...
+    def summarise(self, row_filter: RowFilter) -> Integers: ...
+    def total_weights(self, weights: Floats) -> Floats: ...
 
 class KdTree(BoxTree):
-    def __init__(
-        self, rows: Matrix, metric: Metric, partition: object, dtype: np.dtype[Any]
-    ) -> None: ...
-
-class Cells:
-    def __init__(self, rows: Matrix, metric: Metric, nodes: _Nodes) -> None: ...
+    def __init__(self, points: Points, dtype: np.dtype[Any], crew: Crew) -> None: ...
 
 class CellTree(BoxTree):
     def __init__(
-        self, rows: Matrix, metric: Metric, partition: object, full_cells: Cells | None = None
+        self,
+        points: Points,
+        cell_sizes: tuple[int, int],
+        crew: Crew,
+        full_metric: Metric | None = None,
     ) -> None: ...
-    def release_rows(self) -> None: ...
 
 class Projection:
     n_axes: int
     def __init__(
-        self, metric: Metric, mean: _Floats, scale: float, basis: _Singles, n_axes: int
+        self, metric: Metric, mean: Floats, scale: float, basis: _Singles, n_axes: int
     ) -> None: ...
     def project(
         self, rows: Matrix, are_queries: bool, out: _Singles, first: int, last: int, check: _Check
     ) -> None: ...
 
 def multiply(left: _Singles, right: _Singles, out: _Singles, first: int, last: int) -> None: ...
-def orthonormalise(axes: _Floats) -> None: ...
-def largest_stretch(axes: _Floats) -> float: ...
-def points_of(rows: Matrix, metric: Metric, numbers: _Integers, are_queries: bool) -> _Floats: ...
+def orthonormalise(axes: Floats) -> None: ...
+def largest_stretch(axes: Floats) -> float: ...
+def points_of(rows: Matrix, metric: Metric, numbers: Integers, are_queries: bool) -> Floats: ...
 def count_sizes(words: NDArray[np.uint32], sizes: _Numbers) -> None: ...
 def counting_order(keys: _Numbers, shift: int, greatest: int) -> _Numbers: ...
 
@@ -190,9 +186,7 @@ class BitSlices:
     def pack(self, words: NDArray[np.uint32], first_slab: int, last_slab: int) -> None: ...
 
 class SparseMatrix:
-    def __init__(
-        self, starts: _Integers, columns: _Integers | _Numbers, values: _Floats
-    ) -> None: ...
+    def __init__(self, starts: Integers, columns: Integers | _Numbers, values: Floats) -> None: ...
 
 class InvertedIndex:
     postings_per_query: float
@@ -206,106 +200,45 @@ class InvertedIndex:
 
 # engines/
 
-class Search:
-    nodes_visited: int
-    rows_filtered: int
-    exact_distances: int
-    reaches_infinity: bool
-    counts: _Floats | None
+class Search: ...
+class BruteSearch(Search): ...
+class EnvelopeSearch(Search): ...
+class KdTreeSearch(Search): ...
+class BallSearch(Search): ...
+class ScanSearch(Search): ...
+class ProjectedSearch(Search): ...
+class BitSearch(Search): ...
+class InvertedSearch(Search): ...
+class FunctionSearch(Search): ...
+class PrecomputedSearch(Search): ...
+
+class PreparedSearch:
+    def __init__(self, search_type: type[Search], *arguments: object) -> None: ...
+    def chunk(
+        self,
+        queries: object,
+        order: _Numbers | None = None,
+        estimate: tuple[int, float] | None = None,
+    ) -> Chunk: ...
+
+class Chunk:
+    estimate: tuple[int, float] | None
     def run(
-        self,
-        request: Request,
-        first_query: int,
-        skips_itself: bool,
-        order: _Numbers | None,
-        first: int,
-        last: int,
-        check: _Check,
-    ) -> tuple[_Integers, _Floats, _Integers]: ...
-
-class PrecomputedSearch(Search):
-    def __init__(
-        self,
-        starts: _Integers,
-        keys: _Floats,
-        rows: _Integers | None,
-        first: int,
-        least: float = ...,
-    ) -> None: ...
-
-def scatter_pairs(
-    queries: _Integers, found: Neighbors, starts: _Integers, pairs: _Integers
-) -> None: ...
-def scatter(
-    found: Neighbors, starts: _Integers, to_distances: _Floats, to_indices: _Integers
-) -> None: ...
-
-class InvertedSearch(Search):
-    def __init__(self, index: InvertedIndex, queries: SparseMatrix, longest_pair: int) -> None: ...
+        self, request: Request, first_query: int, first: int, last: int, check: _Check
+    ) -> Block: ...
 
 def capsule_address(capsule: object) -> int: ...
-def call_function(address: int, query: _Floats, rows: _Floats) -> _Floats: ...
+def call_function(address: int, query: Floats, rows: Floats) -> Floats: ...
 
-class FunctionSearch(Search):
-    def __init__(
-        self,
-        address: int,
-        call_cycles: int,
-        rows: _Floats,
-        queries: _Floats,
-        check_value: Callable[[int, float], None],
-    ) -> None: ...
+# output.pxi
 
-class BitSearch(Search):
-    def __init__(self, index: BitSlices, formula: Metric, queries: NDArray[np.uint32]) -> None: ...
-
-class EnvelopeSearch(Search):
-    def __init__(
-        self, rows: Matrix, metric: Metric, queries: Matrix, first_row: int, last_row: int
-    ) -> None: ...
-
-class BruteSearch(Search):
-    def __init__(
-        self,
-        rows: Matrix,
-        metric: Metric,
-        is_validated: bool,
-        queries: Matrix,
-        first_row: int,
-        last_row: int,
-    ) -> None: ...
-
-class IndexedSearch(Search):
-    def __init__(
-        self,
-        tree: BoxTree,
-        queries: Matrix,
-        homes: _Numbers | None,
-        subtree_groups: _Integers | None,
-    ) -> None: ...
-
-class KdTreeSearch(IndexedSearch): ...
-
-class BallSearch(IndexedSearch):
-    def __init__(
-        self,
-        tree: BoxTree,
-        queries: Matrix,
-        periods: _Floats | None,
-        subtree_weights: _Floats | None,
-    ) -> None: ...
-
-def subtree_weights(tree: BoxTree, weights: _Floats) -> _Floats: ...
-
-class ScanSearch(IndexedSearch): ...
-
-class ProjectedSearch(Search):
-    def __init__(
-        self,
-        tree: CellTree,
-        queries: Matrix,
-        homes: _Numbers,
-        subtree_groups: _Integers | None,
-        projection: Projection,
-        projected: _Singles,
-    ) -> None: ...
+def offsets_of(blocks: list[Block], n_queries: int) -> Integers: ...
+def place(table: Neighbors, block: tuple[object, ...]) -> None: ...
+def join(blocks: list[Block], n_queries: int) -> Neighbors: ...
+def place_pairs(
+    table: Integers, offsets: Integers, blocks: list[Block], first: int, last: int, check: _Check
+) -> None: ...
+def radii_left(found: Neighbors, k: int | None, radius: float | Floats | None) -> Floats: ...
+def merge(
+    found: Neighbors, more: Neighbors, shift: int, k: int | None, keep_ties: bool
+) -> Neighbors: ...

@@ -2,6 +2,9 @@
 #
 # Uses: primitives, task, matrix, norms, base, angular.
 
+cdef enum:
+    COPY_BYTES = 1 << 18  # Rows are copied this much at a time, and checked while in the cache.
+
 
 class UnusableRow(Exception):
     """The formula is not defined on a row. The arguments are its matrix and its position there."""
@@ -46,33 +49,56 @@ cdef void load_points(
 
 
 def validate_rows(
-    Matrix matrix, Metric metric, double[:, ::1] row_transforms, Py_ssize_t first, Py_ssize_t last
+    Matrix matrix, Matrix source, Metric metric, row_transforms, Py_ssize_t first, Py_ssize_t last,
+    check,
 ):
-    """Raise UnusableRow for the first of these rows on which the formula is not defined.
+    """Raise UnusableRow for the first of these rows on which the formula is not defined. If there
+    is a `source`, they are copied from it on the way.
 
     If the metric normalises rows, also note each row's shift and scale in `row_transforms`.
     Building a tree can then read one coordinate of a point as (value - shift) * scale.
     """
     cdef Task task = Task()
     cdef double* panel = task.allocate_panel(metric.n_columns)
+    cdef double* transforms = doubles_of(row_transforms)
+    cdef Py_ssize_t end, step = round_up(COPY_BYTES // matrix.item_size // matrix.n_columns + 1, 8)
+    cdef double longest = 0
+    task.check = check
+    with nogil:
+        while first < last:
+            end = min(first + step, last)
+            if source is not None:
+                matrix.copy_from(source, first, end)
+            # A metric with no embedding takes any finite row.
+            if metric.needs_embedding or not matrix.are_known_finite(first, end):
+                longest = max(longest, check_panels(matrix, metric, transforms, first, end, panel))
+            task.spend(COPY_BYTES)
+            first = end
+    with cython.critical_section(metric):  # other threads validate other rows
+        metric.longest_row = max(metric.longest_row, sqrt(longest))
+
+
+cdef double check_panels(
+    Matrix matrix, Metric metric, double* transforms, Py_ssize_t first, Py_ssize_t last,
+    double* panel,
+) except -1 nogil:
+    """Returns the greatest squared length of these rows, if the metric stretches queries."""
     cdef int64_t rows[LANES]
     cdef double shifts[LANES]
     cdef double scales[LANES]
     cdef double longest = 0
     cdef Py_ssize_t lane, count
-    with nogil:
-        while first < last:
-            count = min(last - first, LANES)
-            number_lanes(rows, first)
-            f64_store(shifts, load_prepared(matrix, metric, rows, count, panel))
-            check_usable(matrix, metric, rows, panel)
-            if metric.normalises_rows:
-                f64_store(scales, inverse_lengths(panel, metric.n_columns))
-                for lane in range(count):
-                    row_transforms[first + lane, 0] = shifts[lane]
-                    row_transforms[first + lane, 1] = scales[lane]
-            if metric.stretches_queries:
-                longest = max(longest, f64_greatest(squared_lengths(panel, metric.n_columns)))
-            first += count
-    with cython.critical_section(metric):  # other threads validate other rows
-        metric.longest_row = max(metric.longest_row, sqrt(longest))
+    while first < last:
+        count = min(last - first, LANES)
+        number_lanes(rows, first)
+        f64_store(shifts, load_prepared(matrix, metric, rows, count, panel))
+        check_usable(matrix, metric, rows, panel)
+        if transforms:
+            f64_store(scales, inverse_lengths(panel, metric.n_columns))
+            for lane in range(count):
+                transforms[2 * (first + lane)] = shifts[lane]
+                transforms[2 * (first + lane) + 1] = scales[lane]
+        if metric.stretches_queries:
+            longest = max(longest, f64_greatest(squared_lengths(panel, metric.n_columns)))
+        first += count
+    return longest

@@ -5,7 +5,7 @@
 # bounds are probably the neighbours. *Refining* those first lowers the threshold so far that most
 # of the others can be dropped with no exact distance at all.
 #
-# Uses: primitives, task, metrics/base, pair_list, partial_sort, result_set.
+# Uses: primitives, task, metrics/base, pair_list, partial_sort, result_set, row_filter.
 
 cdef enum:
     MAX_CANDIDATES = 1024  # that may wait for one query, beyond twice K
@@ -17,8 +17,7 @@ cdef struct Query:
     PairList candidates  # keyed by a lower bound on the reduced distance, in the proxy
     Py_ssize_t refine_at  # the number of candidates at which refining some is worth its cost
     Py_ssize_t number  # its row among the queries
-    int64_t group  # rows of this group are left out of its answer; -1 if none are
-    int64_t lowest_row  # and so are rows with lower numbers than this
+    RowFilter allowed
     double* values  # prepared for the formula
     double* point  # embedded in the proxy
     double stretch  # from `Metric.embed_queries`
@@ -32,14 +31,9 @@ cdef class Refiner(Task):
     cdef Metric metric  # None if the distances come from outside
     cdef Margins margins
     cdef Py_ssize_t k  # or NO_K
-    cdef const uint8_t* mask  # marks the rows that take part; NULL if all do
-    cdef const int64_t* row_groups  # NULL if each row is a group of its own
-    cdef bint skips_itself  # the queries are the rows, and each leaves out its own group
-    cdef bint later_rows_only  # and also the rows before it, so that a pair is found once
     cdef Form form
     cdef Shells shells
-    # The work done so far. Unlike a time, it is the same in every run, so tests can limit it.
-    cdef readonly int64_t nodes_visited, rows_filtered, exact_distances
+    cdef int64_t nodes_visited, rows_filtered, exact_distances  # for `Block.work`
 
     cdef f64v distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
@@ -51,42 +45,13 @@ cdef class Refiner(Task):
         """A hint that these rows may be refined soon."""
 
     @cython.final
-    cdef inline bint leaves_out_others(self) noexcept nogil:
-        """Whether rows other than a query's own may be left out of its answer."""
-        return self.mask or self.row_groups or self.later_rows_only
-
-    @cython.final
-    cdef inline bint admits(self, const Query* query, int64_t row) noexcept nogil:
-        if (self.mask and not self.mask[row]) or row < query.lowest_row:
-            return False
-        return (self.row_groups[row] if self.row_groups else row) != query.group
-
-    @cython.final
-    # always inline
-    cdef inline uint64_t admitted(
-        self, const Query* query, int n_vectors, const int64_t* rows, uint64_t lanes
-    ) noexcept nogil:
-        """The marked rows, less those that `admits` would leave out."""
-        cdef uint64_t unchecked = lanes if self.mask or self.row_groups else 0
-        cdef int64_t own = -1 if self.row_groups else query.group
-        cdef int i
-        if own >= 0 or self.later_rows_only:  # test every lane: a fixed loop is never mispredicted
-            for i in range(n_vectors * LANES):
-                lanes &= ~(<uint64_t>((rows[i] == own) | (rows[i] < query.lowest_row)) << i)
-        while unchecked:
-            i = lowest_bit(unchecked)
-            unchecked &= unchecked - 1
-            lanes &= ~(<uint64_t>(not self.admits(query, rows[i])) << i)
-        return lanes
-
-    @cython.final
     # always inline
     cdef inline int add_rows(
         self, Query* query, int n_vectors, const double* distances, const int64_t* rows,
         uint64_t lanes,
     ) except -1 nogil:
         """Add the marked rows, of `n_vectors` x 8, whose exact distances are known."""
-        lanes = self.admitted(query, n_vectors, rows, lanes)
+        lanes = admitted(&query.allowed, n_vectors, rows, lanes)
         if results_add(self, &query.results, n_vectors, distances, rows, lanes):
             self.tighten(query)
         return 0
@@ -98,7 +63,7 @@ cdef class Refiner(Task):
     ) except -1 nogil:
         """Add the marked rows, of `n_vectors` x 8, whose bounds are within the threshold."""
         cdef int i
-        lanes = self.admitted(query, n_vectors, rows, lanes)
+        lanes = admitted(&query.allowed, n_vectors, rows, lanes)
         list_reserve(self, &query.candidates, n_vectors * LANES)
         for i in range(n_vectors):
             list_append_marked(
@@ -126,14 +91,9 @@ cdef class Refiner(Task):
     ) noexcept nogil:
         """Count equally distant rows at once, if the request allows. Returns whether it does. They
         are listed in ascending order or, if there is no list, are all the rows."""
-        cdef Py_ssize_t first = 0, last = count - 1, middle
-        if self.form != COUNTS or self.shells.weights or self.leaves_out_others():
+        if self.form != COUNTS or self.shells.weights or leaves_out_others(&query.allowed):
             return False
-        while self.skips_itself and rows and first < last:  # look for the query's own row
-            middle = (first + last) // 2
-            first, last = (middle + 1, last) if rows[middle] < query.group else (first, middle)
-        if self.skips_itself and (not rows or rows[first] == query.group):
-            count -= 1
+        count = count_admitted(&query.allowed, rows, count)
         if distance <= results_worst(&query.results):
             results_count(&query.results, shell_of(&self.shells, distance), count)
         return True

@@ -13,7 +13,7 @@ cdef enum:
     COUNT_AT = 256  # rows that wait in the list to be counted
 
 
-cdef enum Form:  # as in `Request.form`
+cdef enum Form:  # as in `Output.form`
     RANKED, UNORDERED, ROWS, SORTED_ROWS, COUNTS
 
 cdef dict FORMS = dict(
@@ -66,7 +66,7 @@ cdef inline void results_begin(
 ) noexcept nogil:
     results.best.size = results.ordered_size = 0
     results.k, results.keep_ties, results.trim_at = k, keep_ties, k
-    results.worst_distance, results.last_row = radius, NO_K
+    results.worst_distance, results.last_row, results.form = radius, NO_K, RANKED
 
 
 cdef inline void results_take_form(

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from cknn._types import Array
 
 
 class _Memory(bytearray):
@@ -12,7 +13,7 @@ class _Memory(bytearray):
     longest: dict[int, bool]  # keyed by its size: of threads that `pop` it, only one gets it
 
 
-def appended(array: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
+def appended(array: Array, more: Array) -> Array:
     """As `np.concatenate`, in the type of `array`, which stays as it is for whoever holds it."""
     memory: Any = array.base
     n_bytes = array.nbytes + more.size * array.itemsize
@@ -24,8 +25,6 @@ def appended(array: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
         memory = _Memory(n_bytes + n_bytes // 2)
         np.ndarray(array.shape, array.dtype, memory)[:] = array
     memory.longest = {n_bytes: True}
-    longer: NDArray[Any] = np.ndarray(
-        (len(array) + len(more), *array.shape[1:]), array.dtype, memory
-    )
+    longer: Array = np.ndarray((len(array) + len(more), *array.shape[1:]), array.dtype, memory)
     longer[len(array) :] = more
     return longer

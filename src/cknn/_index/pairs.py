@@ -1,0 +1,41 @@
+"""The pairs of rows that are within a radius of each other."""
+
+from functools import partial
+
+import numpy as np
+
+from cknn._core import kernels
+from cknn._data.row_filter import RowFilter
+from cknn._data.rows import SparseRows
+from cknn._index.index import NeighborIndex
+from cknn._index.results import SMALL_ANSWER
+from cknn._threads import run_range
+from cknn._types import Block, Consumer, Integers, Output, Request, SearchOptions
+
+PAIR_CYCLES = 16  # Writing one pair to fresh memory takes this long.
+LATER_ROWS = RowFilter(later_only=True)
+ROWS, SORTED_ROWS = Output("rows"), Output("sorted_rows")
+
+
+def pairs_within(index: NeighborIndex, radius: float, options: SearchOptions) -> Integers:
+    """Every pair of rows i < j within the radius, in ascending order."""
+    n_rows, blocks = index.n_rows, list[Block]()
+    request = each_pair_once(index, radius, SORTED_ROWS)
+    keep: Consumer = blocks.append
+    if n_rows * n_rows > SMALL_ANSWER:
+        # A pair is found from one of its rows, and takes half as much again while it is in a block.
+        keep = index.within_room(keep, None, request, share=1.5 / 2)
+    index.search(None, request, keep, options)
+    offsets = kernels.offsets_of(blocks, n_rows)
+    pairs = np.empty((offsets[-1], 2), np.int64)
+    cycles = 1 + PAIR_CYCLES * len(pairs) / (len(blocks) or 1)
+    run_range(
+        partial(kernels.place_pairs, pairs, offsets, blocks), len(blocks), cycles, options.n_jobs
+    )
+    return pairs if request.filter else np.unique(np.sort(pairs, axis=1), axis=0)
+
+
+def each_pair_once(index: NeighborIndex, radius: float, output: Output = ROWS) -> Request:
+    """But a sparse graph may store a pair under either of its rows, so both of those are read."""
+    is_graph = index.metric.is_precomputed and isinstance(index.rows, SparseRows)
+    return Request(None, radius, False, None if is_graph else LATER_ROWS, output)

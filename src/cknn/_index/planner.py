@@ -1,0 +1,197 @@
+"""Which engine serves a request, and when its index is built. Nothing else decides either.
+
+Nobody knows how many queries will come, so we follow the ski-rental rule. The rows start with an
+engine that needs no index. Every other engine that could serve them is an *offer*, and each search
+credits it with the cycles that it would have saved. Once those savings exceed the cost of building
+it, it is built. That costs at most about twice as much as the best choice in hindsight.
+
+The engines state all the costs, and no clock is read, so a program gets the same plan in every run.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from cknn._data.rows import Rows
+from cknn._engines.base import TYPICAL_COUNT, Engine, Kind, Space
+from cknn._engines.indexed import LEAST_BUILD_CYCLES
+from cknn._engines.no_rows import NoRowsEngine
+from cknn._engines.table import ENGINES
+from cknn._index.subset import Subset
+from cknn._metrics.base import Metric
+from cknn._types import Request
+
+KINDS: tuple[Kind, ...] = ("nearest", "ball")
+SMALL_TABLE = 1 << 13  # `fit` leaves so few values to the ski-rental rule.
+LARGE_BATCH = 1 << 12  # An offer that is no quicker for one query, nor for so many, is dropped.
+SPARSE_MASK = 1 / 8  # Rows are copied for a filter only if it admits less than this share of them.
+# Compacting a changed model costs a fit. Searches pay for that once they have taken this many times
+# as long, so that it adds at most a quarter to their time.
+PATIENCE = 4
+MOST_REMOVED = 1 / 8  # If more of the rows held have been removed, they are compacted at once.
+CALL_CYCLES = 10_000  # The search of one segment takes this long, however little it has to do.
+
+
+def _list_engines(rows_type: type[Rows], metric_type: type[Metric]) -> list[type[Engine]]:
+    return [
+        engine
+        for engine in ENGINES
+        if issubclass(rows_type, engine.rows_type) and issubclass(metric_type, engine.metric_type)
+    ]
+
+
+_engines_of: Callable[[type, type], list[type[Engine]]] = cache(_list_engines)
+
+
+def first_engine(space: Space) -> type[Engine]:
+    if not space.n_rows:
+        return NoRowsEngine
+    for engine in _engines_of(type(space.rows), type(space.metric)):
+        if engine.serves(space, "nearest"):
+            break
+    return engine
+
+
+class Planner:
+    """The engines of some fixed rows. It reads no row until it must. Any thread may ask it."""
+
+    _held: tuple[type[Engine], Space] | None = None  # the first engine, if it has checked the rows
+    _savings: dict[Engine, float] | None = None  # of each offer, once they have been listed
+    _spent = 0.0  # by the searches before that
+
+    def __init__(self, rows: Rows, metric: Metric, algorithm: str = "auto") -> None:
+        self.rows, self.metric, self.algorithm = rows, metric, algorithm
+        self.best: dict[Kind, Engine] = {}  # of those that are built
+        self._offers: dict[Kind, list[Engine]] = {}
+        self._locks: dict[int, threading.Lock] = {}
+
+    def hold_rows(self, copy: bool, n_jobs: int | None) -> None:
+        """Check the rows now, and not in the first search. Call it before sharing the planner."""
+        space = Space(self.rows, self.metric, self.algorithm)
+        (engine := first_engine(space)).hold(space, copy, n_jobs)
+        self.rows, self._held = space.rows, (engine, space)
+
+    def build_at_fit(self, n_jobs: int | None) -> None:
+        """Spare the first search a long wait, unless the index is better chosen for its queries."""
+        if self.algorithm != "auto":
+            self.build_now(["nearest"], n_jobs, has_queries=False)
+        elif self.rows.size > SMALL_TABLE:
+            self._list_offers(n_jobs)
+            if not any(offer.needs_queries for offer in self._offers["nearest"]):
+                self.build_now(["nearest"], n_jobs)
+
+    def build_now(
+        self, kinds: Iterable[Kind], n_jobs: int | None, has_queries: bool = True
+    ) -> None:
+        """Build what endless searches of these kinds would, taking the rows for the queries."""
+        self._list_offers(n_jobs)
+        with self._lock():
+            for kind in kinds:
+                while ready := [
+                    o for o in self._offers[kind] if has_queries or not o.needs_queries
+                ]:
+                    offer = min(ready, key=lambda o: o.cycles(TYPICAL_COUNT, LARGE_BATCH))
+                    self._accept(offer, self.rows, math.inf, n_jobs)
+
+    def engine_for(self, queries: Rows, request: Request, n_jobs: int | None) -> Engine | Subset:
+        """Account for a search, and give the engine for it, after building one if that now pays."""
+        if request.filter is not None and (subset := self._subset_for(queries, request)):
+            return subset
+        kind: Kind = "ball" if request.k is None else "nearest"
+        k, n_queries = min(request.k or TYPICAL_COUNT, self.rows.shape[0]), queries.shape[0] or 1
+        if self._savings is None:
+            first = self.best.get(kind) or self._open(n_jobs)
+            cycles = 0 if first.is_specialist else n_queries * first.cycles(k, n_queries)
+            if self._spent + cycles < LEAST_BUILD_CYCLES:  # no offer could have saved its cost
+                self._spent += cycles
+                return first
+            self._list_offers(n_jobs)
+        if self._offers[kind]:
+            self._credit(kind, k, queries, n_queries, n_jobs)
+        return self.best[kind]
+
+    def _open(self, n_jobs: int | None) -> Engine:
+        with self._lock():
+            if not self.best:  # unless another thread was quicker
+                space = (
+                    self._held[1] if self._held else Space(self.rows, self.metric, self.algorithm)
+                )
+                engine = (self._held[0] if self._held else first_engine(space))(space)
+                engine.build(self.rows, 0, n_jobs)
+                self.rows, self.best = space.rows, dict.fromkeys(KINDS, engine)
+        return self.best["nearest"]
+
+    def _list_offers(self, n_jobs: int | None) -> None:
+        first = self._open(n_jobs)
+        with self._lock():
+            if self._savings is not None:
+                return
+            space, offers = first.space, {}
+            engines = _engines_of(type(space.rows), type(space.metric))
+            for engine in () if first.is_specialist else engines[engines.index(type(first)) + 1 :]:
+                if kinds := [kind for kind in KINDS if engine.serves(space, kind)]:
+                    offers[engine(space)] = kinds
+            self._offers = {kind: [o for o in offers if kind in offers[o]] for kind in KINDS}
+            self._n_queries, self._savings = 0, dict.fromkeys(offers, 0.0)
+
+    def _credit(self, kind: Kind, k: int, queries: Rows, count: int, n_jobs: int | None) -> None:
+        savings, now = self._savings or {}, self.best[kind].cycles(k, count)
+        self._n_queries += count
+        is_due = False
+        for offer in self._offers[kind]:
+            saved = savings.get(offer, 0) + count * (now - offer.cycles(k, count))
+            savings[offer] = saved = max(saved, 0)
+            is_due |= saved > offer.build_cycles
+        while is_due:
+            with self._lock():
+                gains = {o: (self._savings or {})[o] - o.build_cycles for o in self._offers[kind]}
+                if is_due := max(gains.values(), default=0) > 0:
+                    self._accept(
+                        max(gains, key=gains.__getitem__), queries, self._n_queries, n_jobs
+                    )
+
+    def _accept(self, offer: Engine, queries: Rows, n_queries: float, n_jobs: int | None) -> None:
+        """Build an offer, and drop those that it leaves nothing to save. It may decline."""
+        savings, best = dict(self._savings or {}), dict(self.best)
+        saved = savings.pop(offer)
+        if offer.build(queries, n_queries, n_jobs):
+            best |= {kind: offer for kind in KINDS if offer in self._offers[kind]}
+            savings = {other: max(savings[other] - saved, 0) for other in savings}
+        offers = {
+            kind: [o for o in self._offers[kind] if o is not offer and _may_beat(o, best[kind])]
+            for kind in KINDS
+        }
+        self.best, self._offers = best, offers
+        self._savings = {o: savings[o] for o in savings if any(o in offers[k] for k in KINDS)}
+
+    def _subset_for(self, queries: Rows, request: Request) -> Subset | None:
+        """The few rows that a filter admits may repay an engine of their own. Without one, a query
+        passes over about k / share rows, each at about the cost of indexing one."""
+        n_rows, k = self.rows.shape[0], request.k or TYPICAL_COUNT
+        most = min(SPARSE_MASK * n_rows, math.sqrt(queries.shape[0] * k * n_rows))
+        if request.filter is None or self.metric.is_precomputed:  # whose columns are rows too
+            return None
+        if (kept := request.filter.few_rows(most)) is None:
+            return None
+        request = request._replace(filter=None)
+        planner = Planner(self.rows.take(kept), self.metric)
+        return Subset(kept, lambda n_jobs: planner.engine_for(queries, request, n_jobs))
+
+    def _lock(self) -> threading.Lock:
+        """One for each process: a forked child must not wait for a lock that its parent held."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+
+def _may_beat(offer: Engine, engine: Engine) -> bool:
+    return any(
+        offer.cycles(TYPICAL_COUNT, n) < engine.cycles(TYPICAL_COUNT, n) for n in (1, LARGE_BATCH)
+    )
+
+
+def compaction_cycles(n_remaining: int, n_held: int, n_values: int) -> float:
+    """What the searches since a model's last update must cost before its segments become one."""
+    if n_remaining < (1 - MOST_REMOVED) * n_held:
+        return 0
+    return PATIENCE * (8 * LEAST_BUILD_CYCLES + 150 * n_remaining + 6 * n_values)
