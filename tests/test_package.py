@@ -87,12 +87,15 @@ def test_the_source_of_each_public_name_can_be_shown(name):
 LAYERS = [
     {"dask", "plot", "spatial", "__main__"},
     {"_estimators"},
+    {"_storage"},
+    {"_sklearn"},
+    {"_model"},
     {"_model_selection"},
     {"_prediction"},
     {"_index"},
     {"_engines"},
     {"_metrics"},
-    {"_validation"},
+    {"_input"},
     {"_data"},
 ]
 

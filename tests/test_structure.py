@@ -28,11 +28,11 @@ def test_no_engine_asks_which_metric_it_has():
     names = set(re.findall(r"cdef class (\w+)\(", kernels))
     assert "Cosine" in names
     asks = rf"metric\.name|isinstance\([^)]*\b({'|'.join(names)})\b|<({'|'.join(names)})>"
-    folders = CORE / "engines", CORE / "index", CORE / "select", SOURCE / "_engines"
+    folders = CORE / "engines", CORE / "structures", CORE / "select", SOURCE / "_engines"
     assert [file for file, text in text_of(*folders).items() if re.search(asks, text)] == []
 
 
 def test_only_the_result_set_reads_its_fields():
-    for file, text in text_of(CORE / "engines", CORE / "index", CORE / "select").items():
+    for file, text in text_of(CORE / "engines", CORE / "structures", CORE / "select").items():
         code = re.sub(r"#.*", "", text)
         assert bool(re.search(r"\bresults\.\w", code)) == (file.name == "result_set.pxi"), file

@@ -15,7 +15,7 @@ class Bound(NamedTuple):
 TOWARDS_ONE = "(1 + (({text}) - 1) * {kept})"
 
 BOUNDS = {
-    "_core/index/quantizers.pxi": [
+    "_core/structures/quantizers.pxi": [
         Bound("L2 codes: rows' rounding", "euclidean", "scan", "cell.worst_error"),
         Bound(
             "L2 codes: query's rounding",
@@ -104,7 +104,7 @@ BOUNDS = {
             "(floor(query.threshold) - 1)",
         ),
     ],
-    "_core/index/projection.pxi": [
+    "_core/structures/projection.pxi": [
         Bound(
             "projection: the whole threshold", "euclidean", "projected", "self.scale * self.scale"
         ),

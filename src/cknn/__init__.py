@@ -8,7 +8,6 @@ from cknn import oracle
 from cknn._errors import VerificationError
 from cknn._estimators.classification import KNeighborsClassifier, RadiusNeighborsClassifier
 from cknn._estimators.functions import kneighbors_graph, knn, radius_neighbors_graph
-from cknn._estimators.persistence import _blank
 from cknn._estimators.regression import KNeighborsRegressor, RadiusNeighborsRegressor
 from cknn._estimators.unsupervised import (
     KNeighborsTransformer,
@@ -16,6 +15,7 @@ from cknn._estimators.unsupervised import (
     RadiusNeighborsTransformer,
 )
 from cknn._metrics.registry import euclid_dist
+from cknn._storage.persistence import _blank
 
 if _TYPE_CHECKING:
     from cknn._estimators.cross_validated import KNeighborsClassifierCV, KNeighborsRegressorCV

@@ -31,11 +31,11 @@ from cknn._estimators.classification import Classifier
 from cknn._estimators.cross_validated import KNeighborsCVBase
 from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.unsupervised import NearestNeighbors
+from cknn._input.containers import is_pandas, is_sparse
+from cknn._input.parameters import check_count
+from cknn._input.targets import Labels
 from cknn._prediction.targets import Classes
 from cknn._types import Floats, Integers
-from cknn._validation.containers import is_pandas, is_sparse
-from cknn._validation.parameters import check_count
-from cknn._validation.targets import Labels
 
 __all__ = ["decision_regions", "k_curve", "neighbors"]
 

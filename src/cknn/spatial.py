@@ -21,32 +21,17 @@ from numpy.typing import NDArray
 from cknn._core import kernels
 from cknn._data.rows import DenseRows, Rows
 from cknn._errors import InvalidDataError
-from cknn._estimators.persistence import FORMAT, unpack_tree
 from cknn._index.counts import count_in_shells, count_up_to
 from cknn._index.index import NeighborIndex
 from cknn._index.pairs import ROWS, SORTED_ROWS, pairs_within
 from cknn._index.planner import KINDS
 from cknn._index.results import table_for
 from cknn._index.search import Search
-from cknn._metrics.minkowski import Minkowski
-from cknn._metrics.periodic import Periodic
-from cknn._sparse_types import sparse_type
-from cknn._types import (
-    Array,
-    Block,
-    Data,
-    Floats,
-    Integers,
-    Neighbors,
-    Output,
-    Request,
-    SearchOptions,
-)
-from cknn._validation.alignment import check_same_order, fingerprint
-from cknn._validation.containers import column_names, row_labels
-from cknn._validation.integers import check_large_integers, check_large_queries, join_large_integers
-from cknn._validation.parameters import check_choice, is_integer, is_number, refuse
-from cknn._validation.points import (
+from cknn._input.alignment import check_same_order, fingerprint
+from cknn._input.containers import column_names, row_labels
+from cknn._input.integers import check_large_integers, check_large_queries, join_large_integers
+from cknn._input.parameters import check_choice, is_integer, is_number, refuse
+from cknn._input.points import (
     as_points,
     axis_names,
     broadcast_radii,
@@ -58,7 +43,22 @@ from cknn._validation.points import (
     listed_radii,
     wrapped,
 )
-from cknn._validation.schema import Schema
+from cknn._input.schema import Schema
+from cknn._metrics.minkowski import Minkowski
+from cknn._metrics.periodic import Periodic
+from cknn._sparse_types import sparse_type
+from cknn._storage.persistence import FORMAT, unpack_tree
+from cknn._types import (
+    Array,
+    Block,
+    Data,
+    Floats,
+    Integers,
+    Neighbors,
+    Output,
+    Request,
+    SearchOptions,
+)
 
 __all__ = ["KDTree", "cKDTree"]
 

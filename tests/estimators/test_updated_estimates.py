@@ -20,7 +20,7 @@ from sklearn.model_selection import cross_val_score
 
 import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors
-from cknn._estimators import state
+from cknn._model import state
 
 ESTIMATED = ["gower", "seuclidean", "mahalanobis"]
 UPDATABLE = [

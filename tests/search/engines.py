@@ -16,10 +16,10 @@ from cknn._engines.brute import BruteEngine
 from cknn._engines.inverted import InvertedEngine
 from cknn._engines.kd_tree import KdTreeEngine
 from cknn._index.planner import first_engine
+from cknn._input.tables import read
 from cknn._metrics.periodic import Periodic
 from cknn._metrics.registry import make_metric
 from cknn._types import SearchOptions
-from cknn._validation.tables import read
 
 # These serve many metrics.
 ENGINES = {

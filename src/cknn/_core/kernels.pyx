@@ -12,11 +12,11 @@
 # bound on its distance. Rows whose bounds are within the query's *threshold* are *candidates*, and
 # only they get exact distances. A filter can only rule rows out, so it never changes an answer.
 #
-#   metrics/   each distance's formula, and a lower bound for it in one of three norms
-#   select/    a query's row filter, candidates and result set, and the sorting that those need
-#   index/     what is built from the rows: a k-d tree for few columns, cells of byte codes for
-#              many (the *quantised scan*, or just the scan), bit slices, and an inverted index
-#   engines/   the search of each index
+#   metrics/     each distance's formula, and a lower bound for it in one of three norms
+#   select/      a query's row filter, candidates and result set, and the sorting that those need
+#   structures/  what is built from the rows: a k-d tree for few columns, cells of byte codes for
+#                many (the *quantised scan*, or just the scan), bit slices, and an inverted index
+#   engines/     the search of each index
 #
 # The *formula* is a distance exactly as cknn.oracle computes it, rounding included. A *gap* is the
 # difference between two values in one column.
@@ -73,17 +73,17 @@ include "select/candidates.pxi"
 include "output.pxi"
 include "select/union_find.pxi"
 
-include "index/splits.pxi"
-include "index/partition.pxi"
-include "index/boxes.pxi"
-include "index/leaves.pxi"
-include "index/quantizers.pxi"
-include "index/cells.pxi"
-include "index/projection.pxi"
-include "index/bit_slices.pxi"
-include "index/postings.pxi"
-include "index/accumulators.pxi"
-include "index/full_pass.pxi"
+include "structures/splits.pxi"
+include "structures/partition.pxi"
+include "structures/boxes.pxi"
+include "structures/leaves.pxi"
+include "structures/quantizers.pxi"
+include "structures/cells.pxi"
+include "structures/projection.pxi"
+include "structures/bit_slices.pxi"
+include "structures/postings.pxi"
+include "structures/accumulators.pxi"
+include "structures/full_pass.pxi"
 
 include "engines/search.pxi"
 include "engines/precomputed.pxi"

@@ -1,7 +1,7 @@
 """Finding the leading principal axes of wide rows, and deciding how many are worth having.
 
 The axes come from subspace iteration on a sample. They need not be accurate, since the bound in
-`_core/index/projection.pxi` holds for any axes that lengthen no vector.
+`_core/structures/projection.pxi` holds for any axes that lengthen no vector.
 """
 
 from typing import TypeAlias

@@ -1,1 +1,1 @@
-"""The public estimators and functions: parameters, fitted attributes, labels to codes and back."""
+"""The public estimators and functions, and their base classes."""

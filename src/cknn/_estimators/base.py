@@ -11,25 +11,26 @@ from numpy.typing import NDArray
 from cknn._data.rows import Rows
 from cknn._engines.base import Kind
 from cknn._errors import InvalidDataError, NotFittedError, scikit_learn_class
-from cknn._estimators import persistence, protocol
-from cknn._estimators.changes import METRIC, changed, read_by_fit
-from cknn._estimators.state import CheckedParameters, FittedState
-from cknn._estimators.training import (
+from cknn._index.index import NeighborIndex
+from cknn._index.protocol import Question
+from cknn._input.alignment import check_same_order
+from cknn._input.containers import column_names
+from cknn._input.parameters import check_count, check_flag, check_options, refuse
+from cknn._input.targets import check_groups
+from cknn._metrics.base import Metric, MetricLike
+from cknn._metrics.registry import MetricChoice, check_algorithm, make_metric
+from cknn._model.changes import METRIC, changed, read_by_fit
+from cknn._model.state import CheckedParameters, FittedState
+from cknn._model.training import (
     TrainingData,
     TrainingRows,
     read_training_rows,
     training_rows_of,
 )
-from cknn._index.index import NeighborIndex
-from cknn._index.protocol import Question
-from cknn._metrics.base import Metric, MetricLike
-from cknn._metrics.registry import MetricChoice, check_algorithm, make_metric
 from cknn._prediction.targets import NO_TARGETS, Targets
+from cknn._sklearn import protocol
+from cknn._storage import persistence
 from cknn._types import Data, Params, Progress, Request, Verify
-from cknn._validation.alignment import check_same_order
-from cknn._validation.containers import column_names
-from cknn._validation.parameters import check_count, check_flag, check_options, refuse
-from cknn._validation.targets import check_groups
 
 Self = TypeVar("Self", bound="NeighborsBase")
 
@@ -133,7 +134,11 @@ class NeighborsBase:
             table = training_rows_of(X._local_index("Fitting on a model"), choice)
         else:
             table = read_training_rows(X, choice, self.algorithm)
-        if (order := table.schema.order) is not None or row_weight is not None or groups is not None:
+        if (
+            (order := table.schema.order) is not None
+            or row_weight is not None
+            or groups is not None
+        ):
             check_same_order(order, y=y, groups=groups, row_weight=row_weight)
         return table
 

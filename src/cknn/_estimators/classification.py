@@ -3,19 +3,19 @@
 from typing import Any, ClassVar, TypeVar
 
 from cknn._estimators import updating
-from cknn._estimators.changes import METRIC
-from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from cknn._estimators.predictor import Predictor, explains_sample_weight, read_row_weight
-from cknn._estimators.state import FittedState
-from cknn._estimators.training import TrainingData
+from cknn._input.parameters import Weights, check_choice
+from cknn._input.targets import check_outlier_label, warn_of_many_classes
 from cknn._metrics.base import MetricLike
+from cknn._model.changes import METRIC
+from cknn._model.state import FittedState
+from cknn._model.training import TrainingData
 from cknn._prediction.scores import accuracy
 from cknn._prediction.targets import Classes, ClassWeight
 from cknn._prediction.voting import ClassProbabilities, MajorityVote, VoteOptions
+from cknn._sklearn.docstrings import documented
 from cknn._types import Array, Data, Progress, Verify
-from cknn._validation.parameters import Weights, check_choice
-from cknn._validation.targets import check_outlier_label, warn_of_many_classes
 
 Self = TypeVar("Self", bound="Classifier")
 

@@ -10,17 +10,18 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from cknn._data.row_filter import RowFilter
-from cknn._estimators.changes import METRIC
 from cknn._estimators.classification import Classifier, KNeighborsClassifier
-from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.predictor import Predictor, explains_sample_weight
-from cknn._estimators.protocol import parameter_defaults
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
-from cknn._estimators.state import CheckedParameters, FittedState
-from cknn._estimators.training import TrainingData, TrainingRows
 from cknn._index.index import NeighborIndex
+from cknn._input.containers import is_pandas, take_rows, unmasked
+from cknn._input.parameters import Weights
+from cknn._input.schema import Schema
 from cknn._metrics.base import MetricLike
+from cknn._model.changes import METRIC
+from cknn._model.state import CheckedParameters, FittedState
+from cknn._model.training import TrainingData, TrainingRows
 from cknn._model_selection.folds import Split, is_leave_one_out, split_rows
 from cknn._model_selection.search import (
     Fold,
@@ -35,10 +36,9 @@ from cknn._model_selection.search import (
 )
 from cknn._prediction.pitfalls import warn_of_pitfalls
 from cknn._prediction.targets import ClassWeight, Targets
+from cknn._sklearn.docstrings import documented
+from cknn._sklearn.protocol import parameter_defaults
 from cknn._types import Data, Progress, Verify
-from cknn._validation.containers import is_pandas, take_rows, unmasked
-from cknn._validation.parameters import Weights
-from cknn._validation.schema import Schema
 
 Self = TypeVar("Self", bound="KNeighborsCVBase")
 CHOICES = ("ks", "cv", "scoring", "weights")  # These are the parameters that say how K is chosen.

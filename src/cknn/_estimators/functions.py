@@ -6,27 +6,27 @@ import numpy as np
 
 from cknn._errors import ShapeError
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.changes import are_same
-from cknn._estimators.training import read_training_rows
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._index.index import NeighborIndex
 from cknn._index.presenters import graph_maker
 from cknn._index.search import Search
-from cknn._metrics.base import MetricLike
-from cknn._metrics.registry import MetricChoice, euclid_dist, make_metric
-from cknn._prediction.ballot import Ballot
-from cknn._prediction.targets import Classes
-from cknn._prediction.voting import MajorityVote, VoteOptions
-from cknn._types import Array, Data, Progress, Request, SearchOptions, Verify
-from cknn._validation.alignment import check_paired
-from cknn._validation.parameters import (
+from cknn._input.alignment import check_paired
+from cknn._input.parameters import (
     check_count,
     check_enough_rows,
     check_flag,
     check_options,
     refuse,
 )
-from cknn._validation.targets import check_labels, warn_of_many_classes
+from cknn._input.targets import check_labels, warn_of_many_classes
+from cknn._metrics.base import MetricLike
+from cknn._metrics.registry import MetricChoice, euclid_dist, make_metric
+from cknn._model.changes import are_same
+from cknn._model.training import read_training_rows
+from cknn._prediction.ballot import Ballot
+from cknn._prediction.targets import Classes
+from cknn._prediction.voting import MajorityVote, VoteOptions
+from cknn._types import Array, Data, Progress, Request, SearchOptions, Verify
 
 ARGUMENTS = "The order is knn(test_data, X, y, k): queries, training rows, their labels, and K."
 

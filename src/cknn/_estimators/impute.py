@@ -12,20 +12,12 @@ from numpy.typing import NDArray
 from cknn._data.values import PLACES, Side, check_no_infinity
 from cknn._errors import InvalidDataError
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.changes import METRIC
-from cknn._estimators.docstrings import documented
-from cknn._estimators.state import CheckedParameters, FittedState
-from cknn._estimators.training import TrainingData
 from cknn._index.index import NeighborIndex
-from cknn._metrics.base import MetricLike
-from cknn._prediction.donors import Donors, impute
-from cknn._prediction.voting import VoteOptions
-from cknn._types import Array, Data, Floats, Mask, Params, Progress, Request, Verify
-from cknn._validation.columns import as_text_of
-from cknn._validation.containers import columns_of, headers_of, is_sparse, row_labels
-from cknn._validation.encoding import Encoding
-from cknn._validation.frames import as_frame, as_objects, holds_numbers, library_of, with_values
-from cknn._validation.parameters import (
+from cknn._input.columns import as_text_of
+from cknn._input.containers import columns_of, headers_of, is_sparse, row_labels
+from cknn._input.encoding import Encoding
+from cknn._input.frames import as_frame, as_objects, holds_numbers, library_of, with_values
+from cknn._input.parameters import (
     Weights,
     check_choice,
     check_count,
@@ -34,7 +26,15 @@ from cknn._validation.parameters import (
     is_number,
     refuse,
 )
-from cknn._validation.tables import as_array, is_missing
+from cknn._input.tables import as_array, is_missing
+from cknn._metrics.base import MetricLike
+from cknn._model.changes import METRIC
+from cknn._model.state import CheckedParameters, FittedState
+from cknn._model.training import TrainingData
+from cknn._prediction.donors import Donors, impute
+from cknn._prediction.voting import VoteOptions
+from cknn._sklearn.docstrings import documented
+from cknn._types import Array, Data, Floats, Mask, Params, Progress, Request, Verify
 
 Self = TypeVar("Self", bound="KNNImputer")
 

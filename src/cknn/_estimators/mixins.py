@@ -13,9 +13,9 @@ from cknn._index.index import NeighborIndex
 from cknn._index.pairs import pairs_within
 from cknn._index.presenters import graph_maker
 from cknn._index.protocol import Question
+from cknn._input.parameters import check_choice, check_count, check_radius, refuse
 from cknn._metrics.registry import metric_class
 from cknn._types import Data, Integers, Request, SearchOptions
-from cknn._validation.parameters import check_choice, check_count, check_radius, refuse
 
 
 class KNeighborsMixin(NeighborsBase):

@@ -10,18 +10,18 @@ import numpy as np
 from cknn import oracle
 from cknn._data.rows import Rows
 from cknn._errors import InvalidDataError, mismatch, warn
-from cknn._estimators.changes import METRIC
-from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin
-from cknn._estimators.protocol import only_if
-from cknn._estimators.state import CheckedParameters, FittedState
-from cknn._estimators.training import TrainingData
 from cknn._index.search import Search
+from cknn._input.parameters import check_count, check_flag, is_number, refuse
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import metric_class
+from cknn._model.changes import METRIC
+from cknn._model.state import CheckedParameters, FittedState
+from cknn._model.training import TrainingData
+from cknn._sklearn.docstrings import documented
+from cknn._sklearn.protocol import only_if
 from cknn._threads import Check, run_range
 from cknn._types import Data, Floats, Integers, Progress, Request, Verify
-from cknn._validation.parameters import check_count, check_flag, is_number, refuse
 
 Self = TypeVar("Self", bound="LocalOutlierFactor")
 

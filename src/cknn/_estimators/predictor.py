@@ -6,22 +6,22 @@ from typing import Any, ParamSpec, TypeVar
 
 from cknn._estimators import updating
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.protocol import request_metadata
-from cknn._estimators.state import CheckedParameters
-from cknn._estimators.training import TrainingData
-from cknn._metrics.registry import metric_class
-from cknn._prediction.ballot import Ballot
-from cknn._prediction.explanation import list_votes
-from cknn._prediction.voting import Aggregator, VoteOptions
-from cknn._types import Array, Data, Floats, Request
-from cknn._validation.alignment import check_same_outputs
-from cknn._validation.parameters import (
+from cknn._input.alignment import check_same_outputs
+from cknn._input.parameters import (
     Weights,
     check_non_negative,
     check_options,
     check_row_weights,
     check_weights,
 )
+from cknn._metrics.registry import metric_class
+from cknn._model.state import CheckedParameters
+from cknn._model.training import TrainingData
+from cknn._prediction.ballot import Ballot
+from cknn._prediction.explanation import list_votes
+from cknn._prediction.voting import Aggregator, VoteOptions
+from cknn._sklearn.protocol import request_metadata
+from cknn._types import Array, Data, Floats, Request
 
 Self = TypeVar("Self", bound=NeighborsBase)
 Arguments = ParamSpec("Arguments")

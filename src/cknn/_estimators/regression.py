@@ -3,16 +3,16 @@
 from typing import Any, TypeVar
 
 from cknn._estimators import updating
-from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
 from cknn._estimators.predictor import Predictor, explains_sample_weight, read_row_weight
+from cknn._input.parameters import Weights
+from cknn._input.targets import check_values
 from cknn._metrics.base import MetricLike
 from cknn._prediction.scores import r_squared
 from cknn._prediction.targets import Values
 from cknn._prediction.voting import WeightedMean
+from cknn._sklearn.docstrings import documented
 from cknn._types import Data, Floats, Progress, Verify
-from cknn._validation.parameters import Weights
-from cknn._validation.targets import check_values
 
 Self = TypeVar("Self", bound="Regressor")
 

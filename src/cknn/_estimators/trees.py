@@ -6,17 +6,17 @@ import numpy as np
 
 from cknn._data.rows import Rows, SparseRows
 from cknn._estimators.base import HoldsModel
-from cknn._estimators.persistence import FORMAT, constructor_of, unpack_tree
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._index.counts import count_up_to
 from cknn._index.index import NeighborIndex
 from cknn._index.search import Search
+from cknn._input.alignment import check_same_order
+from cknn._input.parameters import check_count, check_enough_rows, check_row_weights
+from cknn._input.points import broadcast_radii, listed_radii
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import ALIASES, METRICS
+from cknn._storage.persistence import FORMAT, constructor_of, unpack_tree
 from cknn._types import Data, Form, Output, Request, SearchOptions
-from cknn._validation.alignment import check_same_order
-from cknn._validation.parameters import check_count, check_enough_rows, check_row_weights
-from cknn._validation.points import broadcast_radii, listed_radii
 
 Self = TypeVar("Self", bound="Tree")
 ALL_CORES = SearchOptions()

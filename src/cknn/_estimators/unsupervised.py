@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from cknn._estimators import updating
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.docstrings import documented
 from cknn._estimators.mixins import KNeighborsMixin, RadiusNeighborsMixin
-from cknn._estimators.state import CheckedParameters
-from cknn._estimators.training import TrainingData
 from cknn._index.presenters import check_mode
+from cknn._input.parameters import check_count, refuse
 from cknn._metrics.base import MetricLike
+from cknn._model.state import CheckedParameters
+from cknn._model.training import TrainingData
+from cknn._sklearn.docstrings import documented
 from cknn._types import Data, Progress, Request, Verify
-from cknn._validation.parameters import check_count, refuse
 
 Self = TypeVar("Self", bound="Unsupervised")
 

@@ -10,15 +10,15 @@ from typing import TypeVar
 
 from cknn._data.rows import Rows
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.protocol import only_if
-from cknn._estimators.state import FittedState
-from cknn._estimators.training import TrainingData, metric_or_stand_in
 from cknn._index.index import NeighborIndex
+from cknn._input.alignment import check_same_order, check_same_outputs
+from cknn._input.containers import row_labels
+from cknn._input.parameters import check_row_numbers
+from cknn._model.state import FittedState
+from cknn._model.training import TrainingData, metric_or_stand_in
 from cknn._prediction.targets import Targets
+from cknn._sklearn.protocol import only_if
 from cknn._types import Data, Integers
-from cknn._validation.alignment import check_same_order, check_same_outputs
-from cknn._validation.containers import row_labels
-from cknn._validation.parameters import check_row_numbers
 
 Model = TypeVar("Model", bound=NeighborsBase)
 

@@ -24,6 +24,9 @@ from cknn._index.results import SMALL_ANSWER, table_for, within_room
 from cknn._index.search import Search
 from cknn._index.segments import Segment
 from cknn._index.verification import Verifier, is_watched
+from cknn._input.alignment import check_same_order
+from cknn._input.parameters import check_enough_rows, check_mask
+from cknn._input.schema import Schema
 from cknn._metrics.base import Metric
 from cknn._types import (
     Block,
@@ -37,9 +40,6 @@ from cknn._types import (
     SearchOptions,
     VerifiedQueries,
 )
-from cknn._validation.alignment import check_same_order
-from cknn._validation.parameters import check_enough_rows, check_mask
-from cknn._validation.schema import Schema
 
 FEW_NEIGHBORS = 1 << 12  # So few usually come in one block, which is then the answer as it is.
 SAMPLED_QUERIES = 256  # The size of a large answer is estimated from so many.

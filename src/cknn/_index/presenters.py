@@ -8,9 +8,9 @@ import numpy as np
 from cknn._core import kernels
 from cknn._index.protocol import Presenter
 from cknn._index.results import table_for
+from cknn._input.parameters import check_choice
 from cknn._sparse_types import Csr, sparse_type
 from cknn._types import Array, Block, Neighbors
-from cknn._validation.parameters import check_choice
 
 
 def check_mode(mode: object) -> str:

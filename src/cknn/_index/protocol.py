@@ -6,9 +6,9 @@ An estimator starts every search with `ask`, and never learns which index it has
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from cknn._input.schema import Schema
 from cknn._metrics.base import Metric
 from cknn._types import Data, Integers, Neighbors, Request, SearchOptions
-from cknn._validation.schema import Schema
 
 if TYPE_CHECKING:
     from cknn._index.index import NeighborIndex

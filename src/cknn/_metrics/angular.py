@@ -8,11 +8,11 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._data.rows import Rows
+from cknn._input.tables import Adapter
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.bits import BitMetric, warn_of_counts
 from cknn._sparse_types import Csr
 from cknn._types import Array
-from cknn._validation.tables import Adapter
 
 
 class Cosine(CompiledMetric):

@@ -15,10 +15,10 @@ from cknn._core import kernels
 from cknn._data.rows import Rows, SparseRows
 from cknn._data.values import Side, unusable_row
 from cknn._errors import InvalidDataError, ParameterError
+from cknn._input.parameters import check_radii
+from cknn._input.tables import Adapter
 from cknn._sparse_types import Csr
 from cknn._types import Array, Data, Floats, Integers
-from cknn._validation.parameters import check_radii
-from cknn._validation.tables import Adapter
 
 MetricLike: TypeAlias = str | Callable[..., float]
 

@@ -10,9 +10,9 @@ from cknn._core import kernels
 from cknn._data.rows import Rows
 from cknn._data.values import CHECKED_VALUES, MOST_DENSE_COLUMNS, PLACES, Side, check_finite
 from cknn._errors import DataConversionWarning, InvalidDataError, scikit_learn_class, warn
+from cknn._input.tables import Adapter, column_types
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Array, Data
-from cknn._validation.tables import Adapter, column_types
 
 
 class BitMetric(CompiledMetric):

@@ -10,11 +10,11 @@ import numpy as np
 
 from cknn import oracle
 from cknn._data.rows import Rows, SparseRows
+from cknn._input.parameters import check_non_negative
+from cknn._input.tables import Adapter
 from cknn._metrics.base import Metric
 from cknn._metrics.bits import warn_of_counts
 from cknn._types import Array, Floats, Integers
-from cknn._validation.parameters import check_non_negative
-from cknn._validation.tables import Adapter
 
 SCIPY_BOOLEAN = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
 SCIPY_NAMES = SCIPY_BOOLEAN | {"braycurtis", "canberra", "jensenshannon"}

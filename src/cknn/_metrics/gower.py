@@ -1,6 +1,6 @@
 """Gower's distance, for tables of mixed columns with missing values.
 
-It sees only numbers: `_validation/encoding.py` has turned categories into codes by then.
+It sees only numbers: `_input/encoding.py` has turned categories into codes by then.
 """
 
 import math
@@ -13,10 +13,10 @@ from cknn._core import kernels
 from cknn._data.rows import Rows
 from cknn._data.values import check_no_infinity
 from cknn._errors import ParameterError
+from cknn._input.encoding import categorical_columns
+from cknn._input.parameters import check_non_negative
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Array, Floats
-from cknn._validation.encoding import categorical_columns
-from cknn._validation.parameters import check_non_negative
 
 # In the index a column of categories takes at most this many bytes a row, each of which tells two
 # apart. Further categories share them, which loosens the filter: with 4, searches of several

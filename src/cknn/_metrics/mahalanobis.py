@@ -7,10 +7,10 @@ import numpy as np
 from cknn._core import kernels
 from cknn._data.rows import Rows
 from cknn._errors import ParameterError
+from cknn._input.containers import unmasked
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.estimation import covariance
 from cknn._types import Floats
-from cknn._validation.containers import unmasked
 
 # A pseudo-inverse has eigenvalues that should be 0. In float32 they miss by up to about this share
 # of the largest.

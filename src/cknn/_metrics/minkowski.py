@@ -7,9 +7,9 @@ from typing import Any
 from cknn._core import Norm, kernels
 from cknn._data.rows import Rows
 from cknn._errors import ParameterError, warn
+from cknn._input.parameters import check_flag, check_non_negative, is_number, refuse
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.estimation import variances
-from cknn._validation.parameters import check_flag, check_non_negative, is_number, refuse
 
 POWERS = {"manhattan": 1.0, "euclidean": 2.0, "sqeuclidean": 2.0, "chebyshev": math.inf}
 NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}

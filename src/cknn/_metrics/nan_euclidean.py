@@ -9,11 +9,11 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._data.rows import DenseRows, Rows, SparseRows
+from cknn._input.containers import headers_of
+from cknn._input.parameters import check_flag, is_number, refuse
+from cknn._input.tables import Adapter, column_types, is_missing
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Array, Data
-from cknn._validation.containers import headers_of
-from cknn._validation.parameters import check_flag, is_number, refuse
-from cknn._validation.tables import Adapter, column_types, is_missing
 
 
 class NanEuclidean(CompiledMetric):

@@ -8,6 +8,8 @@ import numpy as np
 from cknn import oracle
 from cknn._data.rows import Rows, SparseRows
 from cknn._errors import ParameterError, warn
+from cknn._input.parameters import check_choice, check_flag, refuse
+from cknn._input.tables import AS_GRAPH, KEEPING_SPARSE, PLAINLY, Adapter
 from cknn._metrics.angular import Correlation, Cosine, Jaccard
 from cknn._metrics.base import Metric, MetricLike
 from cknn._metrics.bits import BitMetric, PackedBits
@@ -29,8 +31,6 @@ from cknn._metrics.minkowski import (
 from cknn._metrics.nan_euclidean import NanEuclidean
 from cknn._metrics.time_warping import TimeWarping
 from cknn._types import Params
-from cknn._validation.parameters import check_choice, check_flag, refuse
-from cknn._validation.tables import AS_GRAPH, KEEPING_SPARSE, PLAINLY, Adapter
 
 METRICS: dict[str, type[Metric]] = {
     "minkowski": Minkowski,

@@ -5,11 +5,11 @@ from typing import Any
 
 from cknn._core import kernels
 from cknn._data.rows import Rows
+from cknn._input.containers import headers_of
+from cknn._input.parameters import is_integer, refuse
+from cknn._input.tables import Adapter
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Data
-from cknn._validation.containers import headers_of
-from cknn._validation.parameters import is_integer, refuse
-from cknn._validation.tables import Adapter
 
 
 class TimeWarping(CompiledMetric):

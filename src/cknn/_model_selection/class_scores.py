@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cknn._core import vote
+from cknn._input.targets import Labels
 from cknn._model_selection.running_scores import (
     MakeScore,
     RunningScore,
@@ -21,7 +22,6 @@ from cknn._prediction.targets import Classes
 from cknn._prediction.voting import ClassProbabilities, VoteOptions
 from cknn._prediction.weights import weigh
 from cknn._types import Block, Floats, Integers
-from cknn._validation.targets import Labels
 
 LEAST_PROBABILITY = 2.0**-52  # scikit-learn's limit, which keeps the log loss finite
 AROUND = np.array([[-1], [0], [1]])

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cknn._input.parameters import is_integer, refuse
 from cknn._prediction.targets import Targets
 from cknn._types import Data, Integers
-from cknn._validation.parameters import is_integer, refuse
 
 
 class Split:

@@ -15,11 +15,11 @@ import numpy as np
 from cknn import oracle
 from cknn._core import vote
 from cknn._errors import InvalidDataError
+from cknn._input.targets import Labels
 from cknn._prediction.scores import explained
 from cknn._prediction.targets import Classes, Values
 from cknn._prediction.voting import Aggregator, MajorityVote, VoteOptions, WeightedMean
 from cknn._types import Block, Floats, Integers, Neighbors, VerifiedQueries
-from cknn._validation.targets import Labels
 
 # Means are computed for this many outputs at a time, so that their memory is fixed. Together they
 # fill a cache line.

@@ -17,6 +17,13 @@ from cknn._data.rows import Rows
 from cknn._errors import LocatedError
 from cknn._index.index import NeighborIndex
 from cknn._index.progress import progress_bar
+from cknn._input.parameters import (
+    Weights,
+    check_count,
+    check_enough_rows,
+    check_weights,
+    refuse,
+)
 from cknn._model_selection.cached_index import CachedIndex, truncate
 from cknn._model_selection.class_scores import class_score
 from cknn._model_selection.folds import Split
@@ -24,13 +31,6 @@ from cknn._model_selection.running_scores import BUILT_IN, MakeScore
 from cknn._prediction.targets import Classes, Targets
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Block, Data, Floats, Integers, Progress, Request, SearchOptions
-from cknn._validation.parameters import (
-    Weights,
-    check_count,
-    check_enough_rows,
-    check_weights,
-    refuse,
-)
 
 Scorer: TypeAlias = Callable[[Any, Any, Any], float]
 Scoring: TypeAlias = str | Scorer | None

@@ -17,6 +17,7 @@ from cknn._data.rows import DenseRows
 from cknn._errors import renumbered
 from cknn._index.index import NeighborIndex
 from cknn._index.progress import progress_bar
+from cknn._input.targets import Labels
 from cknn._prediction.targets import Classes, Targets, Values
 from cknn._prediction.voting import Aggregator, MajorityVote, VoteOptions, WeightedMean
 from cknn._types import (
@@ -29,7 +30,6 @@ from cknn._types import (
     SearchOptions,
     VerifiedQueries,
 )
-from cknn._validation.targets import Labels
 
 NEIGHBORS_PER_CHUNK = 1 << 19  # So many are held at a time.
 # The first search allows for this share of its rows lacking a column. It is far above most tables'

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from cknn._input.targets import Labels
 from cknn._prediction.targets import Targets, Values
 from cknn._prediction.voting import VoteOptions, without_prediction
 from cknn._prediction.weights import call_weights, weigh
 from cknn._types import Array, Neighbors
-from cknn._validation.targets import Labels
 
 
 def list_votes(found: Neighbors, targets: Targets, options: VoteOptions) -> dict[str, Array]:

@@ -3,15 +3,15 @@
 import numpy as np
 
 from cknn._errors import warn
-from cknn._types import Array, Data, Floats
-from cknn._validation.parameters import check_row_weights
-from cknn._validation.targets import (
+from cknn._input.parameters import check_row_weights
+from cknn._input.targets import (
     are_comparable,
     as_columns,
     check_discrete,
     check_values,
     encode,
 )
+from cknn._types import Array, Data, Floats
 
 
 def accuracy(predicted: Array, y: Data, sample_weight: Data) -> float:

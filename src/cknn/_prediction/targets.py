@@ -14,9 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cknn._data.growing import appended
-from cknn._types import Array, Data, Floats, Integers, Mask
-from cknn._validation.containers import unmasked
-from cknn._validation.targets import (
+from cknn._input.containers import unmasked
+from cknn._input.targets import (
     Labels,
     are_comparable,
     check_labels,
@@ -25,6 +24,7 @@ from cknn._validation.targets import (
     join_classes,
     side_by_side,
 )
+from cknn._types import Array, Data, Floats, Integers, Mask
 
 ClassWeight: TypeAlias = Any  # the user's `class_weight`
 

@@ -14,11 +14,11 @@ import numpy as np
 from cknn import oracle
 from cknn._core import vote
 from cknn._errors import InvalidDataError, mismatch, warn
+from cknn._input.parameters import Weights
+from cknn._input.targets import Labels, side_by_side
 from cknn._prediction.targets import Classes, Values
 from cknn._prediction.weights import call_weights, oracle_votes, weigh
 from cknn._types import Array, Block, Floats, Integers, Neighbors, VerifiedQueries
-from cknn._validation.parameters import Weights
-from cknn._validation.targets import Labels, side_by_side
 
 QUERIES_SHOWN = 10
 

@@ -8,10 +8,10 @@ import numpy as np
 from cknn import oracle
 from cknn._core import vote
 from cknn._errors import InvalidDataError
+from cknn._input.parameters import Weights
+from cknn._input.targets import Labels
 from cknn._prediction.targets import Values
 from cknn._types import Floats, Neighbors
-from cknn._validation.parameters import Weights
-from cknn._validation.targets import Labels
 
 
 def weigh(

@@ -15,8 +15,8 @@ import numpy as np
 
 from cknn._data.rows import DenseRows, Rows, Selection
 from cknn._errors import LocatedError, VerificationError
+from cknn._input.tables import check_shape, read
 from cknn._types import Array, Data
-from cknn._validation.tables import check_shape, read
 from cknn.dask._pairing import as_array
 
 

@@ -14,14 +14,14 @@ from cknn._data.rows import Rows, SparseRows
 from cknn._data.values import check_size
 from cknn._errors import ParameterError
 from cknn._estimators.base import NeighborsBase
-from cknn._estimators.state import CheckedParameters, FittedState
-from cknn._estimators.training import TrainingData
+from cknn._input.containers import column_names, is_sparse
+from cknn._input.parameters import check_count, check_flag
+from cknn._input.schema import Schema
 from cknn._metrics.registry import MetricChoice, check_algorithm, make_metric
+from cknn._model.state import CheckedParameters, FittedState
+from cknn._model.training import TrainingData
 from cknn._prediction.targets import NO_TARGETS
 from cknn._types import Data
-from cknn._validation.containers import column_names, is_sparse
-from cknn._validation.parameters import check_count, check_flag
-from cknn._validation.schema import Schema
 from cknn.dask._blocks import Stream, row_blocks, with_sizes
 from cknn.dask._index import ShardedIndex, check_no_progress
 from cknn.dask._pairing import as_array, in_step

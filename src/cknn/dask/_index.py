@@ -14,17 +14,17 @@ from dask.highlevelgraph import HighLevelGraph
 
 from cknn._engines.dense import is_mapped
 from cknn._errors import ParameterError
-from cknn._types import Data, Integers, Request, SearchOptions
-from cknn._validation.containers import row_labels
-from cknn._validation.integers import (
+from cknn._input.containers import row_labels
+from cknn._input.integers import (
     LargeIntegers,
     check_large_integers,
     check_large_queries,
     join_large_integers,
 )
-from cknn._validation.parameters import check_enough_rows, check_mask
-from cknn._validation.schema import Schema
-from cknn._validation.tables import read
+from cknn._input.parameters import check_enough_rows, check_mask
+from cknn._input.schema import Schema
+from cknn._input.tables import read
+from cknn._types import Data, Integers, Request, SearchOptions
 from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
 from cknn.dask._order import has_fixed_order, is_frame
 from cknn.dask._pairing import as_array, check_query_order, in_step, unpaired

@@ -10,9 +10,9 @@ from uuid import uuid4
 
 import dask
 
+from cknn._input.alignment import check_same_order
+from cknn._input.containers import row_labels
 from cknn._types import Data
-from cknn._validation.alignment import check_same_order
-from cknn._validation.containers import row_labels
 from cknn.dask._order import has_fixed_order, is_frame
 
 # These keep a frame's partitions as they are, and let a lost shard be read again in its old order.

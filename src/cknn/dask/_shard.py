@@ -7,12 +7,12 @@ import numpy as np
 from cknn._data.row_filter import EVERY_ROW, RowFilter
 from cknn._data.rows import Rows
 from cknn._index.index import NeighborIndex
+from cknn._input.integers import has_large
+from cknn._input.parameters import check_mask, check_radii
+from cknn._input.schema import Schema
+from cknn._input.tables import read
 from cknn._metrics.base import Metric
 from cknn._types import Array, Data, Neighbors, Request, SearchOptions
-from cknn._validation.integers import has_large
-from cknn._validation.parameters import check_mask, check_radii
-from cknn._validation.schema import Schema
-from cknn._validation.tables import read
 from cknn.dask._blocks import Origin, counted_from
 from cknn.dask._results import PartialResult
 

@@ -7,11 +7,8 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._prediction.ballot import Ballot
-from cknn._prediction.targets import Classes, ClassWeight, Targets, Values
-from cknn._types import Array, Data, Floats
-from cknn._validation.parameters import check_non_negative, check_row_weights
-from cknn._validation.targets import (
+from cknn._input.parameters import check_non_negative, check_row_weights
+from cknn._input.targets import (
     Labels,
     check_labels,
     check_values,
@@ -21,6 +18,9 @@ from cknn._validation.targets import (
     warn_of_column_vector,
     warn_of_many_classes,
 )
+from cknn._prediction.ballot import Ballot
+from cknn._prediction.targets import Classes, ClassWeight, Targets, Values
+from cknn._types import Array, Data, Floats
 from cknn.dask._blocks import Origin, counted_from, cut_like, spans_of
 from cknn.dask._results import PartialResult
 

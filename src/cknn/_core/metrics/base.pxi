@@ -20,7 +20,7 @@ cdef extern from *:
     const double EPSILON "(DBL_EPSILON / 2)"  # 2**-53: the relative error of one rounding
     const double UNDERFLOW "(DBL_MIN * 4194304)"  # 2**-1000: more than a sum's terms can lose
 
-cdef enum Quantizer:  # how the scan turns points into bytes: see index/quantizers.pxi
+cdef enum Quantizer:  # how the scan turns points into bytes: see quantizers.pxi
     L2_CODES, L1_CODES, LMAX_CODES, NAN_L2_CODES, NAN_L1_CODES, HAMMING_CODES
 
 cdef struct Pairs:

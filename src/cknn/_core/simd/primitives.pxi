@@ -8,7 +8,7 @@ cdef extern from "simd/simd.h" nogil:
         # The shape of the scan's register tile: see engines/scan_kernel.pxi.
         TILE_QUERIES
         TILE_VECTORS
-        # What this CPU's dot product of bytes asks of the codes: see index/quantizers.pxi.
+        # What this CPU's dot product of bytes asks of the codes: see quantizers.pxi.
         ROW_CODE_BIAS
         QUERY_CODE_LIMIT
         SHORT_SUM_WORDS

@@ -6,9 +6,8 @@ import numpy as np
 
 from cknn._data.values import MOST_ROWS
 from cknn._errors import ParameterError
-from cknn._types import Array, Data, Floats, Integers, Mask
-from cknn._validation.alignment import check_same_names
-from cknn._validation.containers import (
+from cknn._input.alignment import check_same_names
+from cknn._input.containers import (
     ARROW,
     Names,
     as_names,
@@ -19,8 +18,9 @@ from cknn._validation.containers import (
     is_sparse,
     unmasked,
 )
-from cknn._validation.parameters import check_radii, refuse
-from cknn._validation.tables import USUAL_TYPES, as_array
+from cknn._input.parameters import check_radii, refuse
+from cknn._input.tables import USUAL_TYPES, as_array
+from cknn._types import Array, Data, Floats, Integers, Mask
 
 NOTHING = -5e-324  # Every negative radius holds no row, so they can all be searched as this one.
 

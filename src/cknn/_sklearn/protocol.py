@@ -9,8 +9,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from cknn._errors import ParameterError
-from cknn._estimators.display import html_of
 from cknn._metrics.registry import metric_class
+from cknn._sklearn.display import html_of
 
 if TYPE_CHECKING:
     from cknn._estimators.base import NeighborsBase as Estimator

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 from cknn._data.rows import DenseRows, Rows
-from cknn._estimators.changes import METRIC
-from cknn._estimators.training import metric_or_stand_in
 from cknn._index.index import NeighborIndex
 from cknn._index.protocol import Index
 from cknn._metrics.registry import make_metric
+from cknn._model.changes import METRIC
+from cknn._model.training import metric_or_stand_in
 from cknn._prediction.targets import NO_TARGETS, Targets
 from cknn._prediction.voting import VoteOptions
 from cknn._types import Integers, Request, SearchOptions

@@ -13,20 +13,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cknn._data.rows import unpack_rows
-from cknn._estimators.changes import are_same
-from cknn._estimators.migration import migrated, routing_aliases, tree_of_format_2
-from cknn._estimators.protocol import Aliases, parameter_defaults
-from cknn._estimators.state import FittedState
 from cknn._index.index import NeighborIndex
+from cknn._input.alignment import fingerprint
+from cknn._input.encoding import Encoding
+from cknn._input.parameters import check_non_negative
+from cknn._input.schema import Schema
+from cknn._input.tables import is_searchable, read
+from cknn._input.targets import Labels, check_groups
 from cknn._metrics.registry import MetricChoice, check_algorithm, make_metric, metric_class
+from cknn._model.changes import are_same
+from cknn._model.state import FittedState
 from cknn._prediction.targets import NO_TARGETS, Classes, Targets, Values
+from cknn._sklearn.protocol import Aliases, parameter_defaults
+from cknn._storage.migration import migrated, routing_aliases, tree_of_format_2
 from cknn._types import Array, Floats, Integers
-from cknn._validation.alignment import fingerprint
-from cknn._validation.encoding import Encoding
-from cknn._validation.parameters import check_non_negative
-from cknn._validation.schema import Schema
-from cknn._validation.tables import is_searchable, read
-from cknn._validation.targets import Labels, check_groups
 
 if TYPE_CHECKING:
     from cknn._estimators.base import NeighborsBase as Estimator

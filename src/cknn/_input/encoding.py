@@ -18,8 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._errors import InvalidDataError, ParameterError, warn
-from cknn._types import Array, Data, Floats, Integers, Params
-from cknn._validation.columns import (
+from cknn._input.columns import (
     Reading,
     declared_levels,
     factorize,
@@ -27,12 +26,13 @@ from cknn._validation.columns import (
     read,
     split,
 )
-from cknn._validation.containers import Names, headers_of, is_sparse
-from cknn._validation.levels import UNSEEN, Levels, quantity_in
-from cknn._validation.parameters import is_integer, refuse
-from cknn._validation.runs import with_run
-from cknn._validation.tables import as_array, as_numbers, interleave
-from cknn._validation.times import DATES, parse_time, time_of
+from cknn._input.containers import Names, headers_of, is_sparse
+from cknn._input.levels import UNSEEN, Levels, quantity_in
+from cknn._input.parameters import is_integer, refuse
+from cknn._input.runs import with_run
+from cknn._input.tables import as_array, as_numbers, interleave
+from cknn._input.times import DATES, parse_time, time_of
+from cknn._types import Array, Data, Floats, Integers, Params
 
 KIND_NAMES = {
     "number": "numbers",

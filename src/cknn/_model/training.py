@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 from cknn._data.rows import BitRows, DenseRows, Rows, SparseRows
 from cknn._data.values import check_size
 from cknn._index.index import NeighborIndex
+from cknn._input.alignment import check_distance_columns
+from cknn._input.containers import column_names, is_sparse, row_labels
+from cknn._input.encoding import Encoding
+from cknn._input.integers import check_large_integers
+from cknn._input.schema import Schema
+from cknn._input.tables import Table, read
 from cknn._metrics.base import Metric, MetricLike
 from cknn._metrics.registry import MetricChoice, make_metric
 from cknn._types import Data, Params
-from cknn._validation.alignment import check_distance_columns
-from cknn._validation.containers import column_names, is_sparse, row_labels
-from cknn._validation.encoding import Encoding
-from cknn._validation.integers import check_large_integers
-from cknn._validation.schema import Schema
-from cknn._validation.tables import Table, read
 
 
 class TrainingData(NamedTuple):

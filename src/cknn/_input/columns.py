@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._core import vote
-from cknn._types import Array, Data
-from cknn._validation.containers import (
+from cknn._input.containers import (
     columns_of,
     headers_of,
     is_pandas,
@@ -20,9 +19,10 @@ from cknn._validation.containers import (
     unmasked,
     without_views,
 )
-from cknn._validation.frames import type_of
-from cknn._validation.tables import as_array, as_numbers, check_shape, is_missing
-from cknn._validation.times import SECOND, Time, parse_time, spell_times, time_of
+from cknn._input.frames import type_of
+from cknn._input.tables import as_array, as_numbers, check_shape, is_missing
+from cknn._input.times import SECOND, Time, parse_time, spell_times, time_of
+from cknn._types import Array, Data
 
 # Up to this many rows, pandas turns a whole frame into objects faster than it hands out columns.
 FEW_ROWS = 32

@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cknn._data.rows import Rows, SparseRows
-from cknn._types import Array, Data
-from cknn._validation.containers import (
+from cknn._input.containers import (
     Names,
     columns_of,
     headers_of,
@@ -20,7 +19,8 @@ from cknn._validation.containers import (
     is_sparse,
     unmasked,
 )
-from cknn._validation.tables import as_block
+from cknn._input.tables import as_block
+from cknn._types import Array, Data
 
 EXACT = 2**53
 VALUES_PER_BLOCK = 1 << 16  # So many stay in the cache between the minimum and the maximum.

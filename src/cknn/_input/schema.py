@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from cknn._data.rows import DenseRows, Rows
 from cknn._errors import InvalidDataError, warn
-from cknn._types import Data, Params
-from cknn._validation.alignment import (
+from cknn._input.alignment import (
     by_column_name,
     check_distance_columns,
     check_labelled_rows,
@@ -20,17 +19,18 @@ from cknn._validation.alignment import (
     fingerprint,
     joined_order,
 )
-from cknn._validation.containers import Names, RowLabels, column_names, row_labels
-from cknn._validation.encoding import Encoding
-from cknn._validation.integers import (
+from cknn._input.containers import Names, RowLabels, column_names, row_labels
+from cknn._input.encoding import Encoding
+from cknn._input.integers import (
     LargeIntegers,
     check_large_integers,
     check_large_queries,
     join_large_integers,
     large_integers_among,
 )
-from cknn._validation.runs import with_run
-from cknn._validation.tables import PLAINLY, Adapter, Manner, Table, read
+from cknn._input.runs import with_run
+from cknn._input.tables import PLAINLY, Adapter, Manner, Table, read
+from cknn._types import Data, Params
 
 
 class Schema:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cknn._validation.times import TIMES, time_of
+from cknn._input.times import TIMES, time_of
 
 UNSEEN = -1
 # Numbers as files spell them: 1,234.5, (12), $3, 45 %, 1e-3, 12:30.

@@ -16,8 +16,7 @@ from cknn._errors import (
     scikit_learn_class,
     warn,
 )
-from cknn._types import Array, Data, Floats, Integers, Mask
-from cknn._validation.containers import (
+from cknn._input.containers import (
     ARRAYS,
     PANDAS,
     SPARSE,
@@ -26,15 +25,16 @@ from cknn._validation.containers import (
     is_pandas,
     unmasked,
 )
-from cknn._validation.integers import has_large
-from cknn._validation.parameters import check_non_negative, refuse
-from cknn._validation.tables import (
+from cknn._input.integers import has_large
+from cknn._input.parameters import check_non_negative, refuse
+from cknn._input.tables import (
     as_numbers,
     interleave,
     is_missing,
     is_searchable,
     plain_booleans,
 )
+from cknn._types import Array, Data, Floats, Integers, Mask
 
 # As in scikit-learn, up to this many rows may well each have a class of their own.
 FEW_LABELS = 20

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cknn._errors import InvalidDataError, ParameterError
+from cknn._input.containers import unmasked
+from cknn._input.tables import plain_booleans
 from cknn._types import Data, Floats, SearchOptions
-from cknn._validation.containers import unmasked
-from cknn._validation.tables import plain_booleans
 
 Weights: TypeAlias = str | Callable[[Any], Any] | None
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from cknn._input.containers import cast_by_arrow, container_for, take_rows, without_views
+from cknn._input.tables import is_missing
 from cknn._types import Array, Data
-from cknn._validation.containers import cast_by_arrow, container_for, take_rows, without_views
-from cknn._validation.tables import is_missing
 
 
 def library_of(table: Data) -> str:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from cknn._data.rows import DenseRows
-from cknn._estimators.protocol import ROUTED_METHODS
+from cknn._input.targets import Labels
+from cknn._input.times import DATES
 from cknn._metrics.nan_euclidean import with_exact_marker
 from cknn._prediction.targets import Classes
-from cknn._validation.targets import Labels
-from cknn._validation.times import DATES
+from cknn._sklearn.protocol import ROUTED_METHODS
 
 
 def migrated(model: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._types import Data
-from cknn._validation.containers import (
+from cknn._input.containers import (
     PANDAS,
     Names,
     RowLabels,
@@ -21,6 +20,7 @@ from cknn._validation.containers import (
     container_for,
     is_pandas,
 )
+from cknn._types import Data
 
 NAMES_SHOWN = 10
 

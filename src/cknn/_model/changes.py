@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cknn._input.containers import is_pandas
 from cknn._metrics.minkowski import POWERS
 from cknn._metrics.registry import ALIASES
-from cknn._validation.containers import is_pandas
 
 METRIC = ("metric", "p", "metric_params")
 PLAIN_TYPES = (str, int, float, type(None))

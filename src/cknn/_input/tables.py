@@ -14,9 +14,8 @@ from numpy.typing import DTypeLike
 
 from cknn._data.rows import DenseRows, Rows, SparseRows
 from cknn._errors import InvalidDataError, ShapeError
-from cknn._types import Array, Data
-from cknn._validation import containers
-from cknn._validation.containers import (
+from cknn._input import containers
+from cknn._input.containers import (
     Names,
     RowLabels,
     as_names,
@@ -25,6 +24,7 @@ from cknn._validation.containers import (
     headers_of,
     unmasked,
 )
+from cknn._types import Array, Data
 
 USUAL_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))  # All of these are searched as they are.
 # Columns are interleaved this many rows at a time, so that the lines being written stay in cache.

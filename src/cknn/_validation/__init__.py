@@ -1,1 +1,0 @@
-"""Checks of what users pass: parameters, tables, targets and values."""
