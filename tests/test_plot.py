@@ -24,6 +24,7 @@ POINT_PICTURES = [
     lambda model, ax=None: cknn.plot.decision_regions(model, ax, resolution=20),
 ]
 PICTURES = [*POINT_PICTURES, lambda model, ax=None: cknn.plot.k_curve(model, ax)]
+PACKED = {"metric": "hamming", "metric_params": {"packed": True}}
 
 
 @pytest.fixture(autouse=True)
@@ -282,3 +283,13 @@ def test_a_pipeline_is_drawn_in_its_own_units_or_else_as_its_model_sees_it():
     ax = cknn.plot.decision_regions(reduced, resolution=5)
     assert np.allclose(ax.collections[0].get_offsets(), reduced[0].transform(POINTS)[Y == 0])
     assert ax.get_xlabel() == "pca0"
+
+
+def test_packed_words_are_not_drawn_as_coordinates():
+    plt = pytest.importorskip("matplotlib.pyplot")
+    X = np.array([[1, 2], [255, 9]], np.uint8)
+    model = cknn.KNeighborsClassifier(2, **PACKED).fit(X, [0, 1])
+    ax = cknn.plot.neighbors(model, X[0], plt.Figure().subplots())
+    assert ax.get_xlabel() == "distance from the query"
+    with pytest.raises(ValueError, match="packed bits has no points"):
+        cknn.plot.decision_regions(model)

@@ -5,16 +5,20 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.spatial
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import cknn
 from cknn import oracle
 from cknn.spatial import KDTree, cKDTree
 
 POINTS = np.array([[0.0, 0.0], [0.5, 0.0], [0.5, 0.25]])
+FRAME = pd.DataFrame({"a": [0.0, 1, 10, 11], "b": [5.0, 0, 7, 90]})
 
 
 @pytest.mark.parametrize("p", [1, 2, 3, math.inf])
@@ -158,3 +162,63 @@ def test_long_answers_are_ranked(rng, n, power, levels):
     (rows,), (distances,) = tree.query_radius([[0]], math.inf, True, sort_results=True)
     assert_array_equal(rows, np.argsort(values, kind="stable"))
     assert_array_equal(distances, np.sort(values))
+
+
+def test_scipy_s_tree_refuses_integers_that_rounding_would_merge():
+    t = 1_700_000_000_000_000_000
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        KDTree([[t + 100], [t + 1]])
+    tree = pickle.loads(pickle.dumps(KDTree([[t], [t + 2**20]])))
+    assert tree.query([t + 2**20]) == (0, 1)
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        tree.query([t + 3])
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        tree.count_neighbors(KDTree([[t + 3]]), 0)
+
+
+def test_scipy_s_tree_refuses_labels_in_another_order():
+    tree, swapped = KDTree(FRAME), FRAME[["b", "a"]]
+    assert tree.query(FRAME.set_axis(["x", "y"], axis=1))[1].tolist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="same order"):
+        tree.query(swapped)
+    with pytest.raises(ValueError, match="same order"):
+        tree.query_ball_tree(KDTree(swapped), 1)
+    with pytest.raises(ValueError, match="another order"):
+        tree.query_ball_point(FRAME, FRAME["a"][::-1])
+    weights = pd.Series([1.0, 2.0, 3.0, 4.0])
+    for copy in (tree, pickle.loads(pickle.dumps(tree))):
+        assert copy.count_neighbors(copy, 0, weights=weights) == 30
+        with pytest.raises(ValueError, match="another order"):
+            copy.count_neighbors(copy, 0, weights=(None, weights[::-1]))
+
+
+def test_scipy_s_tree_refuses_a_row_in_another_order():
+    tree = KDTree(FRAME)
+    assert tree.query(FRAME.iloc[2]) == (0, 2)
+    with pytest.raises(ValueError, match="same order"):
+        tree.query(FRAME.iloc[2][::-1])
+
+
+@pytest.mark.parametrize("hold", [lambda X: pl.DataFrame({"e": X}), lambda X: pd.Series(list(X))])
+def test_scipy_s_tree_takes_a_column_of_vectors(hold):
+    X = hold(FRAME.to_numpy())
+    assert KDTree(X).query(X)[1].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (np.array([["2020-01-01"], ["NaT"]], "M8[D]"), r"data\[1, 0\] is nan"),
+        (FRAME.assign(b=pd.array([1, None, 2, 3], "Int64")), r"data\[1, 1\] is nan"),
+        (FRAME.assign(b=list("wxyz")), "Column 'b' of data holds text"),
+        (sparse.csr_array(np.eye(2)), "data is sparse"),
+    ],
+)
+def test_scipy_s_tree_names_what_is_wrong_with_its_points(data, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        KDTree(data)
+
+
+def test_scipy_s_tree_names_the_fields_of_a_structured_array():
+    with pytest.raises(TypeError, match=r"structured array, with fields \('a', 'b'\)"):
+        KDTree(FRAME.to_records(index=False))

@@ -15,7 +15,7 @@ import numpy as np
 
 from cknn._core import ISA, USABLE_ISAS
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/search"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/engines"))
 from cases import random_problem
 
 SEEDS_PER_TASK = 200

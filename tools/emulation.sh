@@ -11,7 +11,7 @@ on_cpu() {
     chmod +x "$wrapper"
     "$wrapper" -m cknn | tee "$scratch/report"
     test "$(awk -F: '/equals the oracle/ { print $1 }' "$scratch/report" | xargs)" = "$builds"
-    "$wrapper" -m pytest -q tests/test_build.py -k every_build_can_be_imported
+    "$wrapper" -m pytest -q tests/core/test_build.py -k every_build_can_be_imported
     "$wrapper" tools/campaign.py --problems 200 --processes 1 --isa "${builds%% *}"
-    CKNN_ISA=${builds%% *} "$wrapper" -m pytest -q tests/search -k "133200 or (cells and euclidean)"
+    CKNN_ISA=${builds%% *} "$wrapper" -m pytest -q tests/engines -k "133200 or (cells and euclidean)"
 }

@@ -86,7 +86,7 @@ def main():
     has_gap = False
     with tempfile.TemporaryDirectory() as copy:
         build_adjustable(Path(copy), options.isa)
-        sys.path[:0] = f"{copy}/src", str(ROOT / "tests/search")
+        sys.path[:0] = f"{copy}/src", str(ROOT / "tests/engines")
         for number, (_, bound) in NUMBERED:
             if not any(part in bound.name for part in options.only):
                 continue

@@ -46,7 +46,7 @@ jobs:
         with:
           python-version: "3.14t"
       - run: python -m pip install . pytest scikit-learn
-      - run: python -m pytest tests/batch/test_sharing.py tests/search
+      - run: python -m pytest tests/threads/test_sharing.py tests/engines
 
   wheels:
     if: github.ref_type == 'tag' || github.event_name == 'workflow_dispatch'

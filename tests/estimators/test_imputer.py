@@ -20,6 +20,8 @@ import cknn
 from cknn import oracle
 from cknn._prediction import donors
 
+FRAME = pd.DataFrame({"a": [0.0, 1, 10, 11], "b": [5.0, 0, 7, 90]})
+
 
 def with_gaps(rng, values, share):
     return np.where(rng.random(values.shape) < share, np.nan, values)
@@ -252,3 +254,27 @@ def test_a_function_is_shown_the_marker_itself():
     X = np.array([[-999.9]], np.float32)
     model = cknn.NearestNeighbors(metric=count_gaps, metric_params={"missing_values": -999.9})
     assert model.fit(X).kneighbors(X, 1)[0] == 2
+
+
+def test_the_imputer_takes_sparse_columns():
+    X = pd.get_dummies(pd.Series(list("aba")), sparse=True).assign(x=[1, 2, np.nan])
+    assert cknn.KNNImputer(n_neighbors=1).fit_transform(X)[2].tolist() == [1, 0, 1]
+
+
+def test_imputing_in_place_leaves_a_dropped_column_alone():
+    X = np.array([[1, 7, np.nan]])
+    cknn.KNNImputer(copy=False).fit([[1, np.nan, 1], [2, np.nan, 3]]).transform(X)
+    assert X.tolist() == [[1, 7, 2]]
+
+
+def test_a_filled_value_does_not_overflow_half_precision():
+    imputer = cknn.KNNImputer(n_neighbors=1).fit([[1, 1e6], [2, 1e7]])
+    assert imputer.transform(np.array([[1, np.nan]], np.float16)).tolist() == [[1, 1e6]]
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_a_filled_value_does_not_wrap_around_narrow_integers(convert):
+    imputer = cknn.KNNImputer(n_neighbors=1, metric="gower").fit(FRAME * 100)
+    X = convert(pd.DataFrame({"a": [0, 1], "b": pd.array([None, 3], "Int8")}))
+    with pytest.raises(ValueError, match="column 'b' of X gets 500"):
+        imputer.transform(X)

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
@@ -10,6 +11,8 @@ from sklearn import neighbors
 import cknn
 from cknn import oracle
 from cknn._estimators import outliers
+
+FRAME = pd.DataFrame({"a": [0.0, 1, 10, 11], "b": [5.0, 0, 7, 90]})
 
 
 @pytest.mark.parametrize("k", [1, 9, 20])
@@ -62,3 +65,20 @@ def test_copies_get_a_warning_and_a_far_outlier_does_not(rng, novelty, unit):
     with pytest.warns(UserWarning, match="Duplicate values"):
         model.fit(unit * np.vstack([values, [[5]] * 30]))
     assert model.fit(unit * np.vstack([values, [[1e9]]])).negative_outlier_factor_[-1] < -1e7
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-12, 1e-200])
+def test_outliers_do_not_depend_on_the_unit(rng, unit):
+    X, queries = rng.standard_t(2, (2, 60, 2))
+    usual = cknn.LocalOutlierFactor(5, novelty=True).fit(X)
+    tiny = cknn.LocalOutlierFactor(5, novelty=True, verify=True).fit(X * unit)
+    assert_allclose(tiny.negative_outlier_factor_, usual.negative_outlier_factor_, rtol=1e-3)
+    assert_allclose(tiny.score_samples(queries * unit), usual.score_samples(queries), rtol=1e-3)
+
+
+@pytest.mark.parametrize("change", [{"n_neighbors": 3}, {"contamination": 0.5}])
+def test_an_outlier_detector_notices_changed_parameters(change):
+    model = cknn.LocalOutlierFactor(2, novelty=True).fit(FRAME).set_params(**change)
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        with pytest.raises(ValueError, match="call fit again"):
+            each.predict(FRAME)

@@ -31,7 +31,7 @@ def reload(model):
 
 
 def golden(name):
-    return pickle.loads(Path(__file__).with_name(f"{name}.pickle").read_bytes())
+    return pickle.loads((Path(__file__).parents[1] / f"storage/{name}.pickle").read_bytes())
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 BOUNDS = runpy.run_path(ROOT / "tools/bounds.py")["BOUNDS"]
 
 

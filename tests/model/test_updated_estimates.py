@@ -364,7 +364,7 @@ def test_a_category_is_added_or_asked_for_without_a_pass_over_the_others(metrics
 
 
 def golden(name):
-    return pickle.loads(Path(__file__).with_name(f"{name}.pickle").read_bytes())
+    return pickle.loads((Path(__file__).parents[1] / f"storage/{name}.pickle").read_bytes())
 
 
 STORED = pd.DataFrame(

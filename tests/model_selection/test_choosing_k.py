@@ -12,6 +12,7 @@ from sklearn import metrics
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 
+import cknn
 from cknn import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
@@ -286,3 +287,15 @@ def test_built_in_class_scores_are_scikit_learn_s(rng, monkeypatch, name, cv, op
     theirs = scores(metrics.get_scorer(name))
     monkeypatch.delattr(metrics, "get_scorer")
     assert scores(name) == pytest.approx(theirs, rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    "options", [{"metric": "gower"}, {"metric": "seuclidean"}, {"weights": np.ones_like}]
+)
+def test_leave_one_out_always_pools_r_squared(rng, options):
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+    given, default = (
+        cknn.KNeighborsRegressorCV([1, 3], cv=cv, **options).fit(X, y).cv_results_
+        for cv in (LeaveOneOut(), None)
+    )
+    assert_array_equal(given["mean_test_score"], default["mean_test_score"])

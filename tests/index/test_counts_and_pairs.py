@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from scipy.sparse import csr_matrix
 
 import cknn
@@ -115,3 +116,10 @@ def test_queries_that_are_equally_far_from_every_row(metric, radius, n_each, rng
     queries = np.zeros((40, 3))
     assert [len(rows) for rows in model.radius_neighbors(queries)[1]] == [n_each] * 40
     assert model.count_neighbors(queries).tolist() == [n_each] * 40
+
+
+def test_a_graph_may_store_a_pair_under_either_row():
+    graph = sparse.csr_array(([0.5, 0.5, 0.0, 9.0], ([0, 1, 2, 3], [1, 0, 0, 2])), shape=(4, 4))
+    model = cknn.NearestNeighbors(metric="precomputed").fit(graph)
+    assert model.pairs(1).tolist() == [[0, 1], [0, 2]]
+    assert model.duplicate_groups(1).tolist() == [0, 0, 0, 3]

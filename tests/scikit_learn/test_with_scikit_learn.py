@@ -19,8 +19,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.metadata_routing import UNCHANGED
 
 import cknn
+from cknn import KNeighborsClassifier
 
 SHARED = [name for name in cknn.__all__ if hasattr(getattr(neighbors, name, None), "fit")]
 
@@ -190,3 +192,10 @@ def test_a_notebook_shows_scikit_learn_s_diagram(data, monkeypatch):
         assert not hasattr(model, "_repr_html_")
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
     assert not hasattr(model, "_repr_html_")
+
+
+def test_a_metadata_request_can_be_left_unchanged():
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = KNeighborsClassifier().set_fit_request(row_weight=True)
+        model.set_fit_request(row_weight=UNCHANGED)
+        assert model.get_metadata_routing().fit.requests == {"row_weight": True}

@@ -181,3 +181,12 @@ def test_counts_are_taken_as_bits_with_a_warning(metric, params, form):
     with pytest.warns(DataConversionWarning, match="converted to boolean"):
         model.fit(counts)
     assert_array_equal(model.kneighbors(bits), expected)
+
+
+def test_hashes_may_be_python_integers():
+    model = cknn.NearestNeighbors(n_neighbors=1, metric="hamming", metric_params=PACKED).fit(
+        [[2**64 - 1], [1]]
+    )
+    distances, indices = model.partial_fit([[2**63], [7]]).kneighbors([[2**64 - 2], [7]])
+    assert (64 * distances).tolist() == [[1], [0]]
+    assert indices.tolist() == [[0], [3]]

@@ -38,6 +38,7 @@ Y = pd.Series([0, 0, 1, 1])
 as_fitted_and_stored = pytest.mark.parametrize(
     "keep", [lambda model: model, lambda model: pickle.loads(pickle.dumps(model))]
 )
+FRAME = pd.DataFrame({"a": [0.0, 1, 10, 11], "b": [5.0, 0, 7, 90]})
 
 
 def reordered(name):
@@ -196,3 +197,13 @@ def test_the_likelier_way_to_pair_comes_first_and_only_ways_that_work(keep):
     assert advice(F[::-1], Y) == ["loc", "to_numpy"]
     repeated = [7, 3, 3, 5]
     assert advice(F.set_axis(repeated), Y.set_axis(repeated)[::-1]) == ["to_numpy"]
+
+
+def test_an_updated_model_refuses_a_mask_in_another_order():
+    mask = pd.Series([True, True, False, False])
+    removed = cknn.NearestNeighbors(n_neighbors=1).fit(FRAME).remove(0)
+    grown = cknn.NearestNeighbors(n_neighbors=1).fit(FRAME[:2]).partial_fit(FRAME[2:]).remove(0)
+    for model in (removed, grown, pickle.loads(pickle.dumps(grown))):
+        assert model.kneighbors(FRAME[3:], mask=mask)[1].tolist() == [[1]]
+        with pytest.raises(ValueError, match="another order"):
+            model.kneighbors(FRAME, mask=mask[::-1])

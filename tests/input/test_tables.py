@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import sklearn
 from numpy.testing import assert_array_equal
-from sklearn.utils.metadata_routing import UNCHANGED
 from sklearn.utils.validation import has_fit_parameter
 
 import cknn
@@ -141,13 +139,6 @@ def test_whole_floats_that_nearly_all_differ_suggest_regression():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         KNeighborsClassifier().fit(X, prices.astype(int)).fit(X, prices // 1000)
-
-
-def test_a_metadata_request_can_be_left_unchanged():
-    with sklearn.config_context(enable_metadata_routing=True):
-        model = KNeighborsClassifier().set_fit_request(row_weight=True)
-        model.set_fit_request(row_weight=UNCHANGED)
-        assert model.get_metadata_routing().fit.requests == {"row_weight": True}
 
 
 @pytest.mark.parametrize("container", [pa.Table, pa.RecordBatch])

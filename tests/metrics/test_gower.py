@@ -184,7 +184,7 @@ def test_a_single_row_is_refused_for_its_shape_and_not_for_its_text():
 def test_a_stored_encoding_stays_readable():
     """The file holds KNeighborsClassifier(1, metric="gower"), fitted on the rows below with labels
     x and y, where "size" was ordered S, M, L. It must never be written again."""
-    model = pickle.loads((Path(__file__).parent / "format_2_gower.pickle").read_bytes())
+    model = pickle.loads((Path(__file__).parents[1] / "storage/format_2_gower.pickle").read_bytes())
     rows = {
         "age": [20, 60],
         "name": ["bo", "al"],

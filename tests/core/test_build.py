@@ -16,7 +16,7 @@ from setuptools import Distribution, Extension
 
 from cknn._core import USABLE_ISAS, cpu, isa
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 setup = SimpleNamespace(**runpy.run_path(str(ROOT / "setup.py")))
 X86 = ["avx512vnni", "avx512", "avxvnni", "avx2", "baseline"]
 ARM = ["neondot", "neon", "baseline"]
