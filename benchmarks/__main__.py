@@ -7,6 +7,8 @@ from . import machine
 
 SUITES = (
     "workloads",
+    "edges",
+    "drawn",
     "cliffs",
     "shapes",
     "features",
@@ -17,6 +19,7 @@ SUITES = (
     "overheads",
 )
 PEERS = tuple(machine.LIBRARIES)
+COMMON_PEERS = ("Faiss", "scikit-learn", "SciPy", "pykdtree")  # the rivals in edges and drawn
 
 
 def parse():
@@ -28,11 +31,16 @@ def parse():
     add("suite", nargs="?", choices=SUITES, default="workloads")
     add("--data", type=Path, metavar="FOLDER", help="the real data sets, as .npz files")
     add("--only", nargs="+", default=["*"], metavar="NAME", help="lines to run; * is a wildcard")
-    add("--peers", nargs="+", choices=PEERS, default=PEERS, help="libraries to time (default: all)")
+    add("--peers", nargs="+", choices=PEERS, help="libraries to time (default: the suite's)")
     add("--no-peers", dest="peers", action="store_const", const=(), help="time only cknn")
     add("--avx2", action="store_true", help="hold every library to AVX2")
+    add("--one-thread", action="store_true", help="hold every library to one, and take CPU time")
+    add("--jobs", type=int, default=100, help="how many jobs the suite drawn has")
+    add("--seed", type=int, default=0, help="what they are drawn from")
     add("--chart", type=Path, metavar="FILE", help="draw the ratios to this .png or .svg")
     arguments = parser.parse_args()
+    if arguments.peers is None:
+        arguments.peers = COMMON_PEERS if arguments.suite in ("edges", "drawn") else PEERS
     if arguments.chart and (arguments.suite == "overheads" or not arguments.peers):
         parser.error("--chart draws ratios to peers, which this run does not have")
     if arguments.data and not arguments.data.is_dir():
@@ -42,7 +50,7 @@ def parse():
 
 def main():
     arguments = parse()
-    machine.configure(arguments.avx2)
+    machine.configure(arguments.avx2, arguments.one_thread)
     from . import suites  # only now: the libraries read their settings as they load
 
     print(machine.describe(arguments.peers), end="\n\n")

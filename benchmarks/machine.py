@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CORES = len(os.sched_getaffinity(0))
+IS_ONE_THREAD = False
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 AVX2_SETTINGS = {
     "CKNN_ISA": "avx2",
@@ -60,8 +61,9 @@ def onedal_instruction_set():
     return re.search("Processor optimization: (.*)", banner)[1]
 
 
-def configure(avx2):
-    """Must run before NumPy or any peer is imported."""
+def configure(avx2, one_thread=False):
+    """Must run before NumPy, any peer or any suite is imported."""
+    global CORES, IS_ONE_THREAD
     for name in {*THREAD_LIMITS, *AVX2_SETTINGS} - {"CKNN_ISA"}:
         os.environ.pop(name, None)
     # Faiss bundles an OpenBLAS that takes recent CPUs for very old ones, unless it is told.
@@ -70,6 +72,9 @@ def configure(avx2):
     os.environ["OPENBLAS_L2_SIZE"] = cache.strip().removesuffix("K")
     if avx2:
         os.environ.update(AVX2_SETTINGS)
+    if one_thread:
+        CORES, IS_ONE_THREAD = 1, True
+        os.environ.update(dict.fromkeys([*THREAD_LIMITS, "LOKY_MAX_CPU_COUNT"], "1"))
 
 
 def describe(peers):
@@ -84,7 +89,7 @@ def describe(peers):
     loaded = {name: import_module(LIBRARIES[name].module) for name in peers}
     packages = ["numpy", *(LIBRARIES[name].package for name in peers)]
     lines = [
-        f"{cpu('model name')}, {CORES} cores",
+        f"{cpu('model name')}, {CORES} core{'s' * (CORES > 1)}",
         ", ".join(f"{name} {version(name)}" for name in packages),
         f"cknn {cknn.__version__} runs {cknn._core.ISA}",
     ]

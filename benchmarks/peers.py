@@ -59,6 +59,10 @@ def as_euclidean(job):
     return job.map(unit_length) if job.metric == "cosine" else job
 
 
+def euclidean_radius(job):
+    return (2 * job.radius) ** 0.5 if job.metric == "cosine" else job.radius
+
+
 def wanted(job):
     """In the graph a row finds itself, so one more neighbour is needed."""
     return job.k + (job.task == "graph")
@@ -89,7 +93,8 @@ def faiss_knn(always_blas, job):
         if job.by_radius:
             index = faiss.IndexFlatL2(X.shape[1])
             index.add(X)
-            return index.range_search(queries, job.radius**2)
+            queries = unit_length(queries) if job.metric == "cosine" else queries
+            return index.range_search(queries, euclidean_radius(job) ** 2)
         return faiss.knn(queries, X, wanted(job), metric, job.parameters["p"])
 
     return run
@@ -156,7 +161,8 @@ def scipy_tree(balanced, job):
         points = as_euclidean(job)
         tree = cKDTree(points.X, balanced_tree=balanced, compact_nodes=balanced)
         if job.by_radius:
-            return None, tree.query_ball_point(points.queries, job.radius, p, workers=CORES)
+            radius = euclidean_radius(job)
+            return None, tree.query_ball_point(points.queries, radius, p, workers=CORES)
         return tree.query(points.queries, wanted(job), p=p, workers=CORES)
 
     return run
@@ -257,6 +263,7 @@ def peers(job, truth):
         unweighted and is_norm and not job.by_radius and metric in POWERS.keys() - {"sqeuclidean"}
     )
     scipy = bare and is_norm and metric in POWERS
+    pairs = scipy and job.by_radius and metric == "euclidean"
 
     def entry(name, prepare, able, read=read_pair):
         return peer(name, prepare, truth, read) if able else None
@@ -279,7 +286,7 @@ def peers(job, truth):
         entry("pykdtree", pykdtree_tree, nearest and columns <= PYKDTREE_MOST_COLUMNS),
         entry("SciPy midpoint", partial(scipy_tree, False), scipy),
         entry("SciPy median", partial(scipy_tree, True), scipy),
-        entry("SciPy pairs", scipy_pairs, scipy and job.by_radius, read_scipy_pairs),
+        entry("SciPy pairs", scipy_pairs, pairs, read_scipy_pairs),
         estimator_entry(
             "scikit-learn", "kd_tree", unweighted and is_norm and metric in KD_TREE_METRICS
         ),

@@ -41,6 +41,7 @@ def summarise(results):
     print(
         f"\nGeometric mean of {len(results)}: **{times(mean_ratio(results))}**. Lowest:",
         ", ".join(f"{result.name} {times(result.ratio)}" for result in lowest) + ".",
+        f"A rival wins {sum(result.ratio < 1 for result in results)}.",
     )
 
 

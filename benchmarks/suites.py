@@ -4,6 +4,7 @@ import math
 
 from . import report
 from .cliffs import CLIFFS
+from .edges import EDGES, drawn_jobs
 from .features import FEATURES
 from .goals import CHOOSING_K, OVERHEADS
 from .jobs import chosen
@@ -79,6 +80,14 @@ def against_goals(catalogue, arguments):
 
 def workloads(arguments):
     run_races(WORKLOADS, arguments)
+
+
+def edges(arguments):
+    run_races(EDGES, arguments, with_goals=True)
+
+
+def drawn(arguments):
+    run_races(drawn_jobs(arguments.jobs, arguments.seed), arguments)
 
 
 def cliffs(arguments):

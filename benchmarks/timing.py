@@ -14,8 +14,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .machine import IS_ONE_THREAD
 from .reference import WrongAnswerError
 
+# On one thread the CPU time is the whole time, and other programs disturb it far less.
+CLOCK, TIMER, TIMER_SIGNAL = (
+    (time.thread_time, signal.ITIMER_PROF, signal.SIGPROF)
+    if IS_ONE_THREAD
+    else (time.perf_counter, signal.ITIMER_REAL, signal.SIGALRM)
+)
 RUNS = 3
 LEAST_SECONDS = 0.1  # quicker jobs are repeated until they fill this, to steady their best time
 MOST_SECONDS = 15  # a run this long is steady, and is not repeated
@@ -52,7 +59,7 @@ class Timing(NamedTuple):
 
 def alarm(seconds):
     """End this process after so long, or never for 0."""
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(TIMER, seconds)
 
 
 def measure(contender, job, limit, pipe):
@@ -65,9 +72,9 @@ def measure(contender, job, limit, pipe):
     while (runs < RUNS or spent < LEAST_SECONDS) and not MOST_SECONDS < best < math.inf:
         result = None  # freeing the last result is no part of the next run
         alarm(limit + COLD_SECONDS_PER_VALUE * job.X.size if limit and not runs else limit)
-        start = time.perf_counter()
+        start = CLOCK()
         result = run()
-        seconds = time.perf_counter() - start
+        seconds = CLOCK() - start
         alarm(0)
         if not runs:  # before any time is sent, since a later run may be stopped
             try:
@@ -95,7 +102,7 @@ def timed(contender, job, limit=0.0):
         while True:
             timing = reader.recv()
     child.join()
-    if child.exitcode not in (0, -signal.SIGALRM):
+    if child.exitcode not in (0, -TIMER_SIGNAL):
         return Timing(contender.name, fault=f"crashed with exit code {child.exitcode}")
     return timing
 
