@@ -1,9 +1,17 @@
 """The rules of the layout that docs/architecture.md describes, where a program can check them."""
 
 import re
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from inspect import isfunction
+from itertools import combinations
 from pathlib import Path
 
 import pytest
+
+import cknn
+from cknn.spatial import cKDTree
 
 SOURCE = Path(__file__).parents[1] / "src/cknn"
 CORE = SOURCE / "_core"
@@ -36,3 +44,61 @@ def test_only_the_result_set_reads_its_fields():
     for file, text in text_of(CORE / "engines", CORE / "structures", CORE / "select").items():
         code = re.sub(r"#.*", "", text)
         assert bool(re.search(r"\bresults\.\w", code)) == (file.name == "result_set.pxi"), file
+
+
+def test_only_the_row_filter_reads_its_fields():
+    for file, text in text_of(CORE / "engines", CORE / "structures", CORE / "select").items():
+        reads = re.search(r"\b(allowed|row_filter)\.\w", re.sub(r"#.*", "", text))
+        assert not reads or file.name == "row_filter.pxi", file
+
+
+def estimators():
+    modules = [cknn, *([import_module("cknn.dask")] if find_spec("dask") else [])]
+    public = (getattr(module, name) for module in modules for name in module.__all__)
+    return [each for each in public if hasattr(each, "fit")]
+
+
+def test_no_estimator_has_more_than_five_ancestors():
+    assert max(len(each.__mro__[1:-1]) for each in estimators()) <= 5
+
+
+def test_the_hooks_that_estimators_override():
+    def private_methods(cls):
+        return {n for n, v in vars(cls).items() if isfunction(v) and re.match("_[a-z]", n)}
+
+    hooks = {
+        name
+        for estimator in estimators()
+        for later, earlier in combinations(estimator.__mro__, 2)
+        for name in private_methods(later) & private_methods(earlier)
+    }
+    assert hooks == {
+        "_request",
+        "_check_parameters",
+        "_metric_params",
+        "_read_targets",
+        "_new_state",
+        "_learn",
+        "_vote_options",
+    }
+
+
+def python_calls(action):
+    """The Python functions that a second run enters, other than the action itself."""
+    action()
+    events = []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return events.count("call") - 1
+
+
+def test_small_jobs_make_few_python_calls(rng):
+    X, y = rng.random((1000, 3)), rng.integers(0, 3, 1000)
+    tree, model = cKDTree(rng.random((10_000, 3))).build_index(), cknn.NearestNeighbors().fit(X)
+    assert python_calls(lambda: cknn.KNeighborsClassifier().fit(X, y).predict(X[:10])) <= 110
+    assert python_calls(lambda: cKDTree(X[:12]).query_pairs(0.3)) <= 50
+    assert python_calls(lambda: tree.query_ball_point(X[0], 0.08)) <= 12
+    assert python_calls(lambda: model.partial_fit(X[:1])) <= 30

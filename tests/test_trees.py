@@ -2,6 +2,8 @@
 
 import math
 import pickle
+import pickletools
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -82,8 +84,13 @@ def test_a_tree_keeps_its_own_copy_and_pickles_it(kind):
     tree = kind(X)
     X[:] = 9
     stored = pickle.dumps(tree)
-    assert b"_estimators" not in stored
-    assert b"_index" not in stored.replace(b"_index_", b"")
+    words = {word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)}
+    assert "format" in words
+    assert {word for word in words if word.startswith(("_", "cknn._"))} <= {
+        "_blank",
+        "_reconstruct",
+        "_frombuffer",
+    }
     for each in (tree, pickle.loads(stored)):
         assert each.query([[0.5, 1]], 2)[1].tolist() == [[2, 1]]
 
@@ -222,3 +229,35 @@ def test_scipy_s_tree_names_what_is_wrong_with_its_points(data, cause):
 def test_scipy_s_tree_names_the_fields_of_a_structured_array():
     with pytest.raises(TypeError, match=r"structured array, with fields \('a', 'b'\)"):
         KDTree(FRAME.to_records(index=False))
+
+
+@pytest.mark.parametrize("r", [-5e-324, -1, [-1.0]])
+def test_a_negative_radius_holds_no_row(r):
+    rows = [[0], [0], [1]]
+    tree = KDTree(rows)
+    assert tree.query_ball_point([[0]], r, return_length=True) == [0]
+    assert tree.query_ball_point([[0]], r).tolist() == [[]]
+    assert cknn.KDTree(rows).query_radius([[0]], r, count_only=True) == [0]
+    assert not len(cknn.BallTree(rows).query_radius([[0]], r)[0])
+    assert tree.count_neighbors(tree, [-1, 0]).tolist() == [0, 5]
+    assert tree.query_pairs(-1) == set()
+
+
+def test_the_far_face_of_a_periodic_box_is_its_near_one():
+    tree = KDTree(np.mod([[-1e-17, 5], [4, 5]], 10), boxsize=10)
+    assert tree.query([0, 5]) == (0, 0)
+
+
+def test_an_infinite_side_does_not_wrap():
+    tree = KDTree([[1, -1], [9, 99]], boxsize=[10, np.inf])
+    assert tree.query([[0, 99], [9, -1]])[0].tolist() == [1, 2]
+
+
+def test_one_rank_of_many_takes_memory_for_that_rank(rng):
+    tree, queries = KDTree(rng.random((2000, 2))), rng.random((20_000, 2))
+    tracemalloc.start()
+    distances, _ = tree.query(queries, [500], workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 2**20
+    assert_array_equal(distances[:9, 0], tree.query(queries[:9], 500)[0][:, -1])

@@ -279,6 +279,15 @@ def duplicate_groups(n_rows: int, pairs: Iterable[Sequence[int]]) -> list[int]:
     return groups
 
 
+def representatives(n_rows: int, pairs: Iterable[Sequence[int]]) -> list[int]:
+    """For each row, the first kept row that it is paired with. If there is none, it is kept."""
+    chosen = list(range(n_rows))
+    for i, j in sorted(map(tuple, pairs)):
+        if chosen[i] == i and chosen[j] == j:
+            chosen[j] = i
+    return chosen
+
+
 def graph_row(neighbors: Sequence[Neighbor], mode: str = "connectivity") -> dict[int, float]:
     """The entries that a query's row of a graph stores, by column."""
     return {number: distance if mode == "distance" else 1.0 for distance, number in neighbors}

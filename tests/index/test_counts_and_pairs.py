@@ -40,6 +40,55 @@ def test_they_equal_the_oracle(rng, name):
     for pairs_per_row in (0, 256):  # in rounds, and by visiting every pair
         with mock.patch.multiple(duplicates, PAIRS_PER_ROW=pairs_per_row, LINKS_PER_ROUND=2):
             assert model.duplicate_groups().tolist() == oracle.duplicate_groups(150, pairs)
+    for turn in (7, 2048):  # in many turns, and in one
+        with mock.patch.object(duplicates, "FEWEST_PER_TURN", turn):
+            assert model.representatives().tolist() == oracle.representatives(150, pairs)
+
+
+def test_every_row_is_near_its_representative_and_no_two_of_those_are(rng):
+    X = np.cumsum(rng.random((6000, 1)), axis=0)[rng.permutation(6000)]  # one long chain
+    model = cknn.NearestNeighbors(radius=1).fit(X).remove(0)
+    assert set(model.duplicate_groups()) != set(chosen := model.representatives())
+    assert (np.abs(X[1:] - X[chosen]) <= 1).all()
+    assert (np.diff(np.sort(X[np.unique(chosen), 0])) > 1).all()
+    assert (chosen <= model.row_numbers_).all()
+
+
+def test_representatives_of_a_graph():
+    graph = cknn.radius_neighbors_graph([[0], [1], [2], [3]], 1, mode="distance")
+    model = cknn.NearestNeighbors(metric="precomputed").fit(graph)
+    assert model.representatives(1).tolist() == [0, 0, 2, 2]
+
+
+@pytest.mark.parametrize("method", ["duplicate_groups", "representatives"])
+def test_equal_hashes_cost_in_proportion_to_their_number(rng, method):
+    def distances_taken(n):
+        X, work = rng.integers(0, 256, (n, 8), np.uint8), []
+        X[::2] = X[0]
+
+        def search(engine, queries, request, consume, options, search=Engine.search):
+            search(
+                engine, queries, request, lambda b: work.append(b.work[2]) or consume(b), options
+            )
+
+        model = cknn.NearestNeighbors(metric="hamming", metric_params={"packed": True}).fit(X)
+        with mock.patch.object(Engine, "search", search):
+            groups = getattr(model, method)(0)
+        assert_array_equal(groups, np.where(np.arange(n) % 2, np.arange(n), 0))
+        return sum(work)
+
+    assert distances_taken(32_000) < 6 * distances_taken(8000)
+
+
+def test_groups_of_very_wide_sparse_rows():
+    X = csr_matrix(([1.0, 1, 1], [5, 2**31 - 2, 5], [0, 1, 2, 3]), shape=(3, 2**31 - 1))
+    model = cknn.NearestNeighbors(radius=0).fit(X)
+    tracemalloc.start()
+    with mock.patch.object(duplicates, "PAIRS_PER_ROW", 0):
+        assert model.duplicate_groups().tolist() == model.representatives().tolist() == [0, 1, 0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**24
 
 
 def test_rounds_join_crowds_that_touch(rng):

@@ -199,3 +199,21 @@ def test_long_and_empty_answers_pass(rng):
     for radius, count in [(np.inf, 6000), (0, 0)]:
         assert len(NearestNeighbors(radius=radius).fit(X).radius_neighbors([[2, 2]])[0][0]) == count
     assert NearestNeighbors(n_neighbors=5000).fit(X).kneighbors([[2, 2]])[0].shape == (1, 5000)
+
+
+def test_a_count_to_verify_needs_more_than_32_bits(monkeypatch):
+    """NumPy 1 on Windows counts in 32 bits by default."""
+    arange, checked = np.arange, []
+    monkeypatch.setattr(np, "arange", lambda *span, dtype=np.int32: arange(*span, dtype=dtype))
+    monkeypatch.setattr(verification.Verifier, "_check_in_full", lambda _, q, a: checked.append(q))
+    NearestNeighbors(n_neighbors=1, verify=50_000).fit([[0]]).kneighbors(np.zeros((50_000, 1)))
+    assert checked == list(range(50_000))
+
+
+def test_a_process_owes_one_spot_check_to_each_engine_and_metric(data, corrupt):
+    X, y, queries = data
+    cknn.knn(queries, X, y, 5)
+    corrupt(one_ulp_off)
+    cknn.knn(queries, X, y, 5)
+    with pytest.raises(VerificationError):
+        cknn.knn(queries, X, y, 5, "manhattan")

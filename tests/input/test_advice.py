@@ -262,6 +262,14 @@ def test_weights_whose_labels_may_be_positions():
     assert nearest(rows, metric_params={"w": w.to_numpy()}) == (2, 1)
 
 
+def test_a_mask_that_keeps_too_few_rows():
+    model, mask = NearestNeighbors(n_neighbors=2).fit(X), X[:, 0] == 3
+    with error("Lower it, or pass max_distance=inf"):
+        model.kneighbors(QUERY, mask=mask)
+    assert first(model, mask=mask) == (1, 1)
+    assert_array_equal(model.kneighbors(QUERY, mask=mask, max_distance=np.inf)[0], [[1, np.inf]])
+
+
 def test_a_mask_of_rows_to_remove():
     model = NearestNeighbors().fit(X).remove([0])
     mask = X[1:, 0] == 3

@@ -156,7 +156,7 @@ def test_added_rows_bring_their_categories():
     assert_array_equal(copy.kneighbors([[0, "d", 1]], 4)[0], found)
 
 
-def test_room_does_not_grow_with_the_number_of_categories(rng):
+def test_room_stops_growing_at_sixteen_categories(rng):
     def peak(n_categories):
         X = np.column_stack([rng.random(100_000), np.arange(100_000) % n_categories])
         tracemalloc.start()

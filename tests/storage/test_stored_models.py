@@ -103,6 +103,28 @@ def test_format_2_of_the_trees_imputer_and_outlier_factor_stays_readable():
     assert_array_equal(outliers.score_samples(X + 1), fresh.score_samples(X + 1))
 
 
+def test_format_3_of_the_trees_stays_readable():
+    """They hold the rows below. The file must never be written again."""
+    X = pd.DataFrame({"a": [0.0, 1, 4, 9], "b": [0.0, 0, 3, 1]})
+    stored = Path(__file__).with_name("format_3_trees.pickle").read_bytes()
+    manhattan, periodic = pickle.loads(stored)
+    assert manhattan.query(X[:1], 4)[0].tolist() == [[0, 1, 7, 10]]
+    assert periodic.query([9.75, 0], 3)[1].tolist() == [0, 1, 3]
+    with pytest.raises(ValueError, match="order"):
+        periodic.query(X[["b", "a"]])
+
+
+def test_format_2_with_times_as_categories_stays_readable():
+    """It was fitted on this table, under Gower with both columns declared as categories."""
+    pl = pytest.importorskip("polars")
+    X = pl.DataFrame({"when": [0, 10**12], "span": [5, 7]}).cast(
+        {"when": pl.Datetime("us", "Asia/Tokyo"), "span": pl.Duration("ns")}
+    )
+    model = pickle.loads(Path(__file__).with_name("format_2_times.pickle").read_bytes())
+    for each in (model, reload(model)):
+        assert_array_equal(each.kneighbors(X), ([[0, 1], [0, 1]], [[0, 1], [1, 0]]))
+
+
 def test_routing_aliases_are_stored_as_plain_values(data):
     with sklearn.config_context(enable_metadata_routing=True):
         model = cknn.KNeighborsClassifier().set_fit_request(row_weight="w").fit(*data)
