@@ -52,7 +52,7 @@ class Engine:
     name: ClassVar[str]
     rows_type: ClassVar[type] = Rows
     metric_type: ClassVar[type[Metric]] = Metric
-    is_specialist: ClassVar[bool] = True  # whether it is the only engine for what it serves
+    is_specialist: ClassVar[bool] = True  # whether only its subclasses may take its place
     needs_queries: ClassVar[bool] = False  # whether `build` goes by the queries so far
     reads_matrices: ClassVar[bool] = False  # whether `prepare` takes only readable queries
     smallest_block = 1  # It works less efficiently on fewer queries than this.
@@ -80,6 +80,10 @@ class Engine:
     def cycles(self, k: int, n_queries: int) -> float:
         """The cost of one query among so many."""
         raise NotImplementedError
+
+    def cycles_for(self, request: Request, k: int, n_queries: int) -> float:
+        """The same, for engines whose cost depends on more of the request, such as its radius."""
+        return self.cycles(k, n_queries)
 
     @property
     def nbytes(self) -> int:

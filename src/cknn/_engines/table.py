@@ -1,5 +1,5 @@
-"""The engines for any rows. The first that serves them answers their first search. Unless it is a
-specialist, the later ones that serve them are offers to the planner."""
+"""The engines for any rows. The first that serves them answers their first search. The later ones
+that serve them are offers to the planner. If the first is a specialist, only its subclasses are."""
 
 from cknn._engines.base import Engine
 from cknn._engines.bits import BitEngine

@@ -103,13 +103,13 @@ class Planner:
         k, n_queries = min(request.k or TYPICAL_COUNT, self.rows.shape[0]), queries.shape[0] or 1
         if self._savings is None:
             first = self.best.get(kind) or self._open(n_jobs)
-            cycles = 0 if first.is_specialist else n_queries * first.cycles(k, n_queries)
+            cycles = n_queries * first.cycles(k, n_queries)
             if self._spent + cycles < LEAST_BUILD_CYCLES:  # no offer could have saved its cost
                 self._spent += cycles
                 return first
             self._list_offers(n_jobs)
         if self._offers[kind]:
-            self._credit(kind, k, queries, n_queries, n_jobs)
+            self._credit(kind, request, k, queries, n_jobs)
         return self.best[kind]
 
     def _open(self, n_jobs: int | None) -> Engine:
@@ -129,19 +129,24 @@ class Planner:
             if self._savings is not None:
                 return
             space, offers = first.space, {}
+            family = type(first) if first.is_specialist else Engine
             engines = _engines_of(type(space.rows), type(space.metric))
-            for engine in () if first.is_specialist else engines[engines.index(type(first)) + 1 :]:
+            later = engines[engines.index(type(first)) + 1 :] if type(first) in engines else []
+            for engine in [each for each in later if issubclass(each, family)]:
                 if kinds := [kind for kind in KINDS if engine.serves(space, kind)]:
                     offers[engine(space)] = kinds
             self._offers = {kind: [o for o in offers if kind in offers[o]] for kind in KINDS}
             self._n_queries, self._savings = 0, dict.fromkeys(offers, 0.0)
 
-    def _credit(self, kind: Kind, k: int, queries: Rows, count: int, n_jobs: int | None) -> None:
-        savings, now = self._savings or {}, self.best[kind].cycles(k, count)
+    def _credit(
+        self, kind: Kind, request: Request, k: int, queries: Rows, n_jobs: int | None
+    ) -> None:
+        count = queries.shape[0] or 1
+        savings, now = self._savings or {}, self.best[kind].cycles_for(request, k, count)
         self._n_queries += count
         is_due = False
         for offer in self._offers[kind]:
-            saved = savings.get(offer, 0) + count * (now - offer.cycles(k, count))
+            saved = savings.get(offer, 0) + count * (now - offer.cycles_for(request, k, count))
             savings[offer] = saved = max(saved, 0)
             is_due |= saved > offer.build_cycles
         while is_due:
