@@ -93,6 +93,22 @@ def gower(levels, gaps):
     return Race(mixed_frames(levels, gaps), own, [rival], 10)
 
 
+def one_query(_):
+    job = mixed_frames(FEW_LEVELS, 0)
+    X, query = job.X[:1_000], job.queries[:1]
+
+    def seconds(columns, metric):
+        model, row = cknn.NearestNeighbors(metric=metric).fit(X[columns]), query[columns]
+        expected = model.kneighbors(job.queries[:2][columns])[1][:1]
+        is_right = partial(np.array_equal, expected)
+        return seconds_of(lambda _: lambda: model.kneighbors(row)[1], job, is_right)
+
+    numbers = seconds(X.columns[:6], "euclidean")
+    yield compared(
+        "one Gower query, from a frame", seconds(X.columns, "gower"), "numbers", numbers, 2
+    )
+
+
 # Imputation
 
 
@@ -214,4 +230,8 @@ TABLES = {
     **varied("impute", ["10", "50"], lambda width: imputation(SHAPES[width])),
     **varied("outliers", ["3", "32"], lambda width: outliers(SHAPES[width])),
 }
-TABLE_GOALS = {"class-scores": class_scores, "impute-memory": imputer_memory}
+TABLE_GOALS = {
+    "gower-one-query": one_query,
+    "class-scores": class_scores,
+    "impute-memory": imputer_memory,
+}

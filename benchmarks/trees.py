@@ -149,6 +149,21 @@ def one_ball_at_a_time(job):
     return Race(job, *scipy_like(run, ROWS), 1)
 
 
+def tiny_trees(job):
+    """A tree for each dozen of the points, and its pairs."""
+    groups = job.X.reshape(-1, 12, job.X.shape[1])
+
+    def run(kind, job):
+        return [kind(points).query_pairs(job.radius) for points in groups]
+
+    def examine(job, result):
+        for i in sample_of(groups):
+            if sorted(map(list, result[i])) != cknn.oracle.pairs(groups[i].tolist(), job.radius):
+                raise WrongAnswerError(f"tree {i} has the wrong pairs")
+
+    return Race(job, *scipy_like(run, examine), 1)
+
+
 def many_radii(job):
     radii = np.linspace(0, job.radius, 41)[1:]
 
@@ -219,6 +234,7 @@ TREES = {
     "pairs-scipy": lambda _: periodic_pairs("SciPy", 3),
     "pairs-vesin": lambda _: periodic_pairs("vesin", 1),
     "icp": lambda _: nearest(uniform(1_000, 3, 1_000, np.inf, "predict", k=1), 1, ICP_ROUNDS),
+    "tiny-trees": lambda _: tiny_trees(uniform(12_000, 3, 0, 0.3)),
     "one-ball": lambda _: one_ball_at_a_time(uniform(100_000, 3, 1, 0.04)),
     "one-ball-at-a-time": lambda _: one_ball_at_a_time(uniform(10_000, 3, 10_000, 0.08)),
 }

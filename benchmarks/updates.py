@@ -13,7 +13,7 @@ from .races import Race
 from .reference import Truth, true_neighbors
 from .timing import Contender
 
-LEVEL = 1.0
+GOALS = {"small": 0.7, "wide": 1.0}
 REMOVAL_GOAL = 1 / 1.5
 REMOVED_SHARE = 1 / 9  # with any more than an eighth, the model would index its rows anew
 SIZES = {
@@ -76,7 +76,7 @@ def adding(size):
         )
         for is_serial in (True, False)
     ]
-    return Race(job, ours, rivals, LEVEL if size == "wide" else None)
+    return Race(job, ours, rivals, GOALS.get(size))
 
 
 def remains(job):

@@ -166,7 +166,9 @@ def cut(count: int, n_threads: int, smallest: int, largest: int) -> list[Span]:
     """Spans that shrink towards the end, so that threads finish together."""
     spans = []
     first = 0
-    smallest = max(min(smallest, -(-count // n_threads)), 1)
+    # Even the smallest spans must go round the threads a whole number of times.
+    n_rounds = max(count // (n_threads * max(smallest, 1)), 1)
+    smallest = -(-count // (n_threads * n_rounds))
     while first < count:
         share = count if n_threads == 1 else (count - first) // (2 * n_threads)
         size = min(
