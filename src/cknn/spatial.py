@@ -331,17 +331,18 @@ class cKDTree:
     def _queries(self, x: Data) -> tuple[Rows, tuple[int, ...]]:
         """The points as rows, and the shape that they came in."""
         points = as_points(x, "x") if self.n else finite_points(x, "x")
-        if (points.shape or (1,))[-1] != self.m:
+        shape = points.shape or (1,)
+        if shape[-1] != self.m:
             raise ValueError(
                 f"x must consist of vectors of length {self.m}, but has shape {points.shape}."
             )
-        rows = points.reshape(-1, self.m)
+        rows = points[None] if points.ndim == 1 else points.reshape(-1, self.m)
         if self._names is not None:
             check_axis_order("x", axis_names(x), self._names)
         if self._large:
             check_large_queries(x if points.ndim == 2 else rows, DenseRows(rows), self._large, "x")
         rows = rows if self.boxsize is None else wrapped(rows, self.boxsize)
-        return DenseRows(rows), points.shape[:-1]
+        return DenseRows(rows), shape[:-1]
 
     def _new_index(self, p: float) -> NeighborIndex:
         """Only the k-d tree can search a periodic box."""
@@ -352,8 +353,9 @@ class cKDTree:
         else:
             metric = Periodic(self._rows, p, self.boxsize)
             index = NeighborIndex(self._rows, Schema(self.m), metric, "kd_tree")
-        newest = list(self._indexes.items())[1 - MOST_INDEXES :]
-        self._indexes = dict([*newest, (p, index)])
+        if len(self._indexes) >= MOST_INDEXES:
+            self._indexes = dict(list(self._indexes.items())[1 - MOST_INDEXES :])
+        self._indexes[p] = index
         return index
 
     def _index_of(self, other: "cKDTree", p: float) -> NeighborIndex:

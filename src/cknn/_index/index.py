@@ -143,8 +143,9 @@ class NeighborIndex:
         k, radius, _, row_filter, _ = request
         if queries is None:
             queries, row_filter = self.planner.rows, (row_filter or EVERY_ROW).for_own_rows()
-        if row_filter is not None:
-            row_filter = row_filter if self.is_compact else row_filter.among(self._remains)
+        if row_filter is not None and not self.is_compact:
+            row_filter = row_filter.among(self._remains)
+        if row_filter is not request.filter:
             request = request._replace(filter=row_filter)
         if radius is None and k is not None and (k > self.n_rows or row_filter is not None):
             available = (row_filter or EVERY_ROW).available(self.n_rows)

@@ -100,6 +100,8 @@ class Planner:
         if request.filter is not None and (subset := self._subset_for(queries, request)):
             return subset
         kind: Kind = "ball" if request.k is None else "nearest"
+        if self._savings is not None and not self._offers[kind]:
+            return self.best[kind]
         k, n_queries = min(request.k or TYPICAL_COUNT, self.rows.shape[0]), queries.shape[0] or 1
         if self._savings is None:
             first = self.best.get(kind) or self._open(n_jobs)
@@ -108,8 +110,7 @@ class Planner:
                 self._spent += cycles
                 return first
             self._list_offers(n_jobs)
-        if self._offers[kind]:
-            self._credit(kind, request, k, queries, n_jobs)
+        self._credit(kind, request, k, queries, n_jobs)
         return self.best[kind]
 
     def _open(self, n_jobs: int | None) -> Engine:
