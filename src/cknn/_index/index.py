@@ -20,7 +20,7 @@ from cknn._errors import InvalidDataError
 from cknn._index import segments as segment_list
 from cknn._index.planner import CALL_CYCLES, Planner, compaction_cycles
 from cknn._index.progress import reporting
-from cknn._index.results import SMALL_ANSWER, table_for, within_room
+from cknn._index.results import SMALL_ANSWER, has_room, table_for, within_room
 from cknn._index.search import Search
 from cknn._index.segments import Segment
 from cknn._index.verification import Verifier, is_watched
@@ -42,7 +42,7 @@ from cknn._types import (
 )
 
 FEW_NEIGHBORS = 1 << 12  # So few usually come in one block, which is then the answer as it is.
-SAMPLED_QUERIES = 256  # The size of a large answer is estimated from so many.
+SAMPLED_QUERIES = 256  # The size of a large answer is estimated from at most so many.
 
 
 class NeighborIndex:
@@ -198,7 +198,10 @@ class NeighborIndex:
         def estimate() -> float:
             """Taken low, since a false alarm would stop a job that fits."""
             rows, counts = self.rows if queries is None else queries, list[float]()
-            sample = np.unique(np.linspace(0, rows.shape[0] - 1, SAMPLED_QUERIES).astype(np.int64))
+            if has_room(rows.shape[0] * self.n_rows):  # even if every row were a neighbour
+                return 0
+            size = min(SAMPLED_QUERIES, rows.shape[0] // 16 + 1)
+            sample = np.linspace(0, rows.shape[0] - 1, size).astype(np.int64)
             row_filter = request.filter and request.filter.for_other_queries()
             asked = request._replace(radius=request.radius_for(sample), filter=row_filter)
 

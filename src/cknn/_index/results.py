@@ -10,18 +10,24 @@ NEIGHBOR_BYTES = 16  # That is a distance and a row number, or the two rows of a
 SMALL_ANSWER = 1 << 24  # So many neighbours are taken to fit.
 
 
-def check_room(n_neighbors: float, is_estimate: bool = False) -> None:
+def has_room(n_neighbors: float) -> bool:
     """The system refuses a single block that is larger than its memory, although it may grant the
     same in pieces and then end the process. Asking costs nothing, since no page is touched."""
-    n_bytes = int(n_neighbors) * NEIGHBOR_BYTES
     try:
-        np.empty(n_bytes, np.uint8)
+        np.empty(int(n_neighbors) * NEIGHBOR_BYTES, np.uint8)
     except (MemoryError, ValueError):
+        return False
+    return True
+
+
+def check_room(n_neighbors: float, is_estimate: bool = False) -> None:
+    if not has_room(n_neighbors):
+        n_bytes = n_neighbors * NEIGHBOR_BYTES
         raise MemoryError(
             f"The answer would hold {'about ' * is_estimate}{int(n_neighbors):,} neighbours in "
             f"{n_bytes / 2**30:,.1f} GiB, which is more memory than there is. Ask for fewer "
             "neighbours or a smaller radius, or pass the queries in portions."
-        ) from None
+        )
 
 
 def table_for(n_queries: int, k: int, no_row: int | None = None) -> Neighbors:
