@@ -61,6 +61,13 @@ BOUNDS = {
             "only builds with 16-bit sums have it",
         ),
         Bound(
+            "L2 codes: from above",
+            "euclidean cosine",
+            "scan",
+            "f64_splat(4 + 4 * FLOAT_MARGIN)",
+            "f64_mul({text}, f64_splat({kept}))",
+        ),
+        Bound(
             "L1 codes: rounding",
             "manhattan",
             "scan",
@@ -103,6 +110,7 @@ BOUNDS = {
             "scan",
             "(floor(query.threshold) - 1)",
         ),
+        Bound("trusted rows: rounding", "euclidean", "scan", "8 * FLOAT_MARGIN"),
     ],
     "_core/structures/projection.pxi": [
         Bound(
@@ -175,6 +183,13 @@ BOUNDS = {
             "metric.proxy_radius(distance) * gain",
         ),
         Bound(
+            "proxy: the inner radius",
+            "haversine",
+            "kd_tree",
+            "metric.inner_radius(distance) / gain - slack",
+            "({text}) / {kept}",
+        ),
+        Bound(
             "tolerance of sums", "euclidean cosine", "kd_tree", "4 * (n_columns + 1024) * EPSILON"
         ),
         Bound("norms: underflow", "euclidean minkowski weighted", "kd_tree", "sqrt(UNDERFLOW)"),
@@ -213,6 +228,14 @@ BOUNDS = {
     "_core/metrics/angular.pxi": [
         Bound("Jaccard: radius", "jaccard", "kd_tree", "2 * distance / (2 - min(distance, 1.0))"),
         Bound("cosine: radius", "cosine", "kd_tree", "2 * (distance + (self.tolerance - 1))"),
+        Bound("cosine: rows of zeros", "cosine correlation", "scan", "0.49", "(1 - 0.51 * {kept})"),
+        Bound(
+            "cosine: inner radius",
+            "cosine correlation",
+            "scan",
+            "max(distance + 1 - self.tolerance, 0.0)",
+            "{text} / {kept}",
+        ),
         Bound("cosine: cancellation", "cosine correlation", "kd_tree", "(self.tolerance - 1)"),
         Bound(
             "unit points' rounding",
@@ -266,13 +289,6 @@ BOUNDS = {
             "f64_mul({text}, f64_splat({kept}))",
         ),
         Bound("ball: greatest square", "euclidean", "kd_tree", "sqrt(from_bits(bits))"),
-        Bound(
-            "ball: sure chord",
-            "haversine",
-            "kd_tree",
-            "metric.proxy_radius(distance) / gain - slack",
-            "({text}) / {kept}",
-        ),
     ],
     "_core/metrics/haversine.pxi": [
         Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * min(distance, M_PI))"),

@@ -99,6 +99,27 @@ def test_one_hot_rows_that_all_tie(name, rng):
     assert_exact(rows, queries, Metric(name, {}), requests, [0, 40, 80])
 
 
+def test_a_guessed_radius_that_holds_too_few_rows(rng):
+    """By their bounds, rows along an axis come first. By p = 3 those near a diagonal do. Over all
+    values of K, these are in turn before, among and after the rows that make the guess."""
+    along_axes = np.eye(33)[np.arange(70) % 33] * rng.uniform(0.99, 1, (70, 1))
+    diagonal = rng.choice([-1, 1], (10, 33)) * rng.uniform(1.2, 1.21, (10, 1)) / 33**0.5
+    rows = np.vstack([along_axes, diagonal, normal(rng, 30, 33)])
+    requests = [Request(k, keep_ties=k % 2 == 0) for k in range(60, 80)]
+    queries = np.vstack([np.zeros(33), normal(rng, 9, 33)])
+    assert_exact(rows, queries, Metric("minkowski", {"p": 3.0}), requests, [0])
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "correlation"])
+def test_wide_rows_of_every_streamed_type(name, rng):
+    for dtype in ("f8", "f4", "f2", "u1"):
+        values = random_values(rng, name, 620, 43, dtype, [normal])
+        values[::50] = 0
+        radii = np.full(20, 0.9 if name != "euclidean" else 8.0 * values.std(dtype=float))
+        requests = [Request(5), Request(100), Request(radius=radii)]
+        assert_exact(values[:600], values[600:], Metric(name, {}), requests, [0, 1])
+
+
 def test_queries_in_several_chunks(rng):
     count = base.CHUNK_QUERIES + 100
     rows, queries = normal(rng, 9, 2), normal(rng, count, 2)

@@ -168,6 +168,23 @@ def test_a_node_inside_the_ball_is_taken_whole(name, form):
     assert (work <= (75, 3500, 0)).all(), work
 
 
+@pytest.mark.parametrize("engine", ["scan", "projected"])
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+def test_many_neighbours_take_few_exact_distances(engine, name):
+    rows, queries = wide_rows(N_ROWS // 2, 10), wide_rows(N_QUERIES, 10, seed=1)
+    index, k = index_on(engine, rows, Metric(name, {})), 1000
+    assert work_of(index, queries, Request(k))[2] < 1.6 * k
+    radii = collect(index, queries, Request(k)).distances[k - 1 :: k].copy()
+    for form in ("counts", "rows"):
+        assert work_of(index, queries, Request(radius=radii, output=Output(form)))[2] < 0.6 * k
+
+
+def test_tight_clusters_are_counted_without_distances(rng):
+    rows = 100 * rng.normal(size=(10, 12))[np.arange(5000) % 10] + rng.normal(size=(5000, 12))
+    request = Request(radius=30.0, output=Output("counts"))
+    assert work_of(index_on("scan", rows, Metric("euclidean", {})), rows[:100], request)[2] < 5
+
+
 @pytest.mark.parametrize("engine", ["brute", "scan"])
 def test_pairs_are_filtered_once(engine, rng):
     index = index_on(engine, rng.normal(size=(3_000, 30)), Metric("euclidean", {}))

@@ -293,13 +293,6 @@ cdef double greatest_square_within(double radius) noexcept nogil:
     return from_bits(bits)
 
 
-cdef double surely_within(Metric metric, double distance, double gain, double slack) noexcept nogil:
-    """`threshold_for` with its margins turned inwards. Requires a tight proxy in L2, for which the
-    errors that the margins cover are as large one way as the other."""
-    cdef double radius = metric.proxy_radius(distance) / gain - slack
-    return radius * radius if radius > 0 else -1
-
-
 # always inline
 cdef inline void box_ranges(
     Metric metric, const stored* boxes, const double* point, const double* periods, double* near,

@@ -1,6 +1,6 @@
 # What the engines for dense rows share: loading queries, and exact distances through a panel.
 #
-# Uses: primitives, task, matrix, metrics/base, loading, result_set, candidates, search.
+# Uses: primitives, task, matrix, metrics/base, loading, streaming, result_set, candidates, search.
 
 
 cdef class DenseSearch(Search):
@@ -20,6 +20,7 @@ cdef class DenseSearch(Search):
         cdef double* values
         self.panel = self.allocate_panel(n_axes + self.metric.n_scratch)
         self.weights = address_of(self.metric.weights)
+        self.streams = can_stream(self.rows, self.metric)
         values = self.points = <double*>self.allocate(size * sizeof(double))
         if self.metric.needs_embedding:
             values = <double*>self.allocate(size * sizeof(double))
@@ -31,6 +32,7 @@ cdef class DenseSearch(Search):
     cdef int load(self, Py_ssize_t count) except -1 nogil:
         cdef int64_t numbers[LANES]
         cdef double stretches[LANES]
+        cdef double squares[LANES]
         cdef Py_ssize_t first, lane, n_lanes, n_axes = self.metric.n_axes
         cdef Query* queries
         for first in range(0, count, 8):
@@ -41,6 +43,10 @@ cdef class DenseSearch(Search):
                 self.queries.fetch(queries[lane].number)
             load_prepared(self.queries, self.metric, numbers, n_lanes, self.panel)
             check_usable(self.queries, self.metric, numbers, self.panel)
+            if self.metric.sums_products:
+                f64_store(squares, squared_lengths(self.panel, self.metric.n_columns))
+                for lane in range(n_lanes):
+                    queries[lane].square = squares[lane]
             if self.metric.needs_embedding:
                 for lane in range(n_lanes):
                     copy_lane(self.panel + lane, self.metric.n_columns, queries[lane].values)
@@ -67,5 +73,10 @@ cdef class DenseSearch(Search):
     cdef f64v distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
+        cdef double distances[LANES]
+        if self.streams and stream_distances(
+            self.rows, self.metric, rows, count, query.values, query.square, distances
+        ):
+            return f64_load(distances)
         load_prepared(self.rows, self.metric, rows, count, self.panel)
         return self.distances_to_panel(query)

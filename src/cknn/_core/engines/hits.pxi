@@ -5,8 +5,11 @@
 # *seeded*: its best K or so rows are refined. And a query is *crowded* if the codes rule out few
 # rows even under a good threshold. It then gets its exact distances by brute force.
 #
+# Where only a count or a list of rows is wanted, a row whose upper bound is within the radius is
+# taken on trust. Only those whose two bounds straddle the radius are marked.
+#
 # Uses: primitives, matrix, norms, loading, pair_list, partial_sort, shortlist, result_set,
-# row_filter, candidates, quantizers, cells, brute, indexed, scan_kernel.
+# row_filter, candidates, quantizers, cells, brute, guessing, scan_kernel.
 
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
@@ -16,6 +19,7 @@ cdef enum:
 cdef struct Run:
     # Eight queries, and the rows that they have been run against.
     const int32_t* rows
+    const float* scales  # of those rows' codes
     Py_ssize_t n_strips
     double unit  # the reduced distance of one step
     QueryCodes* codes
@@ -23,17 +27,14 @@ cdef struct Run:
     Py_ssize_t count
 
 
-cdef class HitsSearch(IndexedSearch):
+cdef class HitsSearch(GuessingSearch):
     cdef Hits hits[LANES]
     cdef Matrix point_matrix  # the batch's points
     cdef double* query_panel
     cdef int32_t* passing  # those of one query's hits that may hold marked rows
     cdef uint32_t* places  # of one query's marked rows, among the values of its hits
     cdef int64_t* n_refined  # for each query of the batch
-    cdef PairList piles  # for `seed_cutoff`
-
-    def __dealloc__(self):
-        free(self.piles.block)
+    cdef double* inner  # for each too: the reduced distance up to which rows are trusted, or -1
 
     cdef int set_up(self) except -1:
         cdef Py_ssize_t i, n = self.tree.largest_leaf // STRIP + 1
@@ -45,13 +46,23 @@ cdef class HitsSearch(IndexedSearch):
         self.passing = <int32_t*>self.allocate((n + 1) * sizeof(int32_t))
         self.places = <uint32_t*>self.allocate((n + 1) * STRIP * sizeof(uint32_t))
         self.n_refined = <int64_t*>self.allocate(self.batch_size * sizeof(int64_t))
-        IndexedSearch.set_up(self)
+        self.inner = <double*>self.allocate(self.batch_size * sizeof(double))
+        GuessingSearch.set_up(self)
         self.point_matrix = view_of_doubles(self.points, self.batch_size, self.metric.n_axes)
         return 0
 
     cdef int load(self, Py_ssize_t count) except -1 nogil:
-        memset(self.n_refined, 0, count * sizeof(int64_t))
-        return IndexedSearch.load(self, count)
+        cdef bint trusts = not has_distances(self.form) and self.metric.quantizer == L2_CODES
+        cdef Py_ssize_t i
+        GuessingSearch.load(self, count)
+        for i in range(count):
+            self.n_refined[i], self.inner[i] = 0, -1
+            if trusts and self.shells.count == 1:
+                self.inner[i] = surely_within(
+                    self.metric, results_worst(&self.batch[i].results), self.margins.gain,
+                    self.batch[i].slack,
+                )
+        return 0
 
     @cython.final
     cdef inline void begin_run(self, const Run* run) noexcept nogil:
@@ -84,14 +95,15 @@ cdef class HitsSearch(IndexedSearch):
             lane = lowest_bit(lanes)
             query, lanes = &self.batch[run.members[lane]], lanes & lanes - 1
             if not isnan(seeded[lane]):
-                self.refine(query, self.k)
-                query.refine_at = 2 * round_up(self.k, LANES)
+                if not self.guess(query):
+                    self.refine(query, self.k)
+                    query.refine_at = 2 * round_up(self.k, LANES)
                 run.codes.cutoff[lane] = cutoff(query.threshold / run.unit, run.codes.base[lane])
             n_marked = self.mark(run, lane, seeded[lane], run.codes.cutoff[lane])
             # Many marks can also come from a poor threshold, which refining a few would mend. That
             # is not so if it was seeded from these very rows, or if many have been refined already.
             n_tried = self.n_refined[run.members[lane]] if isnan(seeded[lane]) else n_marked
-            if 4 * n_marked > run.n_strips * STRIP and n_tried > many_refined:
+            if 4 * n_marked > (run.n_strips + 2) * STRIP and n_tried > many_refined:
                 crowded, self.n_refined[run.members[lane]] = crowded | 1 << lane, n_tried
             elif n_marked:
                 self.add_marked(run, lane, n_marked)
@@ -100,7 +112,7 @@ cdef class HitsSearch(IndexedSearch):
         while with_hits:
             lane, before = lowest_bit(with_hits), self.exact_distances
             with_hits &= with_hits - 1
-            self.refine_if_due(&self.batch[run.members[lane]])
+            self.settle_if_due(&self.batch[run.members[lane]])
             self.n_refined[run.members[lane]] += self.exact_distances - before
         return 0
 
@@ -110,7 +122,7 @@ cdef class HitsSearch(IndexedSearch):
         value. Refining those first is a cheap way to a good threshold for a query that has none.
         The row filter may leave some of them out, and then we take more."""
         cdef const Query* query = &self.batch[run.members[lane]]
-        cdef Py_ssize_t wanted = self.k + leaves_out_own(&query.allowed)
+        cdef Py_ssize_t enough = max(self.k, self.guess_rank), wanted = enough + leaves_out_own(&query.allowed)
         cdef float above = NAN, up_to
         if leaves_out_others(&query.allowed):
             wanted += wanted // 4 + 2
@@ -119,7 +131,7 @@ cdef class HitsSearch(IndexedSearch):
             up_to = above if above > up_to else up_to
             self.add_marked(run, lane, self.mark(run, lane, above, up_to))
             above, wanted = up_to, 4 * wanted
-            if query.candidates.size >= self.k or wanted >= self.hits[lane].count * SEEDS_PER_STRIP:
+            if query.candidates.size >= enough or wanted >= self.hits[lane].count * SEEDS_PER_STRIP:
                 return up_to
 
     @cython.final
@@ -128,7 +140,7 @@ cdef class HitsSearch(IndexedSearch):
         have their least below some value, then so have at least m rows."""
         cdef Py_ssize_t pile, i
         cdef Py_ssize_t n_piles = round_up(wanted + wanted // 2, WORD_LANES)
-        cdef PairList* piles = &self.piles
+        cdef PairList* piles = &self.scratch
         cdef float minima[WORD_LANES]
         cdef f32v least
         piles.size = 0
@@ -166,7 +178,7 @@ cdef class HitsSearch(IndexedSearch):
     @cython.final
     cdef Py_ssize_t mark(
         self, const Run* run, Py_ssize_t lane, float above, float up_to
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Mark and count the rows with values in (above, up_to]. NaN is no lower limit."""
         cdef const Query* query = &self.batch[run.members[lane]]
         cdef Hits* hits = &self.hits[lane]
@@ -175,6 +187,8 @@ cdef class HitsSearch(IndexedSearch):
         cdef Py_ssize_t i, hit, n_hits = 0, n_marked = 0
         cdef const float* values
         cdef f32v least, limit
+        cdef float sure = self.sure_cutoff(run, lane)
+        cdef uint64_t trusted = 0
         cdef unsigned lanes
         cdef int v
         if run.codes.is_integer_valued and self.can_skip_later_ties(query):
@@ -192,15 +206,46 @@ cdef class HitsSearch(IndexedSearch):
             # The rows of a strip ascend.
             if last_row != NO_K and run.rows[hits.strips[hit] * STRIP] > last_row:
                 limit = f32_splat(strictly)
+            if sure > -FLT_MAX:
+                trusted = self.take_on_trust(run, lane, hit, sure)
             for v in range(TILE_VECTORS):
                 values = hits.values + hit * STRIP + v * WORD_LANES
-                lanes = f32_at_most(f32_load(values), limit)
+                lanes = f32_at_most(f32_load(values), limit) & ~(trusted >> v * WORD_LANES)
                 lanes &= ~f32_at_most(f32_load(values), f32_splat(above))
                 hits.marks[hit] |= <uint64_t>lanes << v * WORD_LANES
                 places = i32_add(i32_load(PLACE_NUMBERS + v * WORD_LANES), i32_splat(hit * STRIP))
                 i32_store_marked(self.places + n_marked, places, lanes)
                 n_marked += count_bits(lanes)
         return n_marked
+
+    @cython.final
+    cdef inline float sure_cutoff(self, const Run* run, Py_ssize_t lane) noexcept nogil:
+        """A row is within the radius if its value + scale * spread is at most this: see
+        quantizers.pxi. It is `cutoff`, rounded the other way."""
+        cdef double inner = self.inner[run.members[lane]], margin = 8 * FLOAT_MARGIN
+        if inner < 0:
+            return -FLT_MAX
+        inner = min(inner / run.unit, 1e300)  # a greater `base` may have been clamped
+        return -cutoff(run.codes.base[lane] * (1 + margin), inner * (1 - margin))
+
+    @cython.final
+    cdef inline int64_t take_on_trust(
+        self, const Run* run, Py_ssize_t lane, Py_ssize_t hit, float sure
+    ) except -1 nogil:
+        """Count or list the hit's rows that are surely within the radius, and return them."""
+        cdef Query* query = &self.batch[run.members[lane]]
+        cdef Py_ssize_t v, first = self.hits[lane].strips[hit] * STRIP
+        cdef f32v values, scales, spread = f32_splat(<float>run.codes.spread[lane])
+        cdef uint64_t trusted = 0, lanes
+        for v in range(TILE_VECTORS):
+            values = f32_load(self.hits[lane].values + hit * STRIP + v * WORD_LANES)
+            scales = f32_load(run.scales + first + v * WORD_LANES)
+            lanes = f32_at_most(f32_mul_add(scales, spread, values), f32_splat(sure))
+            lanes &= ~f32_at_most(values, f32_splat(-FLT_MAX))  # these rows are too far to code
+            trusted |= lanes << v * WORD_LANES
+        lanes = admitted_in_leaf(&query.allowed, STRIP, run.rows + first, trusted)
+        results_add_marked(self, &query.results, 0, STRIP // LANES, run.rows + first, lanes)
+        return trusted
 
     @cython.final
     cdef int add_marked(self, const Run* run, Py_ssize_t lane, Py_ssize_t count) except -1 nogil:
@@ -217,7 +262,8 @@ cdef class HitsSearch(IndexedSearch):
             row = run.rows[hits.strips[place // STRIP] * STRIP + place % STRIP]
             if admits(&query.allowed, row):
                 list_append(&candidates, (hits.values[place] + base) * unit, row)
-                prefetch(self.rows.address(row, 0))
+                if not self.guess_rank:
+                    prefetch(self.rows.address(row, 0))
         query.candidates.size = candidates.size
         return 0
 

@@ -180,7 +180,7 @@ cdef class ProjectedSearch(ScanSearch):
         cdef uint64_t bits
         cdef QueryCodes codes
         cdef QueryCodes* source
-        cdef Run run = Run(rows, 1, self.cells.unit(number), &codes, &members[0], 0)
+        cdef Run run = Run(rows, strips.scales, 1, self.cells.unit(number), &codes, &members[0], 0)
         for i in range((n_queries + 63) // 64):
             memcpy(&bits, self.needed_by + strip * FLAG_BYTES + 8 * i, 8)  # lowest byte first
             while bits:
@@ -195,6 +195,7 @@ cdef class ProjectedSearch(ScanSearch):
                 codes.start[lane] = source.start[i % LANES]
                 codes.factor[lane] = source.factor[i % LANES]
                 codes.base[lane] = source.base[i % LANES]
+                codes.spread[lane] = source.spread[i % LANES]
                 codes.is_integer_valued &= source.is_integer_valued
             self.begin_run(&run)
             scan_strips_for_chosen(run.count, &strips, &codes, words, self.hits)

@@ -28,7 +28,9 @@ cdef class ScanSearch(HitsSearch):
         super().__init__(tree)
         self.cells = tree.cells if tree.full_cells is None else tree.full_cells
         self.rows, self.metric = self.cells.rows, self.cells.metric
-        self.margins, self.batch_answers = margins_for(self.metric, FLOAT64), SCAN_ANSWERS
+        self.margins = margins_for(self.metric, FLOAT64)
+        # Long rows repay larger batches, whose queries share the reading of their neighbours.
+        self.batch_answers = SCAN_ANSWERS * min(max(self.rows.row_stride // 256, 1), 4)
         self.largest_batch = min(
             max(SCAN_BATCH_VALUES // self.metric.n_axes, LANES), SCAN_BATCH // 2
         )
@@ -51,7 +53,7 @@ cdef class ScanSearch(HitsSearch):
         cdef double threshold = self.batch[place].threshold
         return threshold * self.box_gain + self.box_slacks[place] if threshold >= 0 else -1
 
-    cdef int explore(self, Py_ssize_t count) except -1 nogil:
+    cdef int walk(self, Py_ssize_t count) except -1 nogil:
         """Each query's home cell first, and then the rest of the tree from its root."""
         cdef Py_ssize_t i, first = 0, n_members = 0
         for i in range(count):
@@ -132,7 +134,8 @@ cdef class ScanSearch(HitsSearch):
                 run.members, run.count = members + first, min(count - first, LANES)
                 start = self.first_wanted_strip(&run, rows, done, end)
                 strips = self.cells.strips(number, start, end - start)
-                run.rows, run.n_strips = rows + start * STRIP, strips.count
+                run.rows, run.scales = rows + start * STRIP, strips.scales
+                run.n_strips = strips.count
                 run.codes, run.unit = &self.codes[first // LANES], self.cells.unit(number)
                 self.begin_run(&run)
                 scan_strips(self.metric.quantizer, run.count, &strips, run.codes, self.hits)

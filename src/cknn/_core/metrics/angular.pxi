@@ -10,6 +10,7 @@ cdef class Cosine(Metric):
     def __init__(self, n_columns):
         super().__init__(n_columns)
         self.needs_embedding = self.normalises_rows = self.follows_from_products = True
+        self.sums_products = type(self) is Cosine
         self.margins.floor = self.tolerance - 1  # for the rounding of the unit vectors
 
     cdef f64v prepare(self, double* panel, bint is_float64) noexcept nogil:
@@ -41,6 +42,12 @@ cdef class Cosine(Metric):
     cdef double proxy_radius(self, double distance) noexcept nogil:
         # The formula subtracts from 1, so its error is absolute, however small the distance.
         return sqrt(2 * (distance + (self.tolerance - 1)))
+
+    cdef double inner_radius(self, double distance) noexcept nogil:
+        # A row of zeros is at the distance 1, but its point is as near as that of a row at 0.5.
+        if self.has_zero_rows and distance < 1:
+            distance = min(distance, 0.49)
+        return sqrt(2 * max(distance + 1 - self.tolerance, 0.0))
 
     cdef bint is_equidistant(self, const double* query) noexcept nogil:
         return is_zero(query, self.n_columns)
@@ -88,6 +95,9 @@ cdef class Jaccard(Cosine):
 
     cdef double proxy_radius(self, double distance) noexcept nogil:
         return sqrt(2 * distance / (2 - min(distance, 1.0)))
+
+    cdef double inner_radius(self, double distance) noexcept nogil:
+        return 0
 
     cdef bint is_equidistant(self, const double* query) noexcept nogil:
         return False  # the empty set is at 0 from itself

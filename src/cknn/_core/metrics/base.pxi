@@ -64,6 +64,7 @@ cdef class Metric:
     cdef readonly bint stretches_queries  # see `embed_queries`
     # Set by `validate_rows` if the metric stretches queries. Until then its proxy is no bound.
     cdef double longest_row
+    cdef bint has_zero_rows  # once prepared; set by `validate_rows` if the metric normalises rows
     cdef readonly bint boxes_bound_it  # the distance to a box of points is a useful bound
     cdef readonly bint filter_is_exact  # the proxy's reduced distance is the formula's own sum
     cdef readonly bint sums_squares  # and that is the plain sum of squared gaps
@@ -72,6 +73,7 @@ cdef class Metric:
     cdef bint keeps_integers  # points with integer values are at integer reduced distances
     cdef bint counts_columns  # the formula's sum is a count of mismatches, and so always an integer
     cdef bint follows_from_products  # `from_products` is the formula
+    cdef bint sums_products  # and they are those of the rows as stored, unless tiny or huge
 
     def __init__(self, Py_ssize_t n_columns, Norm norm=L2):
         self.n_columns = self.n_axes = n_columns
@@ -121,6 +123,10 @@ cdef class Metric:
 
     cdef double proxy_radius(self, double distance) noexcept nogil:
         return distance
+
+    cdef double inner_radius(self, double distance) noexcept nogil:
+        """A row whose point is within this of the query's is within the distance. 0 is no claim."""
+        return self.proxy_radius(distance) if self.proxy_is_tight or self.filter_is_exact else 0
 
     cdef double from_rdist(self, double rdist) noexcept nogil:
         """The least distance of a row at this reduced distance, where those are integers."""
@@ -176,3 +182,10 @@ cdef inline double threshold_for(
     """The greatest reduced distance, in the proxy, of any row that is within `distance`."""
     cdef double radius = metric.proxy_radius(distance) * gain + slack
     return radius * radius if metric.norm == L2 else radius
+
+
+cdef double surely_within(Metric metric, double distance, double gain, double slack) noexcept nogil:
+    """`threshold_for` with its margins turned inwards, or -1. Requires a proxy in L2, for which the
+    errors that the margins cover are as large one way as the other."""
+    cdef double radius = min(metric.inner_radius(distance) / gain - slack, 1e150)
+    return radius * radius if radius > 0 else -1

@@ -27,6 +27,7 @@ cdef class InnerProduct(Metric):
         super().__init__(n_columns)
         self.largest_value = largest_value
         self.needs_embedding = self.stretches_queries = self.follows_from_products = True
+        self.sums_products = True
         self.longest_row = 2.0**-200  # a square cannot underflow above this
 
     cdef unsigned usable_rows(self, const double* panel) noexcept nogil:

@@ -98,6 +98,8 @@ cdef double check_panels(
             for lane in range(count):
                 transforms[2 * (first + lane)] = shifts[lane]
                 transforms[2 * (first + lane) + 1] = scales[lane]
+                if scales[lane] >= 2.0**300:
+                    metric.has_zero_rows = True
         if metric.stretches_queries:
             longest = max(longest, f64_greatest(squared_lengths(panel, metric.n_columns)))
         first += count

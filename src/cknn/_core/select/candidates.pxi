@@ -20,6 +20,7 @@ cdef struct Query:
     RowFilter allowed
     double* values  # prepared for the formula
     double* point  # embedded in the proxy
+    double square  # the squared length of `values`, if the metric sums products
     double stretch  # from `Metric.embed_queries`
     double slack  # from `slack_for`
     double threshold  # no row at a greater reduced distance, in the proxy, can be in the answer
@@ -33,6 +34,7 @@ cdef class Refiner(Task):
     cdef Py_ssize_t k  # or NO_K
     cdef Form form
     cdef Shells shells
+    cdef bint streams  # whether `distances_to` fetches the eight rows after its own: streaming.pxi
     cdef int64_t nodes_visited, rows_filtered, exact_distances  # for `Block.work`
 
     cdef f64v distances_to(
@@ -133,24 +135,37 @@ cdef class Refiner(Task):
         """Give the `count` candidates with the lowest bounds their exact distances, and then drop
         those that the new threshold rules out."""
         cdef PairList* candidates = &query.candidates
-        cdef double distances[LANES]
-        cdef const int64_t* rows
-        cdef Py_ssize_t first
         count = min(round_up(count, LANES), candidates.size)
         if count == 0:
             return 0
         if count < candidates.size:
             partial_sort(self, candidates, 0, count - 1, count)
-        self.fetch_rows(candidates.rows, min(count, FETCH_AHEAD))
-        for first in range(0, count, 8):
-            rows = candidates.rows + first
-            self.fetch_rows(rows + FETCH_AHEAD, min(count - first - FETCH_AHEAD, LANES))
-            f64_store(distances, self.distances_to(query, rows, count - first))
-            results_add(self, &query.results, 1, distances, rows, first_lanes(count - first))
-            self.spend(LANES * self.metric.cycles)
-        self.exact_distances += count
+        self.fetch_rows(candidates.rows, min(count, LANES if self.streams else FETCH_AHEAD))
+        self.measure(query, candidates.rows, count, NULL)
         self.tighten(query)
         list_keep_within(candidates, count, 0, query.threshold)
+        return 0
+
+    @cython.final
+    cdef inline int measure(
+        self, Query* query, const int64_t* rows, Py_ssize_t count, const int64_t* upcoming
+    ) except -1 nogil:
+        """Add these admitted rows to the results, by their exact distances. If there are just eight,
+        `upcoming` may be the eight that will be measured next."""
+        cdef double distances[LANES]
+        cdef int64_t both[2 * LANES]
+        self.exact_distances += count
+        if count and upcoming:
+            memcpy(both, rows, LANES * sizeof(int64_t))
+            memcpy(both + LANES, upcoming, LANES * sizeof(int64_t))
+            rows = both
+        while count > 0:
+            if count > FETCH_AHEAD and not self.streams:
+                self.fetch_rows(rows + FETCH_AHEAD, min(count - FETCH_AHEAD, LANES))
+            f64_store(distances, self.distances_to(query, rows, 2 * LANES if upcoming else count))
+            results_add(self, &query.results, 1, distances, rows, first_lanes(count))
+            self.spend(LANES * self.metric.cycles)
+            rows, count = rows + LANES, count - LANES
         return 0
 
     @cython.final

@@ -99,6 +99,22 @@ cdef inline void results_limit(ResultSet* results, double distance) noexcept nog
     results.worst_distance = min(results.worst_distance, distance)
 
 
+cdef inline void results_narrow(ResultSet* results, double radius) noexcept nogil:
+    """Go on as if the request had this radius, if that is less."""
+    if radius < results.worst_distance:
+        results.worst_distance, results.last_row, results.ordered_size = radius, NO_K, -1
+        list_keep_within(&results.best, 0, 0, radius)
+
+
+cdef inline bint results_fall_short(const ResultSet* results, double radius) noexcept nogil:
+    """Whether narrowing this radius has left fewer than K rows."""
+    return results.best.size < results.k and results.worst_distance < radius
+
+
+cdef inline int results_reserve(Task task, ResultSet* results, Py_ssize_t count) except -1 nogil:
+    return list_reserve(task, &results.best, count)
+
+
 # always inline
 cdef inline int results_add(
     Task task, ResultSet* results, int n_vectors, const double* distances, const int64_t* rows,
@@ -190,7 +206,10 @@ cdef inline int results_trim(Task task, ResultSet* results, bint in_order) excep
     if best.size == results.ordered_size or (best.size < k and not in_order):
         return 0
     in_order |= best.size <= RANK_LIMIT  # so few get a full sort in any case
-    partial_sort(task, best, 0, 0 if in_order else k - 1, min(k, best.size))
+    if unlikely(in_order and FEWEST_FOR_RADIX <= best.size < 2 * k):
+        radix_sort(task, best)
+    else:
+        partial_sort(task, best, 0, 0 if in_order else k - 1, min(k, best.size))
     if best.size >= k:
         results.worst_distance = best.keys[k - 1]
         if results.keep_ties:
@@ -216,8 +235,6 @@ cdef inline const PairList* results_finish(Task task, ResultSet* results) except
             results.best.keys[i] = results.best.rows[i]
     if results.best.size != results.ordered_size and list_ascends(&results.best):
         results.best.size = min(results.best.size, results.k)
-    elif unlikely(FEWEST_FOR_RADIX <= results.best.size < results.k):
-        radix_sort(task, &results.best)
     else:
         results_trim(task, results, True)
     return &results.best

@@ -54,6 +54,7 @@ cdef extern from "simd/simd.h" nogil:
     void f64_store_f32(float* p, f64v a)
     void f64_store_low_words(uint32_t* p, f64v a)
     void f64_store_transposed(double* p, const f64v* rows)
+    void f64_transpose(f64v* rows)
 
     f32v f32_load(const float* p)
     f32v f32_splat(float x)

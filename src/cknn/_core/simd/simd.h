@@ -169,3 +169,11 @@ PRIMITIVE void f64_store_transposed(double *p, const f64v *rows) {
         })
     }
 }
+
+/* The same in place. Compilers keep so small an array in registers, as far as there are enough. */
+PRIMITIVE void f64_transpose(f64v *rows) {
+    double columns[64];
+    f64_store_transposed(columns, rows);
+#define LOAD_COLUMN(j, from) rows[j] = f64_load(from + 8 * (j))
+    unroll(8, LOAD_COLUMN, columns);
+}

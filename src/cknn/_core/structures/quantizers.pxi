@@ -16,6 +16,11 @@
 #   Along an axis on which a cell is constant, the query is moved onto it and the square of the move
 #   is added to the bound. Otherwise one such gap could take up the query's whole range of codes.
 #
+#   These codes also bound the distance from above. The allowances above are enough on either side,
+#   so the bound is short by at most twice them: by s * `spread`, which is 4 t s times the start,
+#   and by a few FLOAT_MARGINs of |x|^2 and |q|^2. Since |x|^2 <= 2 |q|^2 + 2 rdist, in steps
+#       (1 - 8 FLOAT_MARGIN) rdist <= the bound + s * spread + 8 FLOAT_MARGIN * base.
+#
 #   A *word* is four codes. Some CPUs first add up the products of SHORT_SUM_WORDS words in 16-bit
 #   *short sums*, two for each row. One may wrap on the way, but its total is exact if it fits. By
 #   Cauchy-Schwarz it does, since a point's scale also keeps the Euclidean length of its codes in
@@ -250,6 +255,7 @@ cdef struct QueryCodes:
     uint32_t start[LANES]  # of the sum
     float factor[LANES]
     double base[LANES]
+    double spread[LANES]  # in L2_CODES, for the upper bound
     bint is_integer_valued  # whether their reduced distances to the cell's rows are integers
     float cutoff[LANES]  # a row passes if its offset + factor * scale * sum is at most this
 
@@ -260,7 +266,7 @@ cdef inline void set_query_terms(
 ) noexcept nogil:
     """`moved` is the reduced distance, in steps, by which each query was moved to the box."""
     cdef f64v start = f64_splat(0), base = start, factor = f64_splat(1 - FLOAT_MARGIN)
-    cdef f64v length, n_present
+    cdef f64v length, n_present, four = f64_splat(4 + 4 * FLOAT_MARGIN)
     cdef double factors[LANES]
     cdef int lane
     if quantizer == L2_CODES:
@@ -268,6 +274,7 @@ cdef inline void set_query_terms(
         start = f64_mul(length, f64_splat(cell.worst_error + FLOAT_MARGIN * cell.worst_length))
         start = f64_add_product(start, quantized.error, f64_splat(cell.worst_length))
         start = f64_add_product(f64_splat(1), start, f64_splat(1 + FLOAT_MARGIN))  # 1 rounds it up
+        f64_store(query.spread, f64_mul(f64_mul_add(start, four, four), quantized.scale))
         if not SHORT_SUM_WORDS:
             start = f64_add_product(start, quantized.code_sum, f64_splat(-ROW_CODE_BIAS))
         factor = f64_mul(quantized.scale, f64_splat(-2))
@@ -285,4 +292,4 @@ cdef inline void set_query_terms(
     for lane in range(LANES):
         query.factor[lane] = <float>factors[lane]
         if quantized.out_of_range >> lane & 1:
-            query.base[lane] = -INFINITY
+            query.base[lane], query.spread[lane] = -INFINITY, INFINITY
