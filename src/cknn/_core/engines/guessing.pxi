@@ -75,7 +75,7 @@ cdef class GuessingSearch(IndexedSearch):
     @cython.final
     cdef inline int measure_from_end(self, Query* query, Py_ssize_t count) except -1 nogil:
         query.candidates.size -= count
-        return self.measure(query, query.candidates.rows + query.candidates.size, count, NULL)
+        return self.measure(query, query.candidates.rows + query.candidates.size, count, 0)
 
     @cython.final
     cdef int guess(self, Query* query) except -1 nogil:
@@ -109,7 +109,7 @@ cdef class GuessingSearch(IndexedSearch):
         """Take each query's candidates from the end of its list, eight at a time."""
         cdef int shift = max(highest_bit(self.rows.n_rows) + 1 - BAND_BITS, 0)
         cdef Py_ssize_t band, i, n_rows = 0
-        cdef const int64_t* rows = NULL
+        cdef int64_t rows[2 * LANES]  # eight that wait for `query`, and the next eight
         cdef Query* query = NULL
         cdef PairList* candidates
         for i in range(count):
@@ -120,12 +120,13 @@ cdef class GuessingSearch(IndexedSearch):
         for band in range(self.rows.n_rows >> shift, -1, -1):
             for i in range(count):
                 candidates = &self.batch[i].candidates
-                while candidates.size >= LANES and candidates.rows[candidates.size - 1] >> shift >= band:
-                    self.measure(query, rows, n_rows, candidates.rows + candidates.size - LANES)
-                    query, n_rows = &self.batch[i], LANES
+                while candidates.size and candidates.rows[candidates.size - 1] >> shift >= band:
                     candidates.size -= LANES
-                    rows = candidates.rows + candidates.size
-        return self.measure(query, rows, n_rows, NULL)
+                    copy_marked(rows + LANES, candidates.rows + candidates.size, 255)
+                    self.measure(query, rows, n_rows, LANES)
+                    copy_marked(rows, rows + LANES, 255)
+                    query, n_rows = &self.batch[i], LANES
+        return self.measure(query, rows, n_rows, 0)
 
     @cython.final
     cdef int sort_by_band(self, PairList* pairs, int shift) except -1 nogil:

@@ -122,7 +122,8 @@ cdef class HitsSearch(GuessingSearch):
         value. Refining those first is a cheap way to a good threshold for a query that has none.
         The row filter may leave some of them out, and then we take more."""
         cdef const Query* query = &self.batch[run.members[lane]]
-        cdef Py_ssize_t enough = max(self.k, self.guess_rank), wanted = enough + leaves_out_own(&query.allowed)
+        cdef Py_ssize_t enough = max(self.k, self.guess_rank)
+        cdef Py_ssize_t wanted = enough + leaves_out_own(&query.allowed)
         cdef float above = NAN, up_to
         if leaves_out_others(&query.allowed):
             wanted += wanted // 4 + 2

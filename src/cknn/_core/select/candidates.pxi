@@ -141,28 +141,23 @@ cdef class Refiner(Task):
         if count < candidates.size:
             partial_sort(self, candidates, 0, count - 1, count)
         self.fetch_rows(candidates.rows, min(count, LANES if self.streams else FETCH_AHEAD))
-        self.measure(query, candidates.rows, count, NULL)
+        self.measure(query, candidates.rows, count, 0)
         self.tighten(query)
         list_keep_within(candidates, count, 0, query.threshold)
         return 0
 
     @cython.final
     cdef inline int measure(
-        self, Query* query, const int64_t* rows, Py_ssize_t count, const int64_t* upcoming
+        self, Query* query, const int64_t* rows, Py_ssize_t count, Py_ssize_t n_upcoming
     ) except -1 nogil:
-        """Add these admitted rows to the results, by their exact distances. If there are just eight,
-        `upcoming` may be the eight that will be measured next."""
+        """Add these admitted rows to the results, by their exact distances. After a multiple of
+        eight, the list may go on with some rows that are only to be fetched."""
         cdef double distances[LANES]
-        cdef int64_t both[2 * LANES]
         self.exact_distances += count
-        if count and upcoming:
-            memcpy(both, rows, LANES * sizeof(int64_t))
-            memcpy(both + LANES, upcoming, LANES * sizeof(int64_t))
-            rows = both
         while count > 0:
             if count > FETCH_AHEAD and not self.streams:
                 self.fetch_rows(rows + FETCH_AHEAD, min(count - FETCH_AHEAD, LANES))
-            f64_store(distances, self.distances_to(query, rows, 2 * LANES if upcoming else count))
+            f64_store(distances, self.distances_to(query, rows, count + n_upcoming))
             results_add(self, &query.results, 1, distances, rows, first_lanes(count))
             self.spend(LANES * self.metric.cycles)
             rows, count = rows + LANES, count - LANES
