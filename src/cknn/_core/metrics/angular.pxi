@@ -28,10 +28,11 @@ cdef class Cosine(Metric):
             bb = f64_add_product(bb, b, b)
         return self.from_products(dot, aa, bb)
 
-    cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
+    cdef f64v from_stored(self, const Products* products) noexcept nogil:
+        cdef f64v squares = f64_mul(f64_load(products.aa), f64_load(products.bb))
         # Of prepared rows, only a zero vector falls below 2**-600, and its dot product is 0.
-        cdef f64v lengths = f64_max(f64_sqrt(f64_mul(aa, bb)), f64_splat(2.0**-600))
-        return f64_clamp(f64_sub(f64_splat(1), f64_div(dot, lengths)), 0, 2)
+        cdef f64v lengths = f64_max(f64_sqrt(squares), f64_splat(2.0**-600))
+        return f64_clamp(f64_sub(f64_splat(1), f64_div(f64_load(products.dot), lengths)), 0, 2)
 
     cdef void embed(self, double* panel) noexcept nogil:
         cdef f64v scales = inverse_lengths(panel, self.n_columns)
@@ -89,8 +90,9 @@ cdef class Jaccard(Cosine):
             panel[i] = (panel[i] != 0) + (panel[i] - panel[i])
         return f64_splat(0)
 
-    cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
-        cdef f64v either = f64_sub(f64_add(aa, bb), dot)
+    cdef f64v from_stored(self, const Products* products) noexcept nogil:
+        cdef f64v dot = f64_load(products.dot)
+        cdef f64v either = f64_sub(f64_add(f64_load(products.aa), f64_load(products.bb)), dot)
         return f64_div(f64_sub(either, dot), f64_max(either, f64_splat(1)))
 
     cdef double proxy_radius(self, double distance) noexcept nogil:

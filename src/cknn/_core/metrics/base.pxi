@@ -30,6 +30,11 @@ cdef struct Pairs:
     const double* weights
     Py_ssize_t n_columns
 
+cdef struct Products:
+    double dot[LANES]
+    double aa[LANES]
+    double bb[LANES]
+
 cdef struct Terms:
     # The formula, as one term for each column, for sparse rows: see terms.pxi.
     # A term is weight * |gap| ** power. Power 0 counts the gaps. Terms are added up, except that at
@@ -109,8 +114,17 @@ cdef class Metric:
         `worst_distance` may come back as infinity."""
         return f64_splat(NAN)
 
-    cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
-        """The formula, given a.b, a.a and b.b."""
+    @cython.final
+    cdef inline f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
+        """The formula, given a.b, a.a and b.b. They go on by address: GCC copies the arguments of a
+        call in halves of a register, and loading those whole then stalls."""
+        cdef Products products
+        f64_store(products.dot, dot)
+        f64_store(products.aa, aa)
+        f64_store(products.bb, bb)
+        return self.from_stored(&products)
+
+    cdef f64v from_stored(self, const Products* products) noexcept nogil:
         return f64_splat(NAN)
 
     cdef void embed(self, double* panel) noexcept nogil:

@@ -26,9 +26,11 @@ cdef class Hamming(Metric):
             count = f64_add(count, f64_min(gap, f64_splat(1)))  # any gap but 0 has grown past 1
         return f64_div(count, f64_splat(self.n_columns))
 
-    cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
-        """Valid only for rows of zeros and ones, so only engines/bits.pxi calls it."""
-        return f64_div(f64_sub(f64_add(aa, bb), f64_add(dot, dot)), f64_splat(self.n_columns))
+    cdef f64v from_stored(self, const Products* products) noexcept nogil:
+        """Valid only for rows of zeros and ones, so only the engines for bits call it."""
+        cdef f64v dot = f64_load(products.dot)
+        cdef f64v both = f64_add(f64_load(products.aa), f64_load(products.bb))
+        return f64_div(f64_sub(both, f64_add(dot, dot)), f64_splat(self.n_columns))
 
     cdef void embed(self, double* panel) noexcept nogil:
         cdef Py_ssize_t axis

@@ -43,8 +43,8 @@ cdef class InnerProduct(Metric):
             dot = f64_add_product(dot, values, f64_splat(pairs.query[column]))
         return self.from_products(dot, dot, dot)
 
-    cdef f64v from_products(self, f64v dot, f64v aa, f64v bb) noexcept nogil:
-        return f64_sub(f64_splat(0), dot)
+    cdef f64v from_stored(self, const Products* products) noexcept nogil:
+        return f64_sub(f64_splat(0), f64_load(products.dot))
 
     cdef void embed_queries(self, double* panel, double* stretches) noexcept nogil:
         cdef Py_ssize_t i
