@@ -255,6 +255,22 @@ BOUNDS = {
             "f64_splat(bits.for_limit * {kept})",
         ),
     ],
+    "_core/engines/bit_parts.pxi": [
+        Bound(
+            "parts: reach",
+            "packed",
+            "parts",
+            "f64_splat(self.for_radius)",
+            "f64_splat(self.for_radius * {kept})",
+        ),
+        Bound(
+            "parts: allowance",
+            "packed",
+            "parts",
+            "count_bits(flips) < allowance",
+            "count_bits(flips) + 1 <= allowance * {kept}",
+        ),
+    ],
     "_core/metrics/inner_product.pxi": [
         Bound(
             "inner product: radius",

@@ -33,6 +33,7 @@ CASE_COUNTS = {
     "projected": 4,
     "inverted": 5,
     "bits": 8,
+    "parts": 8,
     "envelopes": 5,
 }
 

@@ -10,7 +10,7 @@ import scipy.sparse
 from cknn import _threads
 from cknn._core import kernels
 from cknn._data.row_filter import EVERY_ROW
-from cknn._engines import base, partition, projected_scan, projection, quantized_scan
+from cknn._engines import base, bit_parts, partition, projected_scan, projection, quantized_scan
 from cknn._engines.base import Space
 from cknn._engines.brute import BruteEngine
 from cknn._engines.inverted import InvertedEngine
@@ -50,12 +50,15 @@ def engines_for(metric, rows):
     first, checked = first_engine(space), space.metric
     if metric.name == "periodic":
         return ["kd_tree"]
-    is_able = dict.fromkeys(ENGINES, not first.is_specialist) | {
+    is_always_bits = rows.dtype == bool or checked.reads_integers
+    is_general = not first.is_specialist or (first.name == "bits" and not is_always_bits)
+    is_able = dict.fromkeys(ENGINES, is_general) | {
         "kd_tree": checked.supports_tree,
-        "projected": not first.is_specialist and space.kernel.has_l2_codes,
+        "projected": is_general and space.kernel.has_l2_codes,
         "inverted": checked.supports_sparse and not checked.reads_integers,
     }
-    return [name for name in ENGINES if is_able[name]] + [first.name] * first.is_specialist
+    own = ["bits", "parts"] if first.name == "bits" else [first.name] * first.is_specialist
+    return [name for name in ENGINES if is_able[name]] + own
 
 
 def index_on(name, rows, metric, n_threads=1):
@@ -65,7 +68,8 @@ def index_on(name, rows, metric, n_threads=1):
     space = space_of(rows, metric)
     if name in ("kd_tree", "scan", "projected") and not space.kernel.has_proxy:
         name = "brute"
-    engine = (ENGINES.get(name) or first_engine(space))(space)
+    kind = bit_parts.PartsEngine if name == "parts" else ENGINES.get(name) or first_engine(space)
+    engine = kind(space)
     assert engine.name == name
     if name == "projected":
         project(engine, n_threads)
@@ -115,6 +119,8 @@ def in_miniature(cell_rows):
         mock.patch.multiple(quantized_scan, cell_rows=lambda *_: sizes),
         mock.patch.object(projected_scan, "CELL_ROWS", (4 * cell_rows,) * 2),
         mock.patch.multiple(partition, SUBTREE_ROWS=4 * cell_rows, SPAN_ROWS=50),
+        # Most queries then use the buckets, and some are left to the slices.
+        mock.patch.object(bit_parts, "SCAN_SHARE", 25.0 * cell_rows),
         mock.patch.object(_threads, "CYCLES_PER_THREAD", 1),
         mock.patch.object(base, "CYCLES_PER_THREAD", 1),
     ):

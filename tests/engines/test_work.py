@@ -129,7 +129,7 @@ def test_a_mask_that_leaves_out_few_rows_adds_little_work(engine):
 @pytest.mark.parametrize("name", METRICS)
 def test_every_index_has_a_ceiling(name):
     rows, _, metric = problem("kd_tree", name)
-    indexes = set(engines_for(metric, rows)) - {"brute", "projected"}  # which has its own test
+    indexes = set(engines_for(metric, rows)) - {"brute", "projected", "parts"}  # tested apart
     assert {(engine, name) for engine in indexes} <= CEILINGS.keys()
 
 

@@ -50,6 +50,10 @@ def table(n_rows, n_columns, kind="normal"):
         return values + rng.normal(size=(n_rows, 10)) @ rng.normal(size=(10, n_columns))
     if kind in ("sparse", "one-hot"):
         return sparse.csr_array(values * (values > (2.5 if kind == "sparse" else 1)))
+    if kind == "0/1":
+        return (values > 0).astype(np.uint8)
+    if kind == "rare bits":
+        return values > 3
     return values > 0 if kind == "bits" else values
 
 
@@ -57,8 +61,8 @@ def nearest(n_queries, repeats=1):
     return lambda model, X: [model.kneighbors(X[:n_queries]) for _ in range(repeats)]
 
 
-def balls(n_queries):
-    return lambda model, X: model.count_neighbors(X[:n_queries], 0.5)
+def balls(n_queries, radius=0.5):
+    return lambda model, X: model.count_neighbors(X[:n_queries], radius)
 
 
 PLANS = [
@@ -82,6 +86,12 @@ PLANS = [
     ((5000, 2000, "sparse"), {"metric": "cosine"}, nearest(5), "inverted"),
     ((5000, 40, "one-hot"), {}, nearest(5), "scan"),
     ((5000, 64, "bits"), {"metric": "jaccard"}, nearest(5), "bits"),
+    ((5000, 64, "0/1"), {"metric": "hamming"}, nearest(5), "bits"),
+    ((40_000, 64, "bits"), {"metric": "hamming"}, balls(40_000, 3 / 64), "parts"),
+    ((40_000, 64, "bits"), {"metric": "hamming"}, balls(100, 3 / 64), "bits"),
+    ((40_000, 64, "bits"), {"metric": "hamming"}, balls(20_000, 12 / 64), "bits"),
+    ((40_000, 64, "bits"), {"metric": "hamming"}, nearest(20_000), "bits"),
+    ((20_000, 64, "rare bits"), {"metric": "hamming"}, balls(20_000, 0), "bits"),
     ((200, 30), {"metric": "dtw"}, nearest(5), "envelopes"),
 ]
 

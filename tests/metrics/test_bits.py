@@ -27,7 +27,8 @@ def test_every_form_of_the_same_bits(metric, n_bits, density, rng):
     words = np.packbits(bits, axis=1)
     forms = [(bits, None), (np.asfortranarray(bits), None), (words, PACKED)]
     forms += [(pd.DataFrame(words.view("u8")), PACKED)] if n_bits > 8 else []
-    plain = neighbors(metric).fit(bits[100:].astype("f4"))
+    forms += [(bits.astype(dtype), None) for dtype in ("u1", "f4")]
+    plain = neighbors(metric).fit(scipy.sparse.csr_array(bits[100:].astype("f4")))
     expected, own = plain.kneighbors(bits[:100].astype("f4")), plain.kneighbors()
     for X, params in forms:
         model = neighbors(metric, params).fit(X[100:])
@@ -50,17 +51,37 @@ def test_a_query_with_nan_is_refused(metric):
         neighbors(metric, k=1).fit(np.eye(2, dtype=bool)).kneighbors([[0, 1], [np.nan, 1]])
 
 
-def test_boolean_rows_are_held_as_bits_and_stored_as_booleans(rng):
-    X = rng.random((8_000, 512)) < 0.5
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", ">i2", "i8", "f2", "f4", "f8"])
+def test_zeros_and_ones_are_held_as_bits_and_stored_as_they_came(dtype, rng):
+    X = (rng.random((8_000, 512)) < 0.5).astype(dtype)
     tracemalloc.start()
     model = neighbors("jaccard").fit(X)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < 0.35 * X.nbytes
+    assert held < 0.35 * X.size
     stored = model.__getstate__()["model"]["rows"]
     assert type(stored) is np.ndarray
     assert_array_equal(stored, X)
-    assert stored.dtype == bool
+    assert stored.dtype == X.dtype
+
+
+@pytest.mark.parametrize(("dtype", "other"), [("u1", 2), ("i1", -1), ("i8", 256), ("f4", 0.5)])
+def test_one_other_value_among_zeros_and_ones_counts(dtype, other, rng):
+    X = (rng.random((9_000, 40)) < 0.5).astype(dtype)
+    X[-1], X[-2, 0] = X[-2], 1
+    X[-1, 0] = other
+    whole, grown = neighbors("hamming", k=2).fit(X), neighbors("hamming", k=2).fit(X[:-1])
+    assert_array_equal(grown.kneighbors(X[-1:], 1), ([[1 / 40]], [[8_998]]))
+    for model in (whole, grown.partial_fit(X[-1:]), pickle.loads(pickle.dumps(grown))):
+        assert_array_equal(model.kneighbors(X[-1:]), ([[0, 1 / 40]], [[8_999, 8_998]]))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_gap_among_zeros_and_ones_is_refused(metric):
+    X = np.eye(40)
+    X[7, 3] = np.nan
+    with pytest.raises(ValueError, match="NaN: row 7 of X"):
+        neighbors(metric).fit(X)
 
 
 def test_a_format_1_model_of_boolean_rows_opens():
@@ -73,8 +94,9 @@ def test_a_format_1_model_of_boolean_rows_opens():
     assert_array_equal(opened.kneighbors(), ([[0.5], [0.5], [1]], [[1], [0], [0]]))
 
 
-def test_boolean_rows_serve_every_estimator(rng):
-    X, y = rng.random((200, 21)) < 0.4, np.arange(200) // 70
+@pytest.mark.parametrize("n_bits", [21, 40])
+def test_rows_of_bits_serve_every_estimator(n_bits, rng):
+    X, y = rng.random((200, n_bits)) < 0.4, np.arange(200) // 70
     for call in [
         lambda X: cknn.KNeighborsClassifierCV(metric="jaccard", cv=3).fit(X, y).best_score_,
         lambda X: cknn.KNeighborsRegressorCV(metric="jaccard").fit(X, y).best_score_,

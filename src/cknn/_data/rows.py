@@ -13,7 +13,7 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._data.growing import appended
-from cknn._data.values import Side, check_finite, not_finite
+from cknn._data.values import CHECKED_VALUES, Side, check_finite, not_finite
 from cknn._sparse_types import Csr, sparse_type
 from cknn._types import Array, Data, Integers, Mask
 
@@ -71,6 +71,10 @@ class Rows:
         dense = self.to_dense()
         return DenseRows(np.require(dense, readable_type(dense.dtype), "A"))
 
+    def as_bits(self) -> "BitRows | None":
+        """The same rows, or None unless every value is 0 or 1."""
+        return _as_bits(self.to_dense())
+
     def entries(self, number: int) -> dict[int, float]:
         """The values of one row by their columns, less any zeros that are not stored."""
         row = self.take(slice(number, number + 1)).to_dense()[0].astype(np.float64)
@@ -100,6 +104,8 @@ class Rows:
 class DenseRows(Rows):
     """A 2-D array of booleans, integers or floats, in any layout and byte order."""
 
+    _bits: "tuple[BitRows | None] | None" = None  # the answer of `as_bits`, once it is known
+
     def __init__(self, array: Array) -> None:
         self.array, self.shape, self.dtype, self.size = array, array.shape, array.dtype, array.size
         if matrix := kernels.view_of(array):
@@ -113,6 +119,11 @@ class DenseRows(Rows):
 
     def to_dense(self) -> Array:
         return self.array
+
+    def as_bits(self) -> "BitRows | None":
+        """A metric's check, the planner and the engine all ask, and the values are read once."""
+        self._bits = self._bits or (super().as_bits(),)
+        return self._bits[0]
 
     def appended(self, more: Rows) -> Rows:
         if isinstance(more, DenseRows) and more.dtype == self.dtype:
@@ -186,19 +197,21 @@ class SparseRows(Rows):
 
 
 class BitRows(Rows):
-    """Booleans, eight to a byte."""
+    """Zeros and ones, eight to a byte. `dtype` is the type that they came in."""
 
-    dtype = np.dtype(bool)
-
-    def __init__(self, packed: Array, n_columns: int) -> None:
-        self.packed = packed
+    def __init__(self, packed: Array, n_columns: int, dtype: np.dtype[Any]) -> None:
+        self.packed, self.dtype = packed, dtype
         self.shape, self.size = (len(packed), n_columns), len(packed) * n_columns
 
     def take(self, chosen: Selection) -> "BitRows":
-        return BitRows(self.packed[chosen], self.shape[1])
+        return BitRows(self.packed[chosen], self.shape[1], self.dtype)
 
     def to_dense(self) -> Array:
-        return np.unpackbits(self.packed, axis=1, count=self.shape[1]).view(bool)
+        values = np.unpackbits(self.packed, axis=1, count=self.shape[1])
+        return values.view(self.dtype) if self.dtype.itemsize == 1 else values.astype(self.dtype)
+
+    def as_bits(self) -> "BitRows":
+        return self
 
     @property
     def nbytes(self) -> int:
@@ -208,7 +221,8 @@ class BitRows(Rows):
         packed = [part.packed for part in (self, *others) if isinstance(part, BitRows)]
         if len(packed) <= len(others):
             return super().joined(others)
-        return BitRows(np.concatenate(packed), self.shape[1])
+        dtype = np.result_type(*(part.dtype for part in (self, *others)))
+        return BitRows(np.concatenate(packed), self.shape[1], dtype)
 
     def keys(self) -> Iterator[bytes]:
         return map(np.ndarray.tobytes, self.packed)
@@ -234,6 +248,22 @@ class StackedRows(Rows):
 
     def to_dense(self) -> Array:
         return self.parts[0].joined(self.parts[1:]).to_dense()
+
+
+def _as_bits(values: Array) -> BitRows | None:
+    """Each block is checked and packed while it is in the cache."""
+    (n_rows, n_columns), dtype = values.shape, values.dtype
+    packed, step = np.empty((n_rows, -(-n_columns // 8)), np.uint8), CHECKED_VALUES // n_columns + 1
+    for first in range(0, n_rows, step):
+        block = bits = values[first : first + step]
+        if dtype.itemsize > 1:
+            bits = block == 1
+            if np.count_nonzero(bits) + np.count_nonzero(block == 0) < block.size:
+                return None
+        elif dtype.kind != "b" and block.view(np.uint8).max() > 1:
+            return None
+        packed[first : first + step] = np.packbits(bits, axis=1)
+    return BitRows(packed, n_columns, dtype)
 
 
 def readable_type(dtype: np.dtype[Any]) -> np.dtype[Any]:

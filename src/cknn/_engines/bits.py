@@ -1,5 +1,7 @@
 """The engine for rows of bits, which counts them in a bit-sliced index."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,9 @@ from cknn._metrics.bits import BitMetric
 from cknn._threads import run_range
 from cknn._types import Array, Request
 
+FEWEST_COLUMNS = 32  # Zeros and ones that are not booleans are left to the scan if they are fewer.
+SAMPLED_ROWS = 32  # So many give the typical size of a query.
+
 
 class BitEngine(Engine):
     name = "bits"
@@ -19,27 +24,36 @@ class BitEngine(Engine):
 
     @staticmethod
     def serves(space: Space, kind: Kind) -> bool:
-        return space.rows.dtype == bool or space.metric.reads_integers
+        rows = space.rows
+        if rows.dtype == bool or space.metric.reads_integers:
+            return True
+        return rows.shape[1] >= FEWEST_COLUMNS and rows.as_bits() is not None
 
     @staticmethod
     def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
-        rows, packed = space.rows, packed_rows(space)
-        if rows.dtype == bool:
-            space.rows = BitRows(packed, rows.shape[1])
-        else:
+        rows, packed = space.rows, packed_rows(space, space.rows)
+        if space.metric.reads_integers:
             space.rows = DenseRows(packed.copy() if copy and packed is rows.to_dense() else packed)
+        else:
+            space.rows = BitRows(packed, rows.shape[1], rows.dtype)
         space.is_validated = True
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        self.hold(self.space, False, n_jobs)
-        words = as_words(packed_rows(self.space))
-        sizes = sizes_of(words, n_jobs)
-        index = kernels.BitSlices(sizes, words.shape[1])
-        slab_cycles = 4 * (words.shape[1] + 2) * len(words) / index.n_slabs
-        run_range(lambda a, b, _: index.pack(words, a, b), index.n_slabs, slab_cycles, n_jobs)
-        self.counting_cycles = index.n_slabs * (32 + float(sizes[len(sizes) // 2]))
+        index = self.sliced(self.held_words(n_jobs), n_jobs)
+        self.counting_cycles = counting_cycles(self.space)
         self.prepared = kernels.PreparedSearch(kernels.BitSearch, index, self.space.kernel)
         return True
+
+    def held_words(self, n_jobs: int | None) -> NDArray[np.uint32]:
+        self.hold(self.space, False, n_jobs)
+        return as_words(packed_rows(self.space, self.space.rows))
+
+    @staticmethod
+    def sliced(words: NDArray[np.uint32], n_jobs: int | None) -> "kernels.BitSlices":
+        index = kernels.BitSlices(sizes_of(words, n_jobs), words.shape[1])
+        slab_cycles = 4 * (words.shape[1] + 2) * len(words) / index.n_slabs
+        run_range(lambda a, b, _: index.pack(words, a, b), index.n_slabs, slab_cycles, n_jobs)
+        return index
 
     def cycles(self, k: int, n_queries: int) -> float:
         return self.counting_cycles + 1000 + 500 * k
@@ -53,7 +67,7 @@ class BitEngine(Engine):
     ) -> "kernels.Chunk":
         metric = self.space.metric
         assert isinstance(metric, BitMetric)
-        packed = metric.packed(queries.to_dense(), "query", first_query)
+        packed = metric.packed(queries, "query", first_query)
         if packed is None:  # the queries are not all zeros and ones
             brute = BruteEngine(Space(DenseRows(self.space.rows.to_dense()), metric))
             brute.build(queries, 0, n_jobs)
@@ -64,12 +78,19 @@ class BitEngine(Engine):
         return self.prepared.chunk(words, order)
 
 
-def packed_rows(space: Space) -> Array:
-    rows, metric = space.rows, space.metric
-    assert isinstance(metric, BitMetric)
-    packed = rows.packed if isinstance(rows, BitRows) else metric.packed(rows.to_dense(), "row", 0)
+def packed_rows(space: Space, rows: Rows) -> Array:
+    """The space's rows, or some of them."""
+    assert isinstance(space.metric, BitMetric)
+    packed = space.metric.packed(rows, "row", 0)
     assert packed is not None
     return packed
+
+
+def counting_cycles(space: Space) -> float:
+    """What it costs a query like the rows to count its overlap with them all."""
+    sample = space.rows.take(slice(None, None, space.n_rows // SAMPLED_ROWS + 1))
+    sizes = sizes_of(as_words(packed_rows(space, sample)), 1)
+    return math.ceil(space.n_rows / kernels.SLAB_ROWS) * (32 + int(sizes.sum()) / len(sizes))
 
 
 def as_words(packed: Array) -> NDArray[np.uint32]:

@@ -2,6 +2,7 @@
 that serve them are offers to the planner. If the first is a specialist, only its subclasses are."""
 
 from cknn._engines.base import Engine
+from cknn._engines.bit_parts import PartsEngine
 from cknn._engines.bits import BitEngine
 from cknn._engines.brute import BruteEngine, EnvelopeEngine
 from cknn._engines.function import FunctionEngine
@@ -18,6 +19,7 @@ ENGINES: tuple[type[Engine], ...] = (
     DenseCopyEngine,
     InvertedEngine,
     BitEngine,
+    PartsEngine,
     EnvelopeEngine,
     BruteEngine,
     KdTreeEngine,

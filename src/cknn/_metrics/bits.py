@@ -7,8 +7,8 @@ import numpy as np
 
 from cknn import oracle
 from cknn._core import kernels
-from cknn._data.rows import Rows
-from cknn._data.values import CHECKED_VALUES, MOST_DENSE_COLUMNS, PLACES, Side, check_finite
+from cknn._data.rows import DenseRows, Rows
+from cknn._data.values import CHECKED_VALUES, MOST_DENSE_COLUMNS, PLACES, Side
 from cknn._errors import DataConversionWarning, InvalidDataError, scikit_learn_class, warn
 from cknn._input.tables import Adapter, column_types
 from cknn._metrics.base import CompiledMetric
@@ -24,12 +24,12 @@ class BitMetric(CompiledMetric):
         super().__init__(name, rows)
         self.n_columns: int = rows.shape[1]
 
-    def packed(self, rows: Array, side: Side, first_number: int) -> Array | None:
+    def packed(self, rows: Rows, side: Side, first_number: int) -> Array | None:
         """The rows as words, or None if their values are not bits to this metric."""
-        if rows.dtype != bool:
-            check_finite(rows, side, first_number)
-            rows = rows != 0
-        return np.packbits(rows, axis=1)
+        if bits := rows.as_bits():
+            return bits.packed
+        rows.check_finite(side, first_number)
+        return np.packbits(rows.to_dense() != 0, axis=1)
 
 
 class PackedBits(BitMetric):
@@ -60,22 +60,23 @@ class PackedBits(BitMetric):
         n_bits = self.n_columns * self.word_bits
         return kernels.Jaccard(n_bits) if self.name == "jaccard" else kernels.Hamming(n_bits, True)
 
-    def packed(self, rows: Array, side: Side, first_number: int) -> Array:
-        if len(rows) and rows.dtype.kind not in "iu":
+    def packed(self, rows: Rows, side: Side, first_number: int) -> Array:
+        words = rows.to_dense()
+        if len(words) and rows.dtype.kind not in "iu":
             raise ValueError(
                 f"With packed=True, all rows must be packed as {self.word_type}, as the first "
                 f"training rows were, but these hold {rows.dtype}."
             )
-        if len(rows) and rows.dtype.itemsize != self.word_type.itemsize:
+        if len(words) and rows.dtype.itemsize != self.word_type.itemsize:
             limits = np.iinfo(self.word_type)
-            is_outside = (rows < limits.min) | (rows > limits.max)
+            is_outside = (words < limits.min) | (words > limits.max)
             if is_outside.any():
                 raise InvalidDataError(
                     f"Input out of range: {PLACES[side]} has a value that does not fit "
                     f"{self.word_type}, which is the type of the packed training rows.",
                     **{side: first_number + int(is_outside.any(axis=1).argmax())},
                 )
-        return rows.astype(self.word_type, copy=False)
+        return words.astype(self.word_type, copy=False)
 
     def oracle_rows(self, rows: Array) -> list[oracle.Row]:
         return [oracle.unpacked(words, self.word_bits) for words in rows.tolist()]
@@ -99,7 +100,7 @@ def _check_word_types(table: Data, rows: Rows) -> Rows:
 
 def warn_of_counts(name: str, table: Data, rows: Rows) -> Rows:
     """For the metrics that take any value but 0 as true."""
-    if rows.dtype == bool:
+    if rows.dtype == bool or (isinstance(rows, DenseRows) and rows.as_bits()):
         return rows
     values = rows.stored()
     step = max(CHECKED_VALUES // values.shape[1], 1)

@@ -15,16 +15,11 @@ class Hamming(BitMetric):
     def kernel(self, rows: Rows) -> "kernels.Metric":
         """A sample says whether the rows are binary, since a wrong guess costs only time."""
         step = rows.shape[0] // 64 + 1
-        looks_binary = isinstance(rows, DenseRows) and _is_binary(rows.array[::step])
-        return kernels.Hamming(self.n_columns, looks_binary)
+        looks_binary = isinstance(rows, DenseRows) and rows.take(slice(0, None, step)).as_bits()
+        return kernels.Hamming(self.n_columns, bool(looks_binary))
 
-    def packed(self, rows: Array, side: Side, first_number: int) -> Array | None:
-        is_binary = rows.dtype == bool or _is_binary(rows)
-        return super().packed(rows, side, first_number) if is_binary else None
+    def packed(self, rows: Rows, side: Side, first_number: int) -> Array | None:
+        return bits.packed if (bits := rows.as_bits()) else None
 
     def oracle_distance_over(self, columns: list[int], a: oracle.Row, b: oracle.Row) -> float:
         return round(oracle.hamming(a, b) * len(columns)) / self.n_columns
-
-
-def _is_binary(rows: Array) -> bool:
-    return bool(((rows == 0) | (rows == 1)).all())

@@ -21,13 +21,13 @@ cdef enum:
 cdef struct BitQuery:
     uint32_t* columns  # where the slice of each set bit starts in a slab, padded to SLICES_AT_ONCE
     int size, n_planes
+    bint is_answered  # by other means: see bit_parts.pxi
     # A cache: a row of at least `for_size` bits needs this overlap to be within `for_limit`.
     int needed
     int for_size
     double for_limit
 
 
-@cython.final
 cdef class BitSearch(Search):
     """`formula.from_products` gives the distance. It must not fall as a row's size grows, nor rise
     as the overlap grows, even if the size grows to hold that overlap."""
@@ -67,7 +67,7 @@ cdef class BitSearch(Search):
                     size, bits = size + 1, bits & bits - 1
             for at in range(size, round_up(size, SLICES_AT_ONCE)):
                 columns[at] = self.index.n_bits * WORD_LANES
-            self.bit_queries[i] = BitQuery(columns, size, highest_bit(size | 1) + 1, 0, -1, 0)
+            self.bit_queries[i] = BitQuery(columns, size, highest_bit(size | 1) + 1, False, 0, -1, 0)
             columns += round_up(size, SLICES_AT_ONCE)
         return 0
 
@@ -82,10 +82,12 @@ cdef class BitSearch(Search):
             slab = home - (step + 1) // 2 if step % 2 else home + step // 2
             if 0 <= slab < n_slabs:
                 for i in range(count):
-                    self.search_slab(&self.batch[i], &self.bit_queries[i], slab)
+                    if not self.bit_queries[i].is_answered:
+                        self.search_slab(&self.batch[i], &self.bit_queries[i], slab)
                 self.spend(count * (size + 32))
         return 0
 
+    @cython.final
     cdef inline int search_slab(
         self, Query* query, BitQuery* bits, Py_ssize_t number
     ) except -1 nogil:
@@ -99,6 +101,7 @@ cdef class BitSearch(Search):
             self.add_slab(query, bits, number)
         return 0
 
+    @cython.final
     cdef inline int needed_overlap(
         self, const Query* query, BitQuery* bits, const Slab* slab
     ) noexcept nogil:
@@ -111,6 +114,7 @@ cdef class BitSearch(Search):
             self.update_needed(bits)
         return bits.needed
 
+    @cython.final
     cdef void update_needed(self, BitQuery* bits) noexcept nogil:
         """Try eight overlaps at a time in the formula itself, so that there is no rounding to allow
         for. The answer is seldom far from the last. If no overlap will do, it exceeds them all."""
@@ -133,6 +137,7 @@ cdef class BitSearch(Search):
             else:
                 first += LANES - 1
 
+    @cython.final
     cdef int add_slab(self, Query* query, BitQuery* bits, Py_ssize_t number) except -1 nogil:
         """Read out the rows that reach the needed overlap. If they are many, first take only the
         K or so with the greatest overlaps, which raises what the others need."""
@@ -155,6 +160,7 @@ cdef class BitSearch(Search):
             marks[lane] &= ~done[lane]
         return self.add_marked(query, bits, number, marks)
 
+    @cython.final
     cdef int mark_rows(self, const BitQuery* bits, int overlap, uint32_t* marks) noexcept nogil:
         """Mark the rows that reach this overlap, and count them."""
         cdef uint64_t pairs[LANE_PAIRS]
@@ -167,6 +173,7 @@ cdef class BitSearch(Search):
             count += count_bits(pairs[i])
         return count
 
+    @cython.final
     cdef void mark_by_size(self, BitQuery* bits, Py_ssize_t number, uint32_t* marks) noexcept nogil:
         """Sizes grow through a slab, so each lane's rows may need more overlap than the last's."""
         cdef const int32_t* sizes = &self.index.sizes[number * SLAB_ROWS]
@@ -182,6 +189,7 @@ cdef class BitSearch(Search):
                 self.mark_rows(bits, needed, stricter)
             marks[lane] = stricter[lane]
 
+    @cython.final
     cdef int add_marked(
         self, Query* query, const BitQuery* bits, Py_ssize_t number, const uint32_t* marks
     ) except -1 nogil:

@@ -9,7 +9,7 @@
 #
 # Uses: primitives, task, radix_sort.
 
-cdef enum:
+cpdef enum:
     WORD_BITS = 32
     SLAB_ROWS = WORD_BITS * WORD_LANES
 
