@@ -157,3 +157,24 @@ def test_queries_that_meet_fewer_than_k_rows_pass_over_the_rest(
     engine = engine_of(texts(rng, 50_000, 4, is_unit), name)
     work = work_of(engine, texts(rng, 50, n_words, is_unit), Request(20))
     assert (work <= ceilings).all(), work
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_rows_with_many_copies(name):
+    rng = np.random.default_rng(METRICS.index(name))
+    for shape in (few_counts, unit_texts):
+        values = shape(rng, 700, 40)
+        values = values[np.where(rng.random(700) < 0.6, rng.integers(0, 6, 700), np.arange(700))]
+        for rows, queries in ((values[8:], values[:8]), (values[:45], None)):
+            problem = Problem(rows, queries, random_metric(rng, name, 40))
+            assert not any(problem.verdicts(rng, ["inverted"]))
+
+
+@pytest.mark.parametrize("name", ["cosine", "euclidean"])
+def test_copies_add_no_work(name, rng):
+    columns = rng.integers(2000, size=(6000, 1)) + 2000 * np.arange(3)
+    starts = 3 * np.arange(6001)
+    rows = scipy.sparse.csr_matrix((rng.random(18_000), columns.ravel(), starts))
+    copied = rows[np.where(np.arange(6000) % 2, 1, np.arange(6000))]
+    plain, work = (work_of(engine_of(X, name), None, Request(3)) for X in (rows, copied))
+    assert (work <= 2 * plain + 10).all(), (work, plain)

@@ -16,6 +16,8 @@ from cknn._types import Array, Request
 SPARSE_CHUNK = 1 << 15  # The entries of so many queries are converted at a time.
 COLUMNS_PER_ENTRY = 4  # With more, as with hashed features, only the columns in use are indexed.
 ENTRY_CYCLES, ENTRY_BYTES = 16, 24  # Indexing one entry takes this long, and this much room.
+SAMPLED_ROWS = 512  # So many are likely to hold two copies of any row that makes up 1% of all.
+SCATTERING_PRIME = 2_654_435_761  # Its multiples, modulo any count of rows, are distinct.
 
 # Where a few columns are often used, as in one-hot tables, a query's postings can cost more than a
 # dense scan of the zeros too. The rows then get a dense copy, if it is not too large.
@@ -48,7 +50,9 @@ class InvertedEngine(Engine):
         # Each part counts every column, so there are no more parts than the entries justify.
         n_parts = min(threads_for(ENTRY_CYCLES * rows.nnz, n_jobs), rows.nnz // n_columns + 1)
         parts = [(part, part + 1) for part in range(n_parts)]
-        index = kernels.InvertedIndex(self.view_of(rows, columns), n_columns, kernel, n_parts)
+        view = self.view_of(rows, columns)
+        copies = common_copies(view, self.space.n_rows)
+        index = kernels.InvertedIndex(view, n_columns, kernel, n_parts, copies)
         run_spans(lambda part, _, check: index.count(part, check), parts, n_parts)
         index.allot()
         run_spans(lambda part, _, check: index.fill(part, check), parts, n_parts)
@@ -92,6 +96,13 @@ class InvertedEngine(Engine):
         self.space.metric.check_sparse(matrix)
         view = self.view_of(matrix, self.renumbered(matrix.indices))
         return self.prepared.chunk((view, self.longest + longest_row(matrix)))
+
+
+def common_copies(rows: "kernels.SparseMatrix", n_rows: int) -> Array | None:
+    """Each row's next copy, unless a sample shows that copies are too rare to be worth finding."""
+    sample = np.arange(min(n_rows, SAMPLED_ROWS), dtype=np.int64) * SCATTERING_PRIME % n_rows
+    is_common = rows.next_copies(sample).any()
+    return rows.next_copies(np.arange(n_rows, dtype=np.int64)) if is_common else None
 
 
 def longest_row(matrix: Csr) -> int:

@@ -153,7 +153,8 @@ cdef class InvertedSearch(Search):
                     query, &self.index.sizes[first],
                     &NO_OVERLAPS[0] if are_disjoint else self.accumulator.sums + first,
                     rows, min(n_rows - first, BAND_ROWS),
-                    self.accumulator.marks[first // BAND_ROWS],
+                    self.accumulator.marks[first // BAND_ROWS]
+                    | self.index.later_copies[first // BAND_ROWS],
                 )
                 bands &= bands - 1
                 if are_disjoint:
@@ -182,6 +183,39 @@ cdef class InvertedSearch(Search):
         self.rows_filtered += count
         if not lanes:
             return 0
+        if self.index.next_copies is not None:
+            self.add_copies(query, keys, rows, lanes)
+        return self.add_keyed(query, n_vectors, keys, rows, lanes)
+
+    cdef int add_copies(
+        self, Query* query, const double* keys, const int64_t* rows, uint64_t lanes
+    ) except -1 nogil:
+        """The later copies of the marked rows tie with them, so only the first K can matter. A row
+        that could not matter has no copy that could, since those would lose any tie to it."""
+        cdef const int32_t* following = &self.index.next_copies[0]
+        cdef double tied[LANES]
+        cdef int64_t copies[LANES]
+        cdef Py_ssize_t copy, count, wanted
+        while lanes:
+            copy, wanted = following[rows[lowest_bit(lanes)]], results_wanted_ties(&query.results)
+            while copy and wanted:
+                f64_store(tied, f64_splat(keys[lowest_bit(lanes)]))
+                number_lanes(copies, 0)
+                count = 0
+                while copy and count < min(wanted, LANES):
+                    copies[count] = copy
+                    count, copy = count + admits(&query.allowed, copy), following[copy]
+                    self.rows_filtered += 1
+                    self.spend(8)
+                self.add_keyed(query, 1, tied, copies, first_lanes(count))
+                wanted -= count
+            lanes &= lanes - 1
+        return 0
+
+    # always inline
+    cdef inline int add_keyed(
+        self, Query* query, int n_vectors, const double* keys, const int64_t* rows, uint64_t lanes
+    ) except -1 nogil:
         if self.is_exact:
             return self.add_rows(query, n_vectors, keys, rows, lanes)
         return self.add_candidates(query, n_vectors, keys, rows, lanes)
@@ -318,6 +352,6 @@ cdef inline unsigned rows_up_to(const int64_t* rows, int64_t last_row) noexcept 
     """Which of eight rows are at most `last_row`. Read as doubles, their bits keep their order."""
     cdef double numbers[LANES]
     cdef double last
-    memcpy(numbers, rows, sizeof(numbers))
+    copy_marked(numbers, rows, 255)  # GCC's memcpy stores in halves, which would stall the load
     memcpy(&last, &last_row, sizeof(last))
     return f64_at_most(f64_load(numbers), f64_splat(last))

@@ -49,7 +49,7 @@ cdef class FullPass:
             else:
                 self.add_own_terms(norm, width, index.postings, done, index.starts[column])
             if column == n_columns:
-                return 0
+                return self.fill_in_copies(index, width)
             f64_store(values, f64_splat(0))
             for lane in range(count):
                 if entries[lane] < queries.starts[numbers[lane] + 1]:
@@ -58,6 +58,14 @@ cdef class FullPass:
                         entries[lane] += 1
             self.add_column(norm, width, index, column, values)
             done = index.starts[column + 1]
+
+    cdef int fill_in_copies(self, InvertedIndex index, int width) noexcept nogil:
+        cdef Py_ssize_t row, copy, lane
+        for row in range(0 if index.next_copies is None else index.rows.n_rows):
+            copy = index.next_copies[row]
+            for lane in range(width if copy else 0):
+                self.sums[copy * width + lane] = self.sums[row * width + lane]
+        return 0
 
     # always inline
     cdef inline void add_own_terms(

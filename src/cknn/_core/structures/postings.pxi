@@ -2,6 +2,9 @@
 # that have an entry there. A row's *size* is the sum of its terms: its own distance from 0, before
 # any root is taken.
 #
+# Of rows that are *copies* of each other, only the first need have postings. The later ones hang on
+# it in a chain, so any number of them cost a query as much as one.
+#
 # Uses: primitives, task, metrics/base, terms.
 
 cdef enum:
@@ -62,6 +65,38 @@ cdef class SparseMatrix:
             has_fraction |= x + 2.0**52 - 2.0**52 != x
         return FINITE if is_extreme else MODERATE if has_fraction else INTEGERS
 
+    def next_copies(self, const int64_t[::1] chosen):
+        """For each of these rows, the place of its next copy among them, or 0 if there is none."""
+        cdef Py_ssize_t i, slot, count = chosen.shape[0], n_bits = highest_bit(count) + 2
+        cdef int32_t[::1] following = np.zeros(count, np.int32)
+        cdef int32_t[::1] latest = np.full(1 << n_bits, -1, np.int32)  # a hash table of places
+        with nogil:
+            for i in range(count):
+                slot = self.hash_of(chosen[i]) >> 64 - n_bits
+                while latest[slot] >= 0 and not self.are_copies(chosen[latest[slot]], chosen[i]):
+                    slot = slot + 1 & first_bits(n_bits)
+                if latest[slot] >= 0:
+                    following[latest[slot]] = i
+                latest[slot] = i
+        return following.base
+
+    cdef inline uint64_t hash_of(self, Py_ssize_t row) noexcept nogil:
+        cdef uint64_t mixed = 0, odd = 0x9E3779B97F4A7C15u
+        cdef Py_ssize_t entry
+        for entry in range(self.starts[row], self.starts[row + 1]):
+            mixed ^= bits_of(self.values[entry]) + self.column(entry) * odd
+            mixed = (mixed ^ mixed >> 32) * odd
+        return mixed
+
+    cdef inline bint are_copies(self, Py_ssize_t row, Py_ssize_t other) noexcept nogil:
+        cdef Py_ssize_t i, shift = self.starts[other] - self.starts[row]
+        if self.starts[other + 1] - self.starts[row + 1] != shift:
+            return False
+        for i in range(self.starts[row], self.starts[row + 1]):
+            if self.column(i) != self.column(i + shift) or self.values[i] != self.values[i + shift]:
+                return False
+        return True
+
 
 @cython.final
 cdef class InvertedIndex:
@@ -80,9 +115,15 @@ cdef class InvertedIndex:
     cdef Values values
     cdef double[::1] sizes, least_sizes  # of each row and each band, with zeros to fill a vector
     cdef double least_size, greatest_size
+    cdef const int32_t[::1] next_copies  # for each row, or None if every row has postings
+    cdef uint64_t[::1] later_copies  # for each band, a bit for each row that has none
     cdef readonly double postings_per_query  # in the columns of a typical row
 
-    def __init__(self, SparseMatrix rows, Py_ssize_t n_columns, Metric metric, Py_ssize_t n_parts):
+    def __init__(
+        self, SparseMatrix rows, Py_ssize_t n_columns, Metric metric, Py_ssize_t n_parts,
+        next_copies,
+    ):
+        cdef int32_t copy
         self.rows, self.metric, self.terms = rows, metric, metric.terms()
         self.memory = []
         self.postings = <Posting*>aligned_array(
@@ -93,6 +134,14 @@ cdef class InvertedIndex:
         self.part_values = np.empty(n_parts, np.uint8)
         self.sizes = np.zeros(round_up(rows.n_rows, BAND_ROWS))
         self.least_sizes = np.zeros(round_up(len(self.sizes) // BAND_ROWS, LANES))
+        self.next_copies = next_copies
+        self.later_copies = np.zeros(len(self.sizes) // BAND_ROWS, np.uint64)
+        if next_copies is not None:
+            for copy in self.next_copies:
+                self.later_copies[copy // BAND_ROWS] |= <uint64_t>(copy != 0) << copy % BAND_ROWS
+
+    cdef inline bint has_postings(self, size_t row) noexcept nogil:
+        return not self.later_copies[row // BAND_ROWS] >> row % BAND_ROWS & 1
 
     cdef inline Py_ssize_t length(self, Py_ssize_t column) noexcept nogil:
         return self.starts[column + 1] - self.starts[column]
@@ -112,8 +161,9 @@ cdef class InvertedIndex:
             for row in range(first, last):
                 self.sizes[row] = rows.size(row, &terms)
                 task.spend(8 * (rows.starts[row + 1] - rows.starts[row]))
-            for entry in range(rows.starts[first], rows.starts[last]):
-                counts[rows.column(entry)] += 1
+                if self.has_postings(row):
+                    for entry in range(rows.starts[row], rows.starts[row + 1]):
+                        counts[rows.column(entry)] += 1
 
     def allot(self):
         cdef Py_ssize_t column, part, count, row, at = 0, n_rows = self.rows.n_rows
@@ -140,6 +190,8 @@ cdef class InvertedIndex:
         task.check = check
         with nogil:
             for row in range(self.first_row(part), self.first_row(part + 1)):
+                if not self.has_postings(row):
+                    continue
                 for entry in range(rows.starts[row], rows.starts[row + 1]):
                     column = rows.column(entry)
                     self.postings[cursors[column]] = Posting(row, rows.values[entry])
