@@ -18,6 +18,7 @@ from sklearn.utils import estimator_checks
 
 import cknn
 from cknn import oracle
+from cknn._index.index import NeighborIndex
 from cknn._prediction import donors
 
 FRAME = pd.DataFrame({"a": [0.0, 1, 10, 11], "b": [5.0, 0, 7, 90]})
@@ -42,6 +43,45 @@ def test_each_gap_gets_the_oracle_s_mean_of_its_own_donors(rng, monkeypatch, sha
         expected[i, j] = oracle.mean(values, votes) if near else np.nanmean(X[:, j])
     assert_array_equal(filled, expected)
     assert reports[-1] == (np.isnan(X).any(axis=1).sum(),) * 2
+
+
+def patterned(rng, n_rows, n_columns, pattern):
+    """Tables in which a row's nearest rows lack the same columns as it does."""
+    rows, columns = np.ogrid[:n_rows, :n_columns]
+    draws, cohort = rng.random((n_rows, n_columns)), (rows % 2 == 1) & (columns % 2 == 1)
+    gaps = {
+        "mostly gaps": draws < 0.8,
+        "cohorts": cohort,
+        "cohorts and gaps": cohort | (draws < 0.1),
+        "cohorts with exceptions": cohort & (draws > 0.03),
+        "dropping out": columns >= n_columns * (rows % 4 + 1) // 4,
+    }[pattern]
+    return np.where(gaps, np.nan, rng.normal(size=gaps.shape) + 9 * (rows % 4))
+
+
+PATTERNS = ["mostly gaps", "cohorts", "cohorts and gaps", "cohorts with exceptions", "dropping out"]
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize(("n_columns", "k"), [(6, 1), (40, 3)])
+def test_gaps_that_share_a_search_get_their_own_donors(rng, monkeypatch, pattern, n_columns, k):
+    monkeypatch.setattr(donors, "NEIGHBORS_PER_CHUNK", 2000)
+    X = patterned(rng, 240, n_columns, pattern)
+    filled = cknn.KNNImputer(n_neighbors=k).fit_transform(X)
+    assert_allclose(filled, impute.KNNImputer(n_neighbors=k).fit_transform(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_row_is_searched_a_few_times_however_many_gaps_it_has(rng, monkeypatch, pattern):
+    searched, collect = [], NeighborIndex.collect
+
+    def counting(index, queries, *arguments):
+        searched.append(queries.shape[0])
+        return collect(index, queries, *arguments)
+
+    monkeypatch.setattr(NeighborIndex, "collect", counting)
+    assert not np.isnan(cknn.KNNImputer().fit_transform(patterned(rng, 600, 100, pattern))).any()
+    assert sum(searched) <= 3 * 600
 
 
 @pytest.mark.parametrize(
