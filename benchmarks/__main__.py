@@ -10,6 +10,7 @@ SUITES = (
     "edges",
     "drawn",
     "cliffs",
+    "gaps_and_copies",
     "shapes",
     "features",
     "trees",

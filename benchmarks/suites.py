@@ -6,6 +6,7 @@ from . import report
 from .cliffs import CLIFFS
 from .edges import EDGES, drawn_jobs
 from .features import FEATURES
+from .gaps_and_copies import GAPS_AND_COPIES
 from .goals import CHOOSING_K, OVERHEADS
 from .jobs import chosen
 from .metrics import METRICS
@@ -92,6 +93,10 @@ def drawn(arguments):
 
 def cliffs(arguments):
     run_races(CLIFFS, arguments, with_goals=True)
+
+
+def gaps_and_copies(arguments):
+    run_races(GAPS_AND_COPIES, arguments, with_goals=True)
 
 
 def trees(arguments):
