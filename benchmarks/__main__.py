@@ -15,6 +15,7 @@ SUITES = (
     "features",
     "trees",
     "metrics",
+    "series",
     "updates",
     "tables",
     "overheads",

@@ -103,27 +103,41 @@ def codes(rows, bits, queries):
 # Time warping
 
 
+def unpadded(array):
+    """A table stays as it is. Series that have an axis of channels become a list."""
+    if array.ndim == 2:
+        return array
+    listed = (series[~np.isnan(series[:, 0])] for series in array)
+    return [series.ravel() if series.shape[1] == 1 else series for series in listed]
+
+
 def dtaidistance_search(job):
     """It holds the GIL, so each core gets a process. Its window counts the step itself."""
-    window = job.options["window"]
-    search = partial(dtaidistance_rows, job.X, job.k, None if window is None else window + 1)
-    pool = get_context("fork").Pool(CORES, end_with_parent)
-    return lambda: (None, np.vstack(pool.map(search, np.array_split(job.queries, 4 * CORES))))
+    window, queries = job.options["window"], unpadded(job.queries)
+    search = partial(
+        dtaidistance_rows, unpadded(job.X), job.k, None if window is None else window + 1
+    )
+    if CORES == 1:
+        return lambda: (None, np.array(search(queries)))
+    pool, step = get_context("fork").Pool(CORES, end_with_parent), len(queries) // (4 * CORES) + 1
+    parts = [queries[at : at + step] for at in range(0, len(queries), step)]
+    return lambda: (None, np.vstack(pool.map(search, parts)))
+
+
+def dtaidistance_rows(X, k, window, queries):
+    """It has lower bounds only for one channel. On several, it abandons hopeless paths."""
+    from dtaidistance.subsequence.dtw import subsequence_search
+
+    searches = (  # each writes to its options
+        subsequence_search(query, X, {"window": window}, use_lb=query.ndim == 1, use_c=True)
+        for query in queries
+    )
+    return [[match.idx for match in search.kbest_matches(k)] for search in searches]
 
 
 def end_with_parent():
     """A contender that is stopped must leave no worker to slow the next."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
-
-
-def dtaidistance_rows(X, k, window, queries):
-    from dtaidistance.subsequence.dtw import subsequence_search
-
-    searches = (  # each writes to its options
-        subsequence_search(query, X, {"window": window}, use_lb=True, use_c=True)
-        for query in queries
-    )
-    return [[match.idx for match in search.kbest_matches(k)] for search in searches]
 
 
 def wildboar_search(job):

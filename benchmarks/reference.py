@@ -77,16 +77,23 @@ def jaccard(rows, query):
     return (rows ^ query).sum(axis=0) / np.maximum((rows | query).sum(axis=0), 1)
 
 
-def dtw(rows, query, window):
-    reach = len(query) if window is None else window
-    sums = np.full((len(query) + 1, rows.shape[1]), np.inf)
+def dtw(rows, query, window, channel_axis=None):
+    """With a `channel_axis`, which must be 2, series may be padded with NaN."""
+    if channel_axis is None:
+        rows, query = rows[None], query[:, None]
+    query, lengths = query[~np.isnan(query[:, 0])], np.sum(~np.isnan(rows[0]), axis=0)
+    reach = len(query) + rows.shape[1] if window is None else window
+    before, after = (reach + np.maximum(sign * (len(query) - lengths), 0) for sign in (1, -1))
+    sums = np.full((rows.shape[1] + 1, len(lengths)), np.inf)
     sums[0] = 0
-    for i, value in enumerate(query):
-        from_above, squares = np.minimum(sums[:-1], sums[1:]), (value - rows) ** 2
+    for i, step in enumerate(query):
+        from_above, offsets = np.minimum(sums[:-1], sums[1:]), np.arange(rows.shape[1])[:, None] - i
+        squares = sum((value - channel) ** 2 for value, channel in zip(step, rows, strict=True))
+        squares[(offsets < -before) | (offsets > after)] = np.inf
         sums[:] = np.inf
-        for j in range(max(i - reach, 0), min(i + reach + 1, len(query))):
+        for j in range(max(i - before.max(), 0), min(i + after.max() + 1, rows.shape[1])):
             sums[j + 1] = np.minimum(from_above[j], sums[j]) + squares[j]
-    return np.sqrt(sums[-1])
+    return np.sqrt(sums[lengths, np.arange(len(lengths))])
 
 
 def packed_distances(job, query):

@@ -13,6 +13,7 @@ from .metrics import METRICS
 from .races import Race, against_peers, ours
 from .reference import Truth
 from .report import duration, times
+from .series import SERIES
 from .shapes import SHAPES
 from .tables import TABLE_GOALS, TABLES
 from .timing import fastest, finished, limit_to_beat
@@ -115,6 +116,10 @@ def features(arguments):
 
 def metrics(arguments):
     run_races(METRICS, arguments, with_goals=True)
+
+
+def series(arguments):
+    run_races(SERIES, arguments, with_goals=True)
 
 
 def updates(arguments):

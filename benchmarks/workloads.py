@@ -38,7 +38,7 @@ SUBJECTS = {
 
 def caption(name, job):
     """A job's label in the chart, for a reader who does not know its name."""
-    rows, columns = job.X.shape
+    rows, columns = job.X.shape[:2]
     wanted = f"radius {job.radius}" if job.by_radius else f"K = {job.k}"
     metric = "" if job.metric == "euclidean" else f", {job.metric}"
     return f"{SUBJECTS.get(name, name)}\n{rows:,} rows of {columns:,} columns, {wanted}{metric}"

@@ -294,7 +294,30 @@ BOUNDS = {
             "f64_sub(value, nearest)",
             "f64_div({text}, f64_splat({kept}))",
         ),
-        Bound("time warping: live cells", "dtw", "envelopes", "self.tolerance", TOWARDS_ONE),
+        Bound(
+            "time warping: envelopes against longer series",
+            "dtw",
+            "envelopes",
+            "band_for(window, longest, panel.shortest).before",
+            "<Py_ssize_t>({text} * {kept})",
+        ),
+        Bound(
+            "time warping: envelopes against shorter series",
+            "dtw",
+            "envelopes",
+            "band_for(window, shortest, panel.longest).after",
+            "<Py_ssize_t>({text} * {kept})",
+        ),
+    ],
+    "_core/engines/envelopes.pxi": [
+        Bound("time warping: live cells", "dtw", "envelopes", "self.margins.gain", TOWARDS_ONE),
+        Bound(
+            "time warping: first and last steps",
+            "dtw",
+            "envelopes",
+            "of_query = of_row",
+            "of_query = of_row = f64_div(of_row, f64_splat({kept}))",
+        ),
     ],
     "_core/engines/ball.pxi": [
         Bound(

@@ -12,15 +12,16 @@ import numpy as np
 from cknn import __version__, oracle
 from cknn._core import ISA, USABLE_ISAS, kernels
 from cknn._cpus import thread_count
-from cknn._data.rows import DenseRows, Rows, SparseRows
+from cknn._data.rows import Rows, SparseRows
 from cknn._engines.base import Engine, Space
 from cknn._engines.kd_tree import KdTreeEngine
 from cknn._engines.projected_scan import ProjectedEngine
 from cknn._engines.projection import projection_on
 from cknn._engines.quantized_scan import ScanEngine
 from cknn._index.planner import first_engine
+from cknn._input.tables import read
 from cknn._metrics.base import CompiledMetric
-from cknn._metrics.registry import make_metric
+from cknn._metrics.registry import MetricChoice, make_metric
 from cknn._types import Block, Request, SearchOptions
 
 # Between them, these reach each quantiser, each kind of filter, and the maths library.
@@ -56,14 +57,13 @@ def check_this_build() -> None:
     names = set()
     for dtype in ("float64", "float32", "uint8", "bool"):
         table = values > 8 if dtype == "bool" else values.astype(dtype)
-        queries, rows = map(DenseRows, np.split(table, [N_QUERIES]))
+        parts = np.split(table, [N_QUERIES])
         for name in METRICS:
+            queries, rows = (read(part, "X", MetricChoice(name).manner).rows for part in parts)
             metric = make_metric(name, P, None, rows)
             assert isinstance(metric, CompiledMetric)
-            distance, plain_rows = metric.oracle_distance(), metric.oracle_rows(rows.array)
-            ranked = [
-                oracle.rank(q, plain_rows, distance) for q in metric.oracle_rows(queries.array)
-            ]
+            distance, plain_rows = metric.oracle_distance(), metric.oracle_rows(parts[1])
+            ranked = [oracle.rank(q, plain_rows, distance) for q in metric.oracle_rows(parts[0])]
             radii = np.array([each[K][0] for each in ranked])
             cases = [
                 (Request(K), [oracle.nearest(each, K) for each in ranked]),

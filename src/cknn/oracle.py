@@ -10,6 +10,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 Row = Sequence[float]
+Series = Sequence[float] | Sequence[Row]  # its steps
 Distance = Callable[[Row, Row], float]
 Neighbor = tuple[float, int]  # (distance, row number), which is also how neighbours are ordered
 
@@ -175,19 +176,25 @@ def unpacked(words: Iterable[int], word_bits: int) -> Row:
     return [word >> place & 1 for word in words for place in reversed(range(word_bits))]
 
 
-def dtw(a: Row, b: Row, window: int | None = None) -> float:
+def dtw(a: Series, b: Series, window: int | None = None) -> float:
     """Dynamic time warping: the root of the least sum of squared gaps along a path that matches the
-    first steps, moves on in either series or both, and ends by matching the last. Matched steps are
-    at most `window` apart."""
-    reach = len(a) if window is None else window
+    first steps, moves on in either series or both, and ends by matching the last. A step is a
+    number, or one for each channel. Matched steps are at most `window` apart, except that the
+    longer series may be further ahead by the difference in length."""
+    xs, ys = ([s if isinstance(s, Iterable) else [s] for s in series] for series in (a, b))
+    reach = len(a) + len(b) if window is None else window
+    before, after = reach + max(len(a) - len(b), 0), reach + max(len(b) - len(a), 0)
 
     def least_sum(scale: float) -> float:
         sums = [0.0] + [math.inf] * len(b)  # of paths that end before b, and at each of its steps
-        for i, x in enumerate(a):
-            before, sums = sums, [math.inf] * len(sums)
-            for j in range(max(i - reach, 0), min(i + reach + 1, len(b))):
-                t = (x - b[j]) * scale
-                sums[j + 1] = min(before[j], before[j + 1], sums[j]) + t * t
+        for i, x in enumerate(xs):
+            above, sums = sums, [math.inf] * len(sums)
+            for j in range(max(i - before, 0), min(i + after + 1, len(b))):
+                cost = 0.0
+                for u, v in zip(x, ys[j], strict=True):
+                    t = (u - v) * scale
+                    cost += t * t
+                sums[j + 1] = min(above[j], above[j + 1], sums[j]) + cost
         return sums[-1]
 
     if is_in_range(plain := least_sum(1.0)):

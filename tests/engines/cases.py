@@ -46,6 +46,8 @@ def ranking(query, rows, metric):
     """The oracle's order of a list of rows."""
     options = {key: np.asarray(value).tolist() for key, value in metric.options.items()}
     options.pop("packed", None)
+    if options.pop("channel_axis", None):
+        query, *rows = ([step for step in each if step[0] == step[0]] for each in (query, *rows))
     return oracle.rank(query, rows, partial(getattr(oracle, metric.name), **options))
 
 
@@ -76,7 +78,10 @@ class Problem:
             row
             for distance, row in (ranked if ranked[-1][0] == math.inf else [])
             if distance == math.inf
-            and any(x == x != gap != y == y for x, y in zip(query, rows[row], strict=True))
+            and (
+                self.metric.name == "dtw"
+                or any(x == x != gap != y == y for x, y in zip(query, rows[row], strict=True))
+            )
         }
 
     def admitted(self, mask, groups):
@@ -241,6 +246,20 @@ def random_periodic_problem(rng, n, n_queries, d):
     return Problem(values[:n], None if n < 50 and rng.random() < 0.4 else values[n:], metric)
 
 
+def random_series_problem(rng, n, n_queries, dtype):
+    """Series of several channels, or of unequal lengths, or both. Queries have their own."""
+    n_channels, lengths = pick(rng, [1, 1, 2, 3]), [pick(rng, [1, 2, 5, 9, 14, 21]) for _ in "rq"]
+    values = random_values(rng, "dtw", n + n_queries, max(lengths) * n_channels, dtype)
+    values = values.reshape(len(values), -1, n_channels)
+    rows, queries = values[:n, : lengths[0]], values[n:, : lengths[1]]
+    for part in (rows, queries) if values.dtype.kind == "f" else ():
+        length = part.shape[1]
+        shortest = max(length - pick(rng, [0, 1, 3, length]), 1)
+        part[np.arange(length) >= rng.integers(shortest, length + 1, (len(part), 1))] = np.nan
+    metric = Metric("dtw", random_metric(rng, "dtw", lengths[0]).options | {"channel_axis": 2})
+    return Problem(rows, None if n < 20 and rng.random() < 0.4 else queries, metric)
+
+
 def random_problem(rng, name=None, dtype=None):
     name = name or pick(rng, METRICS)
     dtype = dtype or pick(rng, ["f8"] * len(DTYPES) + ["f4"] * 3 + DTYPES)
@@ -252,6 +271,8 @@ def random_problem(rng, name=None, dtype=None):
     if name == "periodic":
         return random_periodic_problem(rng, n, n_queries, min(d, 9))
     n = min(n, 129) if name == "dtw" else n  # whose oracle is slow
+    if name == "dtw" and rng.random() < 0.6:
+        return random_series_problem(rng, min(n, 65), n_queries, dtype)
     values = random_values(rng, name, n + n_queries, d, dtype)
     rows, queries = values[:n], values[n:]
     draw = rng.random()

@@ -16,9 +16,9 @@ from cknn._engines.brute import BruteEngine
 from cknn._engines.inverted import InvertedEngine
 from cknn._engines.kd_tree import KdTreeEngine
 from cknn._index.planner import first_engine
-from cknn._input.tables import read
+from cknn._input.tables import PLAINLY, read
 from cknn._metrics.periodic import Periodic
-from cknn._metrics.registry import make_metric
+from cknn._metrics.registry import MetricChoice, make_metric
 from cknn._types import SearchOptions
 
 # These serve many metrics.
@@ -39,7 +39,7 @@ class Metric(NamedTuple):
 
 
 def space_of(values, metric):
-    rows = read(values, "X").rows
+    rows = read(values, "X", MetricChoice(metric.name, metric.options).manner).rows
     if metric.name == "periodic":
         return Space(rows, Periodic(rows, **metric.options))
     return Space(rows, make_metric(metric.name, None, metric.options, rows))
@@ -94,7 +94,9 @@ def blocks_of(engine, queries, request, n_threads=1):
     """If `queries` is None, the rows are their own queries."""
     if queries is None:
         request = request._replace(filter=(request.filter or EVERY_ROW).for_own_rows())
-    blocks, queries = [], engine.space.rows if queries is None else read(queries, "X").rows
+    blocks, metric = [], engine.space.metric
+    manner = metric.manner(metric.effective_params) if metric.manner else PLAINLY
+    queries = engine.space.rows if queries is None else read(queries, "X", manner).rows
     engine.search(queries, request, blocks.append, SearchOptions(n_threads))
     return blocks
 

@@ -49,6 +49,9 @@ CEILINGS = {
     ("scan", "gower"): (14, 16000, 950),
     ("scan", "inner_product"): (13, 20000, 19),
     ("envelopes", "dtw"): (0, 20000, 230),
+    ("envelopes", "dtw, channels"): (0, 20000, 510),
+    ("envelopes", "dtw, lengths"): (0, 20000, 470),
+    ("envelopes", "dtw, both"): (0, 20000, 830),
     ("bits", "packed"): (0, 20000, 63),
     ("inverted", "euclidean"): (2, 20000, 41),
     ("inverted", "sqeuclidean"): (2, 20000, 41),
@@ -81,6 +84,11 @@ def problem(engine, name):
         values = np.packbits(rng.random((n, 128)) < 0.3, axis=1)
     elif name == "dtw":
         values = rng.normal(size=(n, 40)).cumsum(axis=1)
+    elif name.startswith("dtw"):
+        values = rng.normal(size=(n, 40, 1 if "lengths" in name else 3)).cumsum(axis=1)
+        shortest = 40 if "channels" in name else 30
+        values[np.arange(40) >= rng.integers(shortest, 41, (n, 1))] = np.nan
+        return values[:N_ROWS], values[N_ROWS:], Metric("dtw", {"window": 4, "channel_axis": 2})
     elif name == "jaccard":
         values = (rng.random((n, 24)) < 0.3).astype(float)
     elif name == "nan_euclidean":

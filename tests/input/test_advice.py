@@ -516,9 +516,10 @@ def test_counts_or_packed_bits_under_jaccard():
 
 def test_several_channels():
     frame = pd.DataFrame({"x": [[0, 0, 9], [0, 1, 1]], "y": [[9, 9, 9], [8, 9, 9]]})
-    with error("Select a single column of series"):
-        nearest(frame, metric="dtw")
-    assert nearest(frame[["x"]], [[0, 0, 1]], metric="dtw") == (0, 1)
+    array = np.array(frame.to_numpy().tolist())
+    with error("'channel_axis': 1} for (series, channels, steps)"):
+        nearest(array, metric="dtw")
+    assert nearest(array, frame[1:], metric="dtw", metric_params={"channel_axis": 1}) == (0, 1)
 
 
 def test_a_graph_that_cannot_store_zeros():

@@ -3,11 +3,8 @@
 import math
 
 import numpy as np
-import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import cknn
 from cknn import oracle
@@ -70,19 +67,55 @@ def test_a_window_is_a_number_of_steps(window):
         neighbors(window).fit(np.eye(3))
 
 
-@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
-@pytest.mark.filterwarnings("ignore:X has feature names")
-def test_channels_do_not_warp_into_each_other(table):
-    x, y = [[0, 0, 9], [0, 1, 1]], [[9, 9, 9], [8, 9, 9]]
-    channels, of_six_steps = table({"x": x, "y": y}), neighbors(None, 1).fit(np.hstack([x, y]))
-    for call in [
-        lambda: neighbors(None, 1).fit(channels),
-        lambda: neighbors(None, 1).fit(table({"x": x, "age": [30, 40]})),
-        lambda: cknn.knn(channels, channels, [0, 1], 1, "dtw"),
-        lambda: of_six_steps.kneighbors(channels),
-        lambda: of_six_steps.partial_fit(channels),
-    ]:
-        with pytest.raises(ValueError, match="one channel"):
-            call()
-    found = neighbors(None, 1).fit(table({"x": x})).kneighbors(table({"x": [[0, 0, 0]]}))
-    assert_array_equal(found, ([[math.sqrt(2)]], [[1]]))
+def test_a_difference_in_length_widens_the_window_on_one_side():
+    short, model = [0, 3, 0], neighbors(0, 3)
+    longer = [[0, 3, 0, 0, 0], [0, 0, 3, 0], [3, 0, 0, 0]]
+    assert model.fit(longer).kneighbors([short])[0].tolist() == [[0, 0, math.sqrt(18)]]
+    found = neighbors(0, 1).fit([short]).kneighbors(longer)[0]
+    assert found.ravel().tolist() == [0, 0, math.sqrt(18)]
+
+
+def test_channels_share_one_path():
+    early, late = [0, 3, 0, 0], [0, 0, 3, 0]
+    params = {"channel_axis": 1}
+    model = cknn.NearestNeighbors(n_neighbors=2, metric="dtw", metric_params=params)
+    found = model.fit([[early, late], [late, late]]).kneighbors([[early, early]])
+    assert_array_equal(found, ([[0, math.sqrt(18)]], [[1, 0]]))
+
+
+def walks(rng, lengths, n_channels):
+    return [rng.normal(size=(length, n_channels)).cumsum(axis=0) for length in lengths]
+
+
+def searcher(window, **options):
+    params = {"window": window, "channel_axis": 2}
+    return cknn.NearestNeighbors(n_neighbors=3, metric="dtw", metric_params=params, **options)
+
+
+@pytest.mark.parametrize("n_channels", [1, 3])
+@pytest.mark.parametrize("window", [0, 1, 6, None])
+def test_distances_equal_dtaidistances(window, n_channels, rng):
+    """Its window counts the step itself."""
+    theirs = pytest.importorskip("dtaidistance.dtw_ndim").distance
+    X, queries = (
+        walks(rng, rng.integers(4, 30, 20), n_channels),
+        walks(rng, [1, 17, 45], n_channels),
+    )
+    distances, indices = searcher(window).fit(X).kneighbors(queries, len(X))
+    options = {"window": None if window is None else window + 1, "use_c": False}
+    for query, own, rows in zip(queries, distances, indices, strict=True):
+        assert_allclose(own, [theirs(query, X[row], **options) for row in rows], rtol=1e-14)
+
+
+@pytest.mark.parametrize("n_channels", [1, 2])
+@pytest.mark.parametrize("window", [0, 5, None])
+def test_pruning_changes_no_answer_among_unequal_lengths(window, n_channels, rng):
+    X = walks(rng, rng.integers(25, 60, 1_300), n_channels)
+    queries, model = walks(rng, rng.integers(15, 80, 41), n_channels), searcher(window).fit(X)
+    distances, indices = model.kneighbors(queries, len(X))
+    assert_array_equal(model.kneighbors(queries), (distances[:, :3], indices[:, :3]))
+    within = model.radius_neighbors(queries, distances[:, 99], return_distance=False)
+    assert_array_equal(np.stack(within), indices[:, :100])
+    for i, query in enumerate(queries):  # whose working memory is kept, and has to grow
+        assert_array_equal(model.kneighbors([query]), ([distances[i, :3]], [indices[i, :3]]))
+        assert distances[i, i] == oracle.dtw(query.tolist(), X[indices[i, i]].tolist(), window)

@@ -45,6 +45,7 @@ from cknn._types import Block, Neighbors
 include "simd/primitives.pxi"
 include "task.pxi"
 include "matrix.pxi"
+include "series.pxi"
 
 include "metrics/norms.pxi"
 include "metrics/base.pxi"

@@ -1,7 +1,7 @@
 """Brute force: the engines for dense rows that need no index."""
 
 from functools import reduce
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from cknn._data.rows import Rows
 from cknn._engines.base import Kind, Space
 from cknn._engines.dense import DenseEngine
 from cknn._engines.refusals import check_overflow
-from cknn._metrics.time_warping import TimeWarping
 from cknn._threads import Check, cut, run_spans
 from cknn._types import Block, Consumer, Neighbors, Request, SearchOptions
 
@@ -21,8 +20,8 @@ class BruteEngine(DenseEngine):
     """Goes through every row. Rows that nothing has read yet are validated as they go by."""
 
     name = "brute"
-    search_type: ClassVar["type[kernels.Search]"] = kernels.BruteSearch
     smallest_block = 16
+    arguments: tuple[Any, ...]  # of its searches, less their span of the rows
 
     @staticmethod
     def serves(space: Space, kind: Kind) -> bool:
@@ -33,7 +32,7 @@ class BruteEngine(DenseEngine):
         if not (self.space.is_validated or (rows.is_readable and rows.matrix.has_whole_rows)):
             self.hold(self.space, False, n_jobs)
         space = self.space
-        self.arguments = self.search_type, space.rows.matrix, space.kernel, space.is_validated
+        self.arguments = kernels.BruteSearch, space.rows.matrix, space.kernel, space.is_validated
         self.prepared = kernels.PreparedSearch(*self.arguments, 0, space.n_rows)
         return True
 
@@ -81,17 +80,3 @@ class BruteEngine(DenseEngine):
             check_overflow(block, self.space.metric, queries, self.space.rows)
         consume(block)
         return True
-
-
-class EnvelopeEngine(BruteEngine):
-    """For time warping. It makes the envelopes that filter the rows as those go by."""
-
-    name = "envelopes"
-    metric_type = TimeWarping
-    is_specialist = True
-    search_type = kernels.EnvelopeSearch
-    smallest_block = 4
-
-    def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        self.hold(self.space, False, n_jobs)
-        return super().build(queries, n_queries, n_jobs)

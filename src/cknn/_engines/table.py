@@ -4,7 +4,8 @@ that serve them are offers to the planner. If the first is a specialist, only it
 from cknn._engines.base import Engine
 from cknn._engines.bit_parts import PartsEngine
 from cknn._engines.bits import BitEngine
-from cknn._engines.brute import BruteEngine, EnvelopeEngine
+from cknn._engines.brute import BruteEngine
+from cknn._engines.envelopes import EnvelopeEngine
 from cknn._engines.function import FunctionEngine
 from cknn._engines.inverted import DenseCopyEngine, InvertedEngine
 from cknn._engines.kd_tree import KdTreeEngine

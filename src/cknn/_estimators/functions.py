@@ -38,6 +38,7 @@ def knn(
     k: int,
     dist: MetricLike = euclid_dist,
     *,
+    metric_params: dict[str, Any] | None = None,
     verify: Verify = "auto",
     n_jobs: int | None = None,
     progress: bool | Progress = False,
@@ -59,7 +60,7 @@ def knn(
         The number of neighbours that vote.
     dist : str or callable, default=euclid_dist
         A metric's name, or a function of two rows.
-    verify, n_jobs, progress
+    metric_params, verify, n_jobs, progress
         As for `KNeighborsClassifier`.
 
     Returns
@@ -80,7 +81,7 @@ def knn(
             raise ShapeError(f"k must be an integer, but has shape {np.shape(k)}.")
         k = check_count("k", k)
         check_paired(X, y)
-        rows, schema, _ = read_training_rows(X, MetricChoice(dist))
+        rows, schema, _ = read_training_rows(X, MetricChoice(dist, metric_params))
         n_rows = rows.shape[0]
         outputs = check_labels(y, n_rows)
     except ShapeError as error:
@@ -88,7 +89,7 @@ def knn(
     check_enough_rows("k", k, n_rows, n_rows)
     for output in outputs:
         warn_of_many_classes(output.classes, n_rows)
-    metric = make_metric(dist, 2, schema.metric_params(None), rows, "dist")
+    metric = make_metric(dist, 2, schema.metric_params(metric_params), rows, "dist")
     queries = schema.check_table(test_data, "knn", "test_data", warns=False).rows
     search = Search(NeighborIndex(rows, schema, metric), queries, Request(k), options)
     labels: Array = search.vote(Ballot(MajorityVote, Classes(outputs), VoteOptions(), set()))

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 import numpy as np
 
 from cknn._data.rows import Rows, SparseRows
+from cknn._data.series import SeriesRows
 from cknn._estimators.base import HoldsModel
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._index.counts import count_up_to
@@ -53,6 +54,8 @@ class Tree(HoldsModel):
         rows = self._index.rows
         if isinstance(rows, SparseRows):
             return rows.csr.copy()
+        if isinstance(rows, SeriesRows) and not rows.is_table:
+            return rows.plain()
         view = np.asarray(
             rows.to_dense(), None if self._index.metric.reads_integers else np.float64
         ).view()

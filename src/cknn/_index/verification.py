@@ -91,7 +91,7 @@ class Verifier:
         # A slow oracle is not asked until the time that has passed pays for its four distances.
         self._oracle_from = 0.0
         if metric.has_slow_oracle:
-            seconds = 4 * values_per_distance(metric, rows) * VALUE_SECONDS
+            seconds = 4 * metric.oracle_steps(max(rows.shape[1], queries.shape[1])) * VALUE_SECONDS
             self._oracle_from = perf_counter() + (seconds - OWED_SECONDS) / TIME_SHARE
         self._turn = 0
         self._lock = threading.Lock()

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cknn._data.rows import Rows, SparseRows
+from cknn._data.rows import DenseRows, Rows, SparseRows
+from cknn._data.series import SeriesRows
 from cknn._input.containers import (
     Names,
     columns_of,
@@ -101,6 +102,8 @@ def _check_apart(a: Array, b: Array, label: object, name: str) -> None:
 def _large_integers(data: Data, rows: Rows) -> LargeIntegers:
     if rows.dtype.itemsize < 8 or _holds_only_floats(data):
         return {}
+    if isinstance(rows, SeriesRows):  # each of whose channels counts as a column
+        return _large_integers(rows.steps, DenseRows(rows.steps))
     plain, is_csr = rows.plain(), isinstance(rows, SparseRows)
     values = np.asarray(plain.data if is_csr else plain)
     if not has_large(values):

@@ -29,6 +29,7 @@ from cknn._input.integers import (
     large_integers_among,
 )
 from cknn._input.runs import with_run
+from cknn._input.series import check_same_steps
 from cknn._input.tables import PLAINLY, Adapter, Manner, Table, read
 from cknn._types import Data, Params
 
@@ -133,11 +134,16 @@ class Schema:
                 DenseRows(self.encoding.encode(X, name)), True, True, names, row_labels(X)
             )
         rows, _, may_round, names, _ = table
-        if self.manner.is_graph:
+        # A series may have any length. Whoever takes the rows checks their channels.
+        is_other_length = self.manner.read_series and rows.shape[1] != self.n_columns
+        if is_other_length:
+            if names is not None and self.names is not None:
+                check_same_steps(name, names, self.names)
+        elif self.manner.is_graph:
             check_distance_columns(self.order, X)
         elif self.encoding is None and (names is not None or self.names is not None):
             self._check_names(X, names, owner, name, warns)
-        if rows.shape[1] != self.n_columns:
+        if rows.shape[1] != self.n_columns and not is_other_length:
             raise ValueError(
                 f"{name} has {rows.shape[1]} features, but {owner} is expecting "
                 f"{self.n_columns} features as input."

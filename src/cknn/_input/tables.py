@@ -53,12 +53,15 @@ class Manner(NamedTuple):
 
     is_graph: bool = False  # whether a sparse matrix holds distances, so that its zeros count
     keeps_sparse: bool = False  # whether a pandas frame of sparse columns stays sparse
+    read_series: Callable[[Data, str], Table] | None = None  # the reader, if the rows are series
 
 
 PLAINLY, AS_GRAPH, KEEPING_SPARSE = Manner(), Manner(is_graph=True), Manner(keeps_sparse=True)
 
 
 def read(data: Data, name: str, manner: Manner = PLAINLY) -> Table:
+    if manner.read_series is not None:
+        return manner.read_series(data, name)
     return READERS.get(container_for(type(data)), _read_other)(data, name, manner)
 
 
@@ -125,18 +128,18 @@ def _vectors(column: Array) -> list[Any] | None:
     if column.dtype != object or column.ndim != 1:
         return None
     first = next((value for value in column if not _is_gap(value)), None)
-    if not _is_vector(first):
+    if not is_vector(first):
         return None
     gap = np.full(len(first), np.nan, np.float32)
     return [gap if _is_gap(value) else value for value in column]
 
 
-def _is_vector(value: Any) -> TypeGuard[Sized]:
+def is_vector(value: Any) -> TypeGuard[Sized]:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def _is_gap(value: Any) -> bool:
-    return not _is_vector(value) and is_missing(value)
+    return not is_vector(value) and is_missing(value)
 
 
 def _check_holds_rows(data: Data, array: Array, name: str) -> None:

@@ -16,7 +16,7 @@ from cknn._data.rows import Rows, SparseRows
 from cknn._data.values import Side, unusable_row
 from cknn._errors import InvalidDataError, ParameterError
 from cknn._input.parameters import check_radii
-from cknn._input.tables import Adapter
+from cknn._input.tables import Adapter, Manner
 from cknn._sparse_types import Csr
 from cknn._types import Array, Data, Floats, Integers
 
@@ -37,6 +37,8 @@ class Metric:
     is_signed = False  # whether distances, and so radii, can be below 0
     is_portable = True  # whether it can be sent to another process
     reads_integers = False  # whether it takes them as they are, without rounding them to float64
+    # Given `metric_params`, it says how tables are read, if that is not as for other metrics.
+    manner: Callable[[Mapping[str, Any]], Manner] | None = None
     periods: Floats | None = None  # of a periodic box; infinite for an axis that does not wrap
     has_slow_oracle = False  # whether one distance there can outlast a whole search
 

@@ -102,6 +102,8 @@ class MetricChoice:
         self.manner = (
             AS_GRAPH if kind.is_precomputed else KEEPING_SPARSE if keeps_sparse else PLAINLY
         )
+        if kind.manner is not None:
+            self.manner = kind.manner(self.params)
         # A function may be told of a marker too.
         name, adapting = (
             (ALIASES.get(str(metric), str(metric)), kind) if is_named else ("", NanEuclidean)

@@ -1,48 +1,60 @@
-"""Dynamic time warping (DTW), between series of one length."""
+"""Dynamic time warping (DTW), between series of any lengths and channels."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from cknn import oracle
 from cknn._core import kernels
 from cknn._data.rows import Rows
-from cknn._input.containers import headers_of
+from cknn._data.series import SeriesRows
 from cknn._input.parameters import is_integer, refuse
-from cknn._input.tables import Adapter
+from cknn._input.series import read_series
+from cknn._input.tables import Manner
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Data
+from cknn._types import Integers
+
+NO_WINDOW = 2**48  # No series is as long, and float64 still holds its halves.
+
+
+def _as_series(params: Mapping[str, Any]) -> Manner:
+    axis = params.get("channel_axis")
+    if axis is not None and not (is_integer(axis) and axis in (1, 2)):
+        refuse("channel_axis", "1, 2 or None", axis)
+    return Manner(read_series=partial(read_series, channel_axis=axis))
 
 
 class TimeWarping(CompiledMetric):
-    parameters = ("window",)
+    """Its rows are `SeriesRows`. Only their reader needs `channel_axis`."""
+
+    parameters = ("window", "channel_axis")
     supports_tree = False
     has_slow_oracle = True
+    manner = staticmethod(_as_series)
 
-    def __init__(self, name: str, rows: Rows, window: Any = None) -> None:
+    def __init__(self, name: str, rows: Rows, window: Any = None, channel_axis: Any = None) -> None:
         super().__init__(name, rows)
-        self.window: int = rows.shape[1] - 1
-        if window is not None:
-            if not is_integer(window) or window < 0:
-                refuse("window", "a whole number of steps, at least 0, or None", window)
-            self.window = min(self.window, int(window))
+        if window is not None and (not is_integer(window) or window < 0):
+            refuse("window", "a whole number of steps, at least 0, or None", window)
+        self.window = NO_WINDOW if window is None else min(int(window), NO_WINDOW)
         self.options["window"] = self.window
 
-    @classmethod
-    def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter:
-        return _one_channel
-
     def kernel(self, rows: Rows) -> "kernels.Metric":
-        return kernels.TimeWarping(rows.shape[1], self.window)
+        assert isinstance(rows, SeriesRows)
+        return kernels.TimeWarping(len(rows.steps) // rows.shape[0], rows.n_channels, self.window)
+
+    def oracle_neighbors(self, query: Rows, rows: Rows, numbers: Integers) -> list[oracle.Neighbor]:
+        (own,), others = _listed(query), _listed(rows.take(numbers))
+        distances = [oracle.dtw(own, other, self.window) for other in others]
+        return list(zip(distances, numbers.tolist(), strict=True))
 
     def oracle_steps(self, n_columns: int) -> int:
-        return n_columns * min(2 * self.window + 1, n_columns)
+        """A difference in length widens the band, whatever the window."""
+        return n_columns**2
 
 
-def _one_channel(table: Data, rows: Rows) -> Rows:
-    """Columns of vectors are laid end to end, so a path would match steps of different columns."""
-    headers = headers_of(table) or []
-    if 1 < len(headers) != rows.shape[1]:
-        raise ValueError(
-            f"dtw compares series of one channel, but the table has {len(headers)} columns, with a "
-            "series in each cell of at least one. Select a single column of series."
-        )
-    return rows
+def _listed(rows: Rows) -> list[oracle.Series]:
+    assert isinstance(rows, SeriesRows)
+    return [series.astype(np.float64).tolist() for series in rows.each()]

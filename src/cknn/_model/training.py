@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cknn._data.rows import BitRows, DenseRows, Rows, SparseRows
+from cknn._data.series import SeriesRows
 from cknn._data.values import check_size
 from cknn._index.index import NeighborIndex
 from cknn._input.alignment import check_distance_columns
@@ -11,7 +12,7 @@ from cknn._input.containers import column_names, is_sparse, row_labels
 from cknn._input.encoding import Encoding
 from cknn._input.integers import check_large_integers
 from cknn._input.schema import Schema
-from cknn._input.tables import Table, read
+from cknn._input.tables import PLAINLY, Table, read
 from cknn._metrics.base import Metric, MetricLike
 from cknn._metrics.registry import MetricChoice, make_metric
 from cknn._types import Data, Params
@@ -39,7 +40,8 @@ def read_training_rows(X: Data, choice: MetricChoice, algorithm: object = "auto"
         encoding, values, is_private = Encoding.learn(X, choice.params.get("categorical"))
         table = Table(DenseRows(values), is_private, True, column_names(X), row_labels(X))
     else:
-        table = read(X, "X", choice.manner)
+        is_refused = choice.manner.read_series and is_sparse(X)  # by the metric, further on
+        table = read(X, "X", PLAINLY if is_refused else choice.manner)
     rows, is_private, may_round, names, order = table
     # A frame of sparse columns stays sparse only where that serves as well as dense rows would.
     needs_dense = algorithm == "kd_tree" or choice.is_estimated or not kind.supports_sparse
@@ -58,6 +60,12 @@ def training_rows_of(index: NeighborIndex, choice: MetricChoice) -> TrainingRows
     """Another model's rows, for a model with this metric."""
     rows, old, encoding = index.rows, index.schema, index.schema.encoding
     rows = DenseRows(rows.to_dense()) if isinstance(rows, BitRows) else rows
+    if isinstance(rows, SeriesRows) and not choice.manner.read_series:
+        if not rows.is_table:
+            raise ValueError("The estimator given as X holds series that need metric='dtw'.")
+        rows = DenseRows(rows.to_dense())
+    elif choice.manner.read_series and isinstance(rows, DenseRows):
+        rows = read(rows.array, "X", choice.manner).rows
     if choice.kind.allows_categories:
         encoding = encoding or Encoding.learn(rows.plain())[0]
     elif encoding is not None and not encoding.is_numeric:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cknn._data.rows import unpack_rows
+from cknn._data.series import SeriesRows
 from cknn._index.index import NeighborIndex
 from cknn._input.alignment import fingerprint
 from cknn._input.encoding import Encoding
@@ -155,16 +156,17 @@ def _require(condition: object, fault: str) -> None:
 
 
 def _unpack_model(model: dict[str, Any], kind: str | None, class_weight: object) -> FittedState:
-    choice, values = (
-        MetricChoice(model["metric"], model["metric_params"]),
-        unpack_rows(model["rows"]),
-    )
+    choice, stored = MetricChoice(model["metric"], model["metric_params"]), model["rows"]
+    are_series = choice.manner.read_series and isinstance(stored, dict)
+    values = SeriesRows.unpack(stored) if are_series else unpack_rows(stored)
     _require(
         is_searchable(getattr(values, "dtype", None) or np.asarray(values).dtype),
         "its rows are not numbers",
     )
     rows = read(values, "X", choice.manner).rows
     n_rows, n_columns = rows.shape
+    if choice.manner.read_series:  # updates may have changed the length of the longest
+        n_columns = int(model["n_columns"])
     _require(n_rows or "row_numbers" in model, "it has no rows")
     _require(n_columns == model["n_columns"], "its rows have the wrong number of columns")
     names = model["feature_names"]

@@ -15,7 +15,8 @@ import numpy as np
 
 from cknn._data.rows import DenseRows, Rows, Selection
 from cknn._errors import LocatedError, VerificationError
-from cknn._input.tables import check_shape, read
+from cknn._input.containers import is_sparse
+from cknn._input.tables import PLAINLY, Manner, check_shape, read
 from cknn._types import Array, Data
 from cknn.dask._pairing import as_array
 
@@ -58,15 +59,24 @@ def views_of(rows: Data, rows_each: int) -> da.Array:
     return da.Array(blocks, name, (sizes, rows.shape[1:]), meta=rows[:0].copy())
 
 
-def row_blocks(data: Data) -> da.Array:
+def row_blocks(data: Data, manner: Manner) -> da.Array:
     """A Dask array keeps its blocks of rows. A table in memory is one block."""
     array = as_array(data)
     if not isinstance(array, da.Array):
-        return views_of(read(array, "X").rows.plain(), sys.maxsize)
+        manner = manner if manner.read_series and not is_sparse(array) else PLAINLY
+        return views_of(read(array, "X", manner).rows.plain(), sys.maxsize)
+    if manner.read_series and array.ndim == 3:
+        whole, meta = array.rechunk({1: -1, 2: -1}), np.empty((0, 1), object)
+        array = whole.map_blocks(_as_column, drop_axis=2, chunks=(array.chunks[0], 1), meta=meta)
     check_shape(array.shape, "X")
     if math.isnan(array.shape[1]):
         array = with_sizes(array)
     return array.rechunk({1: -1}) if array.numblocks[1] > 1 else array
+
+
+def _as_column(series: Array) -> Array:
+    """Blocks are tables, so each series of a 3-D one gets a cell."""
+    return np.fromiter(series, object, len(series))[:, None]
 
 
 def spans_of(sizes: Sequence[int]) -> list[tuple[int, int]]:

@@ -87,7 +87,7 @@ def _shard(
     _check_can_shard(choice)
     check_count("leaf_size", model.leaf_size)
     X, y, row_weight = in_step(data.X, y=data.y, row_weight=data.row_weight)
-    array = row_blocks(X)
+    array = row_blocks(X, choice.manner)
     if check_flag("copy_X", model.copy_X):
         array = array.map_blocks(methodcaller("copy"), meta=array._meta)
     # They are persisted in one call, so that they are cut from the same computed partitions.

@@ -78,7 +78,8 @@ class ShardedIndex:
             return views_of(rows if is_mapped(rows) else rows.copy(), QUERIES_PER_BLOCK)
         check = partial(_with_integers_apart, schema.large)
         array = row_blocks(
-            X.map_partitions(check, meta=X._meta) if schema.large and is_frame(X) else X
+            X.map_partitions(check, meta=X._meta) if schema.large and is_frame(X) else X,
+            schema.manner,
         )
         schema.check_table(X._meta if is_frame(X) else np.empty((0, array.shape[1])), owner)
         return (
@@ -108,7 +109,7 @@ class ShardedIndex:
         if not (dask.is_dask_collection(rows) and dask.is_dask_collection(data)):
             return data
         # It matches the rows as they are computed now, so those must be the shards' own.
-        rows, data = dask.persist(row_blocks(rows), as_array(data))
+        rows, data = dask.persist(row_blocks(rows, self.schema.manner), as_array(data))
         blocks = cut_like(rows, "the frame that it came from", self.sizes)
         if not all(dask.compute(*map(dask.delayed(Shard.holds), self.handles, blocks))):
             raise unpaired(name)

@@ -78,7 +78,7 @@ class Shard:
 def _read(block: Data, schema: Schema) -> Rows:
     if isinstance(block, Rows):  # those of a shard that has moved
         return block
-    rows = read(block, "X").rows
+    rows = read(block, "X", schema.manner).rows
     return rows if schema.adapter is None else schema.adapter(block, rows)
 
 

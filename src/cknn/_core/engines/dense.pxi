@@ -18,7 +18,7 @@ cdef class DenseSearch(Search):
     cdef int set_up(self) except -1:
         cdef Py_ssize_t i, n_axes = self.metric.n_axes, size = self.batch_size * n_axes
         cdef double* values
-        self.panel = self.allocate_panel(n_axes + self.metric.n_scratch)
+        self.panel = self.allocate_panel(n_axes)
         self.weights = address_of(self.metric.weights)
         self.streams = can_stream(self.rows, self.metric)
         values = self.points = <double*>self.allocate(size * sizeof(double))

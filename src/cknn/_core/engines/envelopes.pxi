@@ -1,107 +1,130 @@
 # Filter and refine for time warping. Every row gets a lower bound from envelopes (LB_Keogh), in
 # linear time. The quadratic table is then filled only for candidates, the most promising first.
 #
-# Uses: primitives, matrix, norms, base, time_warping, loading, candidates, dense.
+# The band between two series depends on their lengths. So both rows and queries come in order of
+# length, eight to a panel, and a pair of panels shares envelopes over the union of its bands.
+#
+# Uses: primitives, task, series, base, time_warping, result_set, candidates, search.
 
 cdef enum:
-    ENVELOPE_BATCH = 32  # queries that share the cost of each panel and its envelope
+    ENVELOPE_GROUPS = 4  # panels of queries that share the cost of each panel of rows
+    ENVELOPE_BATCH = 8 * ENVELOPE_GROUPS
     ENVELOPE_ANSWERS = 1 << 15
-    STEPS_BETWEEN_TESTS = 32  # of whether a bound already rules out the whole panel
+    VALUES_BETWEEN_TESTS = 32  # of whether a bound already rules out the whole panel
+
+cdef struct Enveloped:
+    SeriesPanel panel
+    Envelope envelope
 
 
 @cython.final
-cdef class EnvelopeSearch(DenseSearch):
-    """Searches a span of the rows, which must have been validated."""
+cdef class EnvelopeSearch(Search):
+    """Searches a span of the rows in their `order`, which is None if all have one length."""
 
+    cdef SeriesReader rows, queries
+    cdef object row_order
+    cdef const int32_t* by_length
     cdef Py_ssize_t window, first_row, last_row
-    cdef double* lows  # the panel's envelope
-    cdef double* highs
-    cdef double* query_envelopes  # for each query, its lows and then its highs
+    cdef Py_ssize_t longest_query  # that there is working memory for
+    cdef Enveloped loaded  # eight of the rows
+    cdef Enveloped groups[ENVELOPE_GROUPS]  # the batch's queries
+    cdef WarpTable table
 
-    def __init__(self, rows, metric, is_validated, first_row, last_row):
-        assert is_validated
-        self.rows, self.metric, self.window = rows, metric, metric.window
+    def __init__(self, rows, metric, order, first_row, last_row):
+        self.rows, self.metric, self.window = SeriesReader(rows), metric, metric.window
+        self.row_order, self.by_length = order, <const int32_t*>data_of(order, sizeof(int32_t))
         self.first_row, self.last_row = first_row, last_row
-        self.margins = margins_for(metric, FLOAT64)
         self.largest_batch, self.batch_answers = ENVELOPE_BATCH, ENVELOPE_ANSWERS
 
-    cdef int set_up(self) except -1:
-        cdef Py_ssize_t n = self.metric.n_columns
-        self.lows, self.highs = self.allocate_panel(n), self.allocate_panel(n)
-        self.query_envelopes = <double*>self.allocate(2 * n * self.batch_size * sizeof(double))
-        return DenseSearch.set_up(self)
-
-    cdef int load(self, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t i, n = self.metric.n_columns
-        cdef int64_t numbers[LANES]
-        cdef int lane
-        DenseSearch.load(self, count)
-        for i in range(count):
-            if i % LANES == 0:
-                for lane in range(LANES):
-                    numbers[lane] = self.batch[min(i + lane, count - 1)].number
-                self.load_panel(self.queries, numbers, LANES)
-            copy_lane(self.lows + i % LANES, n, self.query_envelopes + 2 * i * n)
-            copy_lane(self.highs + i % LANES, n, self.query_envelopes + (2 * i + 1) * n)
+    cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
+        self.queries = None if queries is None else SeriesReader(queries)
         return 0
 
-    cdef void load_panel(self, Matrix matrix, const int64_t* rows, Py_ssize_t count) noexcept nogil:
-        load_prepared(matrix, self.metric, rows, count, self.panel)
-        fill_envelope(self.panel, self.metric.n_columns, self.window, self.lows, self.highs)
+    cdef int begin_block(self) except -1:
+        cdef Py_ssize_t i, n_channels = self.rows.n_channels, m = self.rows.longest
+        cdef Py_ssize_t n = max(self.queries.longest, 2 * self.longest_query)
+        assert self.queries.n_channels == n_channels
+        if self.queries.longest <= self.longest_query:
+            return 0
+        self.longest_query = n
+        self.loaded.panel.values = self.allocate_panel(m * n_channels)
+        self.loaded.envelope.lows = self.allocate_panel(n * n_channels)
+        self.loaded.envelope.highs = self.allocate_panel(n * n_channels)
+        cdef double* lows = self.allocate_panel(m * n_channels)
+        cdef double* highs = self.allocate_panel(m * n_channels)
+        for i in range(round_up(self.batch_size, LANES) // LANES):
+            self.groups[i].panel.values = self.allocate_panel(n * n_channels)
+            self.groups[i].envelope = Envelope(lows, highs, 0, 0)  # from which it is copied at once
+        for i in range(self.batch_size):  # a query's point is its envelope: low, high, low...
+            self.batch[i].values = <double*>self.allocate((n + 2 * m) * n_channels * sizeof(double))
+            self.batch[i].point = self.batch[i].values + n * n_channels
+        self.table.rows, self.table.costs = &self.loaded.panel, self.allocate_panel(m + 1) + LANES
+        self.table.walls = self.allocate_panel(n + m + 2 * WARP_LINES) + (n + WARP_LINES) * LANES
+        # A path has fewer than n + m cells, so a cost or a bound rounds as a sum of so many steps.
+        self.margins = Metric((n + m) * n_channels).margins
+        return 0
+
+    cdef int load(self, Py_ssize_t count) except -1 nogil:
+        cdef int64_t numbers[ENVELOPE_BATCH]
+        cdef const SeriesPanel* panel
+        cdef Py_ssize_t i
+        for i in range(count):
+            numbers[i], self.batch[i].slack = self.batch[i].number, self.margins.floor
+            self.update_threshold(&self.batch[i])
+        for i in range(0, count, 8):
+            load_series(self.queries, numbers + i, count - i, &self.groups[i // LANES])
+        for i in range(count):
+            panel = &self.groups[i // LANES].panel
+            copy_lane(
+                panel.values + i % LANES, panel.longest * panel.n_channels, self.batch[i].values
+            )
+        return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
-        cdef Py_ssize_t first, i, n = self.metric.n_columns
+        cdef Py_ssize_t first, i, n_rows
         cdef int64_t rows[LANES]
-        cdef double bounds[LANES]
-        cdef unsigned lanes
-        cdef Query* query
         for first in range(self.first_row, self.last_row, 8):
+            n_rows = min(self.last_row - first, LANES)
             number_lanes(rows, first)
-            self.load_panel(self.rows, rows, self.last_row - first)
-            for i in range(count):
-                query = &self.batch[i]
-                lanes = self.filter_panel(query, self.query_envelopes + 2 * i * n, bounds)
-                self.add_candidates(
-                    query, 1, bounds, rows, lanes & first_lanes(self.last_row - first)
-                )
+            for i in range(n_rows if self.by_length else 0):
+                rows[i] = self.by_length[first + i]
+            load_series(self.rows, rows, n_rows, &self.loaded)
+            for i in range(0, count, 8):
+                self.filter_group(i, min(count - i, LANES), rows, first_lanes(n_rows))
             for i in range(count):  # only now, since refining overwrites the panel
                 if self.batch[i].candidates.size > MAX_CANDIDATES:
                     self.refine_best_first(&self.batch[i], MAX_CANDIDATES // 2)
-            self.rows_filtered += count * min(self.last_row - first, LANES)
-            self.spend(4 * count * n)
+            self.rows_filtered += count * n_rows
         for i in range(count):
             self.refine_best_first(&self.batch[i], 0)
         return 0
 
-    cdef inline unsigned filter_panel(
-        self, const Query* query, const double* envelope, double* bounds
-    ) noexcept nogil:
-        """The rows whose bounds are within the threshold. Every path matches the first steps, and
-        the last. The steps between them are held against the other series' envelope: the row's or
-        the query's, whichever gives more."""
-        cdef Py_ssize_t i, n = self.metric.n_columns
-        cdef Pairs pairs = Pairs(self.panel, query.values, NULL, n)
-        cdef f64v of_row = accumulate(L2, f64_splat(0), pair_gaps(&pairs, 0)), of_query, gap
-        cdef f64v threshold = f64_splat(query.threshold)
-        if n > 1:
-            of_row = accumulate(L2, of_row, pair_gaps(&pairs, n - 1))
-        of_query = of_row
-        for i in range(1, n - 1):
-            gap = envelope_gap(
-                f64_load(pairs.panel + i * LANES), f64_splat(envelope[i]),
-                f64_splat(envelope[n + i]),
-            )
-            of_row = f64_mul_add(gap, gap, of_row)
-            gap = envelope_gap(
-                f64_splat(pairs.query[i]), f64_load(self.lows + i * LANES),
-                f64_load(self.highs + i * LANES),
-            )
-            of_query = f64_mul_add(gap, gap, of_query)
-            if i % STEPS_BETWEEN_TESTS == 0:
-                if not f64_at_most(f64_max(of_row, of_query), threshold):
-                    break
-        f64_store(bounds, f64_max(of_row, of_query))
-        return f64_at_most(f64_load(bounds), threshold)
+    cdef inline int filter_group(
+        self, Py_ssize_t first, Py_ssize_t count, const int64_t* rows, unsigned lanes
+    ) except -1 nogil:
+        """Filter the loaded rows for one panel of queries."""
+        cdef Enveloped* group = &self.groups[first // LANES]
+        cdef const SeriesPanel* own = &group.panel
+        cdef const SeriesPanel* panel = &self.loaded.panel
+        cdef Query* queries = self.batch + first
+        cdef Py_ssize_t lane, at, n_steps, n_channels = panel.n_channels
+        cdef double bounds[LANES]
+        cdef unsigned near
+        fill_envelope(&self.loaded.envelope, panel, own.shortest, own.longest, self.window)
+        if fill_envelope(&group.envelope, own, panel.shortest, panel.longest, self.window):
+            for at in range(panel.shortest * n_channels):
+                for lane in range(count):
+                    queries[lane].point[2 * at] = group.envelope.lows[at * LANES + lane]
+                    queries[lane].point[2 * at + 1] = group.envelope.highs[at * LANES + lane]
+        for lane in range(count):
+            n_steps = <Py_ssize_t>own.lengths[lane]
+            if n_channels == 1:
+                near = filter_series(&self.loaded, 1, queries + lane, n_steps, bounds)
+            else:
+                near = filter_series(&self.loaded, n_channels, queries + lane, n_steps, bounds)
+            if near:
+                self.add_candidates(queries + lane, 1, bounds, rows, near & lanes)
+        return self.spend(4 * count * n_channels * max(own.longest, panel.longest))
 
     cdef int refine_best_first(self, Query* query, Py_ssize_t n_left) except -1 nogil:
         """An exact distance is dear, and cheaper the lower the threshold. So refine in small
@@ -111,3 +134,88 @@ cdef class EnvelopeSearch(DenseSearch):
             self.refine(query, step)
             step += step // 2 + 1
         return 0
+
+    cdef void fetch_rows(self, const int64_t* rows, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(count):
+            self.rows.fetch(rows[i])
+
+    cdef f64v distances_to(
+        self, Query* query, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Py_ssize_t place = query - self.batch, lane = place % LANES
+        cdef const SeriesPanel* group = &self.groups[place // LANES].panel
+        cdef double worst = results_worst(&query.results)
+        cdef WarpTable* table = &self.table
+        load_series(self.rows, rows, count, &self.loaded)
+        table.query, table.n_lines = query.values, <Py_ssize_t>group.lengths[lane]
+        begin_table(table, &self.loaded.envelope, self.window)
+        # The metric's own estimate knows nothing of long queries, and would keep Ctrl-C waiting.
+        self.cycles += table.n_lines * group.n_channels * (table.widest.after + table.widest.before)
+        return warped_distances(
+            table, threshold_for(self.metric, worst, self.margins.gain, query.slack)
+        )
+
+
+cdef inline void load_series(
+    SeriesReader reader, const int64_t* rows, Py_ssize_t count, Enveloped* series
+) noexcept nogil:
+    reader.gather(rows, count, &series.panel)
+    series.envelope.longest = 0
+
+
+# always inline
+cdef inline unsigned filter_series(
+    const Enveloped* rows, Py_ssize_t n_channels, const Query* query, Py_ssize_t n_steps,
+    double* bounds,
+) noexcept nogil:
+    """The rows whose bounds are within the threshold.
+
+    Every path matches the first steps, and the last: two cells, unless both series have one step.
+    Each step of the query between those has a line of its own, and each of the row a column. So
+    either may be held against the other's envelope, whichever gives more. Of the rows' steps, only
+    those count that are inner steps of all eight.
+    """
+    cdef Py_ssize_t at, query_end = (n_steps - 1) * n_channels
+    cdef Py_ssize_t row_end = (rows.panel.shortest - 1) * n_channels
+    cdef Py_ssize_t shared_end = max(min(query_end, row_end), n_channels)
+    cdef const double* panel = rows.panel.values
+    cdef const double* last_steps = panel + (rows.panel.longest - 1) * n_channels * LANES
+    cdef f64v threshold = f64_splat(query.threshold), of_row = f64_splat(0), of_query, gap
+    for at in range(n_channels):
+        gap = f64_sub(f64_load(panel + at * LANES), f64_splat(query.values[at]))
+        of_row = f64_mul_add(gap, gap, of_row)
+        if query_end or row_end:
+            gap = f64_splat(query.values[query_end + at])
+            gap = f64_sub(f64_load(last_steps + at * LANES), gap)
+            of_row = f64_mul_add(gap, gap, of_row)
+    of_query = of_row
+    for at in range(n_channels, shared_end):
+        of_row = add_row_value(of_row, rows, query, at)
+        of_query = add_query_value(of_query, rows, query, at)
+        if at % VALUES_BETWEEN_TESTS == 0:
+            if not f64_at_most(f64_max(of_row, of_query), threshold):
+                return 0
+    for at in range(shared_end, row_end):
+        of_row = add_row_value(of_row, rows, query, at)
+    for at in range(shared_end, query_end):
+        of_query = add_query_value(of_query, rows, query, at)
+    f64_store(bounds, f64_max(of_row, of_query))
+    return f64_at_most(f64_load(bounds), threshold)
+
+
+cdef inline f64v add_row_value(
+    f64v bound, const Enveloped* rows, const Query* query, Py_ssize_t at
+) noexcept nogil:
+    cdef f64v low = f64_splat(query.point[2 * at]), high = f64_splat(query.point[2 * at + 1])
+    cdef f64v gap = envelope_gap(f64_load(rows.panel.values + at * LANES), low, high)
+    return f64_mul_add(gap, gap, bound)
+
+
+cdef inline f64v add_query_value(
+    f64v bound, const Enveloped* rows, const Query* query, Py_ssize_t at
+) noexcept nogil:
+    cdef f64v low = f64_load(rows.envelope.lows + at * LANES)
+    cdef f64v high = f64_load(rows.envelope.highs + at * LANES)
+    cdef f64v gap = envelope_gap(f64_splat(query.values[at]), low, high)
+    return f64_mul_add(gap, gap, bound)

@@ -54,7 +54,6 @@ cdef class Metric:
     """The defaults describe a metric whose points are its rows, and whose proxy is `norm`."""
 
     cdef readonly Py_ssize_t n_columns, n_axes  # of a row, and of a point
-    cdef Py_ssize_t n_scratch  # columns after those of a panel, in which `distances` may work
     cdef readonly int64_t cycles  # for one exact distance, roughly
     cdef readonly Norm norm
     cdef Quantizer quantizer
