@@ -18,6 +18,7 @@ SUITES = (
     "series",
     "updates",
     "tables",
+    "filters",
     "overheads",
 )
 PEERS = tuple(machine.LIBRARIES)
@@ -43,7 +44,7 @@ def parse():
     arguments = parser.parse_args()
     if arguments.peers is None:
         arguments.peers = COMMON_PEERS if arguments.suite in ("edges", "drawn") else PEERS
-    if arguments.chart and (arguments.suite == "overheads" or not arguments.peers):
+    if arguments.chart and (arguments.suite in ("filters", "overheads") or not arguments.peers):
         parser.error("--chart draws ratios to peers, which this run does not have")
     if arguments.data and not arguments.data.is_dir():
         parser.error(f"--data: {arguments.data} is not a folder")

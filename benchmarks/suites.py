@@ -6,6 +6,7 @@ from . import report
 from .cliffs import CLIFFS
 from .edges import EDGES, drawn_jobs
 from .features import FEATURES
+from .filters import FILTERS
 from .gaps_and_copies import GAPS_AND_COPIES
 from .goals import CHOOSING_K, OVERHEADS
 from .jobs import chosen
@@ -130,6 +131,10 @@ def tables(arguments):
     run_races(TABLES, arguments, with_goals=True)
     print()
     against_goals(TABLE_GOALS, arguments)
+
+
+def filters(arguments):
+    against_goals(FILTERS, arguments)
 
 
 def overheads(arguments):

@@ -14,6 +14,7 @@ from cknn._estimators.unsupervised import (
     NearestNeighbors,
     RadiusNeighborsTransformer,
 )
+from cknn._input.filters import Column, excluding
 from cknn._metrics.registry import euclid_dist
 from cknn._storage.persistence import _blank
 
@@ -26,6 +27,7 @@ if _TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "BallTree",
+    "Column",
     "KDTree",
     "KNNImputer",
     "KNeighborsClassifier",
@@ -40,6 +42,7 @@ __all__ = [
     "RadiusNeighborsTransformer",
     "VerificationError",
     "euclid_dist",
+    "excluding",
     "kneighbors_graph",
     "knn",
     "oracle",
@@ -47,7 +50,7 @@ __all__ = [
 ]
 
 # Pickles name a function by its module. With this one, private modules are free to move.
-for _function in (_blank, euclid_dist, kneighbors_graph, knn, radius_neighbors_graph):
+for _function in (_blank, euclid_dist, excluding, kneighbors_graph, knn, radius_neighbors_graph):
     _function.__module__ = __name__
 
 _DEFERRED_CLASSES = {

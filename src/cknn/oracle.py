@@ -238,6 +238,9 @@ def periodic(a: Row, b: Row, p: float, boxsize: Row) -> float:
 
 # Neighbours
 
+# How a row's value may stand to the query's, under each comparison.
+SIGNS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
+
 
 def rank(query: Row, rows: Iterable[Row], distance: Distance = euclidean) -> list[Neighbor]:
     """Every row, in order of (distance, row number)."""
@@ -256,6 +259,18 @@ def within(ranked: Sequence[Neighbor], radius: float) -> list[Neighbor]:
 def without(ranked: Sequence[Neighbor], left_out: Container[int]) -> list[Neighbor]:
     """Leave out rows by number: the query itself, its group, or those outside a mask."""
     return [(distance, number) for distance, number in ranked if number not in left_out]
+
+
+def matches(value: Any, sign: str, wanted: Any) -> bool:
+    """Whether a row with this value passes ``Column sign wanted``. A gap, None or NaN, never does."""
+    if value is None or wanted is None or value != value or wanted != wanted:
+        return False
+    return ("<" if value < wanted else ">" if value > wanted else "=") in SIGNS[sign]
+
+
+def allowed(ranked: Sequence[Neighbor], *verdicts: Sequence[bool]) -> list[Neighbor]:
+    """A query's ranking under a filter, each of whose terms has a verdict for every row."""
+    return [(d, number) for d, number in ranked if all(term[number] for term in verdicts)]
 
 
 def padded(neighbors: Sequence[Neighbor], k: int, n_rows: int) -> list[Neighbor]:

@@ -11,9 +11,11 @@ import numpy as np
 from awkward_tables import SHAPES, normal
 from engines import Metric, collect, engines_for, in_miniature, index_on
 from forms import form_disagreement, in_random_form
+from rules import random_rules
 
 from cknn import oracle
 from cknn._data.row_filter import RowFilter
+from cknn._engines.listed import ListedEngine
 from cknn._types import Request
 
 # Sizes on either side of a vector, a leaf, a strip and a sort's limit.
@@ -95,13 +97,21 @@ class Problem:
             for each, group in zip(self.ranked, groups, strict=True)
         ]
 
-    def random_request(self, rng):
+    def random_request(self, rng, has_rules=False):
         """A request, and the oracle's answer to it."""
         n = len(self.rows)
         mask = rng.random(n) < pick(rng, [0.1, 0.7]) if rng.random() < 0.15 else None
         groups = rng.integers(0, 4, n) if self.queries is None and rng.random() < 0.5 else None
         ranked = self.admitted(mask, groups)
         row_filter = None if mask is None and groups is None else RowFilter(mask, groups)
+        if has_rules or rng.random() < 0.2:
+            rules, allowed = random_rules(rng, n, len(ranked), self.queries is None)
+            row_filter = RowFilter(mask, groups, rules=rules)
+            ranked = list(map(oracle.allowed, ranked, allowed.tolist()))
+            if rng.random() < 0.4:  # as users' searches are, which may run short of rows
+                k, keep_ties = pick(rng, [1, 3, 5, 16, 17, 70]), rng.random() < 0.2
+                expected = [oracle.nearest(each, k, keep_ties) for each in ranked]
+                return Request(k, math.inf, keep_ties, row_filter), expected
         available = min(map(len, ranked))
         k, radii, keep_ties, expected = None, None, False, ranked
         if not available or rng.random() < 0.5:
@@ -162,10 +172,12 @@ class Problem:
     def verdicts_on(self, engine, rng):
         thread_counts = [1] * 6 + [2, 3]
         index = index_on(engine, self.rows, self.metric, pick(rng, thread_counts))
-        return [
-            self.disagreement(index, *self.random_request(rng), pick(rng, thread_counts))
-            for _ in range(CASE_COUNTS[engine])
-        ]
+        cases = [(index, *self.random_request(rng)) for _ in range(CASE_COUNTS[engine])]
+        if engine in ("brute", "envelopes"):  # whose rows are also searched by a filter's lists
+            (listed := ListedEngine(index.space)).build(index.space.rows, 0, 1)
+            drawn = [self.random_request(rng, has_rules=True) for _ in range(3)]
+            cases += [(listed, *case) for case in drawn if case[0].filter.spans(0, 1)]
+        return [self.disagreement(*case, pick(rng, thread_counts)) for case in cases]
 
     def __str__(self):
         return f"{self.metric.name} on {self.rows.shape} of {self.rows.dtype}"

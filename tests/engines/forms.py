@@ -15,7 +15,8 @@ def in_random_form(rng, request, ranked, n_rows, skips_itself):
     output, radii = Output(FORMS[rng.integers(len(FORMS))]), request.radius
     if skips_itself and rng.random() < 0.5:
         old = request.filter or RowFilter()
-        request = request._replace(filter=RowFilter(old.mask, old.groups, later_only=True))
+        later = RowFilter(old.mask, old.groups, later_only=True, rules=old.rules)
+        request = request._replace(filter=later)
         ranked = [oracle.without(each, range(query)) for query, each in enumerate(ranked)]
     if output.form == "counts" and rng.random() < 0.6:
         distances = [0.0, *(distance for each in ranked for distance, _ in each)]

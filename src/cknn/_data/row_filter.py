@@ -7,15 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from cknn._data.query_rules import QueryRules, Spans
 from cknn._types import Integers, Mask
 
 
 class RowFilter:
     """A row is admitted if it passes every test that is given. A filter is never changed.
 
-    `mask` marks the rows that take part. The other tests are for searches whose queries are the
-    rows themselves. Under `skips_own` each leaves out itself, or its whole group if there are
-    `groups`. Under `later_only` it also leaves out the rows before it, so a pair is found once.
+    `mask` marks the rows that take part, and `rules` say which of them each query may have. The
+    other tests are for searches whose queries are the rows themselves. Under `skips_own` each leaves
+    out itself, or its whole group if there are `groups`. Under `later_only` it also leaves out the
+    rows before it, so a pair is found once. If only some rows are queries, `own_groups` says which
+    group each leaves out.
     """
 
     def __init__(
@@ -24,7 +27,10 @@ class RowFilter:
         groups: Integers | None = None,
         skips_own: bool = False,
         later_only: bool = False,
+        rules: QueryRules | None = None,
+        own_groups: Integers | None = None,
     ) -> None:
+        self.rules, self.own_groups = rules, own_groups
         self.mask, self.groups, self.later_only = mask, groups, later_only
         self.skips_own = skips_own or later_only or groups is not None
         # Engines keep here what they derive from the filter, in case it is used again.
@@ -33,47 +39,87 @@ class RowFilter:
     def admits(self, query: int, row: int) -> bool:
         if (self.mask is not None and not self.mask[row]) or (self.later_only and row < query):
             return False
-        if self.groups is not None:
-            return bool(self.groups[row] != self.groups[query])
-        return not (self.skips_own and row == query)
+        if self.rules is not None and not self.rules.admits(query, row):
+            return False
+        group = row if self.groups is None else self.groups[row]
+        return not (self.skips_own and group == self._own_group(query))
 
     def available(self, n_rows: int) -> int:
-        """The fewest rows that any query is left with."""
+        """So many rows are sure to be left to every query."""
         mask, groups = self.mask, self.groups
         n_kept = n_rows if mask is None else self._n_marked
         if groups is not None:
             n_kept -= int(np.bincount(groups if mask is None else groups[mask]).max(initial=0))
         elif self.skips_own:
             n_kept -= 1
-        return 0 if self.later_only else max(n_kept, 0)
+        return 0 if self.later_only or self.rules is not None else max(n_kept, 0)
 
     @property
     def needs_lookup(self) -> bool:
         """Whether a row's number is not enough to tell if it is admitted."""
-        return self.mask is not None or self.groups is not None
+        return self.mask is not None or self.groups is not None or self.rules is not None
 
     def few_rows(self, most: float) -> Integers | None:
-        """The admitted rows, if they are the same for all queries and fewer than `most`."""
+        """The rows that any query may have, if they are fewer than `most`."""
         if self.mask is None or self.skips_own or not 0 < self._n_marked < most:
             return None
         return np.flatnonzero(self.mask).astype(np.int64, copy=False)
 
+    def spans(self, first: int, count: int) -> Spans | None:
+        """For some queries, lists that hold all the rows that each admits, if there are any."""
+        return None if self.rules is None or self.later_only else self.rules.spans(first, count)
+
+    def listed(self, start: int, size: int, n_rows: int) -> Integers:
+        """The rows of one span that the mask keeps, in ascending order. If there are none, another
+        stands in, since only an engine that has rows checks its queries."""
+        assert self.rules is not None
+        rows = self.rules.listed(start, size, n_rows)
+        rows = rows if self.mask is None else rows[self.mask[rows]]
+        return rows if len(rows) else np.zeros(1, np.int64)
+
     def for_own_rows(self) -> "RowFilter":
         """The filter for a search whose queries are the rows."""
-        return self if self.skips_own else RowFilter(self.mask, skips_own=True)
+        return self if self.skips_own else RowFilter(self.mask, None, True, rules=self.rules)
 
     def for_other_queries(self) -> "RowFilter":
         """What is left of the filter for queries that are not the rows, in their order."""
-        return RowFilter(self.mask) if self.skips_own else self
+        return RowFilter(self.mask, rules=self.rules) if self.skips_own else self
+
+    def for_queries(self, chosen: slice | Integers) -> "RowFilter":
+        """The filter for a search by only these queries. It cannot keep `later_only`."""
+        if self.rules is None and not self.skips_own:
+            return self
+        if isinstance(chosen, slice):
+            chosen = np.arange(chosen.start, chosen.stop, dtype=np.int64)
+        own_groups = np.asarray(self._own_group(chosen)) if self.skips_own else None
+        rules = self.rules and self.rules.for_queries(chosen)
+        return RowFilter(self.mask, self.groups, self.skips_own, False, rules, own_groups)
 
     def for_rows(self, chosen: slice | Integers) -> "RowFilter":
         """The filter for a search of only these rows, by queries that are not the rows."""
-        return RowFilter(None if self.mask is None else self.mask[chosen])
+        mask = None if self.mask is None else self.mask[chosen]
+        return RowFilter(mask, rules=self.rules and self.rules.for_rows(chosen))
+
+    def for_admitted(self, rows: Integers) -> "RowFilter | None":
+        """The same for rows from `few_rows` or `listed`. Queries that are rows must have been
+        chosen by `for_queries`."""
+        if self.rules is None:
+            return None
+        groups = None if not self.skips_own else rows if self.groups is None else self.groups[rows]
+        own = self.for_rows(rows)
+        return RowFilter(own.mask, groups, rules=own.rules, own_groups=self.own_groups)
 
     def among(self, mask: Mask) -> "RowFilter":
         """The filter that also leaves out the rows that are not marked."""
         both = mask if self.mask is None else mask & self.mask
-        return RowFilter(both, self.groups, self.skips_own, self.later_only)
+        return RowFilter(
+            both, self.groups, self.skips_own, self.later_only, self.rules, self.own_groups
+        )
+
+    def _own_group(self, queries: int | Integers) -> int | Integers:
+        if self.own_groups is not None:
+            return self.own_groups[queries]
+        return queries if self.groups is None else self.groups[queries]
 
     @cached_property
     def _n_marked(self) -> int:

@@ -129,7 +129,10 @@ class Predictor(NeighborsBase):
     def _predict(self, X: Data, aggregator: type[Aggregator], mask: Data) -> Any:
         question, state, checked = self._ask(X, None, mask)
         tested = state.pitfalls_tested if mask is None else None
-        return question.vote(Ballot(aggregator, state.targets, checked.vote, tested))
+        vote = checked.vote
+        if mask is not None:
+            vote = vote._replace(has_radius=checked.request.radius is not None)
+        return question.vote(Ballot(aggregator, state.targets, vote, tested))
 
     def _score(self, measure: Callable[..., float], X: Data, y: Data, sample_weight: Data) -> float:
         state = self._state()

@@ -25,7 +25,8 @@ from cknn._index.search import Search
 from cknn._index.segments import Segment
 from cknn._index.verification import Verifier, is_watched
 from cknn._input.alignment import check_same_order
-from cknn._input.parameters import check_enough_rows, check_mask
+from cknn._input.masks import Sides, allowing_fewer, read_mask
+from cknn._input.parameters import check_enough_rows
 from cknn._input.schema import Schema
 from cknn._metrics.base import Metric
 from cknn._types import (
@@ -110,13 +111,15 @@ class NeighborIndex:
         if (radius := request.radius) is not None:
             check_same_order(self.schema.order_of(X), radius=radius)
             request = request._replace(radius=self.metric.check_radii(radius, self.count(queries)))
-        if mask is not None:
-            check_same_order(self.schema.order, "X_train", mask=mask)
-            mask = check_mask(mask, self.next_number)
-            mask = mask if self.numbers is None else mask[self.numbers]
         groups = groups if queries is None else None
-        if mask is not None or groups is not None:
-            request = request._replace(filter=RowFilter(mask, groups))
+        if mask is not None:
+            rows = self.next_number, self.numbers, self.schema.order
+            sides = Sides(*rows, self.count(queries), self.schema.order_of(X), queries is None)
+            shared, rules = read_mask(mask, sides)
+            request = request if rules is None else allowing_fewer(request)
+            request = request._replace(filter=RowFilter(shared, groups, rules=rules))
+        elif groups is not None:
+            request = request._replace(filter=RowFilter(None, groups))
         return Search(self, queries, request, options)
 
     def predicted_beside(
@@ -202,7 +205,7 @@ class NeighborIndex:
                 return 0
             size = min(SAMPLED_QUERIES, rows.shape[0] // 16 + 1)
             sample = np.linspace(0, rows.shape[0] - 1, size).astype(np.int64)
-            row_filter = request.filter and request.filter.for_other_queries()
+            row_filter = request.filter and request.filter.for_other_queries().for_queries(sample)
             asked = request._replace(radius=request.radius_for(sample), filter=row_filter)
 
             def count(block: Block) -> None:

@@ -12,16 +12,20 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
+
+import numpy as np
 
 from cknn._data.rows import Rows
 from cknn._engines.base import TYPICAL_COUNT, Engine, Kind, Space
+from cknn._engines.dense import DenseEngine
 from cknn._engines.indexed import LEAST_BUILD_CYCLES
+from cknn._engines.listed import ListedEngine
 from cknn._engines.no_rows import NoRowsEngine
 from cknn._engines.table import ENGINES
-from cknn._index.subset import Subset
+from cknn._index.subset import Part, Subset, divide
 from cknn._metrics.base import Metric
-from cknn._types import Request
+from cknn._types import Integers, Request
 
 KINDS: tuple[Kind, ...] = ("nearest", "ball")
 SMALL_TABLE = 1 << 13  # `fit` leaves so few values to the ski-rental rule.
@@ -95,10 +99,14 @@ class Planner:
                     offer = min(ready, key=lambda o: o.cycles(TYPICAL_COUNT, LARGE_BATCH))
                     self._accept(offer, self.rows, math.inf, n_jobs)
 
-    def engine_for(self, queries: Rows, request: Request, n_jobs: int | None) -> Engine | Subset:
+    def engine_for(
+        self, queries: Rows, request: Request, n_jobs: int | None, may_divide: bool = True
+    ) -> Engine | Subset:
         """Account for a search, and give the engine for it, after building one if that now pays."""
-        if request.filter is not None and (subset := self._subset_for(queries, request)):
-            return subset
+        if request.filter is not None:
+            subset = self._division_for(queries, request, n_jobs) if may_divide else None
+            if subset := subset or self._subset_for(queries, request):
+                return subset
         kind: Kind = "ball" if request.k is None else "nearest"
         if self._savings is not None and not self._offers[kind]:
             return self.best[kind]
@@ -173,7 +181,7 @@ class Planner:
         self._savings = {o: savings[o] for o in savings if any(o in offers[k] for k in KINDS)}
 
     def _subset_for(self, queries: Rows, request: Request) -> Subset | None:
-        """The few rows that a filter admits may repay an engine of their own. Without one, a query
+        """The few rows that a mask keeps may repay an engine of their own. Without one, a query
         passes over about k / share rows, each at about the cost of indexing one."""
         n_rows, k = self.rows.shape[0], request.k or TYPICAL_COUNT
         most = min(SPARSE_MASK * n_rows, math.sqrt(queries.shape[0] * k * n_rows))
@@ -181,9 +189,53 @@ class Planner:
             return None
         if (kept := request.filter.few_rows(most)) is None:
             return None
-        request = request._replace(filter=None)
-        planner = Planner(self.rows.take(kept), self.metric)
-        return Subset(kept, lambda n_jobs: planner.engine_for(queries, request, n_jobs))
+        return Subset([Part(None, lambda: kept, self._plan_copy)], len(kept))
+
+    def _division_for(self, queries: Rows, request: Request, n_jobs: int | None) -> Subset | None:
+        """If the filter lists each query's rows, those with short lists are served apart."""
+        n_queries, n_rows, row_filter = queries.shape[0], self.rows.shape[0], request.filter
+        if row_filter is None or self.metric.is_precomputed or not n_rows:
+            return None
+        if (spans := row_filter.spans(0, n_queries)) is None:
+            return None
+        self._list_offers(n_jobs)
+        kind: Kind = "ball" if request.k is None else "nearest"
+        best, k = self.best[kind], min(request.k or TYPICAL_COUNT, n_rows)
+        cycles = min(engine.cycles(k, n_queries) for engine in (best, *self._offers[kind]))
+        lister = ListedEngine(best.space) if isinstance(best, DenseEngine) else None
+        is_listed, copied, is_left = divide(
+            spans, self.rows, k, cycles, lister and lister.row_cycles
+        )
+        if is_left.all():
+            return None
+        parts = [
+            Part(
+                chosen,
+                partial(row_filter.listed, *(each[chosen[0]] for each in spans), n_rows),
+                self._plan_copy,
+            )
+            for chosen in copied
+        ]
+        if lister is not None and is_listed.any():
+            with self._lock():  # since it checks the rows, if nothing has yet
+                lister.build(queries, n_queries, n_jobs)
+            parts.append(
+                Part(
+                    None if is_listed.all() else np.flatnonzero(is_listed), None, lambda *_: lister
+                )
+            )
+        if is_left.any():
+            plan = partial(self.engine_for, may_divide=False)
+            parts.append(Part(np.flatnonzero(is_left), None, lambda _, *search: plan(*search)))
+        return Subset(parts, cycles)
+
+    def _plan_copy(
+        self, kept: Integers | None, queries: Rows, request: Request, n_jobs: int | None
+    ) -> Engine | Subset:
+        assert kept is not None
+        return Planner(self.rows.take(kept), self.metric).engine_for(
+            queries, request, n_jobs, False
+        )
 
     def _lock(self) -> threading.Lock:
         """One for each process: a forked child must not wait for a lock that its parent held."""

@@ -140,6 +140,7 @@ def completing(
         is_whole = isinstance(numbers, slice) and n_queries == queries.shape[0]
         own, radius = queries if is_whole else queries.take(numbers), request.radius_for(numbers)
         for segment, (_, _, _, row_filter, output) in zip(others, requests, strict=True):
+            row_filter = row_filter if is_whole else row_filter and row_filter.for_queries(numbers)
             left = Request(k, kernels.radii_left(found, k, radius), keep_ties, row_filter, output)
             blocks: list[Block] = []
             try:

@@ -1,34 +1,129 @@
-"""Searching a copy of the few rows that a filter admits, in place of all the rows."""
+"""Searching only the few rows that a filter admits, in place of all the rows.
+
+An index finds the nearest rows first, and asks the filter afterwards. If that admits only one row in
+a thousand, a query passes over a thousand for each neighbour. It is then quicker to start from the
+filter's list of rows: by brute force, or from a copy with its own engine, if many queries share it.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from cknn._data.query_rules import Spans
+from cknn._data.row_filter import RowFilter
 from cknn._data.rows import Rows
-from cknn._engines.base import Engine
-from cknn._errors import renumbered
-from cknn._types import Block, Consumer, Integers, Request, SearchOptions
+from cknn._engines.base import CHUNK_QUERIES, CHUNK_VALUES, Engine
+from cknn._errors import LocatedError
+from cknn._types import Block, Consumer, Integers, Mask, Request, SearchOptions
+
+PASSING_CYCLES = 16  # An index spends this on each near row that the filter then leaves out.
+COPY_CYCLES = 400_000  # The calls for a copy and its engine take this long, however few its rows.
+QUERY_CYCLES = 1000  # No copy answers a query in less.
+LARGEST_SHARE = 1 / 4  # A list with more of the rows than this is never used.
+
+
+class Part(NamedTuple):
+    """Some of a search's queries, and the rows that they need. None stands for all."""
+
+    queries: Integers | None
+    # The rows ascend, so ties fall the same way. They are listed only when their turn comes.
+    rows: Callable[[], Integers] | None
+    # It gives the engine, from the positions of those rows, the queries, their request and `n_jobs`.
+    plan: Callable[[Integers | None, Rows, Request, int | None], "Engine | Subset"]
 
 
 class Subset(NamedTuple):
-    """It is searched as an engine is. The rows ascend, so ties fall the same way."""
+    """It is searched as an engine is. Each query is in one part."""
 
-    positions: Integers
-    plan: Callable[[int | None], "Engine | Subset"]  # gives the copy's engine, for some `n_jobs`
+    parts: list[Part]
+    query_cycles: float
     name: str = "subset"
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return len(self.positions)
+        return self.query_cycles
 
     def search(
         self, queries: Rows, request: Request, consume: Consumer, options: SearchOptions
     ) -> None:
-        def renumber(block: Block) -> None:
-            found = block.found._replace(indices=self.positions[block.found.indices])
-            consume(block._replace(found=found))
+        # Queries are copied a portion at a time, since they may be larger than the memory.
+        size = min(CHUNK_VALUES * queries.shape[0] // (queries.size + 1) + 1, CHUNK_QUERIES)
+        for part in self.parts:
+            if (chosen := part.queries) is None:
+                _search_part(part, queries, request, consume, options)
+                continue
+            for first in range(0, len(chosen), size):
+                portion = part._replace(queries=chosen[first : first + size])
+                _search_part(portion, queries, request, consume, options)
 
-        output = request.output
-        if output.weights is not None:
-            output = output._replace(weights=output.weights[self.positions])
-        request = request._replace(filter=None, output=output)
-        with renumbered(rows=self.positions):
-            self.plan(options.n_jobs).search(queries, request, renumber, options)
+
+def _search_part(
+    part: Part, queries: Rows, request: Request, consume: Consumer, options: SearchOptions
+) -> None:
+    chosen, positions = part.queries, None if part.rows is None else part.rows()
+    row_filter: RowFilter | None = request.filter
+    assert row_filter is not None
+    if chosen is not None:
+        queries, row_filter = queries.take(chosen), row_filter.for_queries(chosen)
+        request = request._replace(radius=request.radius_for(chosen))
+    if positions is not None:
+        row_filter = row_filter.for_admitted(positions)
+        if (weights := request.output.weights) is not None:
+            request = request._replace(output=request.output._replace(weights=weights[positions]))
+    request, from_consumer = request._replace(filter=row_filter), []
+
+    def renumber(block: Block) -> None:
+        if chosen is not None:
+            block = block._replace(queries=chosen[block.queries])
+        if positions is not None:
+            found = block.found._replace(indices=positions[block.found.indices])
+            block = block._replace(found=found)
+        try:
+            consume(block)
+        except LocatedError as error:  # whose numbers are right already
+            from_consumer.append(error)
+            raise
+
+    try:
+        engine = part.plan(positions, queries, request, options.n_jobs)
+        engine.search(queries, request, renumber, options)
+    except LocatedError as error:
+        if error not in from_consumer:
+            error.renumber(positions, chosen)
+        raise
+
+
+class Division(NamedTuple):
+    """How the queries of a search are best served. Each is in one of the three."""
+
+    is_listed: Mask  # by brute force over its list
+    copied: list[Integers]  # groups of queries that share a list, and get a copy of its rows
+    is_left: Mask  # to the engine of all the rows
+
+
+def divide(
+    spans: Spans, rows: Rows, k: int, cycles: float, row_cycles: Callable[[float], float] | None
+) -> Division:
+    """`cycles` are those of a query without a filter. `row_cycles` is the listed engine's."""
+    (starts, sizes), n_rows = spans, rows.shape[0]
+    costs = cycles + float(PASSING_CYCLES * k * n_rows) / (sizes + k)
+    is_short = sizes <= LARGEST_SHARE * n_rows
+    is_listed = np.zeros(len(sizes), bool)
+    if row_cycles is not None:
+        extent = int(starts.max() - starts.min() + sizes.max()) + 1
+        listing = sizes * row_cycles(int(sizes.sum()) / extent)
+        is_listed = is_short & (listing < costs)
+        costs = np.where(is_listed, listing, costs)
+    copied, is_left = [], ~is_listed
+    gains = costs - QUERY_CYCLES - cycles / n_rows * sizes
+    hopeful = np.flatnonzero(is_short & (gains > 0))
+    if gains[hopeful].sum() > COPY_CYCLES:
+        keys = starts[hopeful] * (n_rows + 1) + sizes[hopeful]
+        _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        copying = COPY_CYCLES + sizes[hopeful] * (200 + 16 * rows.size / n_rows)
+        pays = (counts[which] * gains[hopeful] > copying).nonzero()[0]
+        if len(pays):
+            pays = pays[which[pays].argsort(kind="stable")]
+            copied = np.split(hopeful[pays], np.flatnonzero(np.diff(which[pays])) + 1)
+            is_listed[hopeful[pays]] = is_left[hopeful[pays]] = False
+    return Division(is_listed, copied, is_left)

@@ -102,16 +102,16 @@ def _ways_to_pair(order: RowLabels, owner: str, index: RowLabels, name: str) -> 
     )
 
 
-def check_distance_columns(order: RowLabels, distances: Data) -> None:
-    """The columns of precomputed distances stand for the training rows."""
+def check_distance_columns(order: RowLabels, distances: Data, name: str = "X") -> None:
+    """The columns of precomputed distances, and of a mask, stand for the training rows."""
     if order is None or not is_pandas(distances) or distances.ndim != 2:
         return
     if not _are_positions(as_names(distances.columns.tolist())) and _is_reordered(
         order, distances.columns
     ):
         raise ValueError(
-            "The columns of X name the training rows in another order. Put them in the order of "
-            "the training rows' index, or pass X.to_numpy() to take them by position."
+            f"The columns of {name} name the training rows in another order. Put them in the order "
+            f"of the training rows' index, or pass {name}.to_numpy() to take them by position."
         )
 
 

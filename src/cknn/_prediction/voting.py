@@ -28,6 +28,7 @@ class VoteOptions(NamedTuple):
     is_ragged: bool = False  # whether queries differ in their number of neighbours
     nearest_wins: bool = False  # a drawn vote goes to the nearest class, not the smallest
     outlier_labels: list[Any] | None = None  # for each output, the label of a query without voters
+    has_radius: bool = True  # if not, only a filter can leave a query without neighbours
 
 
 class Aggregator:
@@ -120,7 +121,8 @@ class Aggregator:
         at_infinity = np.unique(np.concatenate(self._at_infinity))
         causes = []
         if len(empty := np.setdiff1d(outliers, at_infinity)):
-            causes.append(f"No neighbors found within the radius of {self._list(empty)}")
+            where = "within the radius of" if self.options.has_radius else "that mask allows for"
+            causes.append(f"No neighbors found {where} {self._list(empty)}")
         if len(at_infinity):
             causes.append(
                 f"No neighbors found at a finite distance from {self._list(at_infinity)}, as when "
@@ -150,7 +152,7 @@ class ClassVote(Aggregator):
 
         Each class's share of the votes is written to `shares`, which has a line for every query.
         """
-        weights, is_ragged, nearest_wins, _ = self.options
+        weights, is_ragged, nearest_wins, *_ = self.options
         (classes, codes, row_weight, class_weight, *_), found = labels, block.found
         all_count_one = weights == "uniform" and row_weight is None and class_weight is None
         winners = np.empty((len(found.offsets) - 1) * (1 if ks is None else len(ks)), np.int64)
@@ -174,6 +176,11 @@ class ClassVote(Aggregator):
         chosen = self.options.outlier_labels
         if chosen is None:
             cure = "Use a larger radius, or set outlier_label."
+            if not self.options.has_radius:
+                cure = (
+                    "Allow them more rows, or leave them out. They are those for which "
+                    "kneighbors(X, 1, mask=mask) gives an infinite distance."
+                )
             if np.isin(outliers, np.concatenate(self._at_infinity)).all():
                 cure = "Fill in their values, or leave them out."
             raise InvalidDataError(f"{self._explain(outliers)}. {cure}")
@@ -255,7 +262,7 @@ class WeightedMean(Aggregator):
         outputs: slice = slice(None),
     ) -> Floats:
         """The means by query, by K in `ks` (one, without them) and by output."""
-        weights, is_ragged, _, _ = self.options
+        weights, is_ragged, *_ = self.options
         values, row_weight, found = self.targets.values, self.targets.row_weight, block.found
         values = values.reshape(len(values), -1)[:, outputs]
         all_count_one = weights == "uniform" and row_weight is None

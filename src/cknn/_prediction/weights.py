@@ -44,7 +44,7 @@ def oracle_votes(
 
 def call_weights(function: Callable[[Any], Any], found: Neighbors, is_ragged: bool) -> Floats:
     """As in scikit-learn, the user's function gets the distances of all queries at once."""
-    distances = found.distances.copy()  # the function may write to them
+    distances, counts = found.distances.copy(), np.diff(found.offsets)  # it may write to them
     if is_ragged:
         try:
             parts = function(found.split(distances))
@@ -54,15 +54,19 @@ def call_weights(function: Callable[[Any], Any], found: Neighbors, is_ragged: bo
                 "it gets an array for each query, so write it like "
                 "lambda distances: [np.exp(-d) for d in distances]."
             ) from error
-        shapes = [(n,) for n in np.diff(found.offsets)]
+        shapes = [(n,) for n in counts]
         fits = np.iterable(parts) and [np.shape(part) for part in parts] == shapes
     else:
-        distances = distances.reshape(len(found.offsets) - 1, -1)
-        parts = function(distances)
-        fits = np.shape(parts) == distances.shape
+        parts, fits = np.empty(len(distances)), True
+        # A filter may leave some queries fewer than K. Those with as many get a table of their own.
+        for count in np.unique(counts[counts > 0]).tolist():
+            own = slice(None) if (counts == count).all() else np.repeat(counts == count, counts)
+            table = distances[own].reshape(-1, count)
+            if fits := fits and np.shape(given := function(table)) == table.shape:
+                parts[own] = np.ravel(given)
     if not fits:
         raise ValueError("The weights function must return one weight for each distance.")
-    flat = np.concatenate(list(parts)) if is_ragged else np.ravel(parts)
+    flat = np.concatenate(list(parts)) if is_ragged else parts
     # A row at infinity has no vote, so the function may give it anything, even NaN.
     values = np.where(found.distances < np.inf, np.asarray(flat, dtype=np.float64), 0.0)
     if not (values >= 0).all():

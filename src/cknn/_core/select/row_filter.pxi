@@ -1,47 +1,58 @@
-# Which rows may answer a query: the twin of `cknn._row_filter.RowFilter`. Only this file reads the
+# Which rows may answer a query: the twin of `cknn._data.row_filter`. Only this file reads the
 # fields, so a new kind of filter is added here and in no engine.
 #
 # `admits` is the definition. The other tests give the same verdicts for many rows at a time. An
 # engine that takes a threshold from rows, or takes a whole subtree on trust, must first ask
 # `leaves_out_others`, since the rows that it relies on might be dropped later.
 #
-# Uses: primitives, task.
-
-cdef enum:
-    # A *summary* of some rows is the one group of those that the mask keeps, or one of these two.
-    # They equal no query's group, which is -1 or more.
-    MIXED = -2
-    NO_ROWS = -3
+# Uses: primitives, task, query_rules.
 
 
 cdef struct RowFilter:
     const uint8_t* mask  # marks the rows that take part; NULL if all do
     const int64_t* groups  # NULL if each row is a group of its own
-    bint skips_own  # the queries are the rows, and each leaves out its own group
+    const int64_t* own_groups  # that of each query; NULL if query i is row i
+    const Rules* rules  # NULL if there are none
+    bint skips_own  # the queries are rows, and each leaves out its own group
     bint later_only  # and also the rows before it, so that a pair is found once
-    # These two are set by `filter_for_query`.
+    # These three are set by `filter_for_query`.
     int64_t own_group  # -1 if no group is left out
     int64_t lowest_row
+    int64_t query  # as the rules know it
 
 
 cdef RowFilter read_filter(given) except *:
     """The caller keeps `given` alive. None admits every row."""
-    if given is None:
-        return RowFilter(NULL, NULL, False, False, -1, 0)
-    return RowFilter(
-        <const uint8_t*>data_of(given.mask, 1), integers_of(given.groups), given.skips_own,
-        given.later_only, -1, 0,
-    )
+    cdef RowFilter allowed = RowFilter(NULL, NULL, NULL, NULL, False, False, -1, 0, 0)
+    if given is not None:
+        allowed.mask = <const uint8_t*>data_of(given.mask, 1)
+        allowed.groups, allowed.own_groups = integers_of(given.groups), integers_of(given.own_groups)
+        allowed.skips_own, allowed.later_only = given.skips_own, given.later_only
+        if given.rules is not None:
+            allowed.rules = &(<CoreRules?>given.rules.core).rules
+    return allowed
 
 
 cdef inline RowFilter filter_for_query(RowFilter shared, int64_t number) noexcept nogil:
     if shared.skips_own:
-        shared.own_group = shared.groups[number] if shared.groups else number
+        if shared.own_groups:
+            shared.own_group = shared.own_groups[number]
+        else:
+            shared.own_group = shared.groups[number] if shared.groups else number
         shared.lowest_row = number + 1 if shared.later_only else 0
+    if unlikely(shared.rules != NULL):
+        shared.query = shared.rules.queries[number] if shared.rules.queries else number
+        fetch_rules(shared.rules, shared.query)
     return shared
 
 
 cdef inline bint admits(const RowFilter* allowed, int64_t row) noexcept nogil:
+    if allowed.rules and not passes_rules(allowed.rules, allowed.query, row):
+        return False
+    return admits_but_for_rules(allowed, row)
+
+
+cdef inline bint admits_but_for_rules(const RowFilter* allowed, int64_t row) noexcept nogil:
     if (allowed.mask and not allowed.mask[row]) or row < allowed.lowest_row:
         return False
     return (allowed.groups[row] if allowed.groups else row) != allowed.own_group
@@ -58,7 +69,7 @@ cdef inline bint leaves_out_others(const RowFilter* allowed) noexcept nogil:
 
 cdef inline bint needs_lookup(const RowFilter* allowed) noexcept nogil:
     """Whether a row's number is not enough to tell if it is admitted."""
-    return allowed.mask or allowed.groups
+    return allowed.mask or allowed.groups or allowed.rules
 
 
 cdef inline int64_t lowest_admitted(const RowFilter* allowed) noexcept nogil:
@@ -117,12 +128,37 @@ cdef void hide_left_out(
     cdef double[2] added = [INFINITY, 0]
     cdef const uint8_t* mask = allowed.mask
     cdef Py_ssize_t i
+    if allowed.rules:
+        hide_by_rules(allowed, distances, rows, count)
     if mask and not allowed.skips_own:
         for i in range(count):
             distances[i] += added[mask[rows[i]] != 0]
-    else:
+    elif allowed.skips_own:
         for i in range(count):
-            distances[i] += added[admits(allowed, rows[i])]
+            distances[i] += added[admits_but_for_rules(allowed, rows[i])]
+
+
+cdef inline void hide_by_rules(
+    const RowFilter* allowed, double* distances, const int32_t* rows, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i, n_rows
+    cdef uint64_t failing
+    while count > 0:
+        n_rows = min(count, MOST_TESTED)
+        failing = ~passing_rules(allowed.rules, allowed.query, rows, n_rows)
+        if failing << MOST_TESTED - n_rows:
+            for i in range(n_rows // LANES):
+                f64_store(distances + i * LANES, f64_add(
+                    f64_load(distances + i * LANES), f64_load(HIDING[failing >> i * LANES & 255])
+                ))
+            for i in range(n_rows // LANES * LANES, n_rows):
+                distances[i] += HIDING[failing >> i & 1][0]
+        distances, rows, count = distances + n_rows, rows + n_rows, count - n_rows
+
+
+# For each set of lanes, a vector that is infinite in those, and 0 in the others.
+cdef double HIDING[256][LANES]
+HIDING[:] = [[INFINITY if lanes >> i & 1 else 0.0 for i in range(LANES)] for lanes in range(256)]
 
 
 cdef Py_ssize_t count_admitted(
@@ -139,28 +175,78 @@ cdef Py_ssize_t count_admitted(
     return count - 1 if not rows or rows[first] == allowed.own_group else count
 
 
+# Some filters have, for each query, a list that holds all the rows that it may have.
+
+
+cdef inline RowList listed_rows(const RowFilter* allowed) noexcept nogil:
+    return shortest_list(allowed.rules, allowed.query)
+
+
+cdef inline bint admits_all_listed(const RowFilter* allowed) noexcept nogil:
+    """As a rule, and but for the query's own row. It is only a hint."""
+    return allowed.rules.count == 1 and not (allowed.mask or allowed.groups)
+
+
+cdef Py_ssize_t list_positions(
+    const RowFilter* allowed, RowList listed, Py_ssize_t n_rows, int32_t* positions
+) noexcept nogil:
+    """Write where the listed rows are, less any that are not among the engine's, and count them."""
+    cdef Py_ssize_t i, count = 0
+    cdef int64_t position
+    for i in range(listed.last - listed.first):
+        position = position_of(allowed.rules, listed.first[i])
+        positions[count] = <int32_t>position
+        count += 0 <= position < n_rows
+    return count
+
+
 # A tree keeps a summary of each subtree. Without one, a query would try every row of a region that
 # is left out, since nothing there could lower its threshold.
+#
+# A *summary* is the least and the greatest *key* of the rows that the mask keeps. A row's key is its
+# group if there are groups, and else its place under the first rule, if that is an interval. Each
+# half of the word grows as the range widens.
+
+cdef enum:
+    NO_ROWS = 0
+    LAST_KEY = 0x7FFFFFFF
+
+
+cdef inline int64_t summary_between(int64_t least, int64_t greatest) noexcept nogil:
+    return (LAST_KEY - least) << 32 | greatest
+
+
+cdef inline bint has_places(const RowFilter* allowed) noexcept nogil:
+    return not allowed.groups and allowed.rules and allowed.rules.each.kind == INTERVAL
 
 
 cdef inline int64_t summary_of(
     const RowFilter* allowed, const int32_t* rows, Py_ssize_t count
 ) noexcept nogil:
-    cdef int64_t summary = NO_ROWS
+    cdef int64_t key, least = LAST_KEY, greatest = 0
+    cdef bint is_placed = has_places(allowed)
     cdef Py_ssize_t i
     for i in range(count):
-        if not allowed.mask or allowed.mask[rows[i]]:
-            summary = joint_summary(summary, allowed.groups[rows[i]] if allowed.groups else MIXED)
-        if summary == MIXED:
-            break
-    return summary
+        if allowed.mask and not allowed.mask[rows[i]]:
+            continue
+        if is_placed:
+            key = allowed.rules.each.places[number_of(allowed.rules, rows[i])]
+        elif allowed.groups and (least == LAST_KEY or allowed.groups[rows[i]] == least):
+            key = allowed.groups[rows[i]]
+        else:  # no query can skip these rows
+            return summary_between(0, LAST_KEY)
+        if key >= 0:  # A gap matches nothing.
+            least, greatest = min(least, key), max(greatest, key)
+    return summary_between(least, greatest)
 
 
 cdef inline int64_t joint_summary(int64_t summary, int64_t other) noexcept nogil:
-    if summary == NO_ROWS or other == NO_ROWS or summary == other:
-        return max(summary, other)
-    return MIXED
+    return max(summary >> 32, other >> 32) << 32 | max(summary & LAST_KEY, other & LAST_KEY)
 
 
 cdef inline bint skips_subtree(const RowFilter* allowed, int64_t summary) noexcept nogil:
-    return summary == NO_ROWS or summary == allowed.own_group
+    cdef int64_t least = LAST_KEY - (summary >> 32), greatest = summary & LAST_KEY
+    cdef Bounds bounds = Bounds(0, LAST_KEY, allowed.own_group)
+    if has_places(allowed):
+        bounds = bounds_for(allowed.rules.each, allowed.query)
+    return greatest < bounds.low or least >= bounds.high or least == greatest == bounds.hole

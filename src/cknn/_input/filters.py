@@ -1,0 +1,292 @@
+"""What users write as a `mask`: comparisons with a `Column`, booleans, and `&` between them."""
+
+from bisect import bisect_left
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from cknn._core import kernels
+from cknn._data.query_rules import Numbers
+from cknn._errors import ParameterError
+from cknn._input.columns import declared_levels
+from cknn._input.containers import RowLabels, is_pandas, unmasked
+from cknn._input.keys import Keys, one_column, read_keys
+from cknn._input.times import TIMES
+from cknn._types import Array, Data, Integers, Mask
+
+PARENTHESES = "Put each comparison in parentheses, as in (shop == a) & (day < b)."
+ADVICE = {
+    "date": "Give both a time zone, or neither.",
+    "text": "If the text spells dates or numbers, convert it to those.",
+}
+
+
+class Operand:
+    """NumPy and pandas leave an operator to this, even if their own object is on the left."""
+
+    __array_ufunc__ = None
+    __pandas_priority__ = 5000
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(
+            f"A cknn {type(self).__name__} is no array. Pass a filter as mask, and write a Column "
+            "or a filter on the left of its operator."
+        )
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "A filter has a verdict for each query and row, so it cannot be used with 'and', 'or', "
+            "'not' or 'if', nor in a chain such as a < day < b. Write (day > a) & (day < b)."
+        )
+
+
+class Column(Operand):
+    """A value for each training row. Comparing it makes a filter, for any method's `mask`.
+
+    It compares by ``==``, ``!=``, ``<``, ``<=``, ``>`` and ``>=``, with a value for each query or
+    one for all. With ``X=None`` it also compares with a Column, which then gives the queries'
+    values. A gap, on either side, matches nothing. Making one sorts the values, so keep it.
+
+    Parameters
+    ----------
+    values : array, list or column of a data frame
+        Numbers, text or dates, one for each row number.
+
+    Examples
+    --------
+    >>> model = cknn.NearestNeighbors(n_neighbors=1).fit([[0], [1], [2]])
+    >>> shop = cknn.Column(["a", "b", "a"])
+    >>> model.kneighbors([[1.1], [0]], mask=shop == ["a", "b"])[1]
+    array([[2],
+           [1]])
+    """
+
+    _ordered_like: RowLabels = None  # the rows' index that its own was last held against
+
+    def __init__(self, values: Data) -> None:
+        if is_lazy(values):  # Only a model of cknn.dask can pair it with its rows.
+            self._source, self._is_lazy = values, True
+            return
+        self._source, self._is_lazy = _labelled(values), False
+        values = one_column(values, "Column's argument")
+        self._keys = keys = read_keys(values, "Column's argument")
+        self._dtype = getattr(values, "dtype", None)
+        self._ranks: dict[Any, int] | None = None  # of an ordered type's categories
+        if (hasattr(values, "dtype") or hasattr(values, "type")) and (
+            levels := declared_levels(values)
+        ):
+            named = read_keys(levels, "Column's argument")
+            in_turn = named.spread(np.append(named.values.astype(object), None))
+            self._ranks = {level: rank for rank, level in enumerate(in_turn)}
+        self._distinct, inverse = np.unique(self._ranked(keys, "=="), return_inverse=True)
+        codes = keys.spread(np.append(inverse, -1))
+        counts = np.bincount(codes + 1, minlength=len(self._distinct) + 1)
+        self._order = codes.argsort(kind="stable")[counts[0] :].astype(np.int32)
+        self._starts = (counts.cumsum() - counts[0]).astype(np.int32)  # of each value, and the end
+        self._places = np.where(codes < 0, np.int32(-1), self._starts[codes])
+
+    def __eq__(self, other: Data) -> "Filter":  # type: ignore[override]
+        return self._compare("==", other)
+
+    def __ne__(self, other: Data) -> "Filter":  # type: ignore[override]
+        return self._compare("!=", other)
+
+    def __lt__(self, other: Data) -> "Filter":
+        return self._compare("<", other)
+
+    def __le__(self, other: Data) -> "Filter":
+        return self._compare("<=", other)
+
+    def __gt__(self, other: Data) -> "Filter":
+        return self._compare(">", other)
+
+    def __ge__(self, other: Data) -> "Filter":
+        return self._compare(">=", other)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __and__(self, other: object) -> NoReturn:
+        raise TypeError(f"A Column must be compared before & can take it. {PARENTHESES}")
+
+    __rand__ = __and__
+
+    def __repr__(self) -> str:
+        return "Column(<lazy>)" if self._is_lazy else f"Column(<{len(self._places)} values>)"
+
+    def _compare(self, sign: str, other: Data) -> "Filter":
+        if isinstance(other, Filter):
+            raise TypeError(f"A Column cannot be compared with a filter. {PARENTHESES}")
+        if self._is_lazy or is_lazy(other) or (isinstance(other, Column) and other._is_lazy):
+            return Filter([Postponed(self, sign, other)])
+        if isinstance(other, Column):
+            return Filter([Comparison(self, sign, self._bounds(sign, other._keys), other)])
+        if is_one := is_one_value(other):
+            keys = read_keys([self._as_value(other)], "The value")
+        else:
+            name = "What a Column is compared with"
+            keys = read_keys(one_column(other, name), name)
+        return Filter([Comparison(self, sign, self._bounds(sign, keys), _labelled(other), is_one)])
+
+    def _as_value(self, value: Data) -> Any:
+        """As in NumPy, Python's 0.1 beside a column of float32 means that type's 0.1."""
+        if type(value) is float and str(self._dtype).lower() in ("float32", "float16"):
+            with np.errstate(over="ignore"):
+                return np.array(value, str(self._dtype).lower())[()]
+        value = value.as_py() if hasattr(value, "as_py") else unmasked(value)
+        return value[()] if isinstance(value, np.ndarray) else value
+
+    def _bounds(self, sign: str, keys: Keys) -> Numbers:
+        """An `Interval`'s, for queries that have these values."""
+        kind = self._keys.kind
+        keys = keys.as_times() if keys.kind == "text" and kind in TIMES else keys
+        if kind and keys.kind and kind != keys.kind:
+            kinds = {kind, keys.kind}
+            cause = "date" if kinds == {"date", "zoned date"} else "text" * ("text" in kinds)
+            raise TypeError(
+                f"The Column holds {kind} values, which cannot be compared with {keys.kind} "
+                f"values. {ADVICE.get(cause, 'Convert one side.')}"
+            )
+        bounds = np.zeros((len(keys.values) + 1, 3), np.int32)
+        bounds[:, 2] = -1
+        if kind and keys.kind:
+            below, is_equal = self._find(self._ranked(keys, sign))
+            first, after, end = (
+                self._starts[below],
+                self._starts[below + is_equal],
+                self._starts[-1],
+            )
+            bounds[:-1, 0] = after if sign == ">" else first if sign in ("==", ">=") else 0
+            bounds[:-1, 1] = first if sign == "<" else after if sign in ("==", "<=") else end
+            if sign == "!=":
+                bounds[:-1, 2] = np.where(is_equal, first, -1)
+        return keys.spread(bounds)
+
+    def _ranked(self, keys: Keys, sign: str) -> Array:
+        """The values, or for ordered categories their ranks."""
+        if self._ranks is None:
+            return keys.values
+        ranks = np.array([self._ranks.get(value, -1) for value in keys.values.tolist()], float)
+        if sign not in ("==", "!=") and (ranks < 0).any():
+            raise ValueError(
+                f"{keys.values[ranks.argmin()]!r} is not among the Column's ordered categories, so "
+                "it is neither less nor more than they are."
+            )
+        return ranks
+
+    def _find(self, values: Array) -> tuple[Integers, Mask]:
+        """How many of the distinct values are less than each of these, and whether one is equal."""
+        distinct = self._distinct
+        if values.dtype == distinct.dtype != object:
+            below = kernels.counts_below(distinct, values)
+            return below, distinct.take(below, mode="clip") == values
+        own, wanted = self._as_objects, values.tolist()  # Python compares them without rounding
+        places = [bisect_left(own, value) for value in wanted]
+        is_equal = [own[at : at + 1] == [value] for at, value in zip(places, wanted, strict=True)]
+        return np.array(places, np.int64), np.array(is_equal, bool)
+
+    @cached_property
+    def _as_objects(self) -> list[Any]:
+        return list(self._distinct.tolist())
+
+
+class Comparison(NamedTuple):
+    column: Column
+    sign: str
+    bounds: Numbers
+    other: Data  # a Column, a pandas object that has the values' index, or None
+    is_for_all: bool = False
+
+
+class Postponed(NamedTuple):
+    """A comparison with a Dask collection on either side."""
+
+    column: Column
+    sign: str
+    other: Data
+
+
+class Marks(NamedTuple):
+    """Booleans for each row, or for each query and row."""
+
+    data: Data
+    is_excluded: bool = False
+
+
+class Filter(Operand):
+    """The rows that each query may have: those that pass all its terms. `&` gives it more."""
+
+    def __init__(self, terms: list[Comparison | Postponed | Marks]) -> None:
+        self.terms = terms
+
+    def __and__(self, other: Data) -> "Filter":
+        if isinstance(other, Column) or is_one_value(other):
+            raise TypeError(
+                f"& joins a filter to another, or to booleans, but not to {other!r}. {PARENTHESES}"
+            )
+        return Filter(self.terms + terms_of(other))
+
+    __rand__ = __and__
+
+    def __or__(self, other: object = None) -> NoReturn:
+        raise TypeError(
+            "Filters combine only with &. Use the opposite comparison, or pass booleans of shape "
+            f"(queries, rows). {PARENTHESES}"
+        )
+
+    __ror__ = __invert__ = __or__
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError(f"A filter cannot be compared. {PARENTHESES}")
+
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __repr__(self) -> str:
+        names = (
+            "booleans" if isinstance(t, Marks) else f"{t.column} {t.sign} ..." for t in self.terms
+        )
+        return f"Filter({' & '.join(names)})"
+
+
+def excluding(rows: Data) -> Filter:
+    """A filter that leaves out the rows marked True, for any method's `mask`.
+
+    Parameters
+    ----------
+    rows : booleans of shape (n_queries, n_rows), dense or sparse, or of shape (n_rows,)
+
+    Examples
+    --------
+    >>> model = cknn.NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]])
+    >>> model.kneighbors([[0]], mask=cknn.excluding([[True, False, False]]))[1]
+    array([[1]])
+    """
+    if isinstance(rows, Operand):
+        raise TypeError("excluding takes booleans. For a Column, write the opposite comparison.")
+    return Filter([Marks(rows, is_excluded=True)])
+
+
+def terms_of(mask: Data) -> list[Comparison | Postponed | Marks]:
+    if isinstance(mask, Column):
+        raise ParameterError("A Column is no mask until it is compared, as in mask=(shop == a).")
+    return mask.terms if isinstance(mask, Filter) else [Marks(mask)]
+
+
+def is_one_value(data: Data) -> bool:
+    if isinstance(data, Operand):
+        return False
+    has_entries = hasattr(data, "__len__") or is_lazy(data)
+    return isinstance(data, str | bytes) or not has_entries or getattr(data, "ndim", 1) == 0
+
+
+def is_lazy(data: Data) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def _labelled(data: Data) -> Data:
+    """A pandas object that keeps the index as it is now, or None."""
+    return data.copy(deep=False) if is_pandas(data) else None

@@ -1,0 +1,141 @@
+"""A column of numbers, text or dates as *keys*, which compare exactly, whatever held the values."""
+
+import sys
+from contextlib import suppress
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cknn._errors import ShapeError
+from cknn._input.columns import factorize
+from cknn._input.containers import columns_of, headers_of, is_pandas, unmasked
+from cknn._input.frames import type_of
+from cknn._input.times import TIMES, Time, parse_time, time_of
+from cknn._types import Array, Data, Mask
+
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to this.
+NANOSECOND = np.timedelta64(1, "ns")
+
+
+class Keys(NamedTuple):
+    """Dates and durations count in nanoseconds. The values are float64 or int64 if that holds them
+    exactly, and otherwise Python's own objects."""
+
+    kind: str | None  # None if there are only gaps
+    values: Array  # with no gap
+    which: Array | None = None  # of the values each entry has, with -1 for a gap; None if in turn
+
+    @property
+    def size(self) -> int:
+        return len(self.values if self.which is None else self.which)
+
+    def spread(self, results: Array) -> Array:
+        """From a result for each value, and a last one for a gap, that of each entry."""
+        return results[:-1] if self.which is None else results.take(self.which, axis=0)
+
+    def among_gaps(self, is_present: Mask) -> "Keys":
+        which = np.full(len(is_present), -1)
+        which[is_present] = self.spread(np.append(np.arange(len(self.values)), -1))
+        return self._replace(which=which)
+
+    def as_times(self) -> "Keys":
+        """Text in ISO 8601 as the dates or durations that it spells, if all of it does."""
+        times = [*map(parse_time, self.values)]
+        if None in times or len({time[0] for time in times if time}) > 1:
+            return self
+        return _from_pairs([_time_key(time) for time in times if time], self.which, "")
+
+
+def one_column(data: Data, name: str) -> Data:
+    """A table of one column stands for that column. pandas' indexes and arrays become Series."""
+    if (headers := headers_of(data)) is not None and len(headers) == 1:
+        return columns_of(data)[0]
+    if isinstance(data, list | tuple):
+        return list(data)
+    if len(shape := getattr(data, "shape", None) or np.shape(data)) != 1:
+        if shape[1:] != (1,):
+            raise ShapeError(f"{name} must be one column, but has shape {tuple(shape)}.")
+        return np.ravel(unmasked(data))
+    is_bare = type(data).__module__.startswith("pandas") and not is_pandas(data)
+    return sys.modules["pandas"].Series(data) if is_bare else data
+
+
+def read_keys(data: Data, name: str) -> Keys:
+    """`data` is from `one_column`."""
+    if hasattr(data, "compressed"):  # a masked array, whose large integers NaN would round
+        return read_keys(data.compressed(), name).among_gaps(~np.ma.getmaskarray(data))
+    if isinstance(data := unmasked(data), list | range):
+        return _read_objects(list(data), name)
+    dtype = type_of(data) if hasattr(data, "dtype") or hasattr(data, "type") else None
+    is_zoned = (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)) is not None
+    if is_pandas(data) and is_zoned:
+        data = data.dt.tz_convert(None)
+    elif is_pandas(data) and not isinstance(dtype, np.dtype) and data.dtype.kind not in "Mm":
+        return _read_objects(data, name)
+    values = np.asarray(data)
+    if values.dtype.kind not in "fiubMm" or values.dtype.itemsize > 8:
+        return _read_objects(values, name)
+    is_present = values == values
+    if is_present.all():
+        return _read_array(values, is_zoned)
+    if values.dtype.kind == "f" and hasattr(data, "null_count"):  # integers, rounded by a gap
+        return _read_objects(data, name)
+    return _read_array(values[is_present], is_zoned).among_gaps(is_present)
+
+
+def _read_array(values: Array, is_zoned: bool) -> Keys:
+    if not len(values):
+        return Keys(None, np.empty(0))
+    if values.dtype.kind == "f":
+        return Keys("number", values.astype(np.float64))
+    kind, scale = "number", 1
+    if values.dtype.kind in "Mm":
+        kind = "duration" if values.dtype.kind == "m" else "zoned date" if is_zoned else "date"
+        unit = np.datetime_data(values.dtype)[0]
+        unit = (
+            "D" if unit in "YM" else unit if unit in ("W", "D", "h", "m", "s", "ms", "us") else "ns"
+        )
+        values = values.astype(f"{values.dtype.kind}8[{unit}]").view(np.int64)
+        scale = int(np.timedelta64(1, unit) // NANOSECOND)  # type: ignore[call-overload]
+    greatest = max(-int(values.min()), int(values.max())) * scale
+    if kind == "number" and greatest <= EXACT_INTEGERS:
+        return Keys(kind, values.astype(np.float64))
+    return Keys(kind, values.astype(np.int64 if greatest < 2**63 else object) * scale)
+
+
+def _read_objects(data: Data, name: str) -> Keys:
+    distinct, which = factorize(data, name)
+    is_present = np.array([value is not None for value in distinct] + [False])
+    renumbered = np.where(is_present, is_present.cumsum() - 1, -1)
+    pairs = [_key(value) for value in distinct if value is not None]
+    return _from_pairs(pairs, renumbered[which], name)
+
+
+def _key(value: Any) -> tuple[str, Any]:
+    if isinstance(value, str):
+        return "text", value
+    if type(value) not in (int, float) and (time := time_of(value)):
+        return _time_key(time)
+    value = value.item() if isinstance(value, np.generic) else value
+    is_real = isinstance(value, Number) and not isinstance(value, complex)
+    return "number" if is_real else type(value).__name__, value
+
+
+def _time_key(time: Time) -> tuple[str, int]:
+    return time[0], time[1] * 10**9 + time[2]
+
+
+def _from_pairs(pairs: list[tuple[str, Any]], which: Array | None, name: str) -> Keys:
+    kinds, values = sorted({kind for kind, _ in pairs}), [value for _, value in pairs]
+    if len(kinds) > 1:
+        raise TypeError(
+            f"{name} must hold values of one kind, but has both {kinds[0]} and {kinds[1]} values. "
+            "Convert them all to one type, with None for any gap."
+        )
+    kind = kinds[0] if kinds else None
+    for dtype in (np.float64, np.int64) if kind == "number" else (np.int64,) * (kind in TIMES):
+        with suppress(OverflowError):
+            if (narrow := np.array(values, dtype)).tolist() == values:
+                return Keys(kind, narrow, which)
+    return Keys(kind, np.fromiter(values, object, len(values)), which)
