@@ -52,8 +52,9 @@ class KNeighborsMixin(NeighborsBase):
             K, by default the estimator's.
         return_distance : bool, default=True
             Whether to return the distances too.
-        mask : array of bool of shape (n_rows,), optional
-            Search only the training rows marked True. They keep their numbers.
+        mask : filter, or booleans of shape (n_rows,) or (n_queries, n_rows), optional
+            Search only the training rows that it allows. See `Column` and `excluding`. If it has
+            a rule for each query, those with fewer than K rows are padded as for `max_distance`.
         max_distance : float or array of shape (n_queries,), optional
             Find only rows at this distance or nearer. A missing neighbour is at infinity, and has
             the number after the last row's, which is `n_samples_fit_` if none has been removed.
@@ -137,8 +138,8 @@ class RadiusNeighborsMixin(NeighborsBase):
             Whether to return the distances too.
         sort_results : bool, default=False
             Taken as in scikit-learn. The results are sorted either way.
-        mask : array of bool of shape (n_rows,), optional
-            Search only the training rows marked True. They keep their numbers.
+        mask : filter, or booleans of shape (n_rows,) or (n_queries, n_rows), optional
+            Search only the training rows that it allows. See `Column` and `excluding`.
 
         Returns
         -------

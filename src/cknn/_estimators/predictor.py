@@ -87,8 +87,8 @@ class Predictor(NeighborsBase):
         ----------
         X : table of shape (n_queries, n_features), or None
             The queries. None explains each training row's prediction from the others.
-        mask : array of bool of shape (n_rows,), optional
-            Only the training rows marked True vote.
+        mask : filter, or booleans of shape (n_rows,) or (n_queries, n_rows), optional
+            Only the training rows that it allows vote. See `Column` and `excluding`.
 
         Returns
         -------

@@ -15,17 +15,20 @@ from dask.highlevelgraph import HighLevelGraph
 from cknn._engines.dense import is_mapped
 from cknn._errors import ParameterError
 from cknn._input.containers import row_labels
+from cknn._input.filters import Marks
 from cknn._input.integers import (
     LargeIntegers,
     check_large_integers,
     check_large_queries,
     join_large_integers,
 )
+from cknn._input.masks import Sides, allowing_fewer, as_marks
 from cknn._input.parameters import check_enough_rows, check_mask
 from cknn._input.schema import Schema
 from cknn._input.tables import read
 from cknn._types import Data, Integers, Request, SearchOptions
 from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
+from cknn.dask._filters import for_each_query, split
 from cknn.dask._order import has_fixed_order, is_frame
 from cknn.dask._pairing import as_array, check_query_order, in_step, unpaired
 from cknn.dask._search import LazySearch, needs_local_rows
@@ -115,15 +118,18 @@ class ShardedIndex:
             raise unpaired(name)
         return data
 
-    def _mask_blocks(self, mask: Data) -> tuple[list[Data], int]:
-        """Each shard's part of the mask, and the number of rows that it keeps."""
-        if mask is None:
+    def _mask_blocks(self, terms: list[Marks]) -> tuple[list[Data], int]:
+        """Each shard's part of the rows that all queries may have, and the number of those."""
+        if not terms:
             return [None] * len(self.sizes), self.n_rows
-        mask = with_sizes(as_array(self._paired("mask", mask)))
-        if isinstance(mask, da.Array):
-            check_mask(np.broadcast_to(np.zeros((), mask.dtype), mask.shape), self.n_rows)
-        else:
-            mask = np.array(check_mask(mask, self.n_rows))
+        mask: Data = True
+        for data, is_excluded in terms:
+            marks = with_sizes(as_array(self._paired("mask", data)))
+            if isinstance(marks, da.Array):
+                check_mask(np.broadcast_to(np.zeros((), marks.dtype), marks.shape), self.n_rows)
+            else:
+                marks = check_mask(as_marks(marks), self.n_rows)
+            mask = mask & (~marks if is_excluded else marks)
         return cut_like(mask, "mask", self.sizes), int(mask.sum())
 
     def ask(
@@ -140,7 +146,9 @@ class ShardedIndex:
             X = X.rows
         else:
             check_query_order(X)
-        radius, (masks, n_kept) = request.radius, self._mask_blocks(mask)
+        given, (shared, terms) = X, split(mask)
+        request = allowing_fewer(request) if terms else request
+        radius, (masks, n_kept) = request.radius, self._mask_blocks(shared)
         if has_many_radii := radius is not None and np.ndim(radius) > 0:
             X, radius = self._in_step(X, radius=radius)
         queries = self._query_blocks(X, owner)
@@ -153,7 +161,14 @@ class ShardedIndex:
         if request.k is not None and radius is None:
             check_enough_rows("n_neighbors", request.k, max(n_kept - (X is None), 0), self.n_rows)
         asked = ShardRequest(request._replace(radius=None), options, skips_itself=X is None)
-        return LazySearch(self.handles, self.n_rows, queries, asked, masks, radii)
+        columns: list[Data] = [None] * len(masks)
+        if terms:
+            queries = with_sizes(queries)
+            sides = Sides(self.n_rows, None, None, len(queries), None, X is None)
+            with_queries = partial(self._beside, given)
+            rules, columns = for_each_query(terms, sides, self.sizes, self._paired, with_queries)
+            asked = asked._replace(rules=rules)
+        return LazySearch(self.handles, self.sizes, queries, asked, masks, columns, radii)
 
     def predicted_beside(
         self, predict: Callable[[Data], Data], X: Data, **truth: Data
@@ -163,6 +178,9 @@ class ShardedIndex:
 
     def local(self, purpose: str) -> NoReturn:
         raise needs_local_rows(purpose)
+
+    def _beside(self, X: Data, name: str, data: Data) -> Data:
+        return self._in_step(X, **{name: data})[1]
 
     def _in_step(self, X: Data, **arguments: Data) -> list[Data]:
         """The queries, and arguments that have an entry for each."""

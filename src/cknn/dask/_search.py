@@ -29,14 +29,15 @@ class LazySearch(NamedTuple):
     """It has been checked. Each result is a lazy array, or a list of them."""
 
     shards: Sequence[Delayed]
-    n_rows: int
+    n_rows: list[int]  # of each shard
     queries: da.Array
     asked: ShardRequest
     masks: list[Data]  # for each shard
+    columns: list[Data]  # for each shard, those that a filter compares with
     radii: list[Data]  # for each block of queries
 
     def present(self, presenter: Presenter) -> Data:
-        show = partial(presenter, self.n_rows)
+        show = partial(presenter, sum(self.n_rows))
         metas = as_list(show(Neighbors.empty(np.zeros(0, np.int64))))
         return self._results(self.asked, partial(_present_block, show), metas)
 
@@ -61,7 +62,7 @@ class LazySearch(NamedTuple):
         metas: list[Data],
     ) -> Data:
         """Lazy arrays, whose blocks `finish` makes. `metas` are the same arrays for no queries."""
-        shards, _, queries, _, masks, radii = self
+        shards, n_rows, queries, _, masks, columns, radii = self
         token, sizes = uuid4().hex, queries.chunks[0]
         searching, merging, finishing = (
             f"cknn-{step}-{token}" for step in ("search", "merge", "finish")
@@ -71,10 +72,11 @@ class LazySearch(NamedTuple):
             origin = Origin(block, None if math.isnan(first) else first)
             verify = _share_of(asked.options.verify, last - first, queries.shape[0])
             options = asked.options._replace(verify=verify)
-            ask = partial(search, asked._replace(options=options, origin=origin))
             keys: list[Any] = [(searching, block, shard) for shard in range(len(masks))]
-            for key, shard, mask in zip(keys, shards, masks, strict=True):
-                arguments = shard, (queries.name, block, 0), mask, radii[block]
+            for i, (key, rows) in enumerate(zip(keys, spans_of(n_rows), strict=True)):
+                rules = asked.rules and asked.rules.cut(slice(first, last), slice(*rows))
+                ask = partial(search, asked._replace(options=options, origin=origin, rules=rules))
+                arguments = shards[i], (queries.name, block, 0), masks[i], columns[i], radii[block]
                 tasks[key] = (ask, *(getattr(a, "key", a) for a in arguments))
             must_trim = asked.skips_itself  # a shard then answers with one more than K
             while len(keys) > 1 or must_trim:
@@ -85,7 +87,7 @@ class LazySearch(NamedTuple):
                     tasks[keys[-1]] = (partial(combine, asked.request, origin), *group)
             tasks[finishing, block] = (partial(finish, origin), keys[0])
 
-        inputs = [queries, *shards, *filter(dask.is_dask_collection, [*masks, *radii])]
+        inputs = [queries, *shards, *filter(dask.is_dask_collection, [*masks, *columns, *radii])]
         graph = HighLevelGraph.from_collections(finishing, tasks, inputs)
         results = [_output(graph, finishing, i, sizes, meta) for i, meta in enumerate(metas)]
         return results[0] if len(results) == 1 else results

@@ -8,12 +8,14 @@ from cknn._data.row_filter import EVERY_ROW, RowFilter
 from cknn._data.rows import Rows
 from cknn._index.index import NeighborIndex
 from cknn._input.integers import has_large
+from cknn._input.masks import Sides, read_mask
 from cknn._input.parameters import check_mask, check_radii
 from cknn._input.schema import Schema
 from cknn._input.tables import read
 from cknn._metrics.base import Metric
 from cknn._types import Array, Data, Neighbors, Request, SearchOptions
 from cknn.dask._blocks import Origin, counted_from
+from cknn.dask._filters import ForEachQuery
 from cknn.dask._results import PartialResult
 
 
@@ -34,6 +36,7 @@ class ShardRequest(NamedTuple):
     skips_itself: bool  # whether the queries are the training rows
     wants_targets: bool = False
     origin: Origin = Origin()
+    rules: ForEachQuery | None = None
 
 
 class Shard:
@@ -83,9 +86,9 @@ def _read(block: Data, schema: Schema) -> Rows:
 
 
 def search(
-    asked: ShardRequest, shard: Shard, block: Data, mask: Data, radius: Data
+    asked: ShardRequest, shard: Shard, block: Data, mask: Data, columns: Data, radius: Data
 ) -> PartialResult:
-    request, options, skips_itself, wants_targets, origin = asked
+    request, options, skips_itself, wants_targets, origin, rules = asked
     index, first_query = shard.index, origin.first or 0
     with counted_from(first_query, origin):  # here, a message's "row" is a row of the queries
         queries = _read(block, index.schema)
@@ -100,6 +103,13 @@ def search(
             # A shard may have fewer than K rows, and a query may find itself among them.
             available = (request.filter or EVERY_ROW).available(index.n_rows)
             request = request._replace(k=min(request.k + skips_itself, available))
+        if rules is not None and n_queries:
+            sides = Sides(index.n_rows, None, None, n_queries, None, False)
+            shared, each = (
+                request.filter or EVERY_ROW,
+                read_mask(rules.as_filter(columns), sides)[1],
+            )
+            request = request._replace(filter=RowFilter(shared.mask, rules=each))
         if request.k == 0:
             found, checked = Neighbors.empty(np.zeros(n_queries, np.int64)), []
         else:

@@ -1,0 +1,207 @@
+"""What a Column may hold and be compared with, and the messages for what it may not."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from rules import SIGNS
+from scipy import sparse
+
+import cknn
+from cknn import Column, oracle
+
+pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
+
+
+def allowed(mask, n_rows, n_queries=1):
+    model = cknn.NearestNeighbors().fit(np.zeros((n_rows, 1)))
+    graph = model.radius_neighbors_graph(np.zeros((n_queries, 1)), mask=mask)
+    return graph.toarray().astype(bool).tolist()
+
+
+def check(held, values, other, wanted):
+    column = Column(held)
+    for sign, compare in SIGNS.items():
+        verdicts = [[oracle.matches(value, sign, each) for value in values] for each in wanted]
+        assert allowed(compare(column, other), len(values), len(wanted)) == verdicts, sign
+
+
+def masked(values):
+    filled = [values[0] if value is None else value for value in values]
+    return np.ma.array(filled, mask=[value is None for value in values])
+
+
+UTC, EAST = dt.timezone.utc, dt.timezone(dt.timedelta(hours=9))
+VALUES = {
+    "integers": [3, None, -1, 3, 0],
+    "large": [2**60 + 1, 2**60, None, 2**60 + 2, 5],
+    "floats": [0.0, -0.0, None, np.inf, 0.1],
+    "booleans": [True, False, None, True],
+    "text": ["b", "a", None, "ab", "é", "B"],
+    "days": [dt.date(2024, 1, 2), None, dt.date(2024, 1, 1), dt.date(9999, 12, 31)],
+    "times": [dt.datetime(2024, 1, 1, 0, 0, 0, 1), dt.datetime(2024, 1, 1), None],
+    "zoned": [dt.datetime(2024, 1, 1, 9, tzinfo=EAST), None, dt.datetime(2024, 1, 1, tzinfo=EAST)],
+    "durations": [dt.timedelta(1), dt.timedelta(0, 5), None],
+    "decimals": [Decimal("0.1"), Decimal("2.0"), None],
+}
+CONTAINERS = {
+    "list": list,
+    "tuple": tuple,
+    "objects": lambda values: np.array(values, object),
+    "masked": masked,
+    "pandas": lambda values: pd.Series(pd.array(values)),
+    "bare": pd.array,
+    "index": lambda values: pd.Index(pd.array(values)),
+    "categories": lambda values: pd.Series(values, dtype=object).astype("category"),
+    "frame": lambda values: pd.DataFrame({"a": pd.array(values)}),
+    "pandas-arrow": lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values))),
+    "polars": pl.Series,
+    "arrow": lambda values: pa.chunked_array([pa.array(values)]),
+    "dictionary": lambda values: pa.array(values).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("kind", VALUES)
+def test_every_kind_in_every_container(kind, container):
+    for values in (VALUES[kind], [value for value in VALUES[kind] if value is not None]):
+        held = CONTAINERS[container](values)
+        check(held, values, values, values)
+        check(values, values, held, values)
+        check(held, values, values[0], values[:1])
+
+
+def test_numbers_of_different_types_compare_without_rounding():
+    columns = [
+        np.array([2**53 + 1, 2**53, 0, 2**63 - 1, -(2**63)]),
+        np.array([2**64 - 1, 2**53 + 1, 0], np.uint64),
+        np.array([2.0**53, 0.5, 2.0**63, 2.0**64, -np.inf]),
+        np.array([0, 1, 200], np.uint8),
+        np.array([0.5, 0.1], np.float32),
+        np.array([10**400, 0.5, 2**53 + 1], object),
+    ]
+    for held in columns:
+        for other in columns:
+            check(held, held.tolist(), other, other.tolist())
+    assert allowed(Column(np.float32([0.1, 0.2])) == 0.1, 2) == [[True, False]]
+
+
+def test_dates_of_different_units_and_zones():
+    days = np.array(["2024-01-01", "9999-12-31", "NaT"], "M8[D]")
+    just_after = np.datetime64("2024-01-01T00:00:00.000000001")
+    assert allowed(Column(days) < just_after, 3) == [[True, False, False]]
+    assert allowed(Column(np.array([just_after])) > days, 1, 3) == [[True], [False], [False]]
+    for same in (
+        np.datetime64("2024-01"),
+        dt.date(2024, 1, 1),
+        pd.Timestamp(2024, 1, 1),
+        "2024-01-01",
+    ):
+        assert allowed(Column(days) == same, 3) == [[True, False, False]]
+    tokyo = pd.Series(pd.to_datetime(["2024-01-01 09:00", "2024-01-01 00:00"])).dt.tz_localize(EAST)
+    assert allowed(Column(tokyo) == dt.datetime(2024, 1, 1, tzinfo=UTC), 2) == [[True, False]]
+    with pytest.raises(TypeError, match="Give both a time zone, or neither"):
+        _ = Column(tokyo) < days[0]
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT, np.ma.masked, "", pa.scalar(None)])
+def test_a_gap_matches_nothing(gap):
+    for compare in SIGNS.values():
+        assert allowed(compare(Column(["a", None]), gap), 2) == [[False, False]]
+    assert allowed(Column([None, np.nan]) != "a", 2) == [[False, False]]
+
+
+def test_ordered_categories_compare_in_their_own_order():
+    levels = ["low", "mid", "high"]
+    for held in (
+        pd.Categorical(["high", "low", None], levels, ordered=True),
+        pl.Series(["high", "low", None], dtype=pl.Enum(levels)),
+    ):
+        assert allowed(Column(held) < "mid", 3) == [[False, True, False]]
+        assert allowed(Column(held) != "other", 3) == [[True, True, False]]
+        with pytest.raises(ValueError, match="'other' is not among"):
+            _ = Column(held) < "other"
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, pd.Index, pd.array, pa.array])
+def test_other_objects_on_the_left(form):
+    column = Column([1, 2, 3])
+    assert allowed(form([2, 3]) == column, 3, 2) == [[0, 1, 0], [0, 0, 1]]
+    assert allowed(form([2, 3]) != column, 3, 2) == [[1, 0, 1], [1, 1, 0]]
+    assert allowed(form([2, 3]) > column, 3, 2) == [[1, 0, 0], [1, 1, 0]]
+    assert allowed(form([True, False, True]) & (np.int8(1) < column), 3) == [[0, 0, 1]]
+    assert allowed(sparse.csr_array([[True, True, False]]) & (column > 1), 3) == [[0, 1, 0]]
+
+
+def test_sparse_booleans_may_be_unsorted_and_store_false():
+    marks = sparse.csr_array(([True, False, True, True], [2, 1, 0, 2], [0, 4]), shape=(1, 4))
+    assert allowed(marks, 4) == [[1, 0, 1, 0]]
+    assert allowed(cknn.excluding(marks), 4) == [[0, 1, 0, 1]]
+    assert marks.indices.tolist() == [2, 1, 0, 2]
+
+
+def test_a_column_keeps_the_values_that_it_was_given():
+    values = np.array([1.0, 2.0])
+    column, values[:] = Column(values), 0
+    assert allowed(column == 2, 2) == [[False, True]]
+
+
+A, B, TWO = Column([1, 2, 3]), Column(["a", "b", "c"]), np.array([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: A == TWO & A < 2, "parentheses"),
+        (lambda: (A == TWO) & A < 2, "parentheses"),
+        (lambda: (A == TWO) & 2 < A, "parentheses"),
+        (lambda: (A == TWO) & TWO < A, "parentheses"),
+        (lambda: (A == TWO) & TWO == A, "parentheses"),
+        (lambda: (A == 1) and (A == 2), "'and', 'or'"),
+        (lambda: 1 < A < 3, "chain"),
+        (lambda: (A == 1) | (A == 2), "only with &"),
+        (lambda: ~(A == 1), "only with &"),
+        (lambda: cknn.excluding(A == 1), "opposite comparison"),
+        (lambda: A, "until it is compared"),
+        (lambda: A == "1", "number values, which cannot be compared with text"),
+        (lambda: B != TWO, "text values, which cannot be compared with number"),
+        (lambda: A < np.datetime64("2024"), "compared with date"),
+        (lambda: Column([1, "a", 2]), "both number and text"),
+        (lambda: Column(np.eye(3)), "one column"),
+        (lambda: Column(3), "one column"),
+        (lambda: A == {1, 2}, "one column"),
+        (lambda: A == [1], "each of the 2 queries, but is compared with a column of 1"),
+        (lambda: Column([1, 2]) == 1, "each of the 3 training rows, but holds 2"),
+        (lambda: A == A, "only with X=None"),  # noqa: PLR0124
+        (lambda: np.ones((3, 2), bool), r"in shape \(2, 3\), but holds bool in shape \(3, 2\)"),
+        (lambda: sparse.csr_array(np.ones((2, 3))), r"astype\(bool\)"),
+        (lambda: cknn.excluding([0, 2]), "True or False for each of the 3"),
+    ],
+)
+def test_messages(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        allowed(make(), 3, 2)
+
+
+def test_indexes_in_another_order_are_refused():
+    train = pd.DataFrame({"x": [0.0, 1, 2], "shop": [1, 2, 3]}, index=[*"abc"])
+    test, shop = train.iloc[:2], Column(train.shop)
+    model = cknn.NearestNeighbors(n_neighbors=1).fit(train[["x"]])
+    table = pd.DataFrame(np.eye(2, 3, dtype=bool), test.index, train.index)
+    for mask in (shop == test.shop, table):
+        assert model.kneighbors(test[["x"]], mask=mask)[1].tolist() == [[0], [1]]
+    for mask in (
+        Column(train.shop[::-1]) == 1,
+        shop == test.shop[::-1],
+        (shop > 0) & (train.shop > 0)[::-1],
+        cknn.excluding(table[::-1]),
+        table.iloc[:, ::-1],
+    ):
+        for _ in range(2):
+            with pytest.raises(ValueError, match="in another order"):
+                model.kneighbors(test[["x"]], mask=mask)
+    with pytest.raises(ValueError, match="in another order"):
+        model.fit(train[["x"]][::-1]).kneighbors(test[["x"]], mask=shop == 1)
+    with pytest.raises(ValueError, match="in another order"):
+        allowed((shop == 1) & (Column(train.shop[::-1]) == 1), 3)

@@ -1,0 +1,55 @@
+"""A filter for each query gives the same answer from shards as from one index."""
+
+import numpy as np
+import pytest
+from rules import random_mask
+
+import cknn
+
+dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
+sharded = pytest.importorskip("cknn.dask")
+
+
+@pytest.fixture(autouse=True)
+def _in_this_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def test_random_filters(rng):
+    X, Q = rng.integers(0, 5, (60, 2)), rng.integers(0, 5, (25, 2))
+    local = cknn.NearestNeighbors().fit(X)
+    model = sharded.NearestNeighbors(verify=2).fit(da.from_array(X, ((30, 2, 28), 2)))
+    for turn in range(24):
+        own = turn % 3 == 0
+        mask, _ = random_mask(rng, 60, 60 if own else 25, own)
+        mask = cknn.excluding(rng.random(60) < 0.3) & mask if turn % 2 else mask
+        answer = model.kneighbors(None if own else da.from_array(Q, ((9, 0, 16), 2)), mask=mask)
+        np.testing.assert_equal(
+            dask.compute(*answer), local.kneighbors(None if own else Q, mask=mask)
+        )
+
+
+def test_columns_of_frames(rng):
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    days = pd.date_range("2024", periods=40, tz="Asia/Tokyo")
+    table = pd.DataFrame({"x": rng.random(40), "shop": [*"ab"] * 20, "day": days})
+    train, test = dd.from_pandas(table, 3), dd.from_pandas(table[2:], 2)
+    model = sharded.KNeighborsRegressor(weights=np.exp).fit(train[["x"]], train.x)
+    local = cknn.KNeighborsRegressor(weights=np.exp).fit(table[["x"]], table.x)
+
+    def mask(train, test):
+        return (cknn.Column(train.shop) == test.shop) & (cknn.Column(train.day) < test.day)
+
+    means = local.predict(table[2:][["x"]], mask=mask(table, table[2:]))
+    for given in (mask(train, test), mask(table, table[2:]), mask(table, test)):
+        np.testing.assert_equal(model.predict(test[["x"]], mask=given).compute(), means)
+    for given in (mask(table[::-1], test), mask(train, table[2:][::-1])):
+        with pytest.raises(ValueError, match="in another order"):
+            model.predict(test[["x"]], mask=given)
+    with pytest.raises(ValueError, match="cannot be paired"):
+        model.predict(test[["x"]], mask=mask(train.shuffle("x"), test))
+    with pytest.raises(ValueError, match="each of the 38 queries"):
+        model.predict(test[["x"]], mask=mask(train, table))
+    with pytest.raises(ValueError, match=r"compute\(\) first"):
+        local.predict(table[2:][["x"]], mask=mask(train, test))
