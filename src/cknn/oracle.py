@@ -262,7 +262,7 @@ def without(ranked: Sequence[Neighbor], left_out: Container[int]) -> list[Neighb
 
 
 def matches(value: Any, sign: str, wanted: Any) -> bool:
-    """Whether a row with this value passes ``Column sign wanted``. A gap, None or NaN, never does."""
+    """Whether a row with this value passes ``Column sign wanted``. None and NaN are gaps."""
     if value is None or wanted is None or value != value or wanted != wanted:
         return False
     return ("<" if value < wanted else ">" if value > wanted else "=") in SIGNS[sign]

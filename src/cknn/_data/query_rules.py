@@ -91,6 +91,8 @@ class QueryRules:
         chosen: slice | Integers = slice(first, first + count)
         chosen = chosen if self.queries is None else self.queries[chosen]
         shortest, before = None, 0
+        starts: Integers | Numbers
+        ends: Integers | Numbers
         for rule, numbers in self._lists():
             if isinstance(rule, Listing):
                 starts, ends = rule.starts[:-1][chosen], rule.starts[1:][chosen]
@@ -116,7 +118,7 @@ class QueryRules:
             positions = wanted - self.first_number
             return positions[(positions >= 0) & (positions < n_rows)]
         positions = kernels.counts_below(self.numbers, wanted)
-        return positions[self.numbers.take(positions, mode="clip") == wanted]
+        return positions.compress(self.numbers.take(positions, mode="clip") == wanted)
 
     def _lists(self) -> list[tuple[Interval | Listing, Numbers]]:
         return [

@@ -15,10 +15,10 @@ class RowFilter:
     """A row is admitted if it passes every test that is given. A filter is never changed.
 
     `mask` marks the rows that take part, and `rules` say which of them each query may have. The
-    other tests are for searches whose queries are the rows themselves. Under `skips_own` each leaves
-    out itself, or its whole group if there are `groups`. Under `later_only` it also leaves out the
-    rows before it, so a pair is found once. If only some rows are queries, `own_groups` says which
-    group each leaves out.
+    other tests are for searches whose queries are the rows themselves. Under `skips_own` each
+    leaves out itself, or its whole group if there are `groups`. Under `later_only` it also leaves
+    out the rows before it, so a pair is found once. If only some rows are queries, `own_groups`
+    says which group each leaves out.
     """
 
     def __init__(

@@ -203,19 +203,14 @@ class Planner:
         best, k = self.best[kind], min(request.k or TYPICAL_COUNT, n_rows)
         cycles = min(engine.cycles(k, n_queries) for engine in (best, *self._offers[kind]))
         lister = ListedEngine(best.space) if isinstance(best, DenseEngine) else None
-        is_listed, copied, is_left = divide(
-            spans, self.rows, k, cycles, lister and lister.row_cycles
-        )
+        is_listed, copied, is_left = divide(spans, self.rows, k, cycles, lister)
         if is_left.all():
             return None
-        parts = [
-            Part(
-                chosen,
-                partial(row_filter.listed, *(each[chosen[0]] for each in spans), n_rows),
-                self._plan_copy,
-            )
-            for chosen in copied
-        ]
+        parts = []
+        for chosen in copied:
+            start, size = (int(each[chosen[0]]) for each in spans)
+            rows = partial(row_filter.listed, start, size, n_rows)
+            parts.append(Part(chosen, rows, self._plan_copy))
         if lister is not None and is_listed.any():
             with self._lock():  # since it checks the rows, if nothing has yet
                 lister.build(queries, n_queries, n_jobs)

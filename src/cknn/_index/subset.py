@@ -1,8 +1,9 @@
 """Searching only the few rows that a filter admits, in place of all the rows.
 
-An index finds the nearest rows first, and asks the filter afterwards. If that admits only one row in
-a thousand, a query passes over a thousand for each neighbour. It is then quicker to start from the
-filter's list of rows: by brute force, or from a copy with its own engine, if many queries share it.
+An index finds the nearest rows first, and asks the filter afterwards. If that admits only one row
+in a thousand, a query passes over a thousand for each neighbour. It is then quicker to start from
+the filter's list of rows: by brute force, or in a copy with its own engine if many queries share
+the list.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from cknn._data.query_rules import Spans
 from cknn._data.row_filter import RowFilter
 from cknn._data.rows import Rows
 from cknn._engines.base import CHUNK_QUERIES, CHUNK_VALUES, Engine
+from cknn._engines.listed import ListedEngine
 from cknn._errors import LocatedError
 from cknn._types import Block, Consumer, Integers, Mask, Request, SearchOptions
 
@@ -29,7 +31,7 @@ class Part(NamedTuple):
     queries: Integers | None
     # The rows ascend, so ties fall the same way. They are listed only when their turn comes.
     rows: Callable[[], Integers] | None
-    # It gives the engine, from the positions of those rows, the queries, their request and `n_jobs`.
+    # It gives the engine, from those rows' positions, the queries, their request and `n_jobs`.
     plan: Callable[[Integers | None, Rows, Request, int | None], "Engine | Subset"]
 
 
@@ -102,16 +104,16 @@ class Division(NamedTuple):
 
 
 def divide(
-    spans: Spans, rows: Rows, k: int, cycles: float, row_cycles: Callable[[float], float] | None
+    spans: Spans, rows: Rows, k: int, cycles: float, lister: ListedEngine | None
 ) -> Division:
-    """`cycles` are those of a query without a filter. `row_cycles` is the listed engine's."""
+    """`cycles` are those of a query without a filter. Only dense rows have a `lister`."""
     (starts, sizes), n_rows = spans, rows.shape[0]
     costs = cycles + float(PASSING_CYCLES * k * n_rows) / (sizes + k)
     is_short = sizes <= LARGEST_SHARE * n_rows
     is_listed = np.zeros(len(sizes), bool)
-    if row_cycles is not None:
+    if lister is not None:
         extent = int(starts.max() - starts.min() + sizes.max()) + 1
-        listing = sizes * row_cycles(int(sizes.sum()) / extent)
+        listing = sizes * lister.row_cycles(int(sizes.sum()) / extent)
         is_listed = is_short & (listing < costs)
         costs = np.where(is_listed, listing, costs)
     copied, is_left = [], ~is_listed

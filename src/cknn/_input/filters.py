@@ -77,7 +77,7 @@ class Column(Operand):
             levels := declared_levels(values)
         ):
             named = read_keys(levels, "Column's argument")
-            in_turn = named.spread(np.append(named.values.astype(object), None))
+            in_turn = named.spread(np.array([*named.values.tolist(), None], object))
             self._ranks = {level: rank for rank, level in enumerate(in_turn)}
         self._distinct, inverse = np.unique(self._ranked(keys, "=="), return_inverse=True)
         codes = keys.spread(np.append(inverse, -1))

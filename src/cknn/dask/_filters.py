@@ -16,7 +16,7 @@ from cknn._input.filters import Column, Comparison, Filter, Marks, Postponed, is
 from cknn._input.masks import Sides, as_marks, check_marks, checked_bounds
 from cknn._types import Data
 from cknn.dask._blocks import cut_like
-from cknn.dask._order import has_fixed_order
+from cknn.dask._order import has_fixed_order, is_frame
 from cknn.dask._pairing import unpaired
 
 # It checks that something has its entries in the order of the rows, or of the queries.
@@ -92,7 +92,8 @@ def _in_memory(name: str, data: Data, pair: Pairing) -> Data:
     if data.ndim:
         if not has_fixed_order(data):
             raise unpaired(name)
-        dask.compute(pair(name, data))  # which compares the indexes, but may lose a column's type
+        # Only the order is wanted from this, since pairing may lose a column's type.
+        dask.compute(pair(name, data.isna() if is_frame(data) else data))
     return data.compute()
 
 

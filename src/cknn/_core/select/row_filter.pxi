@@ -26,7 +26,8 @@ cdef RowFilter read_filter(given) except *:
     cdef RowFilter allowed = RowFilter(NULL, NULL, NULL, NULL, False, False, -1, 0, 0)
     if given is not None:
         allowed.mask = <const uint8_t*>data_of(given.mask, 1)
-        allowed.groups, allowed.own_groups = integers_of(given.groups), integers_of(given.own_groups)
+        allowed.groups = integers_of(given.groups)
+        allowed.own_groups = integers_of(given.own_groups)
         allowed.skips_own, allowed.later_only = given.skips_own, given.later_only
         if given.rules is not None:
             allowed.rules = &(<CoreRules?>given.rules.core).rules
@@ -203,9 +204,9 @@ cdef Py_ssize_t list_positions(
 # A tree keeps a summary of each subtree. Without one, a query would try every row of a region that
 # is left out, since nothing there could lower its threshold.
 #
-# A *summary* is the least and the greatest *key* of the rows that the mask keeps. A row's key is its
-# group if there are groups, and else its place under the first rule, if that is an interval. Each
-# half of the word grows as the range widens.
+# A *summary* is the least and the greatest *key* of the rows that the mask keeps. A row's key is
+# its group if there are groups, and else its place under the first rule, if that is an interval.
+# Each half of the word grows as the range widens.
 
 cdef enum:
     NO_ROWS = 0
