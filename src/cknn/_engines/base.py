@@ -77,6 +77,12 @@ class Engine:
         """Build the index, for so many queries like these. Return False if it would not help."""
         return True
 
+    def build_for(
+        self, request: Request, queries: Rows, n_queries: float, n_jobs: int | None
+    ) -> bool:
+        """The same, for engines whose index depends on what is asked."""
+        return self.build(queries, n_queries, n_jobs)
+
     def cycles(self, k: int, n_queries: int) -> float:
         """The cost of one query among so many."""
         raise NotImplementedError

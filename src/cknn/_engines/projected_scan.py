@@ -6,7 +6,7 @@ import numpy as np
 
 from cknn._core import Norm, kernels
 from cknn._data.rows import Rows
-from cknn._engines.base import Kind, Space
+from cknn._engines.base import TYPICAL_COUNT, Kind, Space
 from cknn._engines.indexed import IndexedEngine
 from cknn._engines.partition import Crew, Points
 from cknn._engines.projection import SAMPLED_ROWS, Singles, find_projection
@@ -42,8 +42,13 @@ class ProjectedEngine(IndexedEngine):
         self.build_cycles += max(projecting, 5 * trying)
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
+        return self.build_for(Request(TYPICAL_COUNT), queries, n_queries, n_jobs)
+
+    def build_for(
+        self, request: Request, queries: Rows, n_queries: float, n_jobs: int | None
+    ) -> bool:
         self.hold(self.space, False, n_jobs)
-        projection = find_projection(self.space, queries, n_queries, n_jobs)
+        projection = find_projection(self.space, request, queries, n_queries, n_jobs)
         if projection is not None:
             self.build_on(projection, n_jobs)
         return projection is not None
@@ -65,8 +70,10 @@ class ProjectedEngine(IndexedEngine):
         return projected
 
     def cycles(self, k: int, n_queries: int) -> float:
-        """The first stage saves about half of a scan."""
-        return filtering_cycles(self.space, n_queries) / 2 + k * self.space.refining_cycles
+        """The first stage saves about half of a scan, but little once the neighbours are so large a
+        share of the rows that most strips hold one."""
+        share = min(0.35 + 2 * (k / self.space.n_rows) ** (1 / 3), 1)
+        return share * filtering_cycles(self.space, n_queries) + k * self.space.refining_cycles
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None

@@ -4,7 +4,7 @@ The axes come from subspace iteration on a sample. They need not be accurate, si
 `_core/structures/projection.pxi` holds for any axes that lengthen no vector.
 """
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from cknn._core import kernels
 from cknn._data.rows import Rows
 from cknn._engines.base import Space
 from cknn._threads import run_range
+from cknn._types import Request
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -24,13 +25,23 @@ TEST_COLUMNS = 16  # The kernel's test of a row costs as much as so many columns
 STRIP_EXPONENT = 0.65  # If a share of the rows pass, about share ** 0.65 of the strips hold one.
 PROJECTING_QUERIES = 2  # Projecting the rows on one axis costs as much as scanning for so many.
 WORTHWHILE_COST = 0.8  # The two stages must cost less than this share of the plain scan.
+# The costs here were fitted to searches for this share of the rows, by taking each query's second
+# nearest sampled row for its threshold. A later one shows how the threshold grows with the share.
+FITTED_SHARE, NEAR_RANK, FAR_RANK = 1 / 4000, 2, 16
 BOXED_COLUMNS, BOXED_SHARE = 6, 0.05  # If so few columns pass under this share, boxes will do.
 
 
+class Reach(NamedTuple):
+    """How far a request looks."""
+
+    share: float | None  # of the rows, that its K is
+    squared_radius: float  # between sampled points
+
+
 def find_projection(
-    space: Space, queries: Rows, n_queries: float, n_jobs: int | None
+    space: Space, request: Request, queries: Rows, n_queries: float, n_jobs: int | None
 ) -> "kernels.Projection | None":
-    """A projection that would speed up the search for so many queries like these, if any would."""
+    """A projection that would speed up the search for so many requests like this, if any would."""
     points = sample_of(space.rows, SAMPLED_ROWS, space.kernel)
     queries = queries.take(slice(None, None, queries.shape[0] // (8 * SAMPLED_QUERIES) + 1))
     probes = sample_of(queries, SAMPLED_QUERIES, space.kernel, are_queries=True)
@@ -47,7 +58,11 @@ def find_projection(
         along = multiply(sample, axes.T, n_jobs)
         axes = np.ascontiguousarray(multiply(sample.T, along, n_jobs).T, np.float64)
         kernels.orthonormalise(axes)
-    n_axes = best_count(sample, targets, axes, most_axes(space), n_queries, n_jobs)
+    radius = np.inf if request.radius is None else float(np.mean(request.radius))
+    reach = Reach(
+        request.k and request.k / space.n_rows, space.kernel.reduced(radius) * float(scale) ** 2
+    )
+    n_axes = best_count(sample, targets, axes, most_axes(space), reach, n_queries, n_jobs)
     return None if n_axes is None else projection_on(axes[: n_axes - 1], mean, scale, space.kernel)
 
 
@@ -74,23 +89,29 @@ def best_count(
     targets: Singles,
     axes: NDArray[np.float64],
     most: int,
+    reach: Reach,
     n_queries: float,
     n_jobs: int | None,
 ) -> int | None:
-    """Try out each number of axes, with each query's nearest sampled row as its threshold."""
+    """Try out each number of axes, at the thresholds that the request would have. A request that
+    looks far counts as a usual one, since the index must serve later ones too."""
     sizes, target_sizes = (np.einsum("ij,ij->i", side, side) for side in (sample, targets))
     both = sizes[:, None] + target_sizes
-    # The second nearest, since a query may be one of the sampled rows.
-    thresholds = np.partition(both - 2 * multiply(sample, targets.T, n_jobs), 1, axis=0)[1]
+    squares = both - 2 * multiply(sample, targets.T, n_jobs)
+    # Not the nearest, since a query may be one of the sampled rows.
+    near, far = np.partition(squares, ranks := [NEAR_RANK - 1, FAR_RANK - 1], axis=0)[ranks]
+    growth = float(np.mean(near.clip(0) / far.clip(1e-30)))
+    steps = np.log(min((reach.share or 1) / FITTED_SHARE, 1)) / np.log(NEAR_RANK / FAR_RANK)
+    asked = np.minimum(near * growth**steps, min(reach.squared_radius, 1e30))
 
-    def share_passing(points: Singles, probes: Singles) -> float:
+    def share_passing(points: Singles, probes: Singles, thresholds: Singles = asked) -> float:
         rest = np.sqrt(np.maximum(sizes - np.einsum("ij,ij->i", points, points), 0))
         probe_rest = np.sqrt(np.maximum(target_sizes - np.einsum("ij,ij->i", probes, probes), 0))
         products = multiply(points, probes.T, 1) + np.outer(rest, probe_rest)
         return float(np.mean(both - 2 * products <= thresholds))
 
     widest = np.argsort(np.einsum("ij,ij->j", sample, sample))[-BOXED_COLUMNS:]
-    if share_passing(sample[:, widest], targets[:, widest]) < BOXED_SHARE:
+    if share_passing(sample[:, widest], targets[:, widest], near) < BOXED_SHARE:
         return None
     points, probes = (multiply(side, axes.T, n_jobs) for side in (sample, targets))
     costs = {

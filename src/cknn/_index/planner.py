@@ -97,7 +97,7 @@ class Planner:
                     o for o in self._offers[kind] if has_queries or not o.needs_queries
                 ]:
                     offer = min(ready, key=lambda o: o.cycles(TYPICAL_COUNT, LARGE_BATCH))
-                    self._accept(offer, self.rows, math.inf, n_jobs)
+                    self._accept(offer, Request(TYPICAL_COUNT), self.rows, math.inf, n_jobs)
 
     def engine_for(
         self, queries: Rows, request: Request, n_jobs: int | None, may_divide: bool = True
@@ -162,15 +162,16 @@ class Planner:
             with self._lock():
                 gains = {o: (self._savings or {})[o] - o.build_cycles for o in self._offers[kind]}
                 if is_due := max(gains.values(), default=0) > 0:
-                    self._accept(
-                        max(gains, key=gains.__getitem__), queries, self._n_queries, n_jobs
-                    )
+                    offer = max(gains, key=gains.__getitem__)
+                    self._accept(offer, request, queries, self._n_queries, n_jobs)
 
-    def _accept(self, offer: Engine, queries: Rows, n_queries: float, n_jobs: int | None) -> None:
+    def _accept(
+        self, offer: Engine, request: Request, queries: Rows, n_queries: float, n_jobs: int | None
+    ) -> None:
         """Build an offer, and drop those that it leaves nothing to save. It may decline."""
         savings, best = dict(self._savings or {}), dict(self.best)
         saved = savings.pop(offer)
-        if offer.build(queries, n_queries, n_jobs):
+        if offer.build_for(request, queries, n_queries, n_jobs):
             best |= {kind: offer for kind in KINDS if offer in self._offers[kind]}
             savings = {other: max(savings[other] - saved, 0) for other in savings}
         offers = {

@@ -39,7 +39,7 @@ cdef class GuessingSearch(IndexedSearch):
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i, n_short = 0
         cdef Query* query
-        self.guess_rank = self.k + self.k // 32 + LANES if FEWEST_GUESSED <= self.k < NO_K else 0
+        self.guess_rank = self.k + self.k // 8 + LANES if FEWEST_GUESSED <= self.k < NO_K else 0
         if not self.guess_rank:
             return self.walk(count)
         for i in range(count):

@@ -94,6 +94,10 @@ cdef class Metric:
         """Whether the proxy is the plain Euclidean distance between points."""
         return self.quantizer == L2_CODES
 
+    def reduced(self, double distance):
+        """The reduced distance, in the proxy, that stands for this one, without any margins."""
+        return threshold_for(self, distance, 1, 0)
+
     cdef Terms terms(self) noexcept:
         cdef double power = 2 if self.norm == L2 else 1 if self.norm == L1 else INFINITY
         return Terms(0 if self.counts_columns else power, NULL, False, UNDERFLOW, 1)
