@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_matrix, diags
 
+from .edges import race
 from .jobs import blobs, drawn, letter, real, self_join, varied
 from .peers import peer, quitefastmst_tree
 from .races import Race, against_itself, against_peers, ours
@@ -110,6 +111,17 @@ def large_radius(columns, queries, share):
     return replace(job, radius=float(f"{np.quantile(distances, share):.3g}"))
 
 
+def tight_clusters(columns):
+    """Each ball holds one whole cluster, which a tree can count from its box."""
+
+    def draw(rng, count):
+        centres = 100 * np.random.default_rng(0).standard_normal((10, columns))
+        return centres[rng.integers(10, size=count)] + rng.standard_normal((count, columns))
+
+    job = drawn(draw, 10_000, 10_000, "float64", task="within", radius=40.0)
+    return race(job, is_counted=True)
+
+
 def one_thread_graph(cloud):
     job = self_join(cloud, k=10)
     truth = Truth(job)
@@ -143,6 +155,7 @@ CLIFFS = {
     "radius-narrow-0.6%": lambda _: scikit_learn(large_radius(2, 20_000, 0.006)),
     "radius-narrow-50%": lambda _: scikit_learn(large_radius(2, 500, 0.5)),
     "radius-wide-10%": lambda _: scikit_learn(large_radius(32, 1_000, 0.1)),
+    **varied("tight-clusters", [9, 32], tight_clusters),
     **varied("graph-blobs", [2, 3], lambda n: one_thread_graph(blobs(200_000, n, 0, "float64"))),
     "graph-cities": lambda folder: one_thread_graph(real(folder, "cities")),
     "graph-building3d": lambda folder: one_thread_graph(real(folder, "building3d")),

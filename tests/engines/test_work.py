@@ -160,6 +160,15 @@ def test_principal_axes_spare_most_full_codes(name):
     np.testing.assert_equal(collect(engine, queries[:50], Request(K)), plain)
 
 
+def test_a_smaller_request_gets_fewer_axes():
+    space, counts = space_of(wide_rows(N_ROWS, 40), Metric("euclidean", {})), []
+    for request in (Request(radius=10.0), Request(K), Request(radius=1e300)):
+        engine = ProjectedEngine(space)
+        assert engine.build_for(request, space.rows, N_ROWS, 1)
+        counts.append(engine.projection.n_axes)
+    assert counts[0] < counts[1] <= counts[2]
+
+
 def test_a_constant_column_far_from_the_queries_blunts_no_codes():
     rows, queries, metric = problem("scan", "euclidean")
     rows[:, 0], queries[:, 0] = 0, 300

@@ -24,14 +24,14 @@ def log(monkeypatch):
         def watched(engine, *arguments):
             result = method(engine, *arguments)
             if result is not False:  # as from an offer that declines
-                events.append((what, engine.name, engine.space.n_rows))
+                events.append((what.removesuffix("_for"), engine.name, engine.space.n_rows))
             return result
 
         monkeypatch.setattr(owner, what, watched)
 
     watch(Engine, "search")
     for engine in ENGINES:
-        watch(engine, "build")
+        watch(engine, "build_for" if "build_for" in vars(engine) else "build")
     return events
 
 
@@ -83,6 +83,8 @@ PLANS = [
     ((20_000, 160, "flat"), {}, nearest(200), "scan"),
     ((20_000, 160, "flat"), {}, nearest(4000), "projected"),
     ((20_000, 160), {}, nearest(4000), "scan"),
+    ((20_000, 160), {}, balls(4000), "projected"),  # so small a radius repays it on any rows
+    ((20_000, 160, "flat"), {"n_neighbors": 1000}, nearest(3000), "scan"),
     ((5000, 2000, "sparse"), {"metric": "cosine"}, nearest(5), "inverted"),
     ((5000, 40, "one-hot"), {}, nearest(5), "scan"),
     ((5000, 64, "bits"), {"metric": "jaccard"}, nearest(5), "bits"),
