@@ -19,6 +19,7 @@ SUITES = (
     "updates",
     "tables",
     "filters",
+    "patched",
     "overheads",
 )
 PEERS = tuple(machine.LIBRARIES)

@@ -11,6 +11,7 @@ from .gaps_and_copies import GAPS_AND_COPIES
 from .goals import CHOOSING_K, OVERHEADS
 from .jobs import chosen
 from .metrics import METRICS
+from .patched import PATCHED
 from .races import Race, against_peers, ours
 from .reference import Truth
 from .report import duration, times
@@ -135,6 +136,10 @@ def tables(arguments):
 
 def filters(arguments):
     against_goals(FILTERS, arguments)
+
+
+def patched(arguments):
+    run_races(PATCHED, arguments, with_goals=True)
 
 
 def overheads(arguments):

@@ -85,7 +85,7 @@ def test_the_source_of_each_public_name_can_be_shown(name):
 
 # A part of the package imports only from those on later lines.
 LAYERS = [
-    {"dask", "plot", "spatial", "__main__"},
+    {"dask", "plot", "spatial", "_patch", "__main__"},
     {"_estimators"},
     {"_storage"},
     {"_sklearn"},

@@ -16,6 +16,7 @@ from cknn._estimators.unsupervised import (
 )
 from cknn._input.filters import Column, excluding
 from cknn._metrics.registry import euclid_dist
+from cknn._patch.switch import patch_sklearn, unpatch_sklearn
 from cknn._storage.persistence import _blank
 
 if _TYPE_CHECKING:
@@ -46,7 +47,9 @@ __all__ = [
     "kneighbors_graph",
     "knn",
     "oracle",
+    "patch_sklearn",
     "radius_neighbors_graph",
+    "unpatch_sklearn",
 ]
 
 # Pickles name a function by its module. With this one, private modules are free to move.

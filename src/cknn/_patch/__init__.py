@@ -1,0 +1,1 @@
+"""Answering the searches of scikit-learn's own estimators. Read `switch.py` first."""
