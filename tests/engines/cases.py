@@ -173,7 +173,7 @@ class Problem:
         thread_counts = [1] * 6 + [2, 3]
         index = index_on(engine, self.rows, self.metric, pick(rng, thread_counts))
         cases = [(index, *self.random_request(rng)) for _ in range(CASE_COUNTS[engine])]
-        if engine in ("brute", "envelopes"):  # whose rows are also searched by a filter's lists
+        if engine == "brute":  # whose rows are also searched by a filter's lists
             (listed := ListedEngine(index.space)).build(index.space.rows, 0, 1)
             drawn = [self.random_request(rng, has_rules=True) for _ in range(3)]
             cases += [(listed, *case) for case in drawn if case[0].filter.spans(0, 1)]

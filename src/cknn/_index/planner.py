@@ -18,7 +18,6 @@ import numpy as np
 
 from cknn._data.rows import Rows
 from cknn._engines.base import TYPICAL_COUNT, Engine, Kind, Space
-from cknn._engines.dense import DenseEngine
 from cknn._engines.indexed import LEAST_BUILD_CYCLES
 from cknn._engines.listed import ListedEngine
 from cknn._engines.no_rows import NoRowsEngine
@@ -203,7 +202,7 @@ class Planner:
         kind: Kind = "ball" if request.k is None else "nearest"
         best, k = self.best[kind], min(request.k or TYPICAL_COUNT, n_rows)
         cycles = min(engine.cycles(k, n_queries) for engine in (best, *self._offers[kind]))
-        lister = ListedEngine(best.space) if isinstance(best, DenseEngine) else None
+        lister = None if best.is_specialist else ListedEngine(best.space)
         is_listed, copied, is_left = divide(spans, self.rows, k, cycles, lister)
         if is_left.all():
             return None

@@ -32,7 +32,7 @@ cdef class ListedSearch(DenseSearch):
         self.largest_batch, self.batch_answers = LISTED_BATCH, LISTED_ANSWERS
 
     cdef int set_up(self) except -1:
-        cdef Py_ssize_t width = self.metric.n_axes + self.metric.n_scratch
+        cdef Py_ssize_t width = self.metric.n_axes
         self.piece_size = min(round_up(PIECE_VALUES // width + 1, PILE_ROWS), PIECE_ROWS)
         self.panel_size = width * LANES
         self.panels = self.allocate_panel(width * self.piece_size // LANES)
