@@ -9,9 +9,12 @@ import pytest
 from cases import METRICS
 from engines import Metric, collect, engines_for, index_on, space_of, work_of
 
+from cknn import NearestNeighbors
 from cknn._data.row_filter import RowFilter
+from cknn._engines import projected_scan
 from cknn._engines.projected_scan import ProjectedEngine
-from cknn._types import Output, Request
+from cknn._index.pairs import each_pair_once
+from cknn._types import Output, Request, SearchOptions
 
 N_ROWS, N_QUERIES, K = 20_000, 100, 5
 COLUMNS = {"brute": 8, "kd_tree": 3, "scan": 8, "projected": 8, "inverted": 200}
@@ -158,6 +161,22 @@ def test_principal_axes_spare_most_full_codes(name):
     assert exact_distances < 40
     plain = collect(index_on("brute", rows, Metric(name, {})), queries[:50], Request(K))
     np.testing.assert_equal(collect(engine, queries[:50], Request(K)), plain)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+def test_the_projected_scan_looks_at_a_pair_from_one_side(name, monkeypatch):
+    rows = wide_rows(5000, 10)
+    rows[:200], rows[200:230] = rows[400:600], rows[0]
+    radius = 25.0 if name == "euclidean" else 0.2
+    expected = NearestNeighbors(radius=radius, metric=name, algorithm="kd_tree").fit(rows)
+    monkeypatch.setattr(projected_scan, "CELL_ROWS", (300, 300))
+    model = NearestNeighbors(radius=radius, metric=name, verify=1).fit(rows).build_index()
+    np.testing.assert_equal(model.pairs(), expected.pairs())
+    np.testing.assert_equal(model.duplicate_groups(), expected.duplicate_groups())
+    index, options = model._local_index(""), SearchOptions()
+    requests = each_pair_once(index, radius, options), Request(radius=radius)
+    once, twice = (work_of(index.planner.best["ball"], None, each)[1] for each in requests)
+    assert once < 0.7 * twice
 
 
 def test_a_smaller_request_gets_fewer_axes():

@@ -17,8 +17,9 @@ class RowFilter:
     `mask` marks the rows that take part, and `rules` say which of them each query may have. The
     other tests are for searches whose queries are the rows themselves. Under `skips_own` each
     leaves out itself, or its whole group if there are `groups`. Under `later_only` it also leaves
-    out the rows before it, so a pair is found once. If only some rows are queries, `own_groups`
-    says which group each leaves out.
+    out the rows before it, so a pair is found once. With `parts`, the rows are then in the order
+    of their parts, and only within one in that of their numbers. If only some rows are queries,
+    `own_groups` says which group each leaves out.
     """
 
     def __init__(
@@ -29,15 +30,19 @@ class RowFilter:
         later_only: bool = False,
         rules: QueryRules | None = None,
         own_groups: Integers | None = None,
+        parts: Integers | None = None,
     ) -> None:
-        self.rules, self.own_groups = rules, own_groups
+        self.rules, self.own_groups, self.parts = rules, own_groups, parts
         self.mask, self.groups, self.later_only = mask, groups, later_only
         self.skips_own = skips_own or later_only or groups is not None
         # Engines keep here what they derive from the filter, in case it is used again.
         self.derived: dict[object, Integers] = {}
 
     def admits(self, query: int, row: int) -> bool:
-        if (self.mask is not None and not self.mask[row]) or (self.later_only and row < query):
+        if self.mask is not None and not self.mask[row]:
+            return False
+        parts = (0, 0) if self.parts is None else self.parts[[row, query]]
+        if self.later_only and (parts[0], row) < (parts[1], query):
             return False
         if self.rules is not None and not self.rules.admits(query, row):
             return False
@@ -112,9 +117,8 @@ class RowFilter:
     def among(self, mask: Mask) -> "RowFilter":
         """The filter that also leaves out the rows that are not marked."""
         both = mask if self.mask is None else mask & self.mask
-        return RowFilter(
-            both, self.groups, self.skips_own, self.later_only, self.rules, self.own_groups
-        )
+        others = self.later_only, self.rules, self.own_groups, self.parts
+        return RowFilter(both, self.groups, self.skips_own, *others)
 
     def _own_group(self, queries: int | Integers) -> int | Integers:
         if self.own_groups is not None:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from cknn._core import Norm, kernels
+from cknn._data.row_filter import RowFilter
 from cknn._data.rows import Rows
 from cknn._engines.base import TYPICAL_COUNT, Kind, Space
 from cknn._engines.indexed import IndexedEngine
@@ -74,6 +75,11 @@ class ProjectedEngine(IndexedEngine):
         share of the rows that most strips hold one."""
         share = min(0.35 + 2 * (k / self.space.n_rows) ** (1 / 3), 1)
         return share * filtering_cycles(self.space, n_queries) + k * self.space.refining_cycles
+
+    def later_rows(self) -> RowFilter:
+        """A filter that finds each pair once, and lets a query skip the cells before its own. By
+        their numbers alone it could skip none, since every strip holds some later rows."""
+        return RowFilter(later_only=True, parts=self.tree.own_homes()[0].astype(np.int64))
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None

@@ -13,7 +13,7 @@ from cknn._core import kernels
 from cknn._data.row_filter import RowFilter
 from cknn._errors import renumbered
 from cknn._index.index import NeighborIndex
-from cknn._index.pairs import ROWS, each_pair_once, pairs_within
+from cknn._index.pairs import ROWS, each_pair_once, is_graph, pairs_within
 from cknn._index.progress import progress_bar
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Block, Integers, Neighbors, Request, SearchOptions
@@ -53,7 +53,7 @@ def connected_groups(index: NeighborIndex, radius: float, options: SearchOptions
     if isinstance(index.metric, CompiledMetric):  # any other gives all its distances in any case
         components.pairs_allowed = PAIRS_PER_ROW * index.n_rows
     try:
-        index.search(None, each_pair_once(index, radius), components.join, options)
+        index.search(None, each_pair_once(index, radius, options), components.join, options)
     except TooManyPairsError:
         components.pairs_allowed = math.inf
         if (groups := _without_copies(index, radius, options)) is not None:
@@ -117,7 +117,7 @@ def representatives_of(index: NeighborIndex, radius: float, options: SearchOptio
             return representatives_of(index, radius, options._replace(progress=bar))
     numbers = np.arange(n_rows, dtype=np.int64)
     found, lock = numbers.copy(), threading.Lock()
-    if each_pair_once(index, radius).filter is None:  # a graph, which holds all its pairs already
+    if is_graph(index):  # which holds all its pairs already
         lower, higher = pairs_within(index, radius, options).T
         offsets = lower.searchsorted(np.arange(n_rows + 1)).astype(np.int64)
         kernels.represent(found, numbers, Neighbors(offsets, np.empty(0), higher.copy()))

@@ -6,7 +6,8 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._data.row_filter import RowFilter
-from cknn._data.rows import SparseRows
+from cknn._data.rows import DenseRows, SparseRows
+from cknn._engines.projected_scan import FEWEST_AXES, ProjectedEngine
 from cknn._index.index import NeighborIndex
 from cknn._index.results import SMALL_ANSWER
 from cknn._threads import run_range
@@ -20,7 +21,7 @@ ROWS, SORTED_ROWS = Output("rows"), Output("sorted_rows")
 def pairs_within(index: NeighborIndex, radius: float, options: SearchOptions) -> Integers:
     """Every pair of rows i < j within the radius, in ascending order."""
     n_rows, blocks = index.n_rows, list[Block]()
-    request = each_pair_once(index, radius, SORTED_ROWS)
+    request = each_pair_once(index, radius, options, SORTED_ROWS)
     keep: Consumer = blocks.append
     if n_rows * n_rows > SMALL_ANSWER:
         # A pair is found from one of its rows, and takes half as much again while it is in a block.
@@ -32,10 +33,23 @@ def pairs_within(index: NeighborIndex, radius: float, options: SearchOptions) ->
     run_range(
         partial(kernels.place_pairs, pairs, offsets, blocks), len(blocks), cycles, options.n_jobs
     )
-    return pairs if request.filter else np.unique(np.sort(pairs, axis=1), axis=0)
+    if request.filter is LATER_ROWS:
+        return pairs
+    keys = np.sort(np.minimum(*pairs.T) * n_rows + np.maximum(*pairs.T))
+    return np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], n_rows))
 
 
-def each_pair_once(index: NeighborIndex, radius: float, output: Output = ROWS) -> Request:
+def is_graph(index: NeighborIndex) -> bool:
+    return index.metric.is_precomputed and isinstance(index.rows, SparseRows)
+
+
+def each_pair_once(
+    index: NeighborIndex, radius: float, options: SearchOptions, output: Output = ROWS
+) -> Request:
     """But a sparse graph may store a pair under either of its rows, so both of those are read."""
-    is_graph = index.metric.is_precomputed and isinstance(index.rows, SparseRows)
-    return Request(None, radius, False, None if is_graph else LATER_ROWS, output)
+    request = Request(None, radius, False, None if is_graph(index) else LATER_ROWS, output)
+    if isinstance(index.rows, DenseRows) and index.rows.shape[1] >= FEWEST_AXES:
+        engine = index.planner.engine_for(index.rows, request, options.n_jobs)
+        if isinstance(engine, ProjectedEngine):
+            return request._replace(filter=engine.later_rows())
+    return request

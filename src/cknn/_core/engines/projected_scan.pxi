@@ -5,7 +5,8 @@
 # and since a strip holds rows that lie close together, those are few. Then each strip's full codes
 # are read once, for all the queries that need it.
 #
-# Uses: primitives, matrix, quantizers, cells, projection, scan_kernel, hits, quantized_scan.
+# Uses: primitives, matrix, row_filter, quantizers, cells, projection, scan_kernel, hits,
+# quantized_scan.
 
 cdef enum:
     LONGEST_PAUSE = 16  # in cells
@@ -68,7 +69,13 @@ cdef class ProjectedSearch(ScanSearch):
         self, Py_ssize_t number, const int32_t* rows, Py_ssize_t n_rows, const int64_t* members,
         Py_ssize_t count,
     ) except -1 nogil:
-        cdef Py_ssize_t n_needed, n_survivors, n_strips = round_up(n_rows, STRIP) // STRIP
+        cdef Py_ssize_t i, n_needed, n_survivors = 0, n_strips = round_up(n_rows, STRIP) // STRIP
+        for i in range(count):  # in a search for pairs, each cell is one of the filter's parts
+            self.survivors[n_survivors] = members[i]
+            n_survivors += admits_part(&self.batch[members[i]].allowed, rows[0])
+        members, count = self.survivors, n_survivors
+        if not count:
+            return 0
         if self.pause_left or self.batch[members[0]].threshold == INFINITY:
             self.pause_left = max(self.pause_left - 1, 0)
             return ScanSearch.scan_cell(self, number, rows, n_rows, members, count)

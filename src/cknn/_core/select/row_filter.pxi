@@ -15,6 +15,7 @@ cdef struct RowFilter:
     const Rules* rules  # NULL if there are none
     bint skips_own  # the queries are rows, and each leaves out its own group
     bint later_only  # and also the rows before it, so that a pair is found once
+    const int64_t* parts  # unless it is NULL, "before" goes by each row's part, and then its number
     # These three are set by `filter_for_query`.
     int64_t own_group  # -1 if no group is left out
     int64_t lowest_row
@@ -23,12 +24,13 @@ cdef struct RowFilter:
 
 cdef RowFilter read_filter(given) except *:
     """The caller keeps `given` alive. None admits every row."""
-    cdef RowFilter allowed = RowFilter(NULL, NULL, NULL, NULL, False, False, -1, 0, 0)
+    cdef RowFilter allowed = RowFilter(NULL, NULL, NULL, NULL, False, False, NULL, -1, 0, 0)
     if given is not None:
         allowed.mask = <const uint8_t*>data_of(given.mask, 1)
         allowed.groups = integers_of(given.groups)
         allowed.own_groups = integers_of(given.own_groups)
         allowed.skips_own, allowed.later_only = given.skips_own, given.later_only
+        allowed.parts = integers_of(given.parts)
         if given.rules is not None:
             allowed.rules = &(<CoreRules?>given.rules.core).rules
     return allowed
@@ -54,9 +56,23 @@ cdef inline bint admits(const RowFilter* allowed, int64_t row) noexcept nogil:
 
 
 cdef inline bint admits_but_for_rules(const RowFilter* allowed, int64_t row) noexcept nogil:
-    if (allowed.mask and not allowed.mask[row]) or row < allowed.lowest_row:
+    if allowed.mask and not allowed.mask[row]:
+        return False
+    if unlikely(allowed.parts != NULL) and allowed.parts[row] != own_part(allowed):
+        if not admits_part(allowed, row):
+            return False
+    elif row < allowed.lowest_row:
         return False
     return (allowed.groups[row] if allowed.groups else row) != allowed.own_group
+
+
+cdef inline int64_t own_part(const RowFilter* allowed) noexcept nogil:
+    return allowed.parts[allowed.lowest_row - 1]
+
+
+cdef inline bint admits_part(const RowFilter* allowed, int64_t row) noexcept nogil:
+    """Whether any rows in the same part as this one may be admitted."""
+    return not allowed.parts or allowed.parts[row] >= own_part(allowed)
 
 
 cdef inline bint leaves_out_own(const RowFilter* allowed) noexcept nogil:
@@ -70,12 +86,12 @@ cdef inline bint leaves_out_others(const RowFilter* allowed) noexcept nogil:
 
 cdef inline bint needs_lookup(const RowFilter* allowed) noexcept nogil:
     """Whether a row's number is not enough to tell if it is admitted."""
-    return allowed.mask or allowed.groups or allowed.rules
+    return allowed.mask or allowed.groups or allowed.rules or allowed.parts
 
 
 cdef inline int64_t lowest_admitted(const RowFilter* allowed) noexcept nogil:
     """No row with a lower number is admitted."""
-    return allowed.lowest_row
+    return 0 if allowed.parts else allowed.lowest_row
 
 
 # always inline
