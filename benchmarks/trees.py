@@ -8,8 +8,8 @@ import numpy as np
 
 import cknn
 
-from .jobs import blobs, drawn, varied
-from .races import Race
+from .jobs import blobs, drawn, real, varied
+from .races import Race, against_peers
 from .reference import WrongAnswerError
 from .timing import Contender
 
@@ -164,8 +164,8 @@ def tiny_trees(job):
     return Race(job, *scipy_like(run, examine), 1)
 
 
-def many_radii(job):
-    radii = np.linspace(0, job.radius, 41)[1:]
+def many_radii(job, count=40, goal=3):
+    radii = np.linspace(0, job.radius, count + 1)[1:]
 
     def run(kind, job):
         return kind(job.queries, boxsize=1).count_neighbors(kind(job.X, boxsize=1), radii)
@@ -173,7 +173,7 @@ def many_radii(job):
     @cache
     def expected():
         near = (to_rows[to_rows <= job.radius] for to_rows in each_query())
-        return sum(np.searchsorted(np.sort(each), radii, "right") for each in near)
+        return np.searchsorted(np.sort(np.concatenate(list(near))), radii, "right")
 
     def each_query():
         return (distances(job.X, query, is_periodic=True) for query in job.queries)
@@ -183,7 +183,7 @@ def many_radii(job):
             raise WrongAnswerError("the counts are wrong")
 
     expected()  # once, before the contenders fork
-    return Race(job, *scipy_like(run, examine), 3)
+    return Race(job, *scipy_like(run, examine), goal)
 
 
 def periodic_pairs(library, goal, rows=50_000, neighbors=50):
@@ -216,6 +216,20 @@ def capped(rows, queries, radius):
     return nearest(uniform(rows, 3, queries, radius, k=1), 2)
 
 
+def far_from_cities(folder):
+    """Queries from all over the globe, most of which have no city within half a degree."""
+    queries = np.random.default_rng(0).uniform([-90, -180], [90, 180], (500_000, 2))
+    return nearest(replace(real(folder, "cities", k=1, radius=0.5), queries=queries), 2)
+
+
+def uneven_columns(folder):
+    """Seven of the shuttle's columns, whose scales differ a hundredfold."""
+    job = real(folder, "shuttle", 11_000, radius=np.inf)
+    return against_peers(
+        job.map(lambda rows: rows[:, :7].astype("float64", order="C")), "pykdtree", 2
+    )
+
+
 TREES = {
     "nearest-3": lambda _: as_estimator(3, 100_000),
     "nearest-16": lambda _: as_estimator(16, 10_000),
@@ -224,11 +238,15 @@ TREES = {
     "cap-apart": lambda _: nearest(
         replace(job := uniform(200_000, 3, 1_000_000, 0.01, k=1), queries=job.queries * 3 - 1), 2
     ),
+    "cap-cities": far_from_cities,
+    "uneven-columns": uneven_columns,
+    "build-10-million": lambda _: nearest(uniform(10**7, 3, 1_000, np.inf, "predict", k=1), 2),
     "count-small": lambda _: counts(uniform(200_000, 3, 100_000, 0.03)),
     "count-large": lambda _: counts(uniform(100_000, 2, 20_000, 0.2)),
     "count-6-columns": lambda _: counts(uniform(100_000, 6, 5_000, 0.4)),
     "count-haversine": lambda _: counts(on_the_globe(uniform(20_000, 2, 20_000, 0.2))),
     "count-40-radii": lambda _: many_radii(uniform(10_000, 3, 10_000, 0.25)),
+    "count-100000-radii": lambda _: many_radii(uniform(2_000, 3, 2_000, 0.25), 100_000, 1),
     **varied("ball", [100, 2_000, 50_000], partial(balls, 3)),
     **varied("ball-lists", [100, 50_000], partial(balls, 3, as_lists=True)),
     "pairs-scipy": lambda _: periodic_pairs("SciPy", 3),

@@ -39,7 +39,8 @@ def test_self_check_passes_on_every_build_and_engine():
     version, isa, threads, *builds = run.stdout.splitlines()
     assert (version, isa) == (f"cknn {cknn.__version__}", f"instruction set: {ISA}")
     assert re.fullmatch(r"threads: [1-9]\d*", threads)
-    verdict = "equals the oracle (bits, brute, envelopes, inverted, kd_tree, projected, scan)"
+    engines = "bits, brute, envelopes, few_rows, inverted, kd_tree, projected, scan"
+    verdict = f"equals the oracle ({engines})"
     assert builds == [f"{name}: {verdict}" for name in USABLE_ISAS]
 
 

@@ -329,6 +329,15 @@ BOUNDS = {
         ),
         Bound("ball: greatest square", "euclidean", "kd_tree", "sqrt(from_bits(bits))"),
     ],
+    "_core/structures/short_codes.pxi": [
+        Bound("short codes: rounding", "euclidean cosine", "few_rows", "sqrt(rows.n_columns) / 2"),
+    ],
+    "_core/engines/few_rows.pxi": [
+        Bound("few rows: rows' rounding", "euclidean", "few_rows", "rounding / CODE_LENGTH"),
+        Bound("few rows: query's rounding", "euclidean", "few_rows", "rounding * (1 + share)"),
+        Bound("few rows: scores' rounding", "euclidean cosine", "few_rows", "2.0**-19"),
+        Bound("few rows: underflow", "euclidean sqeuclidean", "few_rows", "2.0**-100"),
+    ],
     "_core/metrics/haversine.pxi": [
         Bound("haversine: chord", "haversine", "kd_tree", "2 * sin(0.5 * min(distance, M_PI))"),
         Bound("haversine: points' rounding", "haversine", "kd_tree", "2.0**-45"),

@@ -14,6 +14,7 @@ from cknn._core import ISA, USABLE_ISAS, kernels
 from cknn._cpus import thread_count
 from cknn._data.rows import Rows, SparseRows
 from cknn._engines.base import Engine, Space
+from cknn._engines.few_rows import FewRowsEngine
 from cknn._engines.kd_tree import KdTreeEngine
 from cknn._engines.projected_scan import ProjectedEngine
 from cknn._engines.projection import projection_on
@@ -40,6 +41,7 @@ def engines(rows: Rows, metric: CompiledMetric) -> Iterator[Engine]:
     chosen, space = [first_engine(each)(each) for each in spaces], spaces[0]
     if not chosen[0].is_specialist:
         chosen += [ScanEngine(space), *[KdTreeEngine(space)] * metric.supports_tree]
+        chosen += [FewRowsEngine(space)] * FewRowsEngine.serves(space, "nearest")
     for engine in chosen:
         engine.build(rows, 0, 1)
         yield engine

@@ -30,6 +30,7 @@ METRICS = [
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
 CASE_COUNTS = {
     "brute": 3,
+    "few_rows": 6,
     "kd_tree": 5,
     "scan": 8,
     "projected": 4,

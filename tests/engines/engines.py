@@ -13,6 +13,7 @@ from cknn._data.row_filter import EVERY_ROW
 from cknn._engines import base, bit_parts, partition, projected_scan, projection, quantized_scan
 from cknn._engines.base import Space
 from cknn._engines.brute import BruteEngine
+from cknn._engines.few_rows import FewRowsEngine
 from cknn._engines.inverted import InvertedEngine
 from cknn._engines.kd_tree import KdTreeEngine
 from cknn._index.planner import first_engine
@@ -24,6 +25,7 @@ from cknn._types import SearchOptions
 # These serve many metrics.
 ENGINES = {
     "brute": BruteEngine,
+    "few_rows": FewRowsEngine,
     "kd_tree": KdTreeEngine,
     "scan": quantized_scan.ScanEngine,
     "projected": projected_scan.ProjectedEngine,
@@ -53,6 +55,7 @@ def engines_for(metric, rows):
     is_always_bits = rows.dtype == bool or checked.reads_integers
     is_general = not first.is_specialist or (first.name == "bits" and not is_always_bits)
     is_able = dict.fromkeys(ENGINES, is_general) | {
+        "few_rows": is_general and FewRowsEngine.serves(space, "nearest"),
         "kd_tree": checked.supports_tree,
         "projected": is_general and space.kernel.has_l2_codes,
         "inverted": checked.supports_sparse and not checked.reads_integers,

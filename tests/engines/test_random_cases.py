@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from awkward_tables import normal, ties
 from cases import DTYPES, METRICS, Problem, pick, random_metric, random_problem, random_values
+from engines import Metric, collect, index_on
+
+from cknn._types import Request
 
 CODED_METRICS = ["euclidean", "manhattan", "chebyshev", "nan_euclidean", "hamming"]
 
@@ -26,6 +29,21 @@ def test_every_size_past_the_edges_of_a_tile(axis, rng):
         name, dtype = pick(rng, CODED_METRICS), pick(rng, DTYPES[:4])
         values = random_values(rng, name, n + n_queries, d, dtype, [normal, ties])
         assert not faults(Problem(values[:n], values[n:], random_metric(rng, name, d)), rng)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
+def test_several_bands_of_queries_and_blocks_of_columns(name, dtype, rng):
+    for n, n_queries, d in (3, 50, 2), (40, 35, 9), (9, 33, 129), (17, 17, 263):
+        values = random_values(rng, name, n + n_queries, d, dtype)
+        problem = Problem(values[:n], values[n:], random_metric(rng, name, d))
+        assert not any(problem.verdicts(rng, ["few_rows"]))
+
+
+def test_a_tie_that_only_the_root_makes_goes_to_the_lower_row():
+    rows, queries = np.array([[1, 2.0**-26], [1, 0]]), np.zeros((20, 2))
+    index = index_on("few_rows", rows, Metric("euclidean", {}))
+    assert collect(index, queries, Request(1)).indices.tolist() == [0] * 20
 
 
 def test_latitudes_mirrored_in_the_pole(rng):

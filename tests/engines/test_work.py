@@ -144,6 +144,20 @@ def test_every_index_has_a_ceiling(name):
     assert {(engine, name) for engine in indexes} <= CEILINGS.keys()
 
 
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("n_columns", [3, 200])
+@pytest.mark.parametrize("k", [1, 5, 60])
+def test_among_few_rows_little_but_the_answer_is_measured(name, n_columns, k, rng):
+    """The rows are sorted, far from 0 unless angles are measured, and one is an outlier."""
+    values = rng.normal(size=(600, n_columns)) + (0 if name == "cosine" else 1e6)
+    rows, queries = values[values[:500, 0].argsort()], values[500:]
+    rows[0] *= 1e3
+    index = index_on("few_rows", rows, Metric(name, {}))
+    kth = collect(index, queries, Request(k)).distances[k - 1 :: k].copy()
+    for request in Request(k), Request(radius=kth):
+        assert k <= work_of(index, queries, request)[2] <= 1.2 * k
+
+
 def wide_rows(n_rows, n_directions, seed=0):
     """They vary along a few directions, none of which is a column's, and a little along all."""
     rng = np.random.default_rng(seed)

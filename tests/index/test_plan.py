@@ -48,6 +48,8 @@ def table(n_rows, n_columns, kind="normal"):
     values = rng.normal(size=(n_rows, n_columns))
     if kind == "flat":  # they vary mostly along a few directions
         return values + rng.normal(size=(n_rows, 10)) @ rng.normal(size=(10, n_columns))
+    if kind == "clustered":
+        return values + 1e6 * rng.normal(size=(3, n_columns))[rng.integers(3, size=n_rows)]
     if kind in ("sparse", "one-hot"):
         return sparse.csr_array(values * (values > (2.5 if kind == "sparse" else 1)))
     if kind == "0/1":
@@ -70,6 +72,14 @@ PLANS = [
     ((2000, 3), {}, nearest(1), "brute"),
     ((2000, 3), {}, nearest(1, repeats=500), "kd_tree"),
     ((2000, 3), {}, nearest(2000), "kd_tree"),
+    ((30, 3), {}, nearest(30), "brute"),
+    ((30, 3), {}, nearest(30, repeats=100), "few_rows"),
+    ((300, 100), {}, nearest(300), "few_rows"),
+    ((300, 100), {"metric": "cosine"}, nearest(300), "few_rows"),
+    ((300, 100), {"metric": "manhattan"}, nearest(300), "scan"),
+    ((300, 100), {"algorithm": "brute"}, nearest(300), "scan"),
+    ((300, 100, "clustered"), {}, nearest(300), "scan"),
+    ((1000, 100), {}, nearest(1, repeats=100), "scan"),
     ((2000, 3), {}, balls(2000), "kd_tree"),
     ((20_000, 3), {}, nearest(1), "kd_tree"),
     ((20_000, 2), {"metric": "cosine"}, nearest(1), "kd_tree"),
@@ -118,11 +128,20 @@ def test_the_engine_of_a_single_use(log, shape, n_queries, engine):
         assert indexes_built(log) == {engine} - {"brute"}
 
 
+def test_two_indexes_each_keep_the_searches_that_they_are_quicker_for(log):
+    X = table(400, 100)
+    model = NearestNeighbors().fit(X).build_index()
+    log.clear()
+    for queries in (X, X[:1], X):
+        model.kneighbors(queries)
+    assert log == [("search", name, 400) for name in ("few_rows", "scan", "few_rows")]
+
+
 def test_the_few_rows_of_a_mask_get_their_own_index(log):
     X = table(40_000, 12)
     model = NearestNeighbors().fit(X)
     model.kneighbors(X[:3000], mask=np.arange(len(X)) % 20 == 0)
-    assert last_search(log) == ("scan", 2000)
+    assert last_search(log) == ("few_rows", 2000)
     model.kneighbors(X[:3000], mask=np.arange(len(X)) % 2 == 0)
     assert last_search(log) == ("scan", 40_000)
 

@@ -128,33 +128,40 @@ cdef class Matrix:
                 return False
         return True
 
-    cdef void gather(self, const int64_t* rows, Py_ssize_t count, double* panel) noexcept nogil:
+    cdef inline void gather(
+        self, const int64_t* rows, Py_ssize_t count, double* panel
+    ) noexcept nogil:
         """Fill a panel from up to eight rows. Spare lanes repeat the last one."""
+        self.gather_columns(rows, count, 0, self.n_columns, panel)
+
+    cdef void gather_columns(
+        self, const int64_t* rows, Py_ssize_t count, Py_ssize_t first_column, Py_ssize_t n_columns,
+        double* panel,
+    ) noexcept nogil:
         cdef const char* starts[LANES]
         cdef Py_ssize_t lane
         for lane in range(LANES):
-            starts[lane] = self.address(rows[min(lane, count - 1)], 0)
+            starts[lane] = self.address(rows[min(lane, count - 1)], first_column)
         if self.element == FLOAT64:
-            self.gather_as(FLOAT64, starts, panel)
+            self.gather_as(FLOAT64, starts, n_columns, panel)
         elif self.element == FLOAT32:
-            self.gather_as(FLOAT32, starts, panel)
+            self.gather_as(FLOAT32, starts, n_columns, panel)
         elif self.element == UINT8:
-            self.gather_as(UINT8, starts, panel)
+            self.gather_as(UINT8, starts, n_columns, panel)
         elif self.element == INT16:
-            self.gather_as(INT16, starts, panel)
+            self.gather_as(INT16, starts, n_columns, panel)
         elif self.element == BOOL:
-            self.gather_as(BOOL, starts, panel)
+            self.gather_as(BOOL, starts, n_columns, panel)
         elif self.element == FLOAT16:
-            self.gather_as(FLOAT16, starts, panel)
+            self.gather_as(FLOAT16, starts, n_columns, panel)
         else:
-            self.gather_as(self.element, starts, panel)
+            self.gather_as(self.element, starts, n_columns, panel)
 
     # always inline
     cdef inline void gather_as(
-        self, Element element, const char** starts, double* panel
+        self, Element element, const char** starts, Py_ssize_t n_columns, double* panel
     ) noexcept nogil:
-        cdef Py_ssize_t n_columns = self.n_columns, stride = self.column_stride
-        cdef Py_ssize_t lane, column = 0
+        cdef Py_ssize_t lane, column = 0, stride = self.column_stride
         cdef f64v square[LANES]  # eight columns of the eight rows, to be transposed
         if n_columns < LANES or stride != self.item_size:
             for column in range(n_columns):

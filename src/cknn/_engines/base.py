@@ -39,8 +39,8 @@ class Space:
         self.n_rows = rows.shape[0]
         if self.n_rows:
             self.kernel = metric.kernel(rows)
-            # A neighbour costs this much, if it gets its distance through a panel.
-            self.refining_cycles = 200 + 8 * self.kernel.cycles
+            # A neighbour costs this much, for its exact distance and its place in the answer.
+            self.refining_cycles = 40 + 2 * self.kernel.cycles
 
 
 class Engine:

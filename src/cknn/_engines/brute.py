@@ -40,7 +40,8 @@ class BruteEngine(DenseEngine):
         kernel = self.space.kernel
         reading = (kernel.n_columns / 2 + 1) / n_queries  # which the queries share
         measuring = kernel.n_columns / 10 + 1 if kernel.sums_squares else kernel.cycles
-        return self.space.n_rows * (reading + measuring) + k * self.space.refining_cycles
+        passing = self.space.n_rows * (reading + measuring)
+        return 150 + passing + (k + 4) * self.space.refining_cycles
 
     def prepare(
         self, queries: Rows, first_query: int, request: Request, n_jobs: int | None

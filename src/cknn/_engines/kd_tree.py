@@ -53,8 +53,7 @@ class KdTreeEngine(IndexedEngine):
         kernel = space.kernel
         # The leaves visited double with every two axes, until they are all of them.
         every_leaf = space.n_rows * kernel.n_axes / 4
-        self.walk_cycles = min(150 * 2 ** min(kernel.n_axes / 2, 30), every_leaf)
-        self.neighbor_cycles = 40 + 2 * kernel.cycles
+        self.walk_cycles = 180 + min(50 * 2 ** min(kernel.n_axes / 2, 30), every_leaf)
         self.point_type = point_type(space.rows.dtype, kernel.needs_embedding)
         self.periods = space.metric.periods
 
@@ -66,7 +65,7 @@ class KdTreeEngine(IndexedEngine):
         return True
 
     def cycles(self, k: int, n_queries: int) -> float:
-        return self.walk_cycles + k * self.neighbor_cycles
+        return self.walk_cycles + k * self.space.refining_cycles
 
     @property
     def nbytes(self) -> int:

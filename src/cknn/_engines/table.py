@@ -6,6 +6,7 @@ from cknn._engines.bit_parts import PartsEngine
 from cknn._engines.bits import BitEngine
 from cknn._engines.brute import BruteEngine
 from cknn._engines.envelopes import EnvelopeEngine
+from cknn._engines.few_rows import FewRowsEngine
 from cknn._engines.function import FunctionEngine
 from cknn._engines.inverted import DenseCopyEngine, InvertedEngine
 from cknn._engines.kd_tree import KdTreeEngine
@@ -23,6 +24,7 @@ ENGINES: tuple[type[Engine], ...] = (
     PartsEngine,
     EnvelopeEngine,
     BruteEngine,
+    FewRowsEngine,
     KdTreeEngine,
     ScanEngine,
     ProjectedEngine,

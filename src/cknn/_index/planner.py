@@ -4,6 +4,7 @@ Nobody knows how many queries will come, so we follow the ski-rental rule. The r
 engine that needs no index. Every other engine that could serve them is an *offer*, and each search
 credits it with the cycles that it would have saved. Once those savings exceed the cost of building
 it, it is built. That costs at most about twice as much as the best choice in hindsight.
+An index that a later one displaces is kept, if it is still the quicker for some searches.
 
 The engines state all the costs, and no clock is read, so a program gets the same plan in every run.
 """
@@ -29,6 +30,7 @@ from cknn._types import Integers, Request
 KINDS: tuple[Kind, ...] = ("nearest", "ball")
 SMALL_TABLE = 1 << 13  # `fit` leaves so few values to the ski-rental rule.
 LARGE_BATCH = 1 << 12  # An offer that is no quicker for one query, nor for so many, is dropped.
+LARGE_K = 100
 SPARSE_MASK = 1 / 8  # Rows are copied for a filter only if it admits less than this share of them.
 # Compacting a changed model costs a fit. Searches pay for that once they have taken this many times
 # as long, so that it adds at most a quarter to their time.
@@ -68,6 +70,7 @@ class Planner:
         self.rows, self.metric, self.algorithm = rows, metric, algorithm
         self.best: dict[Kind, Engine] = {}  # of those that are built
         self._offers: dict[Kind, list[Engine]] = {}
+        self._kept: dict[Kind, list[Engine]] = {}  # displaced, but quicker for some searches
         self._locks: dict[int, threading.Lock] = {}
 
     def hold_rows(self, copy: bool, n_jobs: int | None) -> None:
@@ -79,24 +82,25 @@ class Planner:
     def build_at_fit(self, n_jobs: int | None) -> None:
         """Spare the first search a long wait, unless the index is better chosen for its queries."""
         if self.algorithm != "auto":
-            self.build_now(["nearest"], n_jobs, has_queries=False)
+            self.build_now(["nearest"], n_jobs, is_at_fit=True)
         elif self.rows.size > SMALL_TABLE:
             self._list_offers(n_jobs)
             if not any(offer.needs_queries for offer in self._offers["nearest"]):
-                self.build_now(["nearest"], n_jobs)
+                self.build_now(["nearest"], n_jobs, is_at_fit=True)
 
-    def build_now(
-        self, kinds: Iterable[Kind], n_jobs: int | None, has_queries: bool = True
-    ) -> None:
-        """Build what endless searches of these kinds would, taking the rows for the queries."""
+    def build_now(self, kinds: Iterable[Kind], n_jobs: int | None, is_at_fit: bool = False) -> None:
+        """Build what endless searches of these kinds would, taking the rows for the queries. `fit`
+        stops at one index, which must not go by the queries."""
         self._list_offers(n_jobs)
         with self._lock():
             for kind in kinds:
                 while ready := [
-                    o for o in self._offers[kind] if has_queries or not o.needs_queries
+                    o for o in self._offers[kind] if not (is_at_fit and o.needs_queries)
                 ]:
                     offer = min(ready, key=lambda o: o.cycles(TYPICAL_COUNT, LARGE_BATCH))
                     self._accept(offer, Request(TYPICAL_COUNT), self.rows, math.inf, n_jobs)
+                    if is_at_fit and self.best[kind] is offer:
+                        break
 
     def engine_for(
         self, queries: Rows, request: Request, n_jobs: int | None, may_divide: bool = True
@@ -107,7 +111,7 @@ class Planner:
             if subset := subset or self._subset_for(queries, request):
                 return subset
         kind: Kind = "ball" if request.k is None else "nearest"
-        if self._savings is not None and not self._offers[kind]:
+        if self._savings is not None and not (self._offers[kind] or kind in self._kept):
             return self.best[kind]
         k, n_queries = min(request.k or TYPICAL_COUNT, self.rows.shape[0]), queries.shape[0] or 1
         if self._savings is None:
@@ -117,8 +121,15 @@ class Planner:
                 self._spent += cycles
                 return first
             self._list_offers(n_jobs)
-        self._credit(kind, request, k, queries, n_jobs)
-        return self.best[kind]
+        if self._offers[kind]:
+            self._credit(kind, request, k, queries, n_jobs)
+        return (
+            self._quickest(kind, request, k, n_queries) if kind in self._kept else self.best[kind]
+        )
+
+    def _quickest(self, kind: Kind, request: Request, k: int, n_queries: int) -> Engine:
+        built = self.best[kind], *self._kept[kind]
+        return min(built, key=lambda engine: engine.cycles_for(request, k, n_queries))
 
     def _open(self, n_jobs: int | None) -> Engine:
         with self._lock():
@@ -150,7 +161,8 @@ class Planner:
         self, kind: Kind, request: Request, k: int, queries: Rows, n_jobs: int | None
     ) -> None:
         count = queries.shape[0] or 1
-        savings, now = self._savings or {}, self.best[kind].cycles_for(request, k, count)
+        used = self._quickest(kind, request, k, count) if kind in self._kept else self.best[kind]
+        savings, now = self._savings or {}, used.cycles_for(request, k, count)
         self._n_queries += count
         is_due = False
         for offer in self._offers[kind]:
@@ -171,7 +183,11 @@ class Planner:
         savings, best = dict(self._savings or {}), dict(self.best)
         saved = savings.pop(offer)
         if offer.build_for(request, queries, n_queries, n_jobs):
-            best |= {kind: offer for kind in KINDS if offer in self._offers[kind]}
+            for kind in KINDS:
+                if offer in self._offers[kind]:
+                    if best[kind].build_cycles and _may_beat(best[kind], offer):
+                        self._kept[kind] = [*self._kept.get(kind, ()), best[kind]]
+                    best[kind] = offer
             savings = {other: max(savings[other] - saved, 0) for other in savings}
         offers = {
             kind: [o for o in self._offers[kind] if o is not offer and _may_beat(o, best[kind])]
@@ -238,9 +254,12 @@ class Planner:
 
 
 def _may_beat(offer: Engine, engine: Engine) -> bool:
-    return any(
-        offer.cycles(TYPICAL_COUNT, n) < engine.cycles(TYPICAL_COUNT, n) for n in (1, LARGE_BATCH)
-    )
+    """The costs are tried at the corners: for few neighbours or many, and one query or many."""
+    most = min(LARGE_K, engine.space.n_rows)
+    for k, n_queries in (1, 1), (1, LARGE_BATCH), (most, LARGE_BATCH):
+        if offer.cycles(k, n_queries) < engine.cycles(k, n_queries):
+            return True
+    return False
 
 
 def compaction_cycles(n_remaining: int, n_held: int, n_values: int) -> float:

@@ -207,7 +207,6 @@ cdef class Search(Refiner):
             list_reset(&self.batch[i].candidates, self.list_memory + (2 * i + 1) * LIST_START)
         self.bytes_held = 0
 
-    @cython.final
     cdef int answer_batches(self, Py_ssize_t first, Py_ssize_t n_queries) except -1 nogil:
         cdef Py_ssize_t i, count
         cdef PairList* upcoming

@@ -77,7 +77,7 @@ cdef class Metric:
     cdef bint keeps_integers  # points with integer values are at integer reduced distances
     cdef bint counts_columns  # the formula's sum is a count of mismatches, and so always an integer
     cdef bint follows_from_products  # `from_products` is the formula
-    cdef bint sums_products  # and they are those of the rows as stored, unless tiny or huge
+    cdef readonly bint sums_products  # and they are the stored rows' own, unless tiny or huge
 
     def __init__(self, Py_ssize_t n_columns, Norm norm=L2):
         self.n_columns = self.n_axes = n_columns

@@ -46,6 +46,7 @@ LANEWISE(f32v, f32_splat, (float x), x)
 LANEWISE(f32v, f32_mul, (f32v a, f32v b), a.lane[i] * b.lane[i])
 LANEWISE(f32v, f32_mul_add, (f32v a, f32v b, f32v c), a.lane[i] * b.lane[i] + c.lane[i]) /* may fuse */
 LANEWISE(f32v, f32_min, (f32v a, f32v b), part_min(a.lane[i], b.lane[i]))
+LANEWISE(f32v, f32_max, (f32v a, f32v b), part_max(a.lane[i], b.lane[i]))
 LANEWISE(f32v, f32_from_i32, (i32v a), (float)(int32_t)a.lane[i])
 LANEWISE(i32v, i32_load, (const uint32_t *p), p[i])
 LANEWISE(i32v, i32_splat, (uint32_t x), x)
@@ -62,6 +63,9 @@ LANEWISE(i32v, i32_load_high_words, (const double *p), (uint32_t)(part_bits(p[i]
 LANEWISE(i32v, i32_shift_right, (i32v a, int bits), a.lane[i] >> bits)
 LANEWISE(i32v, i32_count_less, (i32v counts, i32v a, i32v b),
          counts.lane[i] + ((int32_t)a.lane[i] < (int32_t)b.lane[i]))
+/* Add to each lane the products of its two signed halves. Sums wrap. */
+LANEWISE(i32v, i16_dot, (i32v sums, i32v a, i32v b), sums.lane[i] + (int16_t)a.lane[i] * (int16_t)b.lane[i]
+         + (int16_t)(a.lane[i] >> 16) * (int16_t)(b.lane[i] >> 16))
 BYTEWISE(u8_min, part_min(a.byte[i], b.byte[i]))
 BYTEWISE(u8_max, part_max(a.byte[i], b.byte[i]))
 BYTEWISE(u8_sub_or_zero, part_max(a.byte[i], b.byte[i]) - b.byte[i])

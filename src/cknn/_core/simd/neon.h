@@ -61,6 +61,7 @@ PRIMITIVE void part_transpose(f64part *v) {
 #define f32_mul vmulq_f32
 #define f32_mul_add(a, b, c) vfmaq_f32(c, a, b)
 #define f32_min vminq_f32 /* meets no NaN */
+#define f32_max vmaxq_f32
 #define f32_from_i32(a) vcvtq_f32_s32(vreinterpretq_s32_u32(a))
 
 PRIMITIVE unsigned f32_at_most(f32v a, f32v b) {
@@ -93,6 +94,12 @@ PRIMITIVE void i32_store_marked(uint32_t *p, i32v a, unsigned lanes) {
     uint32_t values[4];
     vst1q_u32(values, a);
     for (int i = 0; i < 4; p += lanes >> i++ & 1) *p = values[i];
+}
+
+PRIMITIVE i32v i16_dot(i32v sums, i32v a, i32v b) {
+    int16x8_t x = vreinterpretq_s16_u32(a), y = vreinterpretq_s16_u32(b);
+    int32x4_t products = vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+    return vaddq_u32(sums, vreinterpretq_u32_s32(products));
 }
 
 #define BYTES vreinterpretq_u8_u32

@@ -62,6 +62,7 @@ cdef extern from "simd/simd.h" nogil:
     f32v f32_mul(f32v a, f32v b)
     f32v f32_mul_add(f32v a, f32v b, f32v c)
     f32v f32_min(f32v a, f32v b)
+    f32v f32_max(f32v a, f32v b)
     unsigned f32_at_most(f32v a, f32v b)
     void f32_store(float* p, f32v a)
 
@@ -80,6 +81,8 @@ cdef extern from "simd/simd.h" nogil:
     i32v i32_shift_right(i32v a, int bits)
     i32v i32_count_less(i32v counts, i32v a, i32v b)
     void i32_store(uint32_t* p, i32v a)
+
+    i32v i16_dot(i32v sums, i32v a, i32v b)
 
     i32v u8_min(i32v a, i32v b)
     i32v u8_max(i32v a, i32v b)

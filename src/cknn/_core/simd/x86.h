@@ -18,6 +18,7 @@
 #define f32_mul X86(mul_ps)
 #define f32_mul_add X86(fmadd_ps)
 #define f32_min X86(min_ps)
+#define f32_max X86(max_ps)
 #define f32_from_i32 X86(cvtepi32_ps)
 
 #define i32_splat X86(set1_epi32)
@@ -29,6 +30,15 @@
 #define u8_max X86(max_epu8)
 #define u8_sub_or_zero X86(subs_epu8)
 #define u8_sum(sums, a) u8_dot(sums, a, X86(set1_epi8)(1))
+
+PRIMITIVE i32v i16_dot(i32v sums, i32v a, i32v b) {
+#if defined(CKNN_AVX512VNNI) && !defined(_MSC_VER) /* in assembly, as u8_dot is below */
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#else
+    return i32_add(sums, X86(madd_epi16)(a, b));
+#endif
+}
 
 enum { ROW_CODE_BIAS = 128 }; /* x86 multiplies unsigned bytes by signed ones */
 
