@@ -367,8 +367,7 @@ def test_pickles_have_no_trace_and_work_on_either_side(algorithm, taken):
         during, kept_method = pickle.dumps(model), model.kneighbors
         assert not hasattr(clone(model), "_tree")
     assert len(taken()) == 2
-    assert b"cknn" not in during
-    assert list(vars(pickle.loads(during))) == list(vars(pickle.loads(before)))
+    assert during == before
     assert_alike(pickle.loads(during).predict(Q), expected)
     kept_method(Q)
     assert taken() == []

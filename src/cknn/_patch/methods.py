@@ -16,7 +16,8 @@ from cknn._patch.trees import Model
 Method: TypeAlias = Callable[..., Any]
 Replacements: TypeAlias = dict[tuple[type, str], object]
 
-# Whatever is wrong with a call, the original has its own error for it, or its own answer.
+# Whatever is wrong with a call, the original has its own error for it, or its own answer. A model
+# that is not fitted lacks an attribute.
 REASONS_TO_DECLINE = DeclinedError, ValueError, TypeError, AttributeError, MemoryError
 
 logger = logging.getLogger("cknn")
@@ -55,13 +56,15 @@ def install(replacements: Replacements) -> Callable[[], None]:
     def undo() -> None:
         global is_installed
         is_installed = False
-        for (owner, name), original in originals.items():
-            if original is None:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, original)
         shadows.clear()
-        trees.finish_all()
+        try:
+            trees.finish_all()  # first, since other threads may be reading or pickling them
+        finally:
+            for (owner, name), original in originals.items():
+                if original is None:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, original)
 
     return undo
 

@@ -17,7 +17,7 @@ from sklearn.metrics._pairwise_distances_reduction import (
 )
 from sklearn.neighbors._classification import _adjusted_metric
 from sklearn.utils.extmath import row_norms
-from sklearn.utils.validation import _num_samples, check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import _num_samples, check_array, validate_data
 
 from cknn._index.search import Search
 from cknn._patch.shadows import DeclinedError, Shadow, is_whole, shadow_of
@@ -83,7 +83,6 @@ def shares_within_radius(model: Model, X: Data) -> Floats | None:
 
 def _votes_as_it_searches(model: Model, X: Data, fast_path: Any) -> bool:
     """Whether a classifier takes its fast path, which reads `metric` and `p` as they are now."""
-    check_is_fitted(model, "_fit_method")
     if model._fit_method != "brute" or model.weights != "uniform" or model.outputs_2d_:
         return False
     metric, _ = _adjusted_metric(model.metric, None, model.p)
@@ -107,7 +106,6 @@ def _shares(model: Model, indices: Integers, counts: Integers) -> Floats:
 
 def _read(model: Model, X: Data) -> tuple[Shadow, Data]:
     """The model's shadow, and the queries as scikit-learn reads them."""
-    check_is_fitted(model, "_fit_method")
     if getattr(model, "n_jobs", None) == 0:
         raise DeclinedError("n_jobs is 0")
     if model._fit_method == "brute":  # A tree is slower even for one query among a few rows.

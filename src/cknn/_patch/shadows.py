@@ -30,9 +30,10 @@ class Shadow:
     """A copy of a model's rows, and their index. The model's may be the user's own array."""
 
     def __init__(self, source: Data, rows: Data, metric: str, p: float) -> None:
-        self.source, self.metric, self.p = source, metric, p  # the model's tree, or else its rows
-        self.rows = rows if issparse(rows) else np.array(rows)  # `fit` has copied sparse ones
-        model = NearestNeighbors(metric=metric, p=p, copy_X=False)
+        self.source = source  # the model's tree, or else its rows
+        self.metric, self.p = metric, p
+        self.rows = rows if issparse(rows) else np.array(rows)  # Sparse ones are never the user's.
+        model = NearestNeighbors(metric=metric, p=p, copy_X=issparse(rows))
         self.index: NeighborIndex | str
         try:
             self.index = model.fit(self.rows)._local_index("The patch")

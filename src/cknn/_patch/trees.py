@@ -9,8 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from cknn._patch.notes import Notes
 
 Model: TypeAlias = Any  # one of scikit-learn's neighbour estimators
@@ -45,7 +43,8 @@ def fit_without_tree(fit: Callable[..., object], model: Model, X: Any, y: Any) -
             del model.__dict__[name]
     if (tree := model.__dict__["_tree"]) is None:
         return _unfinished.pop(model)
-    build = partial(tree.__class__, np.asarray(tree.data), leaf_size, model.effective_metric_)
+    rows = tree.get_arrays()[0]  # Unlike `tree.data`, it can be `_fit_X` itself, and pickled once.
+    build = partial(tree.__class__, rows, leaf_size, model.effective_metric_)
     _unfinished.set(model, (tree, partial(build, **model.effective_metric_params_)))
 
 
