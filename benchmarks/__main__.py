@@ -20,6 +20,7 @@ SUITES = (
     "tables",
     "filters",
     "patched",
+    "accuracy",
     "overheads",
 )
 PEERS = tuple(machine.LIBRARIES)

@@ -3,6 +3,7 @@
 import math
 
 from . import report
+from .accuracy import MIXED_GOALS, print_accuracy
 from .cliffs import CLIFFS
 from .edges import EDGES, drawn_jobs
 from .features import FEATURES
@@ -140,6 +141,12 @@ def filters(arguments):
 
 def patched(arguments):
     run_races(PATCHED, arguments, with_goals=True)
+
+
+def accuracy(arguments):
+    print_accuracy(arguments.only)
+    print()
+    against_goals(MIXED_GOALS, arguments)
 
 
 def overheads(arguments):

@@ -293,3 +293,21 @@ def test_packed_words_are_not_drawn_as_coordinates():
     assert ax.get_xlabel() == "distance from the query"
     with pytest.raises(ValueError, match="packed bits has no points"):
         cknn.plot.decision_regions(model)
+
+
+def test_column_weights():
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    rows, model = X.set_axis(["$a$", "b"], axis=1), cknn.KNeighborsRegressorCV()
+    with pytest.raises(ValueError, match="fitted with weigh_columns=True"):
+        cknn.plot.column_weights(model.fit(rows, X["y"]))
+    for whole in (model.set_params(weigh_columns=True), make_pipeline(StandardScaler(), model)):
+        ax = cknn.plot.column_weights(whole.fit(rows, X["y"]))
+        assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "$a$"]
+        assert [bar.get_width() for bar in ax.patches] == model.column_weights_[::-1].tolist()
+
+
+def test_a_query_as_a_dict():
+    expected = legend(cknn.plot.neighbors(fitted(), [20, 30]))
+    assert legend(cknn.plot.neighbors(fitted(), {"y": 30, "x": 20})) == expected

@@ -352,6 +352,22 @@ BOUNDS = {
         ),
         Bound("Gower: points' rounding", "gower", "scan", "16 * EPSILON * FARTHEST_SHARE"),
     ],
+    "_core/metrics/mixed.pxi": [
+        Bound(
+            "mixed: a query's gaps",
+            "mixed",
+            "scan",
+            "- 1] = self.shares",
+            "- 1] = np.multiply(self.shares, 2 - {kept})",
+        ),
+        Bound(
+            "mixed: a row's gaps",
+            "mixed",
+            "scan",
+            "self.shares[self.flagged[i]]",
+            "self.shares[self.flagged[i]] * (2 - {kept})",
+        ),
+    ],
     "_core/metrics/hamming.pxi": [
         Bound("Hamming: mismatches", "hamming", "scan", "distance * self.n_columns"),
     ],

@@ -27,7 +27,7 @@ from cknn._types import Block, Request, SearchOptions
 
 # Between them, these reach each quantiser, each kind of filter, and the maths library.
 METRICS = ["euclidean", "manhattan", "chebyshev", "cosine", "hamming", "minkowski", "nan_euclidean"]
-METRICS += ["gower", "dtw"]
+METRICS += ["gower", "mixed", "dtw"]
 N_ROWS, N_COLUMNS, N_QUERIES, K, P = 300, 7, 9, 5, 3.0
 
 

@@ -229,6 +229,27 @@ def gower(a: Row, b: Row, ranges: Row, w: Row | None = None) -> float:
     return mean([term for _, term in terms], [weight for weight, _ in terms]) if terms else math.inf
 
 
+def mixed(a: Row, b: Row, spreads: Row, w: Row | None = None) -> float:
+    """As `gower`, but a column that either row lacks counts 1, as categories that differ do."""
+    weights, gaps = [1.0] * len(a) if w is None else w, differences(a, b)
+    terms = [
+        (weight, abs(t) / span if span and not math.isnan(t) else float(t != 0))
+        for weight, t, span in zip(weights, gaps, spreads, strict=True)
+        if weight
+    ]
+    if not any(weight and not math.isnan(t) for weight, t in zip(weights, gaps, strict=True)):
+        return math.inf
+    return mean([term for _, term in terms], [weight for weight, _ in terms])
+
+
+def spread(column: Row) -> float:
+    """A column's default under `mixed`: the distance from the median within which lie nine tenths
+    of the values that differ from it."""
+    values = sorted(x for x in column if not math.isnan(x))
+    deviations = sorted(t for x in values if (t := abs(x - values[(len(values) - 1) // 2])))
+    return deviations[(len(deviations) - 1) * 9 // 10] if deviations else 0.0
+
+
 def periodic(a: Row, b: Row, p: float, boxsize: Row) -> float:
     """Both rows lie in a box whose opposite faces are joined. An axis of size 0 does not wrap."""
     direct = map(abs, differences(a, b))

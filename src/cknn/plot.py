@@ -1,4 +1,4 @@
-"""Pictures of a fitted model: why a point got its label, where labels change, and which K is best.
+"""Pictures of a fitted model: why a point got its label, where labels change, and what was chosen.
 
 Each function draws on the ``Axes`` that it is given, or on a new one, and returns it. The model may
 be the last step of a fitted ``Pipeline``. Points are then drawn in the pipeline's own two columns
@@ -7,7 +7,7 @@ if its other steps can be undone, as a scaler can, and otherwise as the last ste
 
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -33,11 +33,12 @@ from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._input.containers import is_pandas, is_sparse
 from cknn._input.parameters import check_count
+from cknn._input.records import are_records
 from cknn._input.targets import Labels
 from cknn._prediction.targets import Classes
 from cknn._types import Floats, Integers
 
-__all__ = ["decision_regions", "k_curve", "neighbors"]
+__all__ = ["column_weights", "decision_regions", "k_curve", "neighbors"]
 
 # Eleven shapes against the ten default colours: 110 classes pass before a pair repeats.
 _MARKERS = "os^DvPX<>ph"
@@ -46,6 +47,7 @@ _MOST_ELONGATED = 5  # beyond this, a round circle would leave only a sliver of 
 _RESOLUTION = 300
 _MOST_MARKERS = 500  # more rows than this are drawn as small dots
 _MOST_ROWS_NAMED = 25
+_MOST_COLUMNS_SHOWN = 40
 _ZOOM = 2  # the view is this many times as wide as the neighbourhood
 
 
@@ -157,13 +159,7 @@ def k_curve(model: Any, ax: Axes | None = None) -> Axes:
         Fitted.
     ax : matplotlib.axes.Axes, optional
     """
-    _, model = _unwrap(model)
-    if not isinstance(model, KNeighborsCVBase):
-        raise TypeError(
-            "model must be a cknn.KNeighborsClassifierCV or cknn.KNeighborsRegressorCV, "
-            f"not {type(model).__name__}."
-        )
-    model._state()  # raises unless fitted
+    model = _cross_validated(model)
     results = model.cv_results_
     ks = np.unique(results["n_neighbors"])
     means, deviations = (
@@ -190,6 +186,30 @@ def k_curve(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def column_weights(model: Any, ax: Axes | None = None) -> Axes:
+    """Show the weight that was learnt for each column, from the largest down, for at most 40.
+
+    Parameters
+    ----------
+    model : KNeighborsClassifierCV, KNeighborsRegressorCV, or a Pipeline that ends in one
+        Fitted with ``weigh_columns=True``.
+    ax : matplotlib.axes.Axes, optional
+    """
+    steps, model = _unwrap(model)[0], _cross_validated(model)
+    if not hasattr(model, "column_weights_"):
+        raise ValueError("model must be fitted with weigh_columns=True.")
+    weights, names = model.column_weights_, model._state().index.schema.input_names(None)
+    with suppress(AttributeError):  # from no steps, or one that does not name its output
+        names = steps.get_feature_names_out()
+    shown = np.argsort(-weights, kind="stable")[:_MOST_COLUMNS_SHOWN]
+    ax = ax or plt.subplots(figsize=(6.4, 1.2 + 0.22 * len(shown)), layout="constrained")[1]
+    ax.barh(range(len(shown)), weights[shown])
+    ax.set_yticks(range(len(shown)), names[shown], parse_math=False, usetex=False)
+    omits = f", of the first {len(shown)} columns in {len(weights)}" * (len(shown) < len(weights))
+    ax.set(xlabel=f"weight{omits}", ylim=(len(shown) - 0.5, -0.5))
+    return ax
+
+
 # From a model to what is drawn
 
 
@@ -201,6 +221,17 @@ def _unwrap(model: Any) -> tuple[Any, Any]:
         steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
         model = model[-1]
     return pipeline.make_pipeline(*steps) if pipeline and steps else None, model
+
+
+def _cross_validated(model: Any) -> KNeighborsCVBase:
+    _, last = _unwrap(model)
+    if not isinstance(last, KNeighborsCVBase):
+        raise TypeError(
+            "model must be a cknn.KNeighborsClassifierCV or cknn.KNeighborsRegressorCV, "
+            f"not {type(last).__name__}."
+        )
+    last._state()  # raises unless fitted
+    return last
 
 
 def _labels(model: object) -> Labels:
@@ -241,6 +272,8 @@ def _plane(model: NeighborsBase, steps: Any) -> _Plane:
 
 
 def _one_row(query: Any, names: Sequence[str]) -> Any:
+    if isinstance(query, Mapping) or are_records(query):
+        return [query] if isinstance(query, Mapping) else query
     if is_pandas(query) and query.ndim == 1 and set(query.index) == set(names):
         return query.to_frame().T.infer_objects()  # it keeps its names, so their order is checked
     if hasattr(query, "shape") and len(query.shape) == 2:

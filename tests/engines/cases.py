@@ -25,8 +25,9 @@ DTYPES = ["f8", "f4", "u1", "i2", "f2", "i1", "u2", "i4", "u4", "i8", "u8", "?",
 METRICS = [
     *["euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "weighted", "seuclidean"],
     *["mahalanobis", "cosine", "correlation", "haversine", "hamming", "jaccard", "nan_euclidean"],
-    *["gower", "inner_product", "dtw", "packed", "periodic"],
+    *["gower", "mixed", "inner_product", "dtw", "packed", "periodic"],
 ]
+TABLE_SCALES = {"gower": "ranges", "mixed": "spreads"}
 # Cases for each engine on one problem: more for those with more bounds to get wrong.
 CASE_COUNTS = {
     "brute": 3,
@@ -75,7 +76,7 @@ class Problem:
     def overflows(self, query, rows, ranked):
         """The rows that are at infinity although they share a column with the query."""
         gap = self.metric.options.get("missing_values", np.nan)
-        weights = self.metric.options.get("w") if self.metric.name == "gower" else None
+        weights = self.metric.options.get("w") if self.metric.name in TABLE_SCALES else None
         query = query if weights is None else np.where(weights > 0, query, np.nan)
         return {
             row
@@ -200,7 +201,7 @@ def random_values(rng, name, n, d, dtype, shapes=SHAPES):
             values = np.fmod(values, [1.5, 6])
             return values.astype(dtype if np.dtype(dtype).kind == "f" else "f4")
         values = cast(values.clip(-1e150, 1e150) if name == "inner_product" else values, dtype)
-    if name in ("nan_euclidean", "gower") and values.dtype.kind == "f":
+    if name in ("nan_euclidean", *TABLE_SCALES) and values.dtype.kind == "f":
         values[rng.random(values.shape) < pick(rng, [0, 0.1, 0.5])] = np.nan
     return values
 
@@ -219,10 +220,10 @@ def random_metric(rng, name, d):
         if rng.random() < 0.3:  # nearly singular, along the diagonal where many tables vary
             factor = np.eye(d) - (1 - 10.0 ** rng.integers(-5, -1)) / d
         return Metric(name, {"VI": factor @ factor.T})
-    if name == "gower":
+    if name in TABLE_SCALES:
         weights = spread * rng.random(d) * (rng.random(d) < 0.8) + (np.arange(d) == 0)
         ranges = rng.permutation(spread) * (rng.random(d) < pick(rng, [0, 0.6, 1]))
-        return Metric(name, {"ranges": ranges, "w": pick(rng, [None, weights])})
+        return Metric(name, {TABLE_SCALES[name]: ranges, "w": pick(rng, [None, weights])})
     if name == "dtw":
         return Metric(name, {"window": pick(rng, [None, 0, 1, 2, 3, 5, d])})
     if name == "packed":

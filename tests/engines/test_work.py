@@ -50,6 +50,7 @@ CEILINGS = {
     ("scan", "jaccard"): (2, 20000, 18),
     ("scan", "nan_euclidean"): (2, 20000, 37),
     ("scan", "gower"): (14, 16000, 950),
+    ("scan", "mixed"): (14, 20000, 52),
     ("scan", "inner_product"): (13, 20000, 19),
     ("envelopes", "dtw"): (0, 20000, 230),
     ("envelopes", "dtw, channels"): (0, 20000, 510),
@@ -96,7 +97,7 @@ def problem(engine, name):
         values = (rng.random((n, 24)) < 0.3).astype(float)
     elif name == "nan_euclidean":
         values[rng.random((n, d)) < 0.02] = np.nan
-    elif name == "gower":
+    elif name in ("gower", "mixed"):
         values[:, :3] = rng.integers(0, [2, 5, 1000], (n, 3))
         values[:, -2:][rng.random((n, 2)) < 0.1] = np.nan
     elif name == "correlation" and engine == "kd_tree":
@@ -110,6 +111,7 @@ def problem(engine, name):
         "packed": Metric("jaccard", {"packed": True}),
         "seuclidean": Metric(name, {"V": scales}),
         "gower": Metric(name, {"categorical": [0, 1, 2]}),
+        "mixed": Metric(name, {"categorical": [0, 1, 2]}),
         "mahalanobis": Metric(name, {"VI": np.diag(scales) + 0.25}),
     }.get(name, Metric(name, {}))
     return values[:N_ROWS], values[N_ROWS:], metric

@@ -161,6 +161,7 @@ def taxicab(a, b):
         ("mahalanobis", None, ["f8", "f2"]),
         ("nan_euclidean", {"missing_values": 0}, ["f8"]),
         ("gower", None, ["f8", "i4"]),
+        ("mixed", None, ["f8", "i4"]),
         ("canberra", None, ["f8", "u1"]),
         (taxicab, None, ["f8", "u1"]),
     ],

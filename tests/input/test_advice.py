@@ -90,7 +90,7 @@ def test_numbers_as_text():
 @pytest.mark.parametrize("column", [list("wxyz"), pd.date_range("2024-01-01", periods=4)], ids=type)
 def test_mixed_columns(column):
     frame = FRAME.assign(c=column)
-    with error("use metric='gower'"):
+    with error("use metric='mixed'"):
         nearest(frame)
     model = NearestNeighbors(metric="gower").fit(frame)
     assert first(model, frame[2:]) == (0, 2)
@@ -106,14 +106,14 @@ def test_vectors_under_gower():
 def test_a_model_of_mixed_columns_as_rows():
     frame = FRAME.assign(c=list("wxyz"))
     model = NearestNeighbors(metric="gower").fit(frame)
-    with error("need metric='gower'"):
+    with error("need metric='mixed'"):
         nearest(model)
     assert nearest(model, frame[2:], metric="gower") == (0, 2)
 
 
 def test_gaps():
     rows = np.vstack([X, [NAN, 9]])
-    with error("Fill in or drop missing values, or use metric='nan_euclidean' or 'gower'"):
+    with error("Fill in or drop missing values, or use metric='nan_euclidean' or 'mixed'"):
         nearest(rows)
     assert nearest(rows[:4]) == nearest(np.nan_to_num(rows)) == (1, 1)
     assert nearest(rows, metric="nan_euclidean") == (1, 1)

@@ -122,9 +122,9 @@ def test_errors_name_their_cause(X, queries, params, cause):
         distances(X, queries, **params)
 
 
-def test_other_metrics_point_to_gower():
+def test_other_metrics_point_to_mixed():
     for X in ([[1, "a"]], pd.DataFrame({"t": pd.to_datetime(["2024-01-01"])})):
-        with pytest.raises(ValueError, match="metric='gower'"):
+        with pytest.raises(ValueError, match="metric='mixed'"):
             cknn.NearestNeighbors().fit(X)
 
 

@@ -22,7 +22,7 @@ import cknn
 from cknn import KNeighborsClassifier, NearestNeighbors
 from cknn._model import state
 
-ESTIMATED = ["gower", "seuclidean", "mahalanobis"]
+ESTIMATED = ["gower", "mixed", "seuclidean", "mahalanobis"]
 UPDATABLE = [
     NearestNeighbors(n_neighbors=1),
     NearestNeighbors(n_neighbors=1, metric="gower"),
@@ -285,7 +285,7 @@ def test_the_advice_on_changed_parameters_and_weights_leads_to_the_answer():
 
 def test_the_advice_on_a_model_or_tree_as_x_leads_to_the_answer():
     source = NearestNeighbors(metric="gower").fit([[0, "a"], [4, "b"]])
-    with pytest.raises(ValueError, match="need metric='gower'"):
+    with pytest.raises(ValueError, match="need metric='mixed'"):
         NearestNeighbors().fit(source)
     assert NearestNeighbors(metric="gower").fit(source).kneighbors([[2, "a"]], 1)[0] == 0.25
     tree = cknn.KDTree([[0, 0], [3, 4]], metric="manhattan")

@@ -66,6 +66,7 @@ def assert_like_grid_search(estimator, X, y, cv, scoring=None, fit=None, **param
             for s in [None, "balanced_accuracy", "f1_macro", "neg_log_loss"]
         ],
         *[(KNeighborsRegressorCV, s) for s in [None, "neg_mean_squared_error", asks_for_more]],
+        (KNeighborsRegressorCV, "neg_mean_absolute_error"),
     ],
 )
 def test_scores_equal_grid_searchs(data, estimator, scoring, distance_ties):
@@ -231,6 +232,7 @@ def test_a_splitter_asks_for_groups_under_metadata_routing(data):
         (KNeighborsClassifierCV, "balanced_accuracy", {}),
         (KNeighborsClassifierCV, None, {"class_weight": "balanced"}),
         (KNeighborsRegressorCV, "neg_mean_squared_error", {}),
+        (KNeighborsRegressorCV, "neg_mean_absolute_error", {}),
         (KNeighborsRegressorCV, "neg_mean_squared_error", {"metric": "seuclidean"}),
     ],
 )
@@ -299,3 +301,10 @@ def test_leave_one_out_always_pools_r_squared(rng, options):
         for cv in (LeaveOneOut(), None)
     )
     assert_array_equal(given["mean_test_score"], default["mean_test_score"])
+
+
+def test_the_absolute_error_takes_no_prediction_for_each_k(monkeypatch):
+    monkeypatch.setattr(KNeighborsRegressor, "predict", None)
+    model = KNeighborsRegressorCV([1, 2], scoring="neg_mean_absolute_error")
+    scores = model.fit([[0], [1], [3], [7]], [0, 2, 6, 14]).cv_results_["mean_test_score"]
+    assert scores.tolist() == [-4, -5]

@@ -92,3 +92,42 @@ def test_a_mask_is_as_if_the_other_rows_were_not_there(rng, data, kind):
         sharded.explain(queries)
     with pytest.raises(ValueError, match="cannot shard metric='gower'"):
         sharded.set_params(metric="gower").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "terms"),
+    [
+        ("manhattan", {"w": [2, 1, 0]}, [6, 4, 0]),
+        ("euclidean", {}, [9, 16, 0]),
+        ("minkowski", {"w": [1, 2, 3]}, [9, 32, 0]),
+        ("sqeuclidean", {"w": [1, 2, 3]}, [9, 32, 0]),
+        ("seuclidean", {"V": [9, 4, 1]}, [1, 4, 0]),
+        ("nan_euclidean", {"missing_values": 4}, [0, 16, 0]),
+        ("hamming", {}, [1, 1, 0]),
+        ("canberra", {}, [3 / 5, 4 / 8, 0]),
+        ("inner_product", {}, [4, 12, 49]),
+        ("gower", {"ranges": [6, 0, 1], "w": [1, 2, 1]}, [0.5, 2, 0]),
+        ("mixed", {"spreads": [6, 2, 1]}, [0.5, 2, 0]),
+    ],
+)
+def test_each_column_has_its_part_of_the_distance(metric, params, terms):
+    model = cknn.KNeighborsRegressor(1, metric=metric, metric_params=params)
+    votes = model.fit([[1, 2, 7]], [0]).explain([[4, 6, 7]], by_column=True)
+    parts = np.ravel([votes[f"distance_x{j}"] for j in range(3)])
+    assert parts == pytest.approx(votes["distance"] * terms / np.sum(terms))
+
+
+@pytest.mark.parametrize(("metric", "parts"), [("gower", [0, 1]), ("mixed", [0.5, 0.5])])
+def test_the_parts_of_a_gap_after_an_update(metric, parts):
+    X = pd.DataFrame({"row": [5, 0, 1], "label": ["c", "a", "a"]})
+    model = cknn.KNeighborsClassifier(1, metric=metric).fit(X, [0, 1, 1]).remove(0)
+    votes = model.explain([{"row": None, "label": "b"}], by_column=True)
+    assert [*votes["row"], *votes["distance_row"], *votes["distance_label"]] == [1, *parts]
+    assert model.explain(None, by_column=True)["distance_row"].tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("metric", ["chebyshev", "cosine", "braycurtis"])
+def test_only_a_sum_has_parts(metric):
+    model = cknn.KNeighborsRegressor(1, metric=metric).fit([[1, 2]], [0])
+    with pytest.raises(ValueError, match="not a sum over columns"):
+        model.explain([[1, 1]], by_column=True)

@@ -46,6 +46,9 @@ def number_objects(
     items: Iterable[object], codes: NDArray[np.int32], firsts: NDArray[np.int64]
 ) -> int: ...
 def renumber(codes: NDArray[np.int32], new_codes: NDArray[np.int32]) -> None: ...
-def add_squared_errors(
-    means: NDArray[np.float64], truth: NDArray[np.float64], sums: NDArray[np.int64]
+def add_errors(
+    means: NDArray[np.float64],
+    truth: NDArray[np.float64],
+    are_squared: bool,
+    sums: NDArray[np.int64],
 ) -> None: ...

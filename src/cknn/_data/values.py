@@ -64,6 +64,6 @@ def not_finite(value: float, side: Side, number: int, column: int) -> InvalidDat
     if np.isnan(value):
         template = (
             f"Input contains NaN: {PLACES[side]}, column {{column!r}}. "
-            "Fill in or drop missing values, or use metric='nan_euclidean' or 'gower'."
+            "Fill in or drop missing values, or use metric='nan_euclidean' or 'mixed'."
         )
     return InvalidDataError(template, column=column, **{side: number})

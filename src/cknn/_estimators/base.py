@@ -152,7 +152,9 @@ class NeighborsBase:
         rows, schema, is_private = table
         check_count("leaf_size", self.leaf_size)
         try:  # a default may be estimated from the rows
-            metric = make(self.metric, self.p, schema.metric_params(self._metric_params()), rows)
+            metric = make(
+                self.metric, self.p, schema.metric_params(self.metric, self._metric_params()), rows
+            )
             index = NeighborIndex(
                 rows, schema, metric, check_algorithm(self.algorithm, metric, rows)
             )

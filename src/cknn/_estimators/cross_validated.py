@@ -4,7 +4,9 @@ The grid search is in `_model_selection`. This file gives it its folds, and keep
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
+from itertools import count
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -15,14 +17,23 @@ from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.predictor import Predictor, explains_sample_weight
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
 from cknn._index.index import NeighborIndex
+from cknn._index.progress import progress_bar
 from cknn._input.containers import is_pandas, take_rows, unmasked
-from cknn._input.parameters import Weights
+from cknn._input.parameters import Weights, check_flag
 from cknn._input.schema import Schema
 from cknn._metrics.base import MetricLike
+from cknn._metrics.registry import MetricChoice, make_metric
 from cknn._model.changes import METRIC
 from cknn._model.state import CheckedParameters, FittedState
-from cknn._model.training import TrainingData, TrainingRows
-from cknn._model_selection.folds import Split, is_leave_one_out, split_rows
+from cknn._model.training import TrainingData, TrainingRows, training_rows_of
+from cknn._model_selection.column_weights import BATCH_ROWS, N_STEPS, ColumnWeigher
+from cknn._model_selection.folds import (
+    Split,
+    held_out_together,
+    is_leave_one_out,
+    shuffled_splits,
+    split_rows,
+)
 from cknn._model_selection.search import (
     Fold,
     Grid,
@@ -38,10 +49,10 @@ from cknn._prediction.pitfalls import warn_of_pitfalls
 from cknn._prediction.targets import ClassWeight, Targets
 from cknn._sklearn.docstrings import documented
 from cknn._sklearn.protocol import parameter_defaults
-from cknn._types import Data, Progress, Verify
+from cknn._types import Data, Floats, Integers, Params, Progress, SearchOptions, Verify
 
 Self = TypeVar("Self", bound="KNeighborsCVBase")
-CHOICES = ("ks", "cv", "scoring", "weights")  # These are the parameters that say how K is chosen.
+CHOICES = ("ks", "cv", "scoring", "weights", "weigh_columns")  # These say how `fit` chooses.
 
 
 class KNeighborsCVBase(KNeighborsMixin, Predictor):
@@ -50,6 +61,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
     ks: Iterable[int] | None
     cv: Any
     scoring: Scoring
+    weigh_columns: bool
     n_neighbors_: int
     weights_: Weights
     best_score_: float
@@ -73,6 +85,25 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         """
         return self._fit(TrainingData(X, y, row_weight, groups))
 
+    @property
+    def column_weights_(self) -> Floats:
+        """The weight that was learnt for each column, in the order of `feature_names_in_`."""
+        state = self._state()
+        if not state.fitted_with["weigh_columns"]:
+            raise AttributeError("column_weights_ needs a fit with weigh_columns=True.")
+        return np.array(state.index.metric.options["w"])
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        """What `fit` chose, as parameters of the plain estimator."""
+        fitted_with = self._state().fitted_with
+        chosen: dict[str, Any] = {"n_neighbors": self.n_neighbors_, "weights": self.weights_}
+        if fitted_with["weigh_columns"]:
+            w, names = self.column_weights_.tolist(), getattr(self, "feature_names_in_", ())
+            w = dict(zip(names, w, strict=True)) if len(set(names)) == len(w) else w
+            chosen["metric_params"] = {**(fitted_with["metric_params"] or {}), "w": w}
+        return chosen
+
     def get_metadata_routing(self) -> Any:
         """As for any estimator, but `fit` also asks for `groups` if the splitter does."""
         request = super().get_metadata_routing()
@@ -91,36 +122,79 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         assert data is not None
         # One held-out row has no R² of its own, so that score is always pooled.
         is_r2 = self._estimator_type == "regressor" and self.scoring in (None, "r2")
-        by_row = is_leave_one_out(self.cv) and (
-            is_r2 or self._learns_nothing_from_rows(state, weightings)
+        weighs = check_flag("weigh_columns", self.weigh_columns)
+        leaves_one_out = self.cv is None or is_leave_one_out(self.cv)
+        by_row = (
+            is_leave_one_out(self.cv)
+            and not weighs
+            and (is_r2 or self._learns_nothing_from_rows(state, weightings))
         )
         score = check_scoring(self.scoring, self._estimator_type, state.targets, by_row)
-        has_groups = self.cv is None and state.groups is not None
-        row_filter = RowFilter(groups=state.groups) if has_groups else None
-
-        folds: Iterable[Fold]
-        if self.cv is None or by_row:  # one search, in which each row skips itself or its group
-            n_held_out, targets = index.n_rows, state.targets
-            available = row_filter.available(n_held_out) if row_filter else n_held_out - 1
-            model_of = partial(self._fold_model_of, index, targets)
-            folds = [Fold(index, targets, None, targets, None, model_of, data.X, targets.as_y())]
-        else:
-            splits = split_rows(self.cv, data.X, data.y, data.groups, state.targets)
-            available = min(split.n_train for split in splits)
-            n_held_out = sum(len(split.test) for split in splits)
-            folds = self._fit_folds(index, state.targets, data, splits)
+        targets, groups, splits, row_filter = state.targets, state.groups, [], None
+        if weighs and leaves_one_out:  # since weights cannot be learnt again for each row
+            splits = shuffled_splits(targets, groups)
+        elif self.cv is not None and not by_row:
+            splits = split_rows(self.cv, data.X, data.y, data.groups, targets)
+        elif self.cv is None and groups is not None:
+            row_filter = RowFilter(groups=groups)
+        n_held_out = sum(len(split.test) for split in splits) or index.n_rows
+        available = row_filter.available(index.n_rows) if row_filter else index.n_rows - 1
+        available = min((split.n_train for split in splits), default=available)
 
         ks = check_ks(self.ks, index.n_rows, available, self._class_weight() is not None)
         request = self._request_for(int(ks[-1]))._replace(filter=row_filter)
         checked = [self._parameters_for(request, weights) for weights in weightings]
         grid = Grid(ks, [each.vote for each in checked], request)
-        means, deviations = score_folds(folds, n_held_out, grid, score, checked[0].options)
+        options = checked[0].options
+
+        # A fold is fitted on an array, so parameters cannot be matched to its columns by name.
+        params = index.schema.metric_params(self.metric, self.metric_params)
+        by_fold, before = [params] * len(splits), 0
+        if weighs:
+            if groups is None:
+                groups = held_out_together([] if leaves_one_out else splits, index.n_rows)
+            before = len(splits) * N_STEPS * BATCH_ROWS
+            *by_fold, params = self._weigh(index, targets, groups, splits, params, options)
+            table = training_rows_of(index, MetricChoice(self.metric, params))
+            index = state.index = self._build_index(
+                table, False, options.n_jobs, lambda m, p, _, rows: make_metric(m, p, params, rows)
+            )
+
+        folds: Iterable[Fold] = self._fit_folds(index, targets, data, splits, by_fold)
+        if not splits:  # one search, in which each row skips itself or its group
+            model_of = partial(self._fold_model_of, params, targets)
+            folds = [Fold(index, targets, None, targets, None, model_of, data.X, targets.as_y())]
+        means, deviations = score_folds(folds, n_held_out, grid, score, options, before)
         chosen = choose(grid, means, deviations, isinstance(self.weights, list | tuple))
 
         best = request._replace(k=chosen["n_neighbors_"])
-        leaves_one_out = self.cv is None or is_leave_one_out(self.cv)
-        warn_of_pitfalls(index, state.targets, None, best, set() if leaves_one_out else {"copies"})
+        warn_of_pitfalls(index, targets, None, best, set() if leaves_one_out else {"copies"})
         return chosen
+
+    def _weigh(
+        self,
+        index: NeighborIndex,
+        targets: Targets,
+        groups: Integers,
+        splits: list[Split],
+        params: Params,
+        options: SearchOptions,
+    ) -> list[Params]:
+        """The metric's parameters for each fold, with weights from its training rows alone. Last
+        come the model's, with their geometric mean, which varies less than those of one fit."""
+        weigher = ColumnWeigher(index.rows, index.metric, targets, options.n_jobs)
+        n_queries, done = len(splits) * N_STEPS * BATCH_ROWS, count(BATCH_ROWS, BATCH_ROWS)
+        total, progress = n_queries + sum(len(split.test) for split in splits), options.progress
+        bar = progress_bar(n_queries, "Weighing columns") if progress is True else None
+        with bar or nullcontext(progress) as report:
+            gains = [
+                weigher.learn(
+                    split.train, groups, lambda: callable(report) and report(next(done), total)
+                )
+                for split in splits
+            ]
+        gains.append(np.mean(gains, axis=0))
+        return [{**(params or {}), "w": weigher.weights(each)} for each in gains]
 
     def _class_weight(self) -> ClassWeight:
         return self.class_weight if isinstance(self, Classifier) else None
@@ -136,24 +210,25 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
             or any(map(callable, weightings))
         )
 
-    def _new_fold_model(self, whole: NeighborIndex) -> Predictor:
+    def _new_fold_model(self, metric_params: Params) -> Predictor:
         shared = parameter_defaults(self._fold_model).keys() - {"n_neighbors", "weights"}
-        params = {name: getattr(self, name) for name in shared}
-        # A fold is fitted on an array, so parameters cannot be matched to its columns by name.
-        params["metric_params"] = whole.schema.metric_params(self.metric_params)
+        params = {name: getattr(self, name) for name in shared} | {"metric_params": metric_params}
         return self._fold_model(**params | {"copy_X": False, "progress": False})
 
-    def _fold_model_of(
-        self, whole: NeighborIndex, targets: Targets, index: NeighborIndex
-    ) -> Predictor:
+    def _fold_model_of(self, params: Params, targets: Targets, index: NeighborIndex) -> Predictor:
         """A plain estimator for a scorer, which is not warned of pitfalls for each K."""
-        model, state = self._new_fold_model(whole), FittedState(index, targets)
+        model, state = self._new_fold_model(params), FittedState(index, targets)
         state.pitfalls_tested |= {"order", "copies"}
         model._install(state, {})
         return model
 
     def _fit_folds(
-        self, whole: NeighborIndex, truth: Targets, data: TrainingData, splits: list[Split]
+        self,
+        whole: NeighborIndex,
+        truth: Targets,
+        data: TrainingData,
+        splits: list[Split],
+        by_fold: list[Params],
     ) -> Iterator[Fold]:
         """One at a time, so that only one fold's rows and index are held."""
         y, encoding, is_precomputed = (
@@ -162,7 +237,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
             whole.metric.is_precomputed,
         )
         row_weight = None if data.row_weight is None else np.asarray(unmasked(data.row_weight))
-        for split in splits:
+        for split, params in zip(splits, by_fold, strict=True):
             train, test = split.train, split.test
             rows, queries = whole.rows.take(train), whole.rows.take(test)
             training, X = rows.plain(), queries.plain()
@@ -171,13 +246,13 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
             elif encoding is not None:  # the rows are codes already
                 training = TrainingRows(rows, Schema(rows.shape[1], encoding=encoding))
             weight = None if row_weight is None else row_weight[train]
-            state = self._new_fold_model(whole).fit(training, y[train], row_weight=weight)._state()
+            state = self._new_fold_model(params).fit(training, y[train], row_weight=weight)._state()
             index = state.index.local("A fold")
             if is_precomputed:
                 queries = index.schema.check_table(X, type(self).__name__).rows
             elif encoding is not None or is_pandas(data.X):
                 X = take_rows(data.X, test)
-            model_of = partial(self._fold_model_of, whole, state.targets)
+            model_of = partial(self._fold_model_of, params, state.targets)
             yield Fold(index, state.targets, queries, truth.take(test), split, model_of, X, y[test])
 
 
@@ -199,6 +274,10 @@ class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
         The weights that go with it.
     best_score_ : float
         Their mean score.
+    best_params_ : dict
+        All that was chosen, as parameters of the plain estimator.
+    column_weights_ : ndarray
+        Under `weigh_columns`, the `w` that was learnt. The largest is 1.
     cv_results_ : dict of arrays
         `n_neighbors`, `mean_test_score` and `std_test_score` of each K, and `weights` if that
         is a list.
@@ -224,6 +303,7 @@ class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
         cv: Any = None,
         scoring: Scoring = None,
         weights: Weights | Sequence[Weights] = "uniform",
+        weigh_columns: bool = False,
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
@@ -258,6 +338,10 @@ class KNeighborsRegressorCV(KNeighborsCVBase, Regressor):
         The weights that go with it.
     best_score_ : float
         Their mean score.
+    best_params_ : dict
+        All that was chosen, as parameters of the plain estimator.
+    column_weights_ : ndarray
+        Under `weigh_columns`, the `w` that was learnt. The largest is 1.
     cv_results_ : dict of arrays
         `n_neighbors`, `mean_test_score` and `std_test_score` of each K, and `weights` if that
         is a list.
@@ -280,6 +364,7 @@ class KNeighborsRegressorCV(KNeighborsCVBase, Regressor):
         cv: Any = None,
         scoring: Scoring = None,
         weights: Weights | Sequence[Weights] = "uniform",
+        weigh_columns: bool = False,
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,

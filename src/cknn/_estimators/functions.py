@@ -89,7 +89,7 @@ def knn(
     check_enough_rows("k", k, n_rows, n_rows)
     for output in outputs:
         warn_of_many_classes(output.classes, n_rows)
-    metric = make_metric(dist, 2, schema.metric_params(metric_params), rows, "dist")
+    metric = make_metric(dist, 2, schema.metric_params(dist, metric_params), rows, "dist")
     queries = schema.check_table(test_data, "knn", "test_data", warns=False).rows
     search = Search(NeighborIndex(rows, schema, metric), queries, Request(k), options)
     labels: Array = search.vote(Ballot(MajorityVote, Classes(outputs), VoteOptions(), set()))

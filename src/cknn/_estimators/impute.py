@@ -26,8 +26,10 @@ from cknn._input.parameters import (
     is_number,
     refuse,
 )
+from cknn._input.records import Records, are_records
 from cknn._input.tables import as_array, is_missing
 from cknn._metrics.base import MetricLike
+from cknn._metrics.gower import Gower
 from cknn._model.changes import METRIC
 from cknn._model.state import CheckedParameters, FittedState
 from cknn._model.training import TrainingData
@@ -37,14 +39,15 @@ from cknn._sklearn.docstrings import documented
 from cknn._types import Array, Data, Floats, Mask, Params, Progress, Request, Verify
 
 Self = TypeVar("Self", bound="KNNImputer")
+FOR_TABLES = ("mixed", "gower")
 
 
 @documented
 class KNNImputer(NeighborsBase):
     """Fill each gap with the mean of the K nearest training rows that have a value there.
 
-    Under ``metric="gower"`` categories get those rows' mode, and a data frame comes back as one, in
-    its own types. A row that shares no column with any of them gets the column's mean or mode.
+    Under "mixed" and "gower" categories get those rows' mode, and a data frame comes back as one,
+    in its own types. A row that shares no column with any of them gets the column's mean or mode.
 
     Parameters
     ----------
@@ -109,6 +112,7 @@ class KNNImputer(NeighborsBase):
         question, _, (_, _, vote) = self._ask(X)
         index, rows, request, options = question.local("Imputing")
         assert rows is not None
+        X = Records(X, "X", index.schema.names).rows if are_records(X) else X
         queries, encoding = rows.to_dense(), index.schema.encoding
         # The result has the precision of X, which an exact marker may not keep.
         given = queries if math.isnan(self._marker()) else as_array(X, "X")
@@ -179,9 +183,9 @@ class KNNImputer(NeighborsBase):
 
     def _check_parameters(self) -> CheckedParameters:
         if not callable(self.metric):
-            check_choice("metric", self.metric, "nan_euclidean", "gower")
-        if not math.isnan(self._marker()) and self.metric == "gower":
-            refuse("Under metric='gower', missing_values", "NaN", self.missing_values)
+            check_choice("metric", self.metric, "nan_euclidean", *FOR_TABLES)
+        if not math.isnan(self._marker()) and self.metric in FOR_TABLES:
+            refuse(f"Under metric={self.metric!r}, missing_values", "NaN", self.missing_values)
         for name in ("copy", "add_indicator", "keep_empty_features"):
             check_flag(name, getattr(self, name))
         weights = check_weights(self.weights)
@@ -196,7 +200,7 @@ class KNNImputer(NeighborsBase):
 
     def _metric_params(self) -> Params:
         params = self.metric_params
-        if self.metric == "gower" or not isinstance(params, dict | None):
+        if self.metric in FOR_TABLES or not isinstance(params, dict | None):
             return params
         marker = self.missing_values  # whose type says how it was rounded
         return (params or {}) | {"missing_values": marker if is_number(marker) else self._marker()}
@@ -231,8 +235,10 @@ class KNNImputer(NeighborsBase):
 
     def _donors(self, index: NeighborIndex, column: int, k: int) -> Donors:
         values, encoding = index.rows.values_in(column), index.schema.encoding
-        is_category = encoding is not None and (
-            encoding.columns[column].kind == "ordered" or not index.metric.options["ranges"][column]
+        is_category = (
+            encoding is not None
+            and isinstance(index.metric, Gower)
+            and (encoding.columns[column].kind == "ordered" or not index.metric.scales[column])
         )
         return Donors.of(values, ~self._is_gap(values), k, is_category)
 

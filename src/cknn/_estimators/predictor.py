@@ -9,6 +9,7 @@ from cknn._estimators.base import NeighborsBase
 from cknn._input.alignment import check_same_outputs
 from cknn._input.parameters import (
     Weights,
+    check_flag,
     check_non_negative,
     check_options,
     check_row_weights,
@@ -18,7 +19,7 @@ from cknn._metrics.registry import metric_class
 from cknn._model.state import CheckedParameters
 from cknn._model.training import TrainingData
 from cknn._prediction.ballot import Ballot
-from cknn._prediction.explanation import list_votes
+from cknn._prediction.explanation import list_votes, split_by_column
 from cknn._prediction.voting import Aggregator, VoteOptions
 from cknn._sklearn.protocol import request_metadata
 from cknn._types import Array, Data, Floats, Request
@@ -80,7 +81,7 @@ class Predictor(NeighborsBase):
     def predict(self, X: Data, *, mask: Data = None) -> Any:
         raise NotImplementedError
 
-    def explain(self, X: Data, *, mask: Data = None) -> dict[str, Array]:
+    def explain(self, X: Data, *, mask: Data = None, by_column: bool = False) -> dict[str, Array]:
         """List the rows that voted on each query, nearest first.
 
         Parameters
@@ -89,6 +90,9 @@ class Predictor(NeighborsBase):
             The queries. None explains each training row's prediction from the others.
         mask : filter, or booleans of shape (n_rows,) or (n_queries, n_rows), optional
             Only the training rows that it allows vote. See `Column` and `excluding`.
+        by_column : bool, default=False
+            Whether to add `distance_<name>` for each column: its part of the distance. The metric
+            must be a sum over columns, or the root of one.
 
         Returns
         -------
@@ -107,6 +111,8 @@ class Predictor(NeighborsBase):
         question, state, checked = self._ask(X, None, mask)
         index, queries, request, options = question.local("explain")
         votes = list_votes(index.collect(queries, request, options)[0], state.targets, checked.vote)
+        if check_flag("by_column", by_column):
+            votes |= split_by_column(votes, index, queries)
         return votes | {"row": index.numbered(votes["row"])}
 
     def _check_parameters(self) -> CheckedParameters:

@@ -23,6 +23,7 @@ from cknn._input.containers import (
 from cknn._types import Data
 
 NAMES_SHOWN = 10
+BY_COLUMN = ("w", "V", "VI", "ranges", "spreads")  # These metric_params describe the columns.
 
 
 # Rows
@@ -184,12 +185,41 @@ def check_same_outputs(y: Data, fitted: list[Any] | None) -> None:
             )
 
 
+def in_order_of(names: Names | None, given: Mapping[Any, Any], name: str) -> list[Any]:
+    """The values of a dict that has one for each column, by its name."""
+    labels = [] if names is None else names.tolist()
+    if not labels or len(known := set(labels)) < len(labels):
+        raise ValueError(
+            f"{name} is a dict, but the training columns have no names, or repeat one. Give its "
+            "values as a list, or fit on a data frame whose columns have distinct names."
+        )
+    if given.keys() != known:  # names that are not all text, nor all integers, are held as text
+        given = {key if key in known else str(key): value for key, value in given.items()}
+    if given.keys() != known:
+        faults = {
+            "lacks the columns {}": [label for label in labels if label not in given],
+            "has the keys {}, which are no columns": [key for key in given if key not in known],
+        }
+        listed = (fault.format(keys[:NAMES_SHOWN]) for fault, keys in faults.items() if keys)
+        raise ValueError(f"{name} {', and '.join(listed)}. It needs a value for each column.")
+    return [given[label] for label in labels]
+
+
+def with_dicts_as_lists(metric_params: Any, names: Names | None) -> Any:
+    if not isinstance(metric_params, Mapping):
+        return metric_params
+    return {
+        key: in_order_of(names, v, key) if key in BY_COLUMN and isinstance(v, Mapping) else v
+        for key, v in metric_params.items()
+    }
+
+
 def by_column_name(metric_params: Any, names: Names | None) -> Any:
-    """`metric_params` with any labelled `w`, `V`, `VI` or `ranges` in the order of the columns."""
+    """`metric_params` with any labelled values for the columns in the order of those."""
     if names is None or not isinstance(metric_params, Mapping):
         return metric_params
     return {
-        key: _in_column_order(key, value, names) if key in ("w", "V", "VI", "ranges") else value
+        key: _in_column_order(key, value, names) if key in BY_COLUMN else value
         for key, value in metric_params.items()
     }
 

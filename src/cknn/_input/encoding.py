@@ -1,4 +1,4 @@
-"""Tables of mixed columns as rows of numbers, for Gower's distance and for imputing.
+"""Tables of mixed columns as rows of numbers, for the metrics `mixed` and `gower`.
 
 Each column becomes one float64 column, with NaN for a gap:
 

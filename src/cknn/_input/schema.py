@@ -18,6 +18,7 @@ from cknn._input.alignment import (
     feature_names,
     fingerprint,
     joined_order,
+    with_dicts_as_lists,
 )
 from cknn._input.containers import Names, RowLabels, column_names, row_labels
 from cknn._input.encoding import Encoding
@@ -28,6 +29,7 @@ from cknn._input.integers import (
     join_large_integers,
     large_integers_among,
 )
+from cknn._input.records import Records, are_records
 from cknn._input.runs import with_run
 from cknn._input.series import check_same_steps
 from cknn._input.tables import PLAINLY, Adapter, Manner, Table, read
@@ -73,8 +75,10 @@ class Schema:
             self.own_labels = not _are_numbers(self.order, 0, n_numbers)
         return self.own_labels
 
-    def metric_params(self, given: Params) -> Params:
+    def metric_params(self, metric: object, given: Params) -> Params:
         """The user's `metric_params`, in terms of the array's columns."""
+        if given and isinstance(metric, str):  # a function gets its own dicts as they are
+            given = with_dicts_as_lists(given, self.names)
         params = given if self.names is None else by_column_name(given, self.names)
         return params if self.encoding is None else self.encoding.metric_params(params, self.names)
 
@@ -84,6 +88,7 @@ class Schema:
         """The schema of a model that has these further training rows too, and the rows."""
         schema = self
         if self.encoding is not None:
+            X = Records(X, "X", self.names) if are_records(X) else X
             self._check_names(X, column_names(X), owner, "X", warns=False)
             schema = copy.copy(self)
             schema.encoding = self.encoding.adding(X, n_held)
@@ -124,8 +129,10 @@ class Schema:
 
     def check_table(self, X: Data, owner: str, name: str = "X", warns: bool = True) -> Table:
         """`X` as rows that match the training rows."""
-        if isinstance(X, list | tuple) and not X:
-            return Table(DenseRows(np.empty((0, self.n_columns))))
+        if isinstance(X, list | tuple):
+            if not X:
+                return Table(DenseRows(np.empty((0, self.n_columns))))
+            X = Records(X, name, self.names) if are_records(X) else X
         if self.encoding is None:
             table = read(X, name, self.manner)
         else:

@@ -33,7 +33,7 @@ ROWS_PER_STRIPE = 4096
 SMALL_FRAME = 1 << 16
 # So it is up to this many rows, where a frame takes longer to hand out a column than to copy it.
 SHORT_FRAME = 1 << 10
-OR_GOWER = "For a table of mixed columns, use metric='gower'."
+OR_MIXED = "For a table of mixed columns, use metric='mixed'."
 # A metric's own step in reading a table, which gets the user's table and the rows made of it.
 Adapter: TypeAlias = Callable[[Data, Rows], Rows]
 
@@ -119,7 +119,7 @@ def _read_other(data: Data, name: str, manner: Manner) -> Table:
         return Table(DenseRows(array), is_list or is_filled_in)
     if is_list:  # a single string has turned every number into text
         array = np.array(filled, dtype=object)
-    columns = [as_numbers(c, f"Column {j} of {name}", OR_GOWER) for j, c in enumerate(array.T)]
+    columns = [as_numbers(c, f"Column {j} of {name}", OR_MIXED) for j, c in enumerate(array.T)]
     return Table(DenseRows(interleave(columns)), True)
 
 
@@ -213,7 +213,7 @@ def as_block(column: Data, name: str) -> Array:
     """A table's column as numbers: one for each row, or a row of them if it holds vectors."""
     array = np.asarray(unmasked(column))
     vectors = array if array.ndim > 1 else _vectors(array)
-    return as_numbers(array, name, OR_GOWER) if vectors is None else as_array(vectors, name)
+    return as_numbers(array, name, OR_MIXED) if vectors is None else as_array(vectors, name)
 
 
 def column_types(data: Data, rows: Rows) -> list[np.dtype[Any]]:

@@ -67,6 +67,14 @@ class Metric:
         """About how many values the oracle handles for one distance between dense rows."""
         return max([n_columns, *map(np.size, self.options.values())])
 
+    def terms(self, queries: Floats, rows: Floats) -> Floats:
+        """What each column adds to the sum in the formula, for pairs of rows that broadcast. The
+        terms of one pair may all be scaled alike."""
+        raise ParameterError(
+            f"This model's metric, {self.name}, is not a sum over columns, so its distances cannot "
+            "be shown by column."
+        )
+
     @classmethod
     def require_non_negative(cls, user: str) -> None:
         if cls.is_signed:

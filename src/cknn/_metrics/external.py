@@ -88,6 +88,14 @@ class ScipyMetric(PairwiseMetric):
     def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter | None:
         return partial(warn_of_counts, name) if name in (*SCIPY_BOOLEAN, "jaccard") else None
 
+    def terms(self, queries: Floats, rows: Floats) -> Floats:
+        sizes, w = np.abs(queries - rows), self.options.get("w", 1.0)
+        if self.name == "canberra":
+            return np.asarray(w * sizes / np.where(sizes > 0, np.abs(queries) + np.abs(rows), 1))
+        if self.name in ("sqeuclidean", "hamming"):
+            return np.asarray(w * (sizes > 0 if self.name == "hamming" else sizes * sizes))
+        return super().terms(queries, rows)
+
     def pairwise(self, queries: Rows, rows: Rows) -> Floats:
         from scipy.spatial.distance import cdist
 

@@ -23,37 +23,51 @@ from cknn._types import Array, Floats
 # columns of many categories take three times as long.
 MOST_CATEGORY_AXES = 8
 SAMPLED_ROWS = 1024
+# In up to so many columns, it pays to give rows with gaps cells of their own. In more, the patterns
+# of gaps outnumber the cells.
+FEW_COLUMNS = 8
 
 
 class Gower(CompiledMetric):
+    """A column's *scale* is what its differences are divided by, or 0 if it holds categories."""
+
     parameters = ("w", "categorical", "ranges")
+    scales_name, gap_term = "ranges", 0.0
+    kernel_class = kernels.Gower
     supports_tree = False
     allows_nan = allows_categories = has_estimated_default = True
+    _extremes: tuple[Floats, Floats] | None = None  # of the rows, if the scales follow from them
 
     def __init__(
         self, name: str, rows: Rows, w: Any = None, categorical: Any = None, ranges: Any = None
     ) -> None:
         super().__init__(name, rows)
         n_columns = rows.shape[1]
-        self._extremes = _extremes(rows.to_dense()) if ranges is None else None
-        if self._extremes is not None:
-            ranges = _ranges_of(rows.to_dense(), *self._extremes)
-        self.ranges = check_non_negative("ranges", ranges, n_columns, "column")
         self._categories = categorical_columns(categorical, n_columns)
-        self.ranges[self._categories] = 0
-        self.options["ranges"], self.weights = self.ranges, np.ones(n_columns)
+        scales = self._estimate(rows.to_dense(), self._categories) if ranges is None else ranges
+        self.scales = check_non_negative(self.scales_name, scales, n_columns, "column")
+        self.scales[self._categories] = 0
+        self.options[self.scales_name], self.weights = self.scales, np.ones(n_columns)
         if w is not None:
             self.options["w"] = self.weights = check_non_negative("w", w, n_columns, "column")
             if not 0 < sum(self.weights.tolist()) < math.inf:
                 raise ParameterError("The weights w must have a finite sum above 0.")
 
+    def _estimate(self, rows: Array, categories: list[int]) -> Floats:
+        lows, highs = self._extremes = _extremes(rows)
+        if np.isinf([lows, highs]).any():
+            check_no_infinity(rows, "row")
+        with np.errstate(over="ignore"):
+            ranges = highs - lows
+        return np.where(np.isnan(ranges), 0, ranges)
+
     @classmethod
     def estimates_parameters(cls, given: Mapping[str, Any]) -> bool:
-        return given.get("ranges") is None
+        return given.get(cls.scales_name) is None
 
     @classmethod
     def stand_ins(cls, n_columns: int) -> dict[str, Any]:
-        return {"ranges": np.ones(n_columns)}
+        return {cls.scales_name: np.ones(n_columns)}
 
     def is_changed_by(self, rows: Rows, are_removed: bool) -> bool:
         """Only a value at an end of its column's range, or beyond it, can move that end."""
@@ -66,11 +80,29 @@ class Gower(CompiledMetric):
     def kernel(self, rows: Rows) -> "kernels.Metric":
         """A sample shapes the embedding, since a poor one costs only time."""
         sample = rows.to_dense()[:: rows.shape[0] // SAMPLED_ROWS + 1].astype(np.float64)
-        lows, highs = (np.nan_to_num(ends).clip(-1e300, 1e300) for ends in _extremes(sample))
+        sample.sort(axis=0)  # which puts NaN last
+        lasts = np.count_nonzero(sample == sample, axis=0) - 1
+        places = np.outer([0, 1, 2], lasts) // 2
+        marks = np.take_along_axis(sample, places, axis=0)
+        lows, medians, highs = np.nan_to_num(marks).clip(-1e300, 1e300)
         n_codes = np.maximum(highs - lows + 1, 2)
-        n_axes = np.where(self.ranges > 0, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
-        has_nan = np.asarray(np.isnan(sample).any(axis=0))
-        return kernels.Gower(self.ranges, self.weights, lows, n_codes, n_axes, has_nan)
+        n_axes = np.where(self.scales > 0, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
+        origins: Floats = np.where(self.scales > 0, medians, lows)
+        has_nan = np.isnan(sample[-1])
+        sets_gaps_apart = len(self.scales) <= FEW_COLUMNS and has_nan.any()
+        gap_values = 2 * highs - lows + (highs == lows) if sets_gaps_apart else None
+        return self.kernel_class(
+            self.scales, self.weights, origins, n_codes, n_axes, has_nan, gap_values
+        )
+
+    def terms(self, queries: Floats, rows: Floats) -> Floats:
+        is_number = (self.scales > 0) & (self.weights > 0)
+        terms = np.abs(queries - rows) / np.where(is_number, self.scales, 1)
+        gaps = np.isnan(terms)
+        terms[..., ~is_number] = terms[..., ~is_number] > 0
+        terms[gaps] = self.gap_term
+        terms *= self.weights
+        return terms
 
     def has_value(self, rows: Array) -> Array:
         return np.asarray(~np.isnan(rows) & (self.weights > 0))
@@ -79,11 +111,3 @@ class Gower(CompiledMetric):
 def _extremes(rows: Array) -> tuple[Floats, Floats]:
     """Of each column, passing over missing values."""
     return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
-
-
-def _ranges_of(rows: Array, lows: Floats, highs: Floats) -> Floats:
-    if np.isinf([lows, highs]).any():
-        check_no_infinity(rows, "row")
-    with np.errstate(over="ignore"):
-        ranges = highs - lows
-    return np.where(np.isnan(ranges), 0, ranges)

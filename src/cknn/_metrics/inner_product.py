@@ -19,6 +19,9 @@ class InnerProduct(CompiledMetric):
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.InnerProduct(rows.shape[1], LARGEST_VALUE)
 
+    def terms(self, queries: Floats, rows: Floats) -> Floats:
+        return 0.0 - queries * rows
+
     def check_sparse(self, matrix: Csr) -> None:
         if matrix.dtype.itemsize >= 8 and np.abs(matrix.data).max(initial=0) > LARGEST_VALUE:
             raise ValueError(f"Input out of range: a sparse row has {TOO_LARGE}")

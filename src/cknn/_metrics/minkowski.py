@@ -4,12 +4,15 @@ import math
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from cknn._core import Norm, kernels
 from cknn._data.rows import Rows
 from cknn._errors import ParameterError, warn
 from cknn._input.parameters import check_flag, check_non_negative, is_number, refuse
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.estimation import variances
+from cknn._types import Floats
 
 POWERS = {"manhattan": 1.0, "euclidean": 2.0, "sqeuclidean": 2.0, "chebyshev": math.inf}
 NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
@@ -47,6 +50,11 @@ class Minkowski(CompiledMetric):
             return kernels.WeightedNorm(n_columns, self.p, weights)
         return plain_norm(n_columns, NORMS[self.p], self.name == "sqeuclidean")
 
+    def terms(self, queries: Floats, rows: Floats) -> Floats:
+        if self.p == math.inf:
+            raise ParameterError("At p = infinity a distance is not a sum over columns.")
+        return power_terms(queries - rows, self.p, self.options.get("w", 1.0))
+
 
 class NamedNorm(Minkowski):
     parameters: tuple[str, ...] = ("w",)
@@ -81,3 +89,15 @@ class StandardisedEuclidean(CompiledMetric):
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.WeightedNorm(rows.shape[1], 2.0, self.options["V"], divides=True)
+
+    def terms(self, queries: Floats, rows: Floats) -> Floats:
+        return power_terms((queries - rows) / np.sqrt(self.options["V"]), 2)
+
+
+def power_terms(gaps: Floats, p: float, weights: Floats | float = 1.0) -> Floats:
+    """In units of each pair's largest gap, so that no power leaves float64's range."""
+    sizes = np.where(np.greater(weights, 0), np.abs(gaps), 0)
+    if p > 1:
+        sizes, weights = sizes * weights ** (1 / p), 1.0
+    sizes /= sizes.max(axis=-1, keepdims=True, initial=np.finfo(float).tiny)
+    return np.asarray(sizes**p * weights)

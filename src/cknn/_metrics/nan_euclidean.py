@@ -13,7 +13,8 @@ from cknn._input.containers import headers_of
 from cknn._input.parameters import check_flag, is_number, refuse
 from cknn._input.tables import Adapter, column_types, is_missing
 from cknn._metrics.base import CompiledMetric
-from cknn._types import Array, Data
+from cknn._metrics.minkowski import power_terms
+from cknn._types import Array, Data, Floats
 
 
 class NanEuclidean(CompiledMetric):
@@ -44,6 +45,10 @@ class NanEuclidean(CompiledMetric):
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.NanEuclidean(rows.shape[1], self.missing_value, self.is_squared)
+
+    def terms(self, queries: Floats, rows: Floats) -> Floats:
+        is_shared = self.has_value(queries) & self.has_value(rows)
+        return power_terms(np.where(is_shared, queries - rows, 0), 2)
 
     def has_value(self, rows: Array) -> Array:
         return np.asarray(~np.isnan(rows) & (rows != self.missing_value))

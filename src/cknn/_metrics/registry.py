@@ -28,6 +28,7 @@ from cknn._metrics.minkowski import (
     StandardisedEuclidean,
     check_power,
 )
+from cknn._metrics.mixed import Mixed
 from cknn._metrics.nan_euclidean import NanEuclidean
 from cknn._metrics.time_warping import TimeWarping
 from cknn._types import Params
@@ -47,6 +48,7 @@ METRICS: dict[str, type[Metric]] = {
     "hamming": Hamming,
     "nan_euclidean": NanEuclidean,
     "gower": Gower,
+    "mixed": Mixed,
     "inner_product": InnerProduct,
     "dtw": TimeWarping,
     "precomputed": Precomputed,

@@ -86,7 +86,7 @@ class FittedState:
             name, p, params = (self.fitted_with[each] for each in METRIC)
             make = make_metric if is_searched else metric_or_stand_in
             with schema.naming_columns():
-                metric = make(name, p, schema.metric_params(params), rows)
+                metric = make(name, p, schema.metric_params(name, params), rows)
             numbers = index.numbers, index.next_number
             index = NeighborIndex(rows, schema, metric, old.algorithm)
             index.numbers, index.next_number = numbers

@@ -69,7 +69,7 @@ def training_rows_of(index: NeighborIndex, choice: MetricChoice) -> TrainingRows
     if choice.kind.allows_categories:
         encoding = encoding or Encoding.learn(rows.plain())[0]
     elif encoding is not None and not encoding.is_numeric:
-        raise ValueError("The estimator given as X has mixed columns, which need metric='gower'.")
+        raise ValueError("The estimator given as X has mixed columns, which need metric='mixed'.")
     described = old.n_columns, old.names, old.order, old.large, encoding
     rows = rows if choice.adapter is None else choice.adapter(None, rows)
     return TrainingRows(rows, Schema(*described, choice.manner, choice.adapter))

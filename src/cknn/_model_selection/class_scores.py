@@ -126,8 +126,7 @@ class LogLoss(Shares):
 
     def add(self, block: Block, given: Floats | None = None) -> None:
         shares = self._shares(block, given).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-        roots = np.sqrt(-np.log(shares))  # since the exact sums are of squares
-        self._add_squares(self._losses, roots[:, :, None], np.zeros((len(roots), 1)))
+        self._add_errors(self._losses, np.log(shares)[:, :, None], np.zeros((len(shares), 1)), 1)
 
     def _scores(self) -> Floats:
         return -means_of(self._losses, len(self._watched))[:, 0]

@@ -11,6 +11,10 @@ from cknn._input.parameters import is_integer, refuse
 from cknn._prediction.targets import Targets
 from cknn._types import Data, Integers
 
+N_FOLDS = 5
+# Of a larger table, `shuffled_splits` holds out about so many rows in all, and so many of a class.
+ROWS_TO_SCORE, CLASS_ROWS_TO_SCORE = 5000, 50
+
 
 class Split:
     """The training and held-out row numbers of one fold.
@@ -49,7 +53,38 @@ def split_rows(cv: Any, X: Data, y: Data, groups: Data, targets: Targets) -> lis
     else:
         wanted = f"None, a splitter, or a number of folds from 2 to n_samples = {len(strata)}"
         refuse("cv", wanted, cv)
-    numbers = np.arange(len(strata))
+    return _as_splits(folds, len(strata))
+
+
+def shuffled_splits(targets: Targets, groups: Integers | None) -> list[Split]:
+    """Five folds that are the same in every run. They keep groups whole, or else are stratified."""
+    strata = targets.strata()
+    n_rows, sizes = len(strata), np.bincount(strata)
+    groups = np.arange(n_rows) if groups is None else groups
+    line = np.random.default_rng(0).permutation(n_rows)
+    line = line[np.argsort(strata[line], kind="stable")]
+    # Groups are dealt out from the largest down, and otherwise as they come in that line.
+    _, firsts, numbers, counts = np.unique(groups[line], True, True, True)
+    n_folds = min(N_FOLDS, len(counts), max(n_rows // 2, 2))  # as R² needs two rows
+    fold_of = np.argsort(np.lexsort((firsts, -counts)))[numbers] % n_folds
+    stride = max(min(n_rows // ROWS_TO_SCORE, sizes.min() // CLASS_ROWS_TO_SCORE), 1)
+    folds = (
+        (np.sort(line[fold_of != fold]), np.sort(line[fold_of == fold][::stride]))
+        for fold in range(n_folds)
+    )
+    return _as_splits(folds, n_rows)
+
+
+def held_out_together(splits: list[Split], n_rows: int) -> Integers:
+    """A group for each row, which it shares with the rows of the last fold that holds it out."""
+    groups = np.arange(n_rows, dtype=np.int64)
+    for number, split in enumerate(splits):
+        groups[split.test] = n_rows + number
+    return groups
+
+
+def _as_splits(folds: Iterable[tuple[Data, Data]], n_rows: int) -> list[Split]:
+    numbers = np.arange(n_rows)
     chosen = [
         Split(numbers[np.asarray(train)], numbers[np.asarray(test)], len(numbers))
         for train, test in folds

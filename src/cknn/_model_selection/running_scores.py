@@ -55,10 +55,10 @@ class RunningScore(ABC):
             return scores, np.zeros_like(scores)
         return scores, np.sqrt(np.maximum(self._mean_squares(scores) - scores**2, 0))
 
-    def _add_squares(self, total: Integers, values: Floats, truth: Floats) -> None:
-        """Add the squares of `values - truth` to exact sums: see voting/exact_sums.pxi."""
+    def _add_errors(self, total: Integers, values: Floats, truth: Floats, power: int) -> None:
+        """Add |values - truth|, to the power 1 or 2, to exact sums: see voting/exact_sums.pxi."""
         sums = np.zeros(total.shape, np.int64)
-        vote.add_squared_errors(values, truth, sums)
+        vote.add_errors(values, truth, power == 2, sums)
         with self._lock:
             total += sums
 
@@ -146,8 +146,8 @@ class Accuracy(Winners):
         return np.array([recall.mean() for recall in recalls.T])
 
 
-class SquaredError(RunningScore):
-    """Minus the mean squared error, or if `is_relative` R²."""
+class MeanError(RunningScore):
+    """Minus the mean squared error, or if `is_relative` R². At `power` 1, the absolute error."""
 
     aggregator: WeightedMean
 
@@ -157,13 +157,14 @@ class SquaredError(RunningScore):
         truth: Values,
         options: VoteOptions,
         ks: Integers,
+        power: int = 2,
         is_relative: bool = False,
         by_row: bool = False,
     ) -> None:
         super().__init__(WeightedMean(targets, options, 0), ks, by_row)
         self._truth = truth.values.reshape(len(truth.values), -1)
-        self._is_relative = is_relative
-        # Exact sums of the squared errors by K and output, and of the rows' squared scores by K.
+        self._power, self._is_relative = power, is_relative
+        # Exact sums of the errors by K and output, and of the rows' squared scores by K.
         self._errors = np.zeros((len(ks), self._truth.shape[1], vote.SUM_DIGITS), np.int64)
         self._squared_scores = np.zeros((len(ks), 1, vote.SUM_DIGITS), np.int64)
 
@@ -174,12 +175,12 @@ class SquaredError(RunningScore):
             outputs = slice(first, first + OUTPUTS_PER_PASS)
             means = self.aggregator.means(block, given, self._ks, outputs)
             truth = self._truth[block.queries, outputs]
-            self._add_squares(self._errors[:, outputs], means, truth)
+            self._add_errors(self._errors[:, outputs], means, truth, self._power)
             if self._by_row:
-                squares = np.square(means - truth[:, None])
-                row_scores += squares.sum(axis=2, keepdims=True) / n_outputs
+                errors = np.abs(means - truth[:, None]) ** self._power
+                row_scores += errors.sum(axis=2, keepdims=True) / n_outputs
         if self._by_row:
-            self._add_squares(self._squared_scores, row_scores, np.zeros((len(row_scores), 1)))
+            self._add_errors(self._squared_scores, row_scores, np.zeros((len(row_scores), 1)), 2)
 
     def _scores(self) -> Floats:
         errors = means_of(self._errors, len(self._truth))
@@ -211,7 +212,8 @@ def codes_in(fold: Labels, truth: Labels) -> Integers:
     return codes[truth.codes]
 
 
-R_SQUARED = partial(SquaredError, is_relative=True)
+R_SQUARED = partial(MeanError, is_relative=True)
+ABSOLUTE_ERROR = partial(MeanError, power=1)
 ACCURACY_BY_ROW = partial(Accuracy, by_row=True)
 MakeScore: TypeAlias = Callable[[Any, Any, VoteOptions, Integers], RunningScore]
 # By the estimator's type and `scoring`: the score of a fold, and the one that gives the mean and
@@ -225,6 +227,7 @@ BUILT_IN: dict[str | None, dict[str | None, tuple[MakeScore, MakeScore]]] = {
     "regressor": {
         None: (R_SQUARED, R_SQUARED),
         "r2": (R_SQUARED, R_SQUARED),
-        "neg_mean_squared_error": (SquaredError, partial(SquaredError, by_row=True)),
+        "neg_mean_squared_error": (MeanError, partial(MeanError, by_row=True)),
+        "neg_mean_absolute_error": (ABSOLUTE_ERROR, partial(ABSOLUTE_ERROR, by_row=True)),
     },
 }

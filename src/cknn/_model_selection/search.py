@@ -110,16 +110,22 @@ def check_scoring(scoring: Scoring, kind: str | None, targets: Targets, by_row: 
 
 
 def score_folds(
-    folds: Iterable[Fold], n_held_out: int, grid: Grid, score: ScoreFold, options: SearchOptions
+    folds: Iterable[Fold],
+    n_held_out: int,
+    grid: Grid,
+    score: ScoreFold,
+    options: SearchOptions,
+    before: int = 0,
 ) -> tuple[Floats, Floats]:
     """The mean score over the folds and its standard deviation, for each point of the grid. The
-    points run by K, and within each K by weights."""
+    points run by K, and within each K by weights. A progress function has already been told of
+    `before` queries."""
     if options.progress is True:
         with progress_bar(n_held_out, "Choosing K") as bar:
             return score_folds(folds, n_held_out, grid, score, options._replace(progress=bar))
-    columns, done, report = [], 0, options.progress
+    columns, done, report = [], before, options.progress
     for fold in folds:
-        progress = callable(report) and partial(_report_fold, report, done, n_held_out)
+        progress = callable(report) and partial(_report_fold, report, done, before + n_held_out)
         try:
             scores, deviations = score(fold, grid, options._replace(progress=progress))
         except LocatedError as error:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cknn._data.rows import Rows
+from cknn._index.index import NeighborIndex
 from cknn._input.targets import Labels
 from cknn._prediction.targets import Targets, Values
 from cknn._prediction.voting import VoteOptions, without_prediction
@@ -33,6 +35,24 @@ def list_votes(found: Neighbors, targets: Targets, options: VoteOptions) -> dict
         return tables[0]
     outputs = np.repeat(np.arange(len(tables)), [len(each["row"]) for each in tables])
     return {"output": outputs} | {key: _join([each[key] for each in tables]) for key in tables[0]}
+
+
+def split_by_column(
+    votes: dict[str, Array], index: NeighborIndex, queries: Rows | None
+) -> dict[str, Array]:
+    """The distance of each vote, divided among the columns in proportion to their terms."""
+    first = (index.rows if queries is None else queries).take(votes["query"]).to_dense()
+    second = index.rows.take(votes["row"]).to_dense()
+    with np.errstate(over="ignore"):  # as a column of weight 0 may
+        terms = index.metric.terms(first.astype(np.float64), second.astype(np.float64))
+    totals = terms.sum(axis=1)
+    terms *= np.divide(votes["distance"], totals, out=np.ones(len(terms)), where=totals != 0)[
+        :, None
+    ]
+    names = index.schema.input_names(None).tolist()
+    if len(set(names)) < len(names):
+        names = [f"x{j}" for j in range(len(names))]
+    return {f"distance_{name}": part for name, part in zip(names, terms.T, strict=True)}
 
 
 def _join(parts: list[Array]) -> Array:

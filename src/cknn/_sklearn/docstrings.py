@@ -21,12 +21,15 @@ PARAMETERS = {
     is a number of unshuffled folds, stratified for a classifier.""",
     "scoring": """str or callable, optional
     By default, what `score` measures. "accuracy", "balanced_accuracy", "f1", "f1_macro",
-    "f1_weighted", "roc_auc", "neg_log_loss", "r2" and "neg_mean_squared_error" are built in.
-    scikit-learn's other names work if it is installed, and so does any function of
-    (estimator, X, y).""",
+    "f1_weighted", "roc_auc", "neg_log_loss", "r2", "neg_mean_squared_error" and
+    "neg_mean_absolute_error" are built in. scikit-learn's other names work if it is installed, and
+    so does any function of (estimator, X, y).""",
     "weights": """{"uniform", "distance"} or callable, default="uniform"
     A neighbour's vote: 1, one over its distance, or what a function makes of the array of all
     queries' distances. If any weight is infinite, as at distance 0, only those rows vote.""",
+    "weigh_columns": """bool, default=False
+    Whether to learn a weight for each column, for a metric that takes `w`. Each fold is scored with
+    weights from its training rows alone, and ``cv=None`` then means five shuffled folds.""",
     "algorithm": """{"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
     Changes the time taken, never the answer. "ball_tree" is taken as "auto".""",
     "leaf_size": """int, default=30
@@ -35,9 +38,9 @@ PARAMETERS = {
     The power of the Minkowski metric, above 0.""",
     "metric": """str or callable, default="minkowski"
     A metric's name, "precomputed", or a function of two rows.
-    "gower" takes a table of numbers, text, dates and gaps as it is.""",
+    "mixed" takes a table of numbers, text, dates and gaps as it is.""",
     "metric_params": """dict, optional
-    The metric's own parameters, such as `w`, `V` or `VI`.""",
+    The metric's own parameters, such as `w`, `V` or `VI`. `w` may be a dict by column name.""",
     "outlier_label": """label, list of labels or "most_frequent", optional
     The label of a query without neighbours. By default such a query raises an error.""",
     "n_jobs": """int, optional
@@ -71,7 +74,7 @@ PARAMETERS = {
     # Where one estimator differs:
     "LocalOutlierFactor.n_neighbors": """int, default=20
     K, the number of neighbours.""",
-    "KNNImputer.metric": """{"nan_euclidean", "gower"} or callable, default="nan_euclidean"
+    "KNNImputer.metric": """{"nan_euclidean", "mixed", "gower"} or callable, default="nan_euclidean"
     A function takes two rows and the keyword `missing_values`.""",
 }
 ATTRIBUTES = """effective_metric_ : str or callable

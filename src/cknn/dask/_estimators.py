@@ -32,7 +32,8 @@ from cknn.dask._targets import ShardedTargets, shard_labels, shard_values
 class KNeighborsClassifier(cknn.KNeighborsClassifier):
     """`cknn.KNeighborsClassifier` for Dask arrays and frames.
 
-    It takes the same parameters, except `progress` and the metrics "precomputed" and "gower".
+    It takes the same parameters, except `progress` and the metrics "precomputed", "mixed" and
+    "gower".
     `fit` makes each block of rows a shard, and returns when all are indexed. A table in memory is
     one shard, and `y` may have any blocks. Predictions, neighbours and graphs are lazy arrays, but
     `score` computes at once.
@@ -104,7 +105,9 @@ def _shard(
     rows: Rows = Stream(array)
     if is_sparse(array._meta):
         rows = SparseRows(type(array._meta)((1, n_columns)))
-    metric = make_metric(model.metric, model.p, schema.metric_params(model.metric_params), rows)
+    metric = make_metric(
+        model.metric, model.p, schema.metric_params(model.metric, model.metric_params), rows
+    )
     algorithm = check_algorithm(model.algorithm, metric, rows)
     indexing = Indexing(schema, metric, algorithm, checked.options.n_jobs)
     return FittedState(ShardedIndex(data.X, array, targets, indexing), meta)

@@ -86,11 +86,14 @@ class Gower(Metric):
         self,
         ranges: Floats,
         weights: Floats,
-        lows: Floats,
+        origins: Floats,
         n_codes: Floats,
         n_axes: Floats,
         has_nan: Mask,
+        gap_values: Floats | None,
     ) -> None: ...
+
+class Mixed(Gower): ...
 
 class InnerProduct(Metric):
     def __init__(self, n_columns: int, largest_value: float) -> None: ...

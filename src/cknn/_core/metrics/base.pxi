@@ -48,6 +48,7 @@ cdef struct Terms:
 cdef struct Margins:
     double gain, floor, precision
     double ceiling  # points are clamped to this, so a query as large rules nothing out
+    const double* gap_shares  # what a query's NaN on each axis adds to all its distances, or NULL
 
 
 cdef class Metric:
@@ -61,6 +62,7 @@ cdef class Metric:
     cdef Margins margins
     cdef const double[::1] weights  # the formula's, one for each column, or None
     cdef readonly object importance  # by how much each column's variance grows in the proxy
+    cdef readonly object gap_values  # what the partition takes each column's NaN for, or None
 
     cdef readonly bint has_proxy  # False if the proxy is too loose to be worth an index
     cdef readonly bint needs_embedding  # `prepare` or `embed` changes a row
@@ -86,7 +88,7 @@ cdef class Metric:
         # A sum of d terms, each a few operations, is within (d + 4) epsilon, and a root by `pow`
         # adds up to 745 more. Four times that leaves room for the proxy's own sum.
         self.tolerance = 1 + 4 * (n_columns + 1024) * EPSILON
-        self.margins = Margins(self.tolerance, sqrt(UNDERFLOW), 0, 1e300)
+        self.margins = Margins(self.tolerance, sqrt(UNDERFLOW), 0, 1e300, NULL)
         self.has_proxy = self.boxes_bound_it = True
 
     @property
@@ -186,6 +188,10 @@ cdef inline double slack_for(
     """A query's *slack*: the part of the widening that does not depend on the radius."""
     cdef double size = 0
     cdef Py_ssize_t axis
+    if margins.gap_shares:  # no distance is below this sum, so the gain covers its rounding
+        for axis in range(n_axes):
+            size += margins.gap_shares[axis] if isnan(point[axis]) else 0
+        return margins.floor - size
     if margins.precision == 0:
         return margins.floor
     for axis in range(n_axes):

@@ -5,10 +5,9 @@
 # Uses: primitives, norms, base.
 
 cdef enum:
-    FARTHEST_SHARE = 1024  # a point is clamped to this many ranges from its column's lowest value
+    FARTHEST_SHARE = 1024  # a point is clamped to this many ranges from its column's origin
 
 
-@cython.final
 cdef class Gower(Metric):
     """A column whose range is 0 holds categories. The proxy is L1 over the axes that both points
     have, and each column's axes are scaled by its share of the total weight W.
@@ -25,48 +24,42 @@ cdef class Gower(Metric):
     most 8 epsilon FARTHEST_SHARE.
     """
 
-    cdef const double[::1] ranges, shares, lows
+    cdef const double[::1] ranges, shares, origins
     cdef const double[::1] vertices_per_code
     cdef const int64_t[::1] first_axes  # of each column, and then the number of axes
 
-    def __init__(self, ranges, weights, lows, n_codes, n_axes, has_nan):
-        """`lows` are near each column's lowest value. A column of categories gets `n_axes` axes,
-        over whose vertices its `n_codes` codes are spread in order, and any other column one."""
+    def __init__(self, ranges, weights, origins, n_codes, n_axes, has_nan, gap_values):
+        """A column of numbers gets one axis, and its origin is a typical value. One of categories
+        gets `n_axes`, over whose vertices `n_codes` codes from its origin on are spread in order.
+        Given `gap_values`, the partition sets rows with gaps apart."""
         super().__init__(len(ranges), L1)
         cdef double total = weights.sum()
-        self.ranges, self.weights, self.lows = ranges, weights, lows
+        self.ranges, self.weights, self.origins = ranges, weights, origins
         self.first_axes = np.concatenate([[0], np.cumsum(n_axes)]).astype(np.int64)
         self.n_axes, self.cycles = self.first_axes[self.n_columns], 3 * self.n_columns + 2
         self.quantizer, self.needs_embedding = NAN_L1_CODES, True
-        # A missing value makes its box infinite in that column, so only full columns give bounds.
-        self.boxes_bound_it = weights[~has_nan].sum() >= total / 2
+        # A missing value makes its box infinite in that column. So unless the rows with gaps are
+        # set apart, only full columns give bounds.
+        self.gap_values, gives_bounds = gap_values, ~has_nan | (gap_values is not None)
+        self.boxes_bound_it = weights[gives_bounds].sum() >= total / 2
         self.margins.floor = 16 * EPSILON * FARTHEST_SHARE + UNDERFLOW / total
         with np.errstate(all="ignore"):
             self.shares, self.vertices_per_code = weights / total, 2 * n_axes / n_codes
             spans = np.where(ranges > 0, ranges, np.maximum(n_codes - 1, 1))
-            self.importance = np.minimum(weights / total / spans, 1e100) ** 2 * ~has_nan
+            self.importance = np.minimum(weights / total / spans, 1e100) ** 2 * gives_bounds
 
     cdef unsigned usable_rows(self, const double* panel) noexcept nogil:
         return f64_at_most(max_abs_values(panel, self.n_columns), f64_splat(DBL_MAX))
 
     cdef f64v distances(self, const Pairs* pairs, double worst_distance) noexcept nogil:
-        # `min` and `max` replace a NaN by their second operand.
-        cdef f64v zero = f64_splat(0), one = f64_splat(1), huge = f64_splat(1e200)
-        cdef f64v sums = zero, shared_weight = zero, gap, term, weight
+        cdef f64v sums = f64_splat(0), shared_weight = f64_splat(0), gap, weight
         cdef Py_ssize_t column
         for column in range(pairs.n_columns):
             if pairs.weights[column] == 0:
                 continue
             gap, weight = f64_abs(pair_gaps(pairs, column)), f64_splat(pairs.weights[column])
-            term = f64_max(gap, zero)
-            if self.ranges[column]:
-                term = f64_div(term, f64_splat(self.ranges[column]))
-            else:
-                term = f64_min(f64_mul(f64_mul(term, huge), huge), one)  # 1 for any gap but 0
-            sums = f64_add_product(sums, weight, term)
-            shared_weight = f64_add_product(
-                shared_weight, weight, f64_min(f64_max(f64_add(gap, one), zero), one)
-            )
+            sums = f64_add_product(sums, weight, gower_term(gap, self.ranges[column]))
+            shared_weight = f64_add_product(shared_weight, weight, is_present(gap))
         return f64_min(f64_div(sums, shared_weight), f64_splat(INFINITY))  # 0 / 0, if none shared
 
     cdef void embed(self, double* panel) noexcept nogil:
@@ -78,7 +71,7 @@ cdef class Gower(Metric):
             n_axes -= first
             values, share = f64_load(panel + column * LANES), f64_splat(self.shares[column])
             nan_or_zero = f64_sub(values, values)
-            place = f64_clamp(f64_sub(values, f64_splat(self.lows[column])), -DBL_MAX, DBL_MAX)
+            place = f64_clamp(f64_sub(values, f64_splat(self.origins[column])), -DBL_MAX, DBL_MAX)
             if self.ranges[column]:
                 place = f64_div(place, f64_splat(self.ranges[column]))
                 place = f64_clamp(place, -FARTHEST_SHARE, FARTHEST_SHARE)
@@ -101,6 +94,19 @@ cdef class Gower(Metric):
             if self.weights[column] and not isnan(query[column]):
                 return False
         return True
+
+
+cdef inline f64v gower_term(f64v size, double span) noexcept nogil:
+    """It is 0 for a size of NaN, since `max` replaces a NaN by its second operand."""
+    cdef f64v term = f64_max(size, f64_splat(0)), huge = f64_splat(1e200)
+    if span:
+        return f64_div(term, f64_splat(span))
+    return f64_min(f64_mul(f64_mul(term, huge), huge), f64_splat(1))  # 1 for any size but 0
+
+
+cdef inline f64v is_present(f64v size) noexcept nogil:
+    """1 for any size, and 0 for NaN."""
+    return f64_min(f64_max(f64_add(size, f64_splat(1)), f64_splat(0)), f64_splat(1))
 
 
 cdef inline f64v is_half(f64v size) noexcept nogil:

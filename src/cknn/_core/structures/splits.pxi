@@ -12,6 +12,8 @@ cdef enum:
     MOST_SAMPLED_COLUMNS = 1 << 18
     SENTINEL_GAP = 8  # a sentinel lies this many times the others' range away from them
     SENTINEL_ROWS = 1024  # that are read to see whether it repeats
+    GAP_SAMPLE = 512  # So many rows are read to count a column's gaps.
+    FEWEST_WITH_GAPS = 128  # Fewer rows than this are not worth a cell of their own.
 
 cdef enum SplitKind:
     BY_VALUE  # rows up to `pivot` in `column` go first
@@ -29,6 +31,7 @@ cdef class Splitter(Task):
     cdef Matrix rows  # what is split: the user's rows, or their projections
     cdef Matrix originals  # the user's rows, which say what is a duplicate
     cdef const double* importance  # weighs each column's variance; NULL if all weigh 1
+    cdef const double* gap_values  # large ones, since a split sends NaN second; or NULL
     cdef const double* row_transforms  # from `validate_rows`, or NULL
     cdef int32_t* spare  # room for as many rows as are split at once
     cdef double* sample
@@ -41,6 +44,7 @@ cdef class Splitter(Task):
         rows, metric, row_transforms, self.originals = points
         self.rows, self.importance = rows, doubles_of(metric.importance)
         self.row_transforms = doubles_of(row_transforms)
+        self.gap_values = doubles_of(metric.gap_values)
         self.most_panels = min(1 + MOST_SAMPLED_COLUMNS // rows.n_columns, MOST_PANELS)
         self.sample = self.allocate_panel(self.most_panels * rows.n_columns)
         self.spare = <int32_t*>self.allocate(most_rows * sizeof(int32_t))
@@ -71,6 +75,8 @@ cdef class Splitter(Task):
             n_duplicates += self.originals.are_duplicates(rows[0], rows[i])
         if 2 * n_duplicates > n_sampled:
             return Split(BY_DUPLICATES, 0, rows[0], 0)
+        if self.gap_values and self.split_off_gaps(&split, order, count, scale):
+            return split
         if self.n_panels < MOST_PANELS // 2:
             column = self.widest_column(False)
             return Split(BY_VALUE, column, 0, self.choose_pivot(column))
@@ -80,6 +86,21 @@ cdef class Splitter(Task):
                 return split
         column = self.widest_column(True)
         return Split(BY_VALUE, column, 0, self.choose_pivot(column))
+
+    @cython.final
+    cdef bint split_off_gaps(
+        self, Split* split, const int32_t* order, Py_ssize_t count, double scale
+    ) noexcept nogil:
+        """One NaN opens its box along that axis, so rows that lack a value are cut off first."""
+        cdef Py_ssize_t i, column, n_gaps, n_read = min(count // 8, GAP_SAMPLE)
+        for column in range(self.rows.n_columns):
+            n_gaps = 0
+            for i in range(n_read if self.weight_of(column) else 0):
+                n_gaps += isnan(self.rows.value(order[i * count // n_read], column)) != 0
+            if min(n_gaps, n_read - n_gaps) * count * scale > FEWEST_WITH_GAPS * n_read:
+                split.kind, split.column, split.pivot = BY_SENTINEL, column, DBL_MAX
+                return True
+        return False
 
     @cython.final
     cdef bint split_off_sentinel(
@@ -124,6 +145,9 @@ cdef class Splitter(Task):
                 values = self.sampled(panel, column)
                 for lane in range(LANES):
                     values[lane] = self.transformed(rows[lane], values[lane])
+            for column in range(self.rows.n_columns if self.gap_values else 0):
+                values = self.sampled(panel, column)  # `min` replaces a NaN by its second operand
+                f64_store(values, f64_min(f64_load(values), f64_splat(self.gap_values[column])))
             rows += LANES
 
     @cython.final

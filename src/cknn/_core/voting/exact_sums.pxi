@@ -8,20 +8,21 @@ SUM_DIGITS = 66  # the 2,098 bits that doubles span
 cdef uint64_t DIGIT = 0xFFFFFFFFULL
 
 
-def add_squared_errors(const double[:, :, ::1] means, const double[:, :] truth,
-                       int64_t[:, :, ::1] sums):
-    """Add the square of means[query, k, output] - truth[query, output] to sums[k, output]."""
+def add_errors(const double[:, :, ::1] means, const double[:, :] truth, bint are_squared,
+               int64_t[:, :, ::1] sums):
+    """Add the size of means[query, k, output] - truth[query, output], or its square, to
+    sums[k, output]."""
     cdef Py_ssize_t query, k, output
-    cdef double square
+    cdef double error
     cdef uint64_t bits = 0, exponent, mantissa, upper
     cdef int64_t* digits
     with nogil:
         for query in range(means.shape[0]):
             for k in range(means.shape[1]):
                 for output in range(means.shape[2]):
-                    square = means[query, k, output] - truth[query, output]
-                    square *= square
-                    memcpy(&bits, &square, 8)
+                    error = means[query, k, output] - truth[query, output]
+                    error *= error if are_squared else 1.0
+                    memcpy(&bits, &error, 8)  # of which the sign is not read
                     exponent = max((bits >> 52) & 0x7FF, 1ULL) - 1
                     mantissa = (bits << 1 >> 1) - (exponent << 52)  # with its leading 1, if any
                     digits = &sums[k, output, exponent // 32]
