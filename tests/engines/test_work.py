@@ -56,6 +56,7 @@ CEILINGS = {
     ("envelopes", "dtw, channels"): (0, 20000, 510),
     ("envelopes", "dtw, lengths"): (0, 20000, 470),
     ("envelopes", "dtw, both"): (0, 20000, 830),
+    ("bits", "jaccard"): (0, 20000, 90),
     ("bits", "packed"): (0, 20000, 63),
     ("inverted", "euclidean"): (2, 20000, 41),
     ("inverted", "sqeuclidean"): (2, 20000, 41),

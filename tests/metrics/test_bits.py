@@ -28,6 +28,7 @@ def test_every_form_of_the_same_bits(metric, n_bits, density, rng):
     forms = [(bits, None), (np.asfortranarray(bits), None), (words, PACKED)]
     forms += [(pd.DataFrame(words.view("u8")), PACKED)] if n_bits > 8 else []
     forms += [(bits.astype(dtype), None) for dtype in ("u1", "f4")]
+    forms += [(pd.DataFrame(bits.astype("i2", order="F")), None)]
     plain = neighbors(metric).fit(scipy.sparse.csr_array(bits[100:].astype("f4")))
     expected, own = plain.kneighbors(bits[:100].astype("f4")), plain.kneighbors()
     for X, params in forms:
@@ -66,14 +67,15 @@ def test_zeros_and_ones_are_held_as_bits_and_stored_as_they_came(dtype, rng):
 
 
 @pytest.mark.parametrize(("dtype", "other"), [("u1", 2), ("i1", -1), ("i8", 256), ("f4", 0.5)])
-def test_one_other_value_among_zeros_and_ones_counts(dtype, other, rng):
-    X = (rng.random((9_000, 40)) < 0.5).astype(dtype)
+@pytest.mark.parametrize("order", "CF")
+def test_one_other_value_among_zeros_and_ones_counts(dtype, other, order, rng):
+    X = (rng.random((9_000, 43)) < 0.5).astype(dtype, order)
     X[-1], X[-2, 0] = X[-2], 1
     X[-1, 0] = other
     whole, grown = neighbors("hamming", k=2).fit(X), neighbors("hamming", k=2).fit(X[:-1])
-    assert_array_equal(grown.kneighbors(X[-1:], 1), ([[1 / 40]], [[8_998]]))
+    assert_array_equal(grown.kneighbors(X[-1:], 1), ([[1 / 43]], [[8_998]]))
     for model in (whole, grown.partial_fit(X[-1:]), pickle.loads(pickle.dumps(grown))):
-        assert_array_equal(model.kneighbors(X[-1:]), ([[0, 1 / 40]], [[8_999, 8_998]]))
+        assert_array_equal(model.kneighbors(X[-1:]), ([[0, 1 / 43]], [[8_999, 8_998]]))
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -94,7 +96,7 @@ def test_a_format_1_model_of_boolean_rows_opens():
     assert_array_equal(opened.kneighbors(), ([[0.5], [0.5], [1]], [[1], [0], [0]]))
 
 
-@pytest.mark.parametrize("n_bits", [21, 40])
+@pytest.mark.parametrize("n_bits", [19, 40])
 def test_rows_of_bits_serve_every_estimator(n_bits, rng):
     X, y = rng.random((200, n_bits)) < 0.4, np.arange(200) // 70
     for call in [

@@ -6,7 +6,7 @@ readers of users' tables ask which form they have.
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -251,19 +251,28 @@ class StackedRows(Rows):
 
 
 def _as_bits(values: Array) -> BitRows | None:
-    """Each block is checked and packed while it is in the cache."""
+    """Each block is checked and packed while it is in the cache. A data frame's values lie column
+    by column, so its blocks are tall and narrow."""
     (n_rows, n_columns), dtype = values.shape, values.dtype
-    packed, step = np.empty((n_rows, -(-n_columns // 8)), np.uint8), CHECKED_VALUES // n_columns + 1
-    for first in range(0, n_rows, step):
-        block = bits = values[first : first + step]
+    is_tall = n_rows > 64 and abs(values.strides[0]) < abs(values.strides[1])
+    height = min(CHECKED_VALUES // (8 if is_tall else n_columns), n_rows) or 1
+    width = CHECKED_VALUES // height // 8 * 8 if is_tall else n_columns
+    packed = np.zeros((n_rows, -(-n_columns // 8)), np.uint8, "F" if is_tall else "C")
+    for top, left in product(range(0, n_rows, height), range(0, n_columns, width)):
+        block = bits = values[top : top + height, left : left + width]
         if dtype.itemsize > 1:
             bits = block == 1
             if np.count_nonzero(bits) + np.count_nonzero(block == 0) < block.size:
                 return None
         elif dtype.kind != "b" and block.view(np.uint8).max() > 1:
             return None
-        packed[first : first + step] = np.packbits(bits, axis=1)
-    return BitRows(packed, n_columns, dtype)
+        if is_tall:  # `packbits` would read one value from each of many lines
+            for place in range(8):
+                some = (bits[:, place::8] != 0) * np.uint8(128 >> place)
+                packed[top : top + height, left // 8 :][:, : some.shape[1]] |= some
+        else:
+            packed[top : top + height] = np.packbits(bits, axis=1)
+    return BitRows(np.ascontiguousarray(packed), n_columns, dtype)
 
 
 def readable_type(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -13,7 +13,7 @@ from cknn._metrics.bits import BitMetric
 from cknn._threads import run_range
 from cknn._types import Array, Request
 
-FEWEST_COLUMNS = 32  # Zeros and ones that are not booleans are left to the scan if they are fewer.
+FEWEST_COLUMNS = 20  # Numbers in fewer columns are quicker in the scan, even if all are 0 or 1.
 SAMPLED_ROWS = 32  # So many give the typical size of a query.
 
 
