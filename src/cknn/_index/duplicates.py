@@ -130,7 +130,7 @@ def representatives_of(index: NeighborIndex, radius: float, options: SearchOptio
     # A turn's pairs are then no more than a few for each row of the index.
     size, start = max(FEWEST_PER_TURN, 4 * math.isqrt(n_rows)), 0
     request, options = Request(radius=radius, output=ROWS), options._replace(progress=False)
-    while len(turn := start + np.flatnonzero(found[start:] == numbers[start:])[:size]):
+    while len(turn := _unclaimed(found, start, size)):
         among, start = np.zeros(n_rows, bool), int(turn[-1]) + 1
         among[turn] = True
         with renumbered(queries=turn):
@@ -144,3 +144,14 @@ def representatives_of(index: NeighborIndex, radius: float, options: SearchOptio
     if callable(report):
         report(n_rows, n_rows)
     return found
+
+
+def _unclaimed(found: Integers, start: int, most: int) -> Integers:
+    """The next rows that stand for themselves. Only as many are read as it takes to find those."""
+    length = 2 * most
+    while True:
+        numbers = np.arange(start, min(start + length, len(found)), dtype=np.int64)
+        turn = numbers[found[start : start + length] == numbers]
+        if len(turn) >= most or len(numbers) < length:
+            return turn[:most]
+        length *= 4
