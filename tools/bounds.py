@@ -136,6 +136,9 @@ BOUNDS = {
             "inverted",
             "2 * (self.metric.tolerance - 1)",
         ),
+        Bound(
+            "sparse: piles' limit", "cosine jaccard", "inverted", "bound_on_kth(minima, n_wanted)"
+        ),
         Bound("sparse: underflow", "seuclidean", "inverted", "terms.underflow"),
         Bound(
             "sparse: sums of whole numbers",

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from awkward_tables import few_counts, growing_texts, mostly_zero, unit_texts
 from cases import Problem, random_metric
-from engines import Metric, collect, in_miniature, space_of, work_of
+from engines import Metric, collect, in_miniature, index_on, space_of, work_of
 from numpy.testing import assert_array_equal
 
 from cknn._data.row_filter import RowFilter
@@ -178,3 +178,14 @@ def test_copies_add_no_work(name, rng):
     copied = rows[np.where(np.arange(6000) % 2, 1, np.arange(6000))]
     plain, work = (work_of(engine_of(X, name), None, Request(3)) for X in (rows, copied))
     assert (work <= 2 * plain + 10).all(), (work, plain)
+
+
+@pytest.mark.parametrize("name", ["cosine", "jaccard", "euclidean", "inner_product"])
+def test_the_first_limit_leaves_k_rows_besides_the_query_s_own(name, rng):
+    """Each query meets some dozens of the rows, in no order of their distances."""
+    values = rng.integers(1, 9, (900, 150)) * (rng.random((900, 150)) < 0.02)
+    sparse = index_on("inverted", values, Metric(name, {}))
+    dense = index_on("brute", values, Metric(name, {}))
+    for k in (1, 2, 15, 16, 17):
+        for queries in (None, values[:99]):
+            assert_same(collect(sparse, queries, Request(k)), collect(dense, queries, Request(k)))

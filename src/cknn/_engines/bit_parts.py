@@ -77,7 +77,7 @@ class PartsEngine(BitEngine):
         if (radius := request.radius) is None:
             return cycles
         radius = radius if isinstance(radius, float) else float(radius.clip(0, 1).mean())
-        reach = int(min(radius, 1) * self.space.kernel.n_columns)
+        reach = int(min(max(radius, 0), 1) * self.space.kernel.n_columns)
         if reach >= len(BUCKETS) * self.n_parts:
             return cycles
         parts = range(min(reach + 1, self.n_parts))

@@ -15,8 +15,8 @@
 # No bound can part rows that differ only in rounding, as disjoint rows of unit length do. So when
 # many candidates remain, one full pass gives every row's exact distance instead.
 #
-# Uses: primitives, norms, metrics/base, terms, result_set, candidates, postings, accumulators,
-# full_pass, search.
+# Uses: primitives, norms, metrics/base, terms, partial_sort, result_set, row_filter, candidates,
+# postings, accumulators, full_pass, search.
 
 cdef enum:
     ROWS_PER_TEST = LANES * BAND_ROWS  # in the eight bands that one vector tests
@@ -115,18 +115,39 @@ cdef class InvertedSearch(Search):
         return self.add_unlisted(query)
 
     cdef int add_listed(self, Query* query) except -1 nogil:
-        """Take few rows at first, while the threshold falls fastest."""
-        cdef Py_ssize_t first = 0, count, n_listed = self.accumulator.n_listed
-        cdef const int64_t* rows
+        """Without a limit, take few rows at first, while the threshold falls fastest."""
+        cdef Py_ssize_t first, count, fewest, n_listed = self.accumulator.n_listed
+        cdef const double* sizes = self.accumulator.listed_sizes
+        cdef double* keys = self.accumulator.listed_sums  # which they replace
+        for first in range(0, n_listed, 8):
+            f64_store(keys + first, self.keys_for(f64_load(sizes + first), f64_load(keys + first)))
+        fewest = BAND_ROWS if self.limit_by_piles(query, keys, n_listed) else 2 * LANES
+        first = 0
         while first < n_listed:
-            rows = self.accumulator.listed_rows + first
-            count = min(max(first, 2 * LANES), BAND_ROWS, n_listed - first)
-            self.add_some(
-                query, self.accumulator.listed_sizes + first, self.accumulator.listed_sums + first,
-                rows, count, 0,
-            )
+            count = min(max(first, fewest), BAND_ROWS, n_listed - first)
+            self.add_some(query, NULL, keys + first, self.accumulator.listed_rows + first, count, 0)
             first += count
         return self.narrow_down(query)
+
+    cdef inline bint limit_by_piles(
+        self, Query* query, const double* keys, Py_ssize_t count
+    ) noexcept nogil:
+        """Bound the K-th distance without sorting, if the keys are distances. Deal them into piles:
+        if K piles have their least within some distance, then so have K rows."""
+        cdef Py_ssize_t first, half, n_wanted = self.k + leaves_out_own(&query.allowed)
+        cdef double minima[RANK_BLOCK]
+        cdef f64v least
+        if not self.is_exact or leaves_out_others(&query.allowed):
+            return False
+        if not n_wanted <= RANK_BLOCK <= count:
+            return False
+        for half in range(0, RANK_BLOCK, 8):
+            least = f64_load(keys + half)
+            for first in range(1, count // RANK_BLOCK):
+                least = f64_min(least, f64_load(keys + first * RANK_BLOCK + half))
+            f64_store(minima + half, f64_max(least, f64_splat(0)))  # inner products can be below
+        results_limit(&query.results, bound_on_kth(minima, n_wanted))
+        return True
 
     cdef int add_unlisted(self, Query* query) except -1 nogil:
         """Go through the other rows, in order. A disjoint row's key never falls as its size grows,
@@ -169,14 +190,16 @@ cdef class InvertedSearch(Search):
         self, Query* query, const double* sizes, const double* sums, const int64_t* rows,
         Py_ssize_t count, uint64_t left_out,
     ) except -1 nogil:
-        """Add those of up to 64 rows that may be in the answer."""
+        """Add those of up to 64 rows that may be in the answer. Without sizes, `sums` are keys."""
         cdef double keys[BAND_ROWS]
         cdef int64_t last_row = results_last_row(&query.results)
         cdef uint64_t lanes = 0
         cdef int at, n_vectors = round_up(count, LANES) // LANES
         cdef f64v found
         for at in range(0, count, 8):
-            found = self.keys_for(f64_load(sizes + at), f64_load(sums + at))
+            found = f64_load(sums + at)
+            if sizes:
+                found = self.keys_for(f64_load(sizes + at), found)
             f64_store(keys + at, found)
             lanes |= <uint64_t>self.may_matter(query, found, rows_up_to(rows + at, last_row)) << at
         lanes &= ~left_out & ~<uint64_t>0 >> (BAND_ROWS - count)

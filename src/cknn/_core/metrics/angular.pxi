@@ -114,7 +114,10 @@ def moderated_entries(const int64_t[::1] starts, const double[::1] values):
     cdef double[::1] changed = None
     cdef Py_ssize_t row, i
     cdef double unit
-    for row in range(starts.shape[0] - 1):
+    cdef int64_t has_extremes = 0  # as wide as the values, so that this loop vectorises
+    for i in range(values.shape[0]):
+        has_extremes |= (fabs(values[i]) > 2.0**200) | (fabs(values[i]) < 2.0**-200)
+    for row in range(starts.shape[0] - 1 if has_extremes else 0):
         unit = 0
         for i in range(starts[row], starts[row + 1]):
             unit = max(unit, fabs(values[i]))

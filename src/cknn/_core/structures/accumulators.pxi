@@ -11,6 +11,7 @@
 
 cdef enum:
     ROWS_PER_LISTED = 4  # going through so many rows costs as much as listing one
+    LINES_AHEAD = 4  # of each column's postings, which are asked for from memory together
 
 cdef enum OverlapKind:
     PRODUCTS, MINIMA, MATCHES, ANY_TERMS
@@ -46,11 +47,13 @@ cdef class Accumulator:
         self, Task task, InvertedIndex index, SparseMatrix queries, Py_ssize_t query
     ) except -1 nogil:
         cdef Py_ssize_t first = queries.starts[query], last = queries.starts[query + 1]
-        cdef Py_ssize_t entry, column, n_postings = 0
+        cdef Py_ssize_t entry, column, line, n_postings = 0
         cdef double power = index.terms.power
         for entry in range(first, last):
-            prefetch(index.postings + index.starts[queries.column(entry)])
-            n_postings += index.length(queries.column(entry))
+            column = queries.column(entry)
+            for line in range(LINES_AHEAD):
+                prefetch(<const char*>(index.postings + index.starts[column]) + line * CACHE_LINE)
+            n_postings += index.length(column)
         self.begin(n_postings * ROWS_PER_LISTED < index.rows.n_rows)
         for entry in range(first, last):
             column = queries.column(entry)
@@ -87,6 +90,9 @@ cdef class Accumulator:
         cdef const double* sizes = &index.sizes[0]
         cdef double* sums = self.listed_sums if self.is_listing else self.sums
         cdef uint64_t* marks = self.marks
+        cdef int32_t* places = self.places
+        cdef int64_t* listed_rows = self.listed_rows
+        cdef double* listed_sizes = self.listed_sizes
         cdef double overlap, weight = term_of(&terms, 1, column)
         cdef Py_ssize_t i, start = index.starts[column], end = index.starts[column + 1]
         cdef Py_ssize_t place = self.n_listed
@@ -101,11 +107,11 @@ cdef class Accumulator:
             row = postings[i].row
             bit = <uint64_t>1 << row % BAND_ROWS
             if unlikely(marks[row // BAND_ROWS] & bit != 0):
-                sums[self.places[row]] += overlap
+                sums[places[row]] += overlap
                 continue
             marks[row // BAND_ROWS] |= bit
-            self.places[row], self.listed_rows[place] = place, row
-            sums[place], self.listed_sizes[place] = overlap, sizes[row]
+            places[row], listed_rows[place] = place, row
+            sums[place], listed_sizes[place] = overlap, sizes[row]
             place += 1
         self.n_listed = place
 

@@ -69,7 +69,7 @@ cdef class SparseMatrix:
         """For each of these rows, the place of its next copy among them, or 0 if there is none."""
         cdef Py_ssize_t i, slot, count = chosen.shape[0], n_bits = highest_bit(count) + 2
         cdef int32_t[::1] following = np.zeros(count, np.int32)
-        cdef int32_t[::1] latest = np.full(1 << n_bits, -1, np.int32)  # a hash table of places
+        cdef int32_t[::1] latest = np.full(<int64_t>1 << n_bits, -1, np.int32)  # a hash table
         with nogil:
             for i in range(count):
                 slot = self.hash_of(chosen[i]) >> 64 - n_bits
@@ -161,9 +161,11 @@ cdef class InvertedIndex:
             for row in range(first, last):
                 self.sizes[row] = rows.size(row, &terms)
                 task.spend(8 * (rows.starts[row + 1] - rows.starts[row]))
-                if self.has_postings(row):
+                if not self.has_postings(row):  # the loop below counts every entry
                     for entry in range(rows.starts[row], rows.starts[row + 1]):
-                        counts[rows.column(entry)] += 1
+                        counts[rows.column(entry)] -= 1
+            for entry in range(rows.starts[first], rows.starts[last]):
+                counts[rows.column(entry)] += 1
 
     def allot(self):
         cdef Py_ssize_t column, part, count, row, at = 0, n_rows = self.rows.n_rows
