@@ -1,10 +1,12 @@
 """Races for time warping on several channels, and on unequal lengths."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from .jobs import Job, real
+from .machine import CORES
 from .metrics import dtaidistance_search, race, unpadded, walks
 
 
@@ -16,6 +18,24 @@ class SeriesJob(Job):
         lengths, n_channels = [*map(len, unpadded(self.X))], self.X.shape[2]
         steps = " to ".join(map(str, sorted({min(lengths), max(lengths)})))
         return f"{len(self.X):,} x {steps} x {n_channels}, {len(self.queries):,} q, K={self.k}"
+
+
+def all_pairs(job):
+    """It prunes nothing, but stays in C, which wins on short series."""
+    from dtaidistance import dtw, dtw_ndim
+
+    series, count = unpadded(job.queries) + unpadded(job.X), len(job.queries)
+    window = job.options["window"]
+    measure = partial(
+        (dtw if job.X.shape[2] == 1 else dtw_ndim).distance_matrix,
+        series,
+        block=((0, count), (count, len(series))),
+        window=None if window is None else window + 1,
+        compact=True,
+        use_c=True,
+        parallel=CORES > 1,
+    )
+    return lambda: (None, np.reshape(measure(), (count, -1)).argsort()[:, : job.k])
 
 
 def resampled(array, shortest):
@@ -37,7 +57,7 @@ def warping(job, n_channels, shortest, share):
     )
     options = {"window": share and int(share * n_steps), "channel_axis": 2}
     job = SeriesJob(X, np.zeros(len(X)), queries, 1, "dtw", options, "search")
-    return race(job, 10, dtaidistance=dtaidistance_search)
+    return race(job, 10, dtaidistance=dtaidistance_search, **{"dtaidistance, all pairs": all_pairs})
 
 
 def of_walks(rows, steps, queries, n_channels, shortest, share):

@@ -37,20 +37,22 @@ cdef class SeriesReader:
     ) noexcept nogil:
         """Fill a panel from up to eight series. Spare lanes repeat the last one."""
         cdef int64_t firsts[LANES]
-        cdef Py_ssize_t lane, row, at, end, n_channels = self.n_channels
+        cdef Py_ssize_t lane, row, at, end, n_read, latest = 0, n_channels = self.n_channels
         cdef double* values
         for lane in range(LANES):
             row = rows[min(lane, count - 1)]
-            firsts[lane] = self.starts[row]
+            firsts[lane], latest = self.starts[row], max(latest, self.starts[row])
             panel.lengths[lane] = self.starts[row + 1] - self.starts[row]
         panel.n_channels = n_channels
         panel.shortest = <Py_ssize_t>f64_least(f64_load(panel.lengths))
         panel.longest = <Py_ssize_t>f64_greatest(f64_load(panel.lengths))
-        self.runs.n_columns = panel.shortest * n_channels
+        # Vectors read on into the next series, as far as that stays within the matrix.
+        n_read = min(panel.longest, self.runs.n_rows - latest)
+        self.runs.n_columns = n_read * n_channels
         self.runs.gather(firsts, LANES, panel.values)
         for lane in range(LANES if panel.shortest < panel.longest else 0):
             values, end = panel.values + lane, <Py_ssize_t>panel.lengths[lane] * n_channels
-            for at in range(panel.shortest * n_channels, end):
+            for at in range(n_read * n_channels, end):
                 values[at * LANES] = self.runs.value(firsts[lane], at)
             for at in range(end, panel.longest * n_channels):
                 values[at * LANES] = values[(at - n_channels) * LANES]

@@ -131,21 +131,27 @@ def _of_columns(
 
 
 def _of_column(column: Array, name: str, channel_axis: int | None) -> SeriesRows:
-    series = [_one_series(cell, row, name) for row, cell in enumerate(column)]
-    shapes = [each.shape for each in series if each.ndim == 2]
-    is_transposed = (channel_axis or _axis_of_size_one(shapes, name)) == 1
     series = [
-        each[:, None] if each.ndim == 1 else each.T if is_transposed else each for each in series
+        cell
+        if type(cell) is np.ndarray and cell.size and 0 < cell.ndim < 3 and cell.dtype.kind == "f"
+        else _one_series(cell, row, name)
+        for row, cell in enumerate(column)
     ]
-    for row, each in enumerate(series):
-        if each.shape[1] != series[0].shape[1]:
-            _refuse(
-                row,
-                name,
-                f"has {each.shape[1]} channel(s), but the first has {series[0].shape[1]}. "
-                "channel_axis is 1 if each series is (channels, steps), and 2 if the reverse.",
-            )
-    return SeriesRows.of_lengths(np.concatenate(series), [*map(len, series)])
+    shapes = [each.shape for each in series if each.ndim == 2]
+    if (channel_axis or _axis_of_size_one(shapes, name)) == 1 and shapes:
+        series = [each.T for each in series]
+    if len(shapes) < len(series):
+        series = [each if each.ndim == 2 else each[:, None] for each in series]
+    lengths, n_channels = zip(*[each.shape for each in series], strict=True)
+    if len(set(n_channels)) > 1:
+        row = int(np.not_equal(n_channels, n_channels[0]).argmax())
+        _refuse(
+            row,
+            name,
+            f"has {n_channels[row]} channel(s), but the first has {n_channels[0]}. "
+            "channel_axis is 1 if each series is (channels, steps), and 2 if the reverse.",
+        )
+    return SeriesRows.of_lengths(np.concatenate(series), np.array(lengths))
 
 
 def _one_series(cell: Data, row: int, name: str) -> Array:

@@ -10,7 +10,7 @@ cdef enum:
     ENVELOPE_GROUPS = 4  # panels of queries that share the cost of each panel of rows
     ENVELOPE_BATCH = 8 * ENVELOPE_GROUPS
     ENVELOPE_ANSWERS = 1 << 15
-    VALUES_BETWEEN_TESTS = 32  # of whether a bound already rules out the whole panel
+    VALUES_BETWEEN_TESTS = 16  # of whether a bound already rules out the whole panel
 
 cdef struct Enveloped:
     SeriesPanel panel
@@ -59,6 +59,7 @@ cdef class EnvelopeSearch(Search):
             self.batch[i].values = <double*>self.allocate((n + 2 * m) * n_channels * sizeof(double))
             self.batch[i].point = self.batch[i].values + n * n_channels
         self.table.rows, self.table.costs = &self.loaded.panel, self.allocate_panel(m + 1) + LANES
+        self.table.rest = self.allocate_panel(n)
         self.table.walls = self.allocate_panel(n + m + 2 * WARP_LINES) + (n + WARP_LINES) * LANES
         # A path has fewer than n + m cells, so a cost or a bound rounds as a sum of so many steps.
         self.margins = Metric((n + m) * n_channels).margins
@@ -90,7 +91,12 @@ cdef class EnvelopeSearch(Search):
                 rows[i] = self.by_length[first + i]
             load_series(self.rows, rows, n_rows, &self.loaded)
             for i in range(0, count, 8):
-                self.filter_group(i, min(count - i, LANES), rows, first_lanes(n_rows))
+                if self.rows.n_channels == 1:
+                    self.filter_group(i, min(count - i, LANES), 1, rows, first_lanes(n_rows))
+                else:
+                    self.filter_group(
+                        i, min(count - i, LANES), self.rows.n_channels, rows, first_lanes(n_rows)
+                    )
             for i in range(count):  # only now, since refining overwrites the panel
                 if self.batch[i].candidates.size > MAX_CANDIDATES:
                     self.refine_best_first(&self.batch[i], MAX_CANDIDATES // 2)
@@ -99,32 +105,40 @@ cdef class EnvelopeSearch(Search):
             self.refine_best_first(&self.batch[i], 0)
         return 0
 
+    # always inline
     cdef inline int filter_group(
-        self, Py_ssize_t first, Py_ssize_t count, const int64_t* rows, unsigned lanes
+        self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_channels, const int64_t* rows,
+        unsigned lanes,
     ) except -1 nogil:
         """Filter the loaded rows for one panel of queries."""
         cdef Enveloped* group = &self.groups[first // LANES]
         cdef const SeriesPanel* own = &group.panel
         cdef const SeriesPanel* panel = &self.loaded.panel
         cdef Query* queries = self.batch + first
-        cdef Py_ssize_t lane, at, n_steps, n_channels = panel.n_channels
+        cdef Py_ssize_t lane, at, n_steps, longest
         cdef double bounds[LANES]
         cdef unsigned near
-        fill_envelope(&self.loaded.envelope, panel, own.shortest, own.longest, self.window)
-        if fill_envelope(&group.envelope, own, panel.shortest, panel.longest, self.window):
-            for at in range(panel.shortest * n_channels):
+        if not serves(&self.loaded.envelope, own):
+            longest = self.with_room(own.longest, self.queries)
+            fill_envelope(&self.loaded.envelope, panel, own.shortest, longest, self.window)
+        if not serves(&group.envelope, panel):
+            longest = self.with_room(panel.longest, self.rows)
+            fill_envelope(&group.envelope, own, panel.shortest, longest, self.window)
+            for at in range(longest * n_channels):
                 for lane in range(count):
                     queries[lane].point[2 * at] = group.envelope.lows[at * LANES + lane]
                     queries[lane].point[2 * at + 1] = group.envelope.highs[at * LANES + lane]
         for lane in range(count):
             n_steps = <Py_ssize_t>own.lengths[lane]
-            if n_channels == 1:
-                near = filter_series(&self.loaded, 1, queries + lane, n_steps, bounds)
-            else:
-                near = filter_series(&self.loaded, n_channels, queries + lane, n_steps, bounds)
+            near = filter_series(&self.loaded, n_channels, queries + lane, n_steps, bounds)
             if near:
                 self.add_candidates(queries + lane, 1, bounds, rows, near & lanes)
         return self.spend(4 * count * n_channels * max(own.longest, panel.longest))
+
+    cdef inline Py_ssize_t with_room(self, Py_ssize_t n_steps, SeriesReader series) noexcept nogil:
+        """The next series are a little longer. An envelope may serve those too, if that widens the
+        band by little, and at most doubles the work of filling it."""
+        return min(n_steps + min(self.window // 4, n_steps), series.longest)
 
     cdef int refine_best_first(self, Query* query, Py_ssize_t n_left) except -1 nogil:
         """An exact distance is dear, and cheaper the lower the threshold. So refine in small
@@ -146,15 +160,15 @@ cdef class EnvelopeSearch(Search):
         cdef Py_ssize_t place = query - self.batch, lane = place % LANES
         cdef const SeriesPanel* group = &self.groups[place // LANES].panel
         cdef double worst = results_worst(&query.results)
+        cdef double limit = threshold_for(self.metric, worst, self.margins.gain, query.slack)
         cdef WarpTable* table = &self.table
         load_series(self.rows, rows, count, &self.loaded)
         table.query, table.n_lines = query.values, <Py_ssize_t>group.lengths[lane]
-        begin_table(table, &self.loaded.envelope, self.window)
+        fill_walls(table, self.window)
+        fill_rest(table, &self.loaded.envelope, self.window, limit)
         # The metric's own estimate knows nothing of long queries, and would keep Ctrl-C waiting.
         self.cycles += table.n_lines * group.n_channels * (table.widest.after + table.widest.before)
-        return warped_distances(
-            table, threshold_for(self.metric, worst, self.margins.gain, query.slack)
-        )
+        return warped_distances(table, limit)
 
 
 cdef inline void load_series(

@@ -64,14 +64,13 @@ cdef inline Band band_for(Py_ssize_t window, Py_ssize_t n, Py_ssize_t m) noexcep
     return Band(min(window + max(n - m, 0), n), min(window + max(m - n, 0), m))
 
 
-cdef void begin_table(WarpTable* table, Envelope* envelope, Py_ssize_t window) noexcept nogil:
-    """Given the rows and the query, fill in the bands, the walls and the bounds on the rest."""
+cdef void fill_walls(WarpTable* table, Py_ssize_t window) noexcept nogil:
+    """And the bands, given the rows and the query."""
     cdef const SeriesPanel* rows = table.rows
-    cdef Py_ssize_t i, at, n = table.n_lines
+    cdef Py_ssize_t i, n = table.n_lines
     cdef Band of_shortest = band_for(window, n, rows.shortest)
     cdef Band of_longest = band_for(window, n, rows.longest)
-    cdef f64v zero = f64_splat(0), rest = zero, gap
-    cdef f64v longer = f64_sub(f64_load(rows.lengths), f64_splat(n))
+    cdef f64v zero = f64_splat(0), longer = f64_sub(f64_load(rows.lengths), f64_splat(n))
     cdef f64v low = f64_sub(f64_min(longer, zero), f64_splat(window + 0.5))
     cdef f64v high = f64_add(f64_max(longer, zero), f64_splat(window + 0.5))
     table.widest = Band(of_shortest.before, of_longest.after)
@@ -80,22 +79,32 @@ cdef void begin_table(WarpTable* table, Envelope* envelope, Py_ssize_t window) n
         f64_store(table.walls + i * LANES, wall_at(i, low, high))
     for i in range(table.narrowest.after - WARP_LINES, table.widest.after + WARP_LINES):
         f64_store(table.walls + i * LANES, wall_at(i, low, high))
-    fill_envelope(envelope, rows, n, n, window)
-    envelope.longest, table.rest = 0, envelope.lows  # the bounds take the place of the lows
-    for at in range(n * rows.n_channels - 1, -1, -1):
-        gap = envelope_gap(
-            f64_splat(table.query[at]), f64_load(envelope.lows + at * LANES),
-            f64_load(envelope.highs + at * LANES),
-        )
-        f64_store(table.rest + at * LANES, rest)
-        rest = f64_mul_add(gap, gap, rest)
-    table.rest += (rows.n_channels - 1) * LANES  # what follows the last channel of each step
 
 
 cdef inline f64v wall_at(Py_ssize_t offset, f64v low, f64v high) noexcept nogil:
     """The limits lie halfway between offsets, so that infinity is never multiplied by 0."""
     cdef f64v beyond = f64_max(f64_sub(low, f64_splat(offset)), f64_sub(f64_splat(offset), high))
     return f64_mul(beyond, f64_splat(INFINITY))
+
+
+cdef void fill_rest(
+    WarpTable* table, Envelope* envelope, Py_ssize_t window, double limit
+) noexcept nogil:
+    """The bounds on the rest of a path. Without a limit they could rule nothing out, and are 0."""
+    cdef Py_ssize_t line, at, n = table.n_lines, n_channels = table.rows.n_channels
+    cdef f64v rest = f64_splat(0), gap
+    if limit == INFINITY:
+        memset(table.rest, 0, n * LANES * sizeof(double))
+        return
+    fill_envelope(envelope, table.rows, n, n, window)
+    for line in range(n - 1, -1, -1):
+        f64_store(table.rest + line * LANES, rest)
+        for at in range(line * n_channels, (line + 1) * n_channels):
+            gap = envelope_gap(
+                f64_splat(table.query[at]), f64_load(envelope.lows + at * LANES),
+                f64_load(envelope.highs + at * LANES),
+            )
+            rest = f64_mul_add(gap, gap, rest)
 
 
 cdef f64v warped_distances(WarpTable* table, double limit) noexcept nogil:
@@ -144,7 +153,7 @@ cdef inline int fill_lines(
     the last is kept."""
     cdef Py_ssize_t bottom = top + n_lines - 1, stride = n_channels * LANES, channel
     cdef f64v infinity = f64_splat(INFINITY), limit = f64_splat(table.limit), corner = infinity
-    cdef f64v rest = f64_load(table.rest + bottom * stride)
+    cdef f64v rest = f64_load(table.rest + bottom * LANES)
     cdef f64v above, diagonal, value, gap, least
     cdef f64v lefts[WARP_LINES]
     cdef f64v steps[WARP_LINES]
@@ -209,15 +218,17 @@ cdef inline f64v envelope_gap(f64v value, f64v low, f64v high) noexcept nogil:
     return f64_sub(value, nearest)
 
 
-cdef bint fill_envelope(
+cdef inline bint serves(const Envelope* envelope, const SeriesPanel* others) noexcept nogil:
+    return envelope.shortest <= others.shortest and others.longest <= envelope.longest
+
+
+cdef void fill_envelope(
     Envelope* envelope, const SeriesPanel* panel, Py_ssize_t shortest, Py_ssize_t longest,
     Py_ssize_t window,
 ) noexcept nogil:
-    """Have it serve other series with these numbers of steps, and return whether it did not yet."""
+    """Have it serve other series with these numbers of steps."""
     cdef Band band
     cdef Py_ssize_t channel
-    if envelope.shortest == shortest and envelope.longest == longest:
-        return False
     envelope.shortest, envelope.longest = shortest, longest
     band.before = band_for(window, longest, panel.shortest).before
     band.after = band_for(window, shortest, panel.longest).after
@@ -226,7 +237,6 @@ cdef bint fill_envelope(
             panel.values + channel * LANES, panel.longest, panel.n_channels * LANES, band, longest,
             envelope.lows + channel * LANES, envelope.highs + channel * LANES,
         )
-    return True
 
 
 cdef inline void fill_ranges(
@@ -249,6 +259,8 @@ cdef inline void fill_ranges(
             if i < count:
                 f64_store(lows + i * stride, low)
                 f64_store(highs + i * stride, high)
+        if pivot >= n_steps - 1:  # so no band has a second part, and this run reaches `count`
+            break
         low, high = f64_splat(INFINITY), f64_splat(-INFINITY)
         for i in range(start + 1, min(pivot + band.before + 1, count)):
             value = f64_load(values + min(i + band.after, n_steps - 1) * stride)
