@@ -4,13 +4,16 @@
 # The band between two series depends on their lengths. So both rows and queries come in order of
 # length, eight to a panel, and a pair of panels shares envelopes over the union of its bands.
 #
-# Uses: primitives, task, series, base, time_warping, result_set, candidates, search.
+# Uses: primitives, task, series, base, time_warping, result_set, row_filter, candidates, search.
 
 cdef enum:
     ENVELOPE_GROUPS = 4  # panels of queries that share the cost of each panel of rows
     ENVELOPE_BATCH = 8 * ENVELOPE_GROUPS
     ENVELOPE_ANSWERS = 1 << 15
     VALUES_BETWEEN_TESTS = 16  # of whether a bound already rules out the whole panel
+    # Bounds loosen with each further channel. If so many rows of a panel pass them, it is measured
+    # at once, since gathering those rows again would cost more than a lower threshold saves.
+    MOST_OF_PANEL = 5
 
 cdef struct Enveloped:
     SeriesPanel panel
@@ -117,6 +120,7 @@ cdef class EnvelopeSearch(Search):
         cdef Query* queries = self.batch + first
         cdef Py_ssize_t lane, at, n_steps, longest
         cdef double bounds[LANES]
+        cdef double distances[LANES]
         cdef unsigned near
         if not serves(&self.loaded.envelope, own):
             longest = self.with_room(own.longest, self.queries)
@@ -131,8 +135,16 @@ cdef class EnvelopeSearch(Search):
         for lane in range(count):
             n_steps = <Py_ssize_t>own.lengths[lane]
             near = filter_series(&self.loaded, n_channels, queries + lane, n_steps, bounds)
-            if near:
-                self.add_candidates(queries + lane, 1, bounds, rows, near & lanes)
+            if not near:
+                continue
+            near = admitted(&queries[lane].allowed, 1, rows, near & lanes)
+            if n_channels == 1 or count_bits(near) < MOST_OF_PANEL:
+                self.add_candidates(queries + lane, 1, bounds, rows, near)
+            else:
+                f64_store(distances, self.distances_to_loaded(queries + lane))
+                self.add_rows(queries + lane, 1, distances, rows, near)
+                self.exact_distances += count_bits(near)
+                self.spend(LANES * self.metric.cycles)
         return self.spend(4 * count * n_channels * max(own.longest, panel.longest))
 
     cdef inline Py_ssize_t with_room(self, Py_ssize_t n_steps, SeriesReader series) noexcept nogil:
@@ -157,15 +169,22 @@ cdef class EnvelopeSearch(Search):
     cdef f64v distances_to(
         self, Query* query, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
+        load_series(self.rows, rows, count, &self.loaded)
+        return self.distances_to_loaded(query)
+
+    cdef f64v distances_to_loaded(self, Query* query) noexcept nogil:
+        """Any envelope that the loaded rows have was filled for this query's group."""
         cdef Py_ssize_t place = query - self.batch, lane = place % LANES
         cdef const SeriesPanel* group = &self.groups[place // LANES].panel
         cdef double worst = results_worst(&query.results)
         cdef double limit = threshold_for(self.metric, worst, self.margins.gain, query.slack)
         cdef WarpTable* table = &self.table
-        load_series(self.rows, rows, count, &self.loaded)
+        cdef Envelope* envelope = &self.loaded.envelope
         table.query, table.n_lines = query.values, <Py_ssize_t>group.lengths[lane]
         fill_walls(table, self.window)
-        fill_rest(table, &self.loaded.envelope, self.window, limit)
+        if limit < INFINITY and not envelope.longest:
+            fill_envelope(envelope, table.rows, table.n_lines, table.n_lines, self.window)
+        fill_rest(table, envelope, limit)
         # The metric's own estimate knows nothing of long queries, and would keep Ctrl-C waiting.
         self.cycles += table.n_lines * group.n_channels * (table.widest.after + table.widest.before)
         return warped_distances(table, limit)

@@ -65,7 +65,7 @@ cdef inline Band band_for(Py_ssize_t window, Py_ssize_t n, Py_ssize_t m) noexcep
 
 
 cdef void fill_walls(WarpTable* table, Py_ssize_t window) noexcept nogil:
-    """And the bands, given the rows and the query."""
+    """Given the rows and the query, work out the bands, and the walls round them."""
     cdef const SeriesPanel* rows = table.rows
     cdef Py_ssize_t i, n = table.n_lines
     cdef Band of_shortest = band_for(window, n, rows.shortest)
@@ -87,24 +87,23 @@ cdef inline f64v wall_at(Py_ssize_t offset, f64v low, f64v high) noexcept nogil:
     return f64_mul(beyond, f64_splat(INFINITY))
 
 
-cdef void fill_rest(
-    WarpTable* table, Envelope* envelope, Py_ssize_t window, double limit
-) noexcept nogil:
+cdef void fill_rest(WarpTable* table, const Envelope* envelope, double limit) noexcept nogil:
     """The bounds on the rest of a path. Without a limit they could rule nothing out, and are 0."""
     cdef Py_ssize_t line, at, n = table.n_lines, n_channels = table.rows.n_channels
-    cdef f64v rest = f64_splat(0), gap
+    cdef f64v rest = f64_splat(0), of_line, gap
     if limit == INFINITY:
         memset(table.rest, 0, n * LANES * sizeof(double))
         return
-    fill_envelope(envelope, table.rows, n, n, window)
     for line in range(n - 1, -1, -1):
         f64_store(table.rest + line * LANES, rest)
+        of_line = f64_splat(0)  # summed apart, so that the lines do not wait for each other
         for at in range(line * n_channels, (line + 1) * n_channels):
             gap = envelope_gap(
                 f64_splat(table.query[at]), f64_load(envelope.lows + at * LANES),
                 f64_load(envelope.highs + at * LANES),
             )
-            rest = f64_mul_add(gap, gap, rest)
+            of_line = f64_mul_add(gap, gap, of_line)
+        rest = f64_add(rest, of_line)
 
 
 cdef f64v warped_distances(WarpTable* table, double limit) noexcept nogil:
