@@ -298,14 +298,14 @@ BOUNDS = {
             "f64_div({text}, f64_splat({kept}))",
         ),
         Bound(
-            "time warping: envelopes against longer series",
+            "time warping: band before",
             "dtw",
             "envelopes",
             "band_for(window, longest, panel.shortest).before",
             "<Py_ssize_t>({text} * {kept})",
         ),
         Bound(
-            "time warping: envelopes against shorter series",
+            "time warping: band after",
             "dtw",
             "envelopes",
             "band_for(window, shortest, panel.longest).after",
