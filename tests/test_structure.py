@@ -102,3 +102,8 @@ def test_small_jobs_make_few_python_calls(rng):
     assert python_calls(lambda: cKDTree(X[:12]).query_pairs(0.3)) <= 50
     assert python_calls(lambda: tree.query_ball_point(X[0], 0.08)) <= 12
     assert python_calls(lambda: model.partial_fit(X[:1])) <= 30
+
+
+def test_no_attribute_waits_for_a_lock_that_a_fork_can_leave_held():
+    imports = re.compile("import .*cached_property")
+    assert [file for file in SOURCE.rglob("*.py") if imports.search(file.read_text("utf-8"))] == []

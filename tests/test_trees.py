@@ -114,6 +114,7 @@ def test_this_trees_box_applies_to_the_other():
         (lambda: KDTree(POINTS, boxsize=1).query([np.inf, 0]), ValueError, "must be finite"),
         (lambda: KDTree(POINTS).query([0, 0, 0]), ValueError, "length 2"),
         (lambda: KDTree(POINTS).query([0, 0], [0]), ValueError, "k must be"),
+        (lambda: KDTree(POINTS).query_ball_point([0, 0], 1, p=[2]), ValueError, "p must be"),
         (lambda: KDTree(POINTS).query([0, 0], p=0.5), ValueError, "p must be"),
         (lambda: KDTree(POINTS).query([0, 0], workers=0), ValueError, "workers"),
         (lambda: KDTree(POINTS).query_ball_point([0, 0], np.nan), ValueError, "nan"),

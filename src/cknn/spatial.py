@@ -11,7 +11,7 @@ Examples
 """
 
 import math
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -44,6 +44,7 @@ from cknn._input.points import (
     wrapped,
 )
 from cknn._input.schema import Schema
+from cknn._lazy import lazy
 from cknn._metrics.minkowski import Minkowski
 from cknn._metrics.periodic import Periodic
 from cknn._sparse_types import sparse_type
@@ -122,7 +123,7 @@ class cKDTree:
             rows = DenseRows(wrapped(points.astype(np.float64, copy=False), self.boxsize))
         self._rows: Rows = rows
         self._indexes: dict[float, NeighborIndex] = {}
-        planner = self._new_index(2.0).planner
+        planner = self._index_for(2.0).planner
         try:  # the first index checks and copies the points, on all cores
             planner.hold_rows(True, None)
         except InvalidDataError:
@@ -132,19 +133,19 @@ class cKDTree:
         if points is data and points.dtype == np.float64 and not copy_data:
             self.data = data
 
-    @cached_property
+    @lazy
     def data(self) -> Floats:
         return self._rows.to_dense().astype(np.float64)
 
-    @cached_property
+    @lazy
     def mins(self) -> Floats:
         return self._rows.to_dense().min(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
 
-    @cached_property
+    @lazy
     def maxes(self) -> Floats:
         return self._rows.to_dense().max(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
 
-    @cached_property
+    @lazy
     def indices(self) -> NDArray[np.intp]:
         return np.arange(self.n)
 
@@ -152,11 +153,11 @@ class cKDTree:
     def tree(self) -> Any:
         raise AttributeError("cknn's trees have no nodes to walk. Use scipy.spatial's for that.")
 
-    size = tree
+    size = tree  # which in SciPy counts the nodes
 
     def build_index(self: Self, p: float = 2.0) -> Self:
         """Build now what would otherwise wait for the first searches, and return the tree."""
-        (self._indexes.get(p) or self._new_index(p)).build(KINDS, None)
+        self._index_for(p).build(KINDS, None)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -199,7 +200,7 @@ class cKDTree:
         queries, shape = self._queries(x)
         if not (is_number(distance_upper_bound) and distance_upper_bound >= 0):
             refuse("distance_upper_bound", "a number of at least 0", distance_upper_bound)
-        index, count = self._indexes.get(p) or self._new_index(p), queries.shape[0]
+        index, count = self._index_for(p), queries.shape[0]
         options, request = ALL_CORES if workers is None else _options(workers), Request(most)
         if distance_upper_bound < math.inf or most > self.n:
             request = Request(most, math.nextafter(distance_upper_bound, -1))
@@ -245,7 +246,7 @@ class cKDTree:
             r = broadcast_radii(r, shape)
         is_sorted = bool(shape) if return_sorted is None else return_sorted
         request = Request(None, r, False, None, SORTED_ROWS if is_sorted else ROWS)
-        index = self._indexes.get(p) or self._new_index(p)
+        index = (type(p) is float and self._indexes.get(p)) or self._index_for(p)
         options = ALL_CORES if workers is None else _options(workers)
         try:
             if return_length:
@@ -272,7 +273,7 @@ class cKDTree:
         """The pairs i < j at or within `r`: a set, or an "ndarray" of them in ascending order."""
         check_choice("output_type", output_type, "set", "ndarray")
         radius = r if type(r) is float and r >= 0 else float(broadcast_radii(r, ()))
-        pairs = pairs_within(self._indexes.get(p) or self._new_index(p), radius, ALL_CORES)
+        pairs = pairs_within(self._index_for(p), radius, ALL_CORES)
         if output_type == "ndarray":
             return pairs
         return set(zip(*_as_objects(pairs, self.n).T.tolist(), strict=True))
@@ -344,10 +345,12 @@ class cKDTree:
         rows = rows if self.boxsize is None else wrapped(rows, self.boxsize)
         return DenseRows(rows), shape[:-1]
 
-    def _new_index(self, p: float) -> NeighborIndex:
+    def _index_for(self, p: float) -> NeighborIndex:
         """Only the k-d tree can search a periodic box."""
         if not (type(p) is float or is_number(p)) or not p >= 1:
             refuse("p", "a number from 1 to infinity", p)
+        if index := self._indexes.get(p):
+            return index
         if self.boxsize is None:
             index = NeighborIndex(self._rows, *_plain_space(self.m, p))
         else:
@@ -372,7 +375,7 @@ class cKDTree:
             other = cKDTree(
                 self._queries(other._rows.to_dense())[0].to_dense(), boxsize=self.boxsize
             )
-        return other._indexes.get(p) or other._new_index(p)
+        return other._index_for(p)
 
 
 class KDTree(cKDTree):

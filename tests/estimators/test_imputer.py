@@ -243,6 +243,7 @@ def test_empty_categories_in_lists_and_arrays_stay_gaps():
 
 
 PRECISIONS = {
+    "big-endian": lambda rows: np.array(rows, ">f4"),
     "float16": lambda rows: np.array(rows, np.float16),
     "float32": lambda rows: np.array(rows, np.float32),
     "float64": np.array,

@@ -42,7 +42,7 @@ def small_machine(monkeypatch):
 def test_an_answer_larger_than_memory(rng, call):
     X = rng.random((50_000, 2))
     tracemalloc.start()
-    with pytest.raises(MemoryError, match=r"[\d,]{13} neighbours in \d\d\.\d GiB.*in portions"):
+    with pytest.raises(MemoryError, match=r"take (about )?\d\d\.\d GiB.*in portions"):
         call(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

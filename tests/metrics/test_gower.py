@@ -194,3 +194,10 @@ def test_a_stored_encoding_stays_readable():
     queries = pd.DataFrame(rows).astype({"day": "M8[s]"}).assign(size="M")
     assert model.kneighbors(queries, 2)[0].tolist() == [[0.125, 0.875]] * 2
     assert model.predict(queries).tolist() == ["x", "y"]
+
+
+def test_a_model_of_numbers_can_be_fitted_on_under_another_metric():
+    model = cknn.NearestNeighbors(n_neighbors=1).fit(
+        cknn.NearestNeighbors(metric="gower").fit([[0], [5]])
+    )
+    assert model.kneighbors([[3]]) == (2, 1)

@@ -250,3 +250,13 @@ def test_an_error_names_the_column():
     frame = dd.from_pandas(TABLE.assign(w=TABLE.w.where(TABLE.a != 400)), 4)
     with pytest.raises(ValueError, match="row 400 of X, column 'w'"):
         cknn.dask.NearestNeighbors().fit(frame[["a", "w"]])
+
+
+def test_a_marker_is_found_in_each_column_s_own_precision():
+    rows = pd.DataFrame({"a": [0.0, 10, 20, 30], "b": np.float32([100, 200, -50, -999.9])})
+    queries = pd.DataFrame({"a": [10.0, 29], "b": np.float32([-999.9, 5])})
+    params = {"metric": "nan_euclidean", "metric_params": {"missing_values": -999.9}}
+    for X in (rows, dd.from_pandas(rows, 2)):
+        model = cknn.dask.KNeighborsRegressor(1, **params).fit(X, [0, 1, 2, 3])
+        assert model.predict(dd.from_pandas(queries, 2)).compute().tolist() == [1, 3]
+        assert model.score(X, [0, 1, 2, 3]) == 1

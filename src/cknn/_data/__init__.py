@@ -1,1 +1,1 @@
-"""What a model holds and a search reads: rows, their targets, and which of them may answer."""
+"""The rows in each form that they are held in, and the filter that says which may answer."""

@@ -3,11 +3,10 @@
 All other code passes a filter on, or asks it one of the questions below.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from cknn._data.query_rules import QueryRules, Spans
+from cknn._lazy import lazy
 from cknn._types import Integers, Mask
 
 
@@ -125,7 +124,7 @@ class RowFilter:
             return self.own_groups[queries]
         return queries if self.groups is None else self.groups[queries]
 
-    @cached_property
+    @lazy
     def _n_marked(self) -> int:
         return int(np.count_nonzero(np.asarray(self.mask)))
 

@@ -6,7 +6,7 @@ the order in which the rows came, so ties fall the same way. Searches answer in 
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from cknn._input.alignment import check_same_order
 from cknn._input.masks import Sides, allowing_fewer, read_mask
 from cknn._input.parameters import check_enough_rows
 from cknn._input.schema import Schema
+from cknn._lazy import lazy
 from cknn._metrics.base import Metric
 from cknn._types import (
     Block,
@@ -224,7 +225,7 @@ class NeighborIndex:
     def numbered(self, positions: Integers) -> Integers:
         return positions if self.numbers is None else self.numbers[positions]
 
-    @cached_property
+    @lazy
     def _remains(self) -> Mask:
         return segment_list.full_mask(self.segments)
 

@@ -22,10 +22,9 @@ def has_room(n_neighbors: float) -> bool:
 
 def check_room(n_neighbors: float, is_estimate: bool = False) -> None:
     if not has_room(n_neighbors):
-        n_bytes = n_neighbors * NEIGHBOR_BYTES
+        size = f"{'about ' * is_estimate}{n_neighbors * NEIGHBOR_BYTES / 2**30:,.1f} GiB"
         raise MemoryError(
-            f"The answer would hold {'about ' * is_estimate}{int(n_neighbors):,} neighbours in "
-            f"{n_bytes / 2**30:,.1f} GiB, which is more memory than there is. Ask for fewer "
+            f"The answer would take {size}, which is more memory than there is. Ask for fewer "
             "neighbours or a smaller radius, or pass the queries in portions."
         )
 

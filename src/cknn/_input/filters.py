@@ -1,7 +1,6 @@
 """What users write as a `mask`: comparisons with a `Column`, booleans, and `&` between them."""
 
 from bisect import bisect_left
-from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -13,6 +12,7 @@ from cknn._input.columns import declared_levels
 from cknn._input.containers import RowLabels, is_pandas, unmasked
 from cknn._input.keys import Keys, one_column, read_keys
 from cknn._input.times import TIMES
+from cknn._lazy import lazy
 from cknn._types import Array, Data, Integers, Mask
 
 PARENTHESES = "Put each comparison in parentheses, as in (shop == a) & (day < b)."
@@ -186,7 +186,7 @@ class Column(Operand):
         is_equal = [own[at : at + 1] == [value] for at, value in zip(places, wanted, strict=True)]
         return np.array(places, np.int64), np.array(is_equal, bool)
 
-    @cached_property
+    @lazy
     def _as_objects(self) -> list[Any]:
         return list(self._distinct.tolist())
 

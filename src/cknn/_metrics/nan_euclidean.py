@@ -71,9 +71,9 @@ def with_exact_marker(marker: Any, table: Data, rows: Rows) -> Rows:
     for narrow in (np.float16, np.float32):
         with np.errstate(over="ignore"):
             rounded = np.float64(narrow(exact))
-        may_occur = rows.dtype == narrow or headers_of(table) is not None
+        may_occur = rows.dtype.type is narrow or headers_of(table) is not None
         if may_occur and rounded != exact and 0 < abs(rounded) < math.inf:
-            is_narrow = np.array([dtype == narrow for dtype in column_types(table, rows)])
+            is_narrow = np.array([dtype.type is narrow for dtype in column_types(table, rows)])
             is_marker |= (values == rounded) & is_narrow
     if isinstance(marker, np.float32):  # it also stands for the decimal that it was made from
         is_marker |= values == np.float64(str(marker))

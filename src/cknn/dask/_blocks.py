@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 from uuid import uuid4
@@ -15,9 +15,14 @@ import numpy as np
 
 from cknn._data.rows import DenseRows, Rows, Selection
 from cknn._errors import LocatedError, VerificationError
+<<<<<<< HEAD
 from cknn._input.containers import is_sparse
 from cknn._input.tables import PLAINLY, Manner, check_shape, read
+=======
+from cknn._input.tables import Adapter, check_shape, read
+>>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
 from cknn._types import Array, Data
+from cknn.dask._order import is_frame
 from cknn.dask._pairing import as_array
 
 
@@ -59,6 +64,7 @@ def views_of(rows: Data, rows_each: int) -> da.Array:
     return da.Array(blocks, name, (sizes, rows.shape[1:]), meta=rows[:0].copy())
 
 
+<<<<<<< HEAD
 def row_blocks(data: Data, manner: Manner) -> da.Array:
     """A Dask array keeps its blocks of rows. A table in memory is one block."""
     array = as_array(data)
@@ -68,15 +74,36 @@ def row_blocks(data: Data, manner: Manner) -> da.Array:
     if manner.read_series and array.ndim == 3:
         whole, meta = array.rechunk({1: -1, 2: -1}), np.empty((0, 1), object)
         array = whole.map_blocks(_as_column, drop_axis=2, chunks=(array.chunks[0], 1), meta=meta)
+=======
+def row_blocks(data: Data, adapter: Adapter | None = None) -> da.Array:
+    """A Dask array keeps its blocks of rows. A table in memory is one block. The metric's `adapter`
+    must see a frame while its columns still have their own types."""
+    if adapter is not None and is_frame(data):
+        adapt = partial(_adapted_frame, adapter)
+        data = data.map_partitions(adapt, meta=adapt(data._meta), enforce_metadata=False)
+    array = as_array(data)
+    if not isinstance(array, da.Array):
+        return views_of(adapted(array, adapter).plain(), sys.maxsize)
+>>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
     check_shape(array.shape, "X")
     if math.isnan(array.shape[1]):
         array = with_sizes(array)
     return array.rechunk({1: -1}) if array.numblocks[1] > 1 else array
 
 
+<<<<<<< HEAD
 def _as_column(series: Array) -> Array:
     """Blocks are tables, so each series of a 3-D one gets a cell."""
     return np.fromiter(series, object, len(series))[:, None]
+=======
+def adapted(table: Data, adapter: Adapter | None) -> Rows:
+    rows = read(table, "X").rows
+    return rows if adapter is None else adapter(table, rows)
+
+
+def _adapted_frame(adapter: Adapter, frame: Data) -> Data:
+    return sys.modules["pandas"].DataFrame(adapted(frame, adapter).to_dense(), frame.index)
+>>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
 
 
 def spans_of(sizes: Sequence[int]) -> list[tuple[int, int]]:
