@@ -94,19 +94,31 @@ cdef inline Py_ssize_t count_below(
 def counts_below(ascending, wanted):
     """NumPy's `searchsorted` for float64 or int64, whose mispredicted branches would take as long
     as the search of a k-d tree."""
-    array = np.empty(len(wanted), INTEGER)
+    array = np.zeros(len(wanted), INTEGER)
     cdef int64_t* counts = integers_of(array)
     cdef const void* values = data_of(ascending, 8)
     cdef const void* keys = data_of(wanted, 8)
-    cdef Py_ssize_t i, n_values = len(ascending), n_keys = len(wanted)
+    cdef Py_ssize_t n_values = len(ascending), n_keys = len(wanted)
     cdef bint are_floats = ascending.dtype.kind == "f"
     with nogil:
-        for i in range(n_keys):
-            if are_floats:
-                counts[i] = count_below(<const double*>values, n_values, (<const double*>keys)[i])
-            else:
-                counts[i] = count_below(<const int64_t*>values, n_values, (<const int64_t*>keys)[i])
+        if are_floats:
+            count_each(<const double*>values, n_values, <const double*>keys, n_keys, counts)
+        else:
+            count_each(<const int64_t*>values, n_values, <const int64_t*>keys, n_keys, counts)
     return array
+
+
+cdef void count_each(
+    const ordered* values, Py_ssize_t count, const ordered* wanted, Py_ssize_t n_wanted,
+    int64_t* counts,
+) noexcept nogil:
+    """`count_below`, one step at a time for all, so that their waits for memory overlap."""
+    cdef Py_ssize_t i, half
+    while count:
+        half = max(count >> 1, 1)
+        for i in range(n_wanted):
+            counts[i] += half & -<int64_t>(values[counts[i] + half - 1] < wanted[i])
+        count -= half
 
 
 cdef inline int32_t number_of(const Rules* rules, int64_t row) noexcept nogil:
@@ -143,11 +155,11 @@ cdef inline bint passes_rule(const Rule* rule, int64_t query, int32_t number) no
 
 
 cdef bint passes_rules(const Rules* rules, int64_t query, int64_t row) noexcept nogil:
+    cdef bint passes = True
     cdef int i
-    for i in range(rules.count):
-        if not passes_rule(&rules.each[i], query, number_of(rules, row)):
-            return False
-    return True
+    for i in range(rules.count):  # Stopping early would be a branch that cannot be predicted.
+        passes &= passes_rule(&rules.each[i], query, number_of(rules, row))
+    return passes
 
 
 cdef uint64_t passing_rules(
