@@ -4,7 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from rules import random_mask
+from engines import in_miniature
+from rules import SIGNS, random_mask
 from scipy import sparse
 
 import cknn
@@ -109,6 +110,26 @@ def test_lists_that_are_longer_than_a_piece(n_columns, k, rng, monkeypatch):
             X[i : i + 1], k, mask=(day >= first[i]) & (day < last[i]), max_distance=np.inf
         )
         assert rows[i].tolist() == own[1][0].tolist()
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("sign", SIGNS)
+def test_trees_that_skip_by_the_values_in_a_subtree(algorithm, sign, rng, monkeypatch):
+    """The values follow the rows' places, and every query goes through the tree."""
+    monkeypatch.setattr(subset, "LARGEST_SHARE", -1)
+    X = rng.integers(0, 30, (700, 2))
+    values = np.where(X[:, 1] > 25, np.nan, X[:, 0] // 6)
+    column, kept = Column(values), X.sum(axis=1) > 15
+    with in_miniature(40):
+        model = NearestNeighbors(algorithm=algorithm).fit(X).remove(range(0, 700, 9)).build_index()
+    own = values[model.row_numbers_]
+    for queries, wanted in ((X[:80], rng.choice(values, 80)), (None, own)):
+        allowed = SIGNS[sign](values, wanted[:, None]) & ~np.isnan(values + wanted[:, None])
+        mask = SIGNS[sign](column, column if queries is None else wanted)
+        assert found(model, queries, mask, 4) == expected(model, X, queries, allowed, 4)
+        assert found(model, queries, mask & kept, 4) == expected(
+            model, X, queries, allowed & kept, 4
+        )
 
 
 def test_precomputed_distances(rng):

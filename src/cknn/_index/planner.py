@@ -205,7 +205,7 @@ class Planner:
             return None
         if (kept := request.filter.few_rows(most)) is None:
             return None
-        return Subset([Part(None, lambda: kept, self._plan_copy)], len(kept))
+        return Subset([Part(None, lambda: kept, self._plan_part)], len(kept))
 
     def _division_for(self, queries: Rows, request: Request, n_jobs: int | None) -> Subset | None:
         """If the filter lists each query's rows, those with short lists are served apart."""
@@ -226,27 +226,22 @@ class Planner:
         for chosen in copied:
             start, size = (int(each[chosen[0]]) for each in spans)
             rows = partial(row_filter.listed, start, size, n_rows)
-            parts.append(Part(chosen, rows, self._plan_copy))
+            parts.append(Part(chosen, rows, self._plan_part))
         if lister is not None and is_listed.any():
             with self._lock():  # since it checks the rows, if nothing has yet
                 lister.build(queries, n_queries, n_jobs)
-            parts.append(
-                Part(
-                    None if is_listed.all() else np.flatnonzero(is_listed), None, lambda *_: lister
-                )
-            )
+            listed = None if is_listed.all() else np.flatnonzero(is_listed)
+            parts.append(Part(listed, None, lambda *_: lister))
         if is_left.any():
-            plan = partial(self.engine_for, may_divide=False)
-            parts.append(Part(np.flatnonzero(is_left), None, lambda _, *search: plan(*search)))
+            parts.append(Part(np.flatnonzero(is_left), None, self._plan_part))
         return Subset(parts, cycles)
 
-    def _plan_copy(
+    def _plan_part(
         self, kept: Integers | None, queries: Rows, request: Request, n_jobs: int | None
     ) -> Engine | Subset:
-        assert kept is not None
-        return Planner(self.rows.take(kept), self.metric).engine_for(
-            queries, request, n_jobs, False
-        )
+        """The engine for all the rows, or for a copy of those that are kept."""
+        planner = self if kept is None else Planner(self.rows.take(kept), self.metric)
+        return planner.engine_for(queries, request, n_jobs, may_divide=False)
 
     def _lock(self) -> threading.Lock:
         """One for each process: a forked child must not wait for a lock that its parent held."""

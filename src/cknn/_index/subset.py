@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cknn._core import kernels
 from cknn._data.query_rules import Spans
 from cknn._data.row_filter import RowFilter
 from cknn._data.rows import Rows
@@ -19,9 +20,9 @@ from cknn._engines.listed import ListedEngine
 from cknn._errors import LocatedError
 from cknn._types import Block, Consumer, Integers, Mask, Request, SearchOptions
 
-PASSING_CYCLES = 16  # An index spends this on each near row that the filter then leaves out.
+PASSING_CYCLES = 50  # An index spends this on each near row that the filter then leaves out.
 COPY_CYCLES = 400_000  # The calls for a copy and its engine take this long, however few its rows.
-QUERY_CYCLES = 1000  # No copy answers a query in less.
+QUERY_CYCLES = 600  # No copy answers a query in less.
 LARGEST_SHARE = 1 / 4  # A list with more of the rows than this is never used.
 
 
@@ -117,15 +118,17 @@ def divide(
         is_listed = is_short & (listing < costs)
         costs = np.where(is_listed, listing, costs)
     copied, is_left = [], ~is_listed
-    gains = costs - QUERY_CYCLES - cycles / n_rows * sizes
+    gains = costs - (QUERY_CYCLES + cycles / n_rows * sizes)
     hopeful = np.flatnonzero(is_short & (gains > 0))
-    if gains[hopeful].sum() > COPY_CYCLES:
+    if (gains := gains[hopeful]).sum() > COPY_CYCLES:
+        # A list repays its copy if it has so many queries that their gains add up to the cost.
+        needed = (COPY_CYCLES + sizes[hopeful] * (200 + 16 * rows.size / n_rows)) / gains
         keys = starts[hopeful] * (n_rows + 1) + sizes[hopeful]
-        _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        copying = COPY_CYCLES + sizes[hopeful] * (200 + 16 * rows.size / n_rows)
-        pays = (counts[which] * gains[hopeful] > copying).nonzero()[0]
-        if len(pays):
-            pays = pays[which[pays].argsort(kind="stable")]
-            copied = np.split(hopeful[pays], np.flatnonzero(np.diff(which[pays])) + 1)
+        distinct, counts = np.unique(keys, return_counts=True)
+        if counts.max() > needed.min():
+            pays = np.flatnonzero(counts[kernels.counts_below(distinct, keys)] > needed)
+            pays = pays[keys[pays].argsort(kind="stable")]
+            groups = np.split(hopeful[pays], np.flatnonzero(np.diff(keys[pays])) + 1)
+            copied = [group for group in groups if len(group)]
             is_listed[hopeful[pays]] = is_left[hopeful[pays]] = False
     return Division(is_listed, copied, is_left)

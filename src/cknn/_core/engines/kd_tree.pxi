@@ -163,7 +163,10 @@ cdef class KdTreeSearch(IndexedSearch):
         if not self.metric.filter_is_exact or self.k > RANK_LIMIT:
             return self.add_leaf_candidates(query, stored_rdists, self.tree.order + start, count)
         if leaves_out_others(&query.allowed):
-            hide_left_out(&query.allowed, stored_rdists, self.tree.order + start, count)
+            hide_in_leaf(
+                &query.allowed, LEAF_ROWS, stored_rdists, self.tree.order + start, count,
+                self.tree.keys_in(self.summaries, start) if self.summaries else NULL,
+            )
             for i in range(LEAF_VECTORS):
                 rdists[i] = f64_load(stored_rdists + i * LANES)
         if is_home:
@@ -224,7 +227,9 @@ cdef class KdTreeSearch(IndexedSearch):
         cdef unsigned lanes
         cdef f64v sums
         for i in range(0, count, 8):
-            lanes = admitted(&query.allowed, 1, candidates.rows + i, first_lanes(count - i))
+            lanes = admitted_unless_hidden(
+                &query.allowed, candidates.keys + i, candidates.rows + i, first_lanes(count - i)
+            )
             if self.metric.takes_root:
                 sums = f64_load(candidates.keys + i)
                 if unlikely(lanes & ~sums_in_range(sums, 1)) and self.needs_formula(query, sums):

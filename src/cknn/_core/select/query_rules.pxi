@@ -6,7 +6,8 @@
 # Uses: primitives, task.
 
 cdef enum:
-    MOST_TESTED = 64  # rows in one call of `passing_rules`
+    MOST_TESTED = 48  # rows in one call of `passing_rules`, which is a leaf of the k-d tree
+    TESTED_VECTORS = 12  # that they fill, at most
     SHORT_LIST = 128  # Up to here, vectors go through a whole list quicker than it can be bisected.
 
 cdef enum RuleKind:
@@ -155,11 +156,11 @@ cdef inline bint passes_rule(const Rule* rule, int64_t query, int32_t number) no
 
 
 cdef bint passes_rules(const Rules* rules, int64_t query, int64_t row) noexcept nogil:
-    cdef bint passes = True
     cdef int i
-    for i in range(rules.count):  # Stopping early would be a branch that cannot be predicted.
-        passes &= passes_rule(&rules.each[i], query, number_of(rules, row))
-    return passes
+    for i in range(rules.count - 1):
+        if not passes_rule(&rules.each[i], query, number_of(rules, row)):
+            return False
+    return passes_rule(&rules.each[rules.count - 1], query, number_of(rules, row))
 
 
 cdef uint64_t passing_rules(
@@ -185,7 +186,7 @@ cdef uint64_t passing_rules(
                 places[i] = rule.places[numbers[i]]
             marked = places_within(bounds_for(rule, query), places, count)
         elif rule.kind == LISTING and rule.starts[query + 1] - rule.starts[query] <= SHORT_LIST:
-            marked = listed_among(rule, query, numbers, count) ^ (0 - <uint64_t>rule.is_excluded)
+            marked = listed_among(rule, query, numbers) ^ (0 - <uint64_t>rule.is_excluded)
         else:
             for i in range(count):
                 marked |= <uint64_t>passes_rule(rule, query, numbers[i]) << i
@@ -193,6 +194,18 @@ cdef uint64_t passing_rules(
     return passing
 
 
+cdef inline void find_places(
+    const Rules* rules, const int32_t* rows, Py_ssize_t count, int32_t* places
+) noexcept nogil:
+    """Under the first rule, which is an interval."""
+    cdef Rules own = rules[0]  # A copy can stay in registers.
+    cdef const int32_t* by_number = own.each.places
+    cdef Py_ssize_t i
+    for i in range(count):
+        places[i] = by_number[number_of(&own, rows[i])]
+
+
+# always inline
 cdef inline uint64_t places_within(
     Bounds bounds, const int32_t* places, Py_ssize_t count
 ) noexcept nogil:
@@ -209,18 +222,23 @@ cdef inline uint64_t places_within(
 
 
 cdef inline uint64_t listed_among(
-    const Rule* rule, int64_t query, const int32_t* numbers, Py_ssize_t count
+    const Rule* rule, int64_t query, const int32_t* numbers
 ) noexcept nogil:
     """No number is negative. So ~a ^ b always is, and it is -1 only if they are equal."""
     cdef uint64_t marked = 0
-    cdef Py_ssize_t v, at
-    cdef i32v some, greatest
-    for v in range(round_up(count, WORD_LANES) // WORD_LANES):
-        some = i32_xor(i32_load(<const uint32_t*>numbers + v * WORD_LANES), i32_splat(<uint32_t>-1))
-        greatest = i32_splat(<uint32_t>-2)
-        for at in range(rule.starts[query], rule.starts[query + 1]):
-            greatest = i32_max(greatest, i32_xor(some, i32_splat(rule.numbers[at])))
-        marked |= <uint64_t>i32_below(i32_splat(<uint32_t>-2), greatest) << v * WORD_LANES
+    cdef Py_ssize_t v, at, n_vectors = MOST_TESTED // WORD_LANES
+    cdef i32v flipped[TESTED_VECTORS]
+    cdef i32v greatest[TESTED_VECTORS]
+    cdef i32v entry, unequal = i32_splat(<uint32_t>-2)
+    for v in range(n_vectors):
+        entry = i32_load(<const uint32_t*>numbers + v * WORD_LANES)
+        flipped[v], greatest[v] = i32_xor(entry, i32_splat(<uint32_t>-1)), unequal
+    for at in range(rule.starts[query], rule.starts[query + 1]):
+        entry = i32_splat(rule.numbers[at])
+        for v in range(n_vectors):
+            greatest[v] = i32_max(greatest[v], i32_xor(flipped[v], entry))
+    for v in range(n_vectors):
+        marked |= <uint64_t>i32_below(unequal, greatest[v]) << v * WORD_LANES
     return marked
 
 

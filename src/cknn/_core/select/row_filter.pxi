@@ -106,12 +106,32 @@ cdef inline uint64_t admitted(
             i = lowest_bit(unchecked)
             unchecked &= unchecked - 1
             lanes &= ~(<uint64_t>(not admits(allowed, rows[i])) << i)
-    elif allowed.skips_own:  # test every lane: a fixed loop is never mispredicted
+        return lanes
+    return admitted_by_number(allowed, n_vectors, rows, lanes)
+
+
+# always inline
+cdef inline uint64_t admitted_by_number(
+    const RowFilter* allowed, int n_vectors, const int64_t* rows, uint64_t lanes
+) noexcept nogil:
+    cdef int i
+    if allowed.skips_own:  # test every lane: a fixed loop is never mispredicted
         for i in range(n_vectors * LANES):
             lanes &= ~(
                 <uint64_t>((rows[i] == allowed.own_group) | (rows[i] < allowed.lowest_row)) << i
             )
     return lanes
+
+
+# always inline
+cdef inline unsigned admitted_unless_hidden(
+    const RowFilter* allowed, const double* distances, const int64_t* rows, unsigned lanes
+) noexcept nogil:
+    """The same for eight rows that have been admitted before, or through `hide_in_leaf`."""
+    if unlikely(needs_lookup(allowed)):
+        if allowed.groups or lanes & f64_at_most(f64_splat(INFINITY), f64_load(distances)):
+            return admitted(allowed, 1, rows, lanes)
+    return admitted_by_number(allowed, 1, rows, lanes)
 
 
 # always inline
@@ -163,14 +183,20 @@ cdef inline void hide_by_rules(
     while count > 0:
         n_rows = min(count, MOST_TESTED)
         failing = ~passing_rules(allowed.rules, allowed.query, rows, n_rows)
-        if failing << MOST_TESTED - n_rows:
-            for i in range(n_rows // LANES):
-                f64_store(distances + i * LANES, f64_add(
-                    f64_load(distances + i * LANES), f64_load(HIDING[failing >> i * LANES & 255])
-                ))
+        if failing & first_bits(n_rows):
+            hide_lanes(distances, n_rows // LANES, failing)
             for i in range(n_rows // LANES * LANES, n_rows):
                 distances[i] += HIDING[failing >> i & 1][0]
         distances, rows, count = distances + n_rows, rows + n_rows, count - n_rows
+
+
+# always inline
+cdef inline void hide_lanes(double* distances, Py_ssize_t n_vectors, uint64_t lanes) noexcept nogil:
+    cdef f64v added
+    cdef Py_ssize_t i
+    for i in range(n_vectors):
+        added = f64_load(HIDING[lanes >> i * LANES & 255])
+        f64_store(distances + i * LANES, f64_add(f64_load(distances + i * LANES), added))
 
 
 # For each set of lanes, a vector that is infinite in those, and 0 in the others.
@@ -238,23 +264,39 @@ cdef inline bint has_places(const RowFilter* allowed) noexcept nogil:
 
 
 cdef inline int64_t summary_of(
-    const RowFilter* allowed, const int32_t* rows, Py_ssize_t count
+    const RowFilter* allowed, const int32_t* rows, Py_ssize_t count, int32_t* keys
 ) noexcept nogil:
-    cdef int64_t key, least = LAST_KEY, greatest = 0
-    cdef bint is_placed = has_places(allowed)
+    """If the keys are places, it also writes those, with -1 for a row that no query may have."""
+    cdef int32_t least = LAST_KEY, greatest = 0
     cdef Py_ssize_t i
+    if has_places(allowed):
+        find_places(allowed.rules, rows, count, keys)
+        for i in range(count if allowed.mask else 0):
+            keys[i] |= -<int32_t>(not allowed.mask[rows[i]])
+        for i in range(count):
+            least, greatest = min(least, keys[i] & LAST_KEY), max(greatest, keys[i])
+        return summary_between(least, greatest)
     for i in range(count):
-        if allowed.mask and not allowed.mask[rows[i]]:
-            continue
-        if is_placed:
-            key = allowed.rules.each.places[number_of(allowed.rules, rows[i])]
-        elif allowed.groups and (least == LAST_KEY or allowed.groups[rows[i]] == least):
-            key = allowed.groups[rows[i]]
-        else:  # no query can skip these rows
-            return summary_between(0, LAST_KEY)
-        if key >= 0:  # A gap matches nothing.
-            least, greatest = min(least, key), max(greatest, key)
+        if not allowed.mask or allowed.mask[rows[i]]:
+            if not allowed.groups or (least != LAST_KEY and allowed.groups[rows[i]] != least):
+                return summary_between(0, LAST_KEY)  # which no query can skip
+            least = greatest = allowed.groups[rows[i]]
     return summary_between(least, greatest)
+
+
+# always inline
+cdef inline void hide_in_leaf(
+    const RowFilter* allowed, int n_lanes, double* distances, const int32_t* rows,
+    Py_ssize_t count, const int32_t* keys,
+) noexcept nogil:
+    """As `hide_left_out`, but a query's own row may stay. `n_lanes` fills whole registers. The keys
+    from `summary_of`, if there are any, lie side by side, and spare it a lookup for each row."""
+    if keys and has_places(allowed) and allowed.rules.count == 1 and not allowed.later_only:
+        hide_lanes(distances, n_lanes // LANES, ~places_within(
+            bounds_for(allowed.rules.each, allowed.query), keys, n_lanes
+        ))
+    else:
+        hide_left_out(allowed, distances, rows, count)
 
 
 cdef inline int64_t joint_summary(int64_t summary, int64_t other) noexcept nogil:

@@ -148,9 +148,10 @@ cdef class BoxTree:
         return homes.base, self.partition.order_array[:self.n_rows]
 
     def summarise(self, row_filter):
-        """The row filter's summary of the rows under each slot."""
+        """The row filter's summary of the rows under each slot, and then any keys of the rows."""
         cdef RowFilter allowed = read_filter(row_filter)
-        cdef int64_t[::1] summaries = np.full(self.n_nodes * LANES, NO_ROWS, INTEGER)
+        cdef Py_ssize_t size = self.n_nodes * LANES + has_places(&allowed) * (self.n_rows // 2 + 32)
+        cdef int64_t[::1] summaries = np.full(size, NO_ROWS, INTEGER)
         cdef Py_ssize_t slot, lane
         cdef Node* node
         with nogil:
@@ -158,11 +159,17 @@ cdef class BoxTree:
                 node, lane = &self.nodes[slot // LANES], slot % LANES
                 if node.kind[lane] != BRANCH:
                     summaries[slot] = summary_of(
-                        &allowed, self.order + node.start[lane], node.count[lane]
+                        &allowed, self.order + node.start[lane], node.count[lane],
+                        self.keys_in(&summaries[0], node.start[lane]),
                     )
                 if node.parent >= 0:
                     summaries[node.parent] = joint_summary(summaries[node.parent], summaries[slot])
         return summaries.base
+
+    @cython.final
+    cdef inline int32_t* keys_in(self, const int64_t* summaries, Py_ssize_t start) noexcept nogil:
+        """Where the keys of the rows from this place in the order are, if there are any."""
+        return <int32_t*>(summaries + self.n_nodes * LANES) + start
 
     def total_weights(self, const double[::1] weights):
         """The total weight of the rows under each slot."""
