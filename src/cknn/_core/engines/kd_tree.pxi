@@ -154,6 +154,7 @@ cdef class KdTreeSearch(IndexedSearch):
         cdef Shortlist* shortlist = &self.shortlists[query - self.batch]
         cdef double* stored_rdists = shortlist_room(shortlist)
         cdef f64v rdists[LEAF_VECTORS]
+        cdef uint64_t present = first_bits(count)
         self.rows_filtered += count
         for i in range(0, LEAF_ROWS, 16):
             prefetch(self.tree.order + start + i)
@@ -163,15 +164,15 @@ cdef class KdTreeSearch(IndexedSearch):
         if not self.metric.filter_is_exact or self.k > RANK_LIMIT:
             return self.add_leaf_candidates(query, stored_rdists, self.tree.order + start, count)
         if leaves_out_others(&query.allowed):
-            hide_in_leaf(
-                &query.allowed, LEAF_ROWS, stored_rdists, self.tree.order + start, count,
+            present &= admitted_with_keys(
+                &query.allowed, LEAF_ROWS, self.tree.order + start, count,
                 self.tree.keys_in(self.summaries, start) if self.summaries else NULL,
             )
-            for i in range(LEAF_VECTORS):
-                rdists[i] = f64_load(stored_rdists + i * LANES)
+            for i in range(LEAF_VECTORS if is_home else 0):
+                rdists[i] = hidden(rdists[i], ~present >> i * LANES)
         if is_home:
             self.limit_by_leaf(query, rdists, count)
-        if unlikely(shortlist_add(shortlist, self.tree.order + start, count, query.threshold)):
+        if unlikely(shortlist_add(shortlist, self.tree.order + start, present, query.threshold)):
             self.settle(query)
         return 0
 
@@ -227,9 +228,7 @@ cdef class KdTreeSearch(IndexedSearch):
         cdef unsigned lanes
         cdef f64v sums
         for i in range(0, count, 8):
-            lanes = admitted_unless_hidden(
-                &query.allowed, candidates.keys + i, candidates.rows + i, first_lanes(count - i)
-            )
+            lanes = admitted_again(&query.allowed, candidates.rows + i, first_lanes(count - i))
             if self.metric.takes_root:
                 sums = f64_load(candidates.keys + i)
                 if unlikely(lanes & ~sums_in_range(sums, 1)) and self.needs_formula(query, sums):

@@ -124,14 +124,11 @@ cdef inline uint64_t admitted_by_number(
 
 
 # always inline
-cdef inline unsigned admitted_unless_hidden(
-    const RowFilter* allowed, const double* distances, const int64_t* rows, unsigned lanes
+cdef inline unsigned admitted_again(
+    const RowFilter* allowed, const int64_t* rows, unsigned lanes
 ) noexcept nogil:
-    """The same for eight rows that have been admitted before, or through `hide_in_leaf`."""
-    if unlikely(needs_lookup(allowed)):
-        if allowed.groups or lanes & f64_at_most(f64_splat(INFINITY), f64_load(distances)):
-            return admitted(allowed, 1, rows, lanes)
-    return admitted_by_number(allowed, 1, rows, lanes)
+    """The same for eight rows that have passed already, unless one is the query's own."""
+    return lanes if allowed.groups else admitted_by_number(allowed, 1, rows, lanes)
 
 
 # always inline
@@ -157,46 +154,45 @@ cdef inline uint64_t admitted_in_leaf(
     return lanes
 
 
+cdef uint64_t admitted_of(
+    const RowFilter* allowed, const int32_t* rows, Py_ssize_t count
+) noexcept nogil:
+    """A bit for each of up to MOST_TESTED rows, with no branch that depends on a verdict."""
+    cdef const uint8_t* mask = allowed.mask
+    cdef uint64_t lanes = 0
+    cdef Py_ssize_t i
+    if allowed.skips_own:
+        for i in range(count):
+            lanes |= <uint64_t>admits_but_for_rules(allowed, rows[i]) << i
+    elif mask:
+        for i in range(count):
+            lanes |= <uint64_t>(mask[rows[i]] != 0) << i
+    else:
+        lanes = first_bits(count)
+    if allowed.rules:
+        lanes &= passing_rules(allowed.rules, allowed.query, rows, count)
+    return lanes
+
+
 cdef void hide_left_out(
     const RowFilter* allowed, double* distances, const int32_t* rows, Py_ssize_t count
 ) noexcept nogil:
-    """Move the rows that are left out to infinity, so that they displace no others. A table does
-    that without a branch, which could not be predicted."""
-    cdef double[2] added = [INFINITY, 0]
-    cdef const uint8_t* mask = allowed.mask
-    cdef Py_ssize_t i
-    if allowed.rules:
-        hide_by_rules(allowed, distances, rows, count)
-    if mask and not allowed.skips_own:
-        for i in range(count):
-            distances[i] += added[mask[rows[i]] != 0]
-    elif allowed.skips_own:
-        for i in range(count):
-            distances[i] += added[admits_but_for_rules(allowed, rows[i])]
-
-
-cdef inline void hide_by_rules(
-    const RowFilter* allowed, double* distances, const int32_t* rows, Py_ssize_t count
-) noexcept nogil:
+    """Move the rows that are left out to infinity, so that they displace no others."""
     cdef Py_ssize_t i, n_rows
     cdef uint64_t failing
     while count > 0:
         n_rows = min(count, MOST_TESTED)
-        failing = ~passing_rules(allowed.rules, allowed.query, rows, n_rows)
-        if failing & first_bits(n_rows):
-            hide_lanes(distances, n_rows // LANES, failing)
-            for i in range(n_rows // LANES * LANES, n_rows):
-                distances[i] += HIDING[failing >> i & 1][0]
+        failing = ~admitted_of(allowed, rows, n_rows)
+        for i in range(0, n_rows - LANES + 1, 8):
+            f64_store(distances + i, hidden(f64_load(distances + i), failing >> i))
+        for i in range(n_rows // LANES * LANES, n_rows):
+            distances[i] += HIDING[failing >> i & 1][0]
         distances, rows, count = distances + n_rows, rows + n_rows, count - n_rows
 
 
-# always inline
-cdef inline void hide_lanes(double* distances, Py_ssize_t n_vectors, uint64_t lanes) noexcept nogil:
-    cdef f64v added
-    cdef Py_ssize_t i
-    for i in range(n_vectors):
-        added = f64_load(HIDING[lanes >> i * LANES & 255])
-        f64_store(distances + i * LANES, f64_add(f64_load(distances + i * LANES), added))
+cdef inline f64v hidden(f64v distances, uint64_t lanes) noexcept nogil:
+    """With the marked lanes at infinity."""
+    return f64_add(distances, f64_load(HIDING[lanes & 255]))
 
 
 # For each set of lanes, a vector that is infinite in those, and 0 in the others.
@@ -285,18 +281,15 @@ cdef inline int64_t summary_of(
 
 
 # always inline
-cdef inline void hide_in_leaf(
-    const RowFilter* allowed, int n_lanes, double* distances, const int32_t* rows,
-    Py_ssize_t count, const int32_t* keys,
+cdef inline uint64_t admitted_with_keys(
+    const RowFilter* allowed, int n_lanes, const int32_t* rows, Py_ssize_t count,
+    const int32_t* keys,
 ) noexcept nogil:
-    """As `hide_left_out`, but a query's own row may stay. `n_lanes` fills whole registers. The keys
-    from `summary_of`, if there are any, lie side by side, and spare it a lookup for each row."""
+    """As `admitted_of`, but a query's own row may pass, as may lanes past the rows. The keys from
+    `summary_of`, if there are any, lie side by side, and spare it a lookup for each row."""
     if keys and has_places(allowed) and allowed.rules.count == 1 and not allowed.later_only:
-        hide_lanes(distances, n_lanes // LANES, ~places_within(
-            bounds_for(allowed.rules.each, allowed.query), keys, n_lanes
-        ))
-    else:
-        hide_left_out(allowed, distances, rows, count)
+        return places_within(bounds_for(allowed.rules.each, allowed.query), keys, n_lanes)
+    return admitted_of(allowed, rows, count)
 
 
 cdef inline int64_t joint_summary(int64_t summary, int64_t other) noexcept nogil:

@@ -34,14 +34,13 @@ cdef inline double* shortlist_room(Shortlist* shortlist) noexcept nogil:
 
 # always inline
 cdef inline bint shortlist_add(
-    Shortlist* shortlist, const int32_t* rows, Py_ssize_t count, double threshold
+    Shortlist* shortlist, const int32_t* rows, uint64_t present, double threshold
 ) noexcept nogil:
-    """Tag those of the next leaf's rows that may be within the threshold. Returns whether the list
-    is full."""
+    """Tag those of the next leaf's marked rows that may be within the threshold. Returns whether
+    the list is full."""
     cdef Py_ssize_t i, first = shortlist.n_leaves * LEAF_PLACES, n_tags = shortlist.n_tags
     cdef i32v tags, low_bits = i32_splat(PLACES - 1)
     cdef i32v beyond = i32_splat((bits_of(threshold) >> 32 | PLACES - 1) + 1)
-    cdef uint64_t present = first_bits(count)
     cdef unsigned lanes
     for i in range(LEAF_ROWS // WORD_LANES):
         tags = i32_or(i32_load_high_words(shortlist.rdists + first + i * WORD_LANES), low_bits)
