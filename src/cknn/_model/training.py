@@ -69,13 +69,9 @@ def training_rows_of(index: NeighborIndex, choice: MetricChoice) -> TrainingRows
     if choice.kind.allows_categories:
         encoding = encoding or Encoding.learn(rows.plain())[0]
     elif encoding is not None and not encoding.is_numeric:
-<<<<<<< HEAD
         raise ValueError("The estimator given as X has mixed columns, which need metric='mixed'.")
-=======
-        raise ValueError("The estimator given as X has mixed columns, which need metric='gower'.")
     else:
         encoding = None
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
     described = old.n_columns, old.names, old.order, old.large, encoding
     rows = rows if choice.adapter is None else choice.adapter(None, rows)
     return TrainingRows(rows, Schema(*described, choice.manner, choice.adapter))

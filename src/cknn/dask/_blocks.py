@@ -15,12 +15,8 @@ import numpy as np
 
 from cknn._data.rows import DenseRows, Rows, Selection
 from cknn._errors import LocatedError, VerificationError
-<<<<<<< HEAD
 from cknn._input.containers import is_sparse
-from cknn._input.tables import PLAINLY, Manner, check_shape, read
-=======
-from cknn._input.tables import Adapter, check_shape, read
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
+from cknn._input.tables import PLAINLY, Adapter, Manner, check_shape, read
 from cknn._types import Array, Data
 from cknn.dask._order import is_frame
 from cknn.dask._pairing import as_array
@@ -64,18 +60,7 @@ def views_of(rows: Data, rows_each: int) -> da.Array:
     return da.Array(blocks, name, (sizes, rows.shape[1:]), meta=rows[:0].copy())
 
 
-<<<<<<< HEAD
-def row_blocks(data: Data, manner: Manner) -> da.Array:
-    """A Dask array keeps its blocks of rows. A table in memory is one block."""
-    array = as_array(data)
-    if not isinstance(array, da.Array):
-        manner = manner if manner.read_series and not is_sparse(array) else PLAINLY
-        return views_of(read(array, "X", manner).rows.plain(), sys.maxsize)
-    if manner.read_series and array.ndim == 3:
-        whole, meta = array.rechunk({1: -1, 2: -1}), np.empty((0, 1), object)
-        array = whole.map_blocks(_as_column, drop_axis=2, chunks=(array.chunks[0], 1), meta=meta)
-=======
-def row_blocks(data: Data, adapter: Adapter | None = None) -> da.Array:
+def row_blocks(data: Data, manner: Manner, adapter: Adapter | None) -> da.Array:
     """A Dask array keeps its blocks of rows. A table in memory is one block. The metric's `adapter`
     must see a frame while its columns still have their own types."""
     if adapter is not None and is_frame(data):
@@ -83,27 +68,29 @@ def row_blocks(data: Data, adapter: Adapter | None = None) -> da.Array:
         data = data.map_partitions(adapt, meta=adapt(data._meta), enforce_metadata=False)
     array = as_array(data)
     if not isinstance(array, da.Array):
-        return views_of(adapted(array, adapter).plain(), sys.maxsize)
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
+        manner = manner if manner.read_series and not is_sparse(array) else PLAINLY
+        return views_of(adapted(array, manner, adapter).plain(), sys.maxsize)
+    if manner.read_series and array.ndim == 3:
+        whole, meta = array.rechunk({1: -1, 2: -1}), np.empty((0, 1), object)
+        array = whole.map_blocks(_as_column, drop_axis=2, chunks=(array.chunks[0], 1), meta=meta)
     check_shape(array.shape, "X")
     if math.isnan(array.shape[1]):
         array = with_sizes(array)
     return array.rechunk({1: -1}) if array.numblocks[1] > 1 else array
 
 
-<<<<<<< HEAD
 def _as_column(series: Array) -> Array:
     """Blocks are tables, so each series of a 3-D one gets a cell."""
     return np.fromiter(series, object, len(series))[:, None]
-=======
-def adapted(table: Data, adapter: Adapter | None) -> Rows:
-    rows = read(table, "X").rows
+
+
+def adapted(table: Data, manner: Manner, adapter: Adapter | None) -> Rows:
+    rows = read(table, "X", manner).rows
     return rows if adapter is None else adapter(table, rows)
 
 
 def _adapted_frame(adapter: Adapter, frame: Data) -> Data:
-    return sys.modules["pandas"].DataFrame(adapted(frame, adapter).to_dense(), frame.index)
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
+    return sys.modules["pandas"].DataFrame(adapted(frame, PLAINLY, adapter).to_dense(), frame.index)
 
 
 def spans_of(sizes: Sequence[int]) -> list[tuple[int, int]]:

@@ -88,11 +88,7 @@ def _shard(
     _check_can_shard(choice)
     check_count("leaf_size", model.leaf_size)
     X, y, row_weight = in_step(data.X, y=data.y, row_weight=data.row_weight)
-<<<<<<< HEAD
-    array = row_blocks(X, choice.manner)
-=======
-    array = row_blocks(X, choice.adapter)
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
+    array = row_blocks(X, choice.manner, choice.adapter)
     if check_flag("copy_X", model.copy_X):
         array = array.map_blocks(methodcaller("copy"), meta=array._meta)
     # They are persisted in one call, so that they are cut from the same computed partitions.

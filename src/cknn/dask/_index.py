@@ -82,11 +82,8 @@ class ShardedIndex:
         check = partial(_with_integers_apart, schema.large)
         array = row_blocks(
             X.map_partitions(check, meta=X._meta) if schema.large and is_frame(X) else X,
-<<<<<<< HEAD
             schema.manner,
-=======
             schema.adapter,
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
         )
         schema.check_table(X._meta if is_frame(X) else np.empty((0, array.shape[1])), owner)
         return (
@@ -116,11 +113,8 @@ class ShardedIndex:
         if not (dask.is_dask_collection(rows) and dask.is_dask_collection(data)):
             return data
         # It matches the rows as they are computed now, so those must be the shards' own.
-<<<<<<< HEAD
-        rows, data = dask.persist(row_blocks(rows, self.schema.manner), as_array(data))
-=======
-        rows, data = dask.persist(row_blocks(rows, self.schema.adapter), as_array(data))
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
+        rows = row_blocks(rows, self.schema.manner, self.schema.adapter)
+        rows, data = dask.persist(rows, as_array(data))
         blocks = cut_like(rows, "the frame that it came from", self.sizes)
         if not all(dask.compute(*map(dask.delayed(Shard.holds), self.handles, blocks))):
             raise unpaired(name)

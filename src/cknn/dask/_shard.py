@@ -13,12 +13,8 @@ from cknn._input.parameters import check_mask, check_radii
 from cknn._input.schema import Schema
 from cknn._metrics.base import Metric
 from cknn._types import Array, Data, Neighbors, Request, SearchOptions
-<<<<<<< HEAD
-from cknn.dask._blocks import Origin, counted_from
-from cknn.dask._filters import ForEachQuery
-=======
 from cknn.dask._blocks import Origin, adapted, counted_from
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
+from cknn.dask._filters import ForEachQuery
 from cknn.dask._results import PartialResult
 
 
@@ -82,15 +78,8 @@ class Shard:
 
 
 def _read(block: Data, schema: Schema) -> Rows:
-<<<<<<< HEAD
-    if isinstance(block, Rows):  # those of a shard that has moved
-        return block
-    rows = read(block, "X", schema.manner).rows
-    return rows if schema.adapter is None else schema.adapter(block, rows)
-=======
     """The block is already `Rows` if it comes from a shard that has moved."""
-    return block if isinstance(block, Rows) else adapted(block, schema.adapter)
->>>>>>> c127931 (Mend a hang after a fork, and markers in Dask frames and big-endian rows)
+    return block if isinstance(block, Rows) else adapted(block, schema.manner, schema.adapter)
 
 
 def search(
