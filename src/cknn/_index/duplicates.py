@@ -151,7 +151,7 @@ def _unclaimed(found: Integers, start: int, most: int) -> Integers:
     length = 2 * most
     while True:
         numbers = np.arange(start, min(start + length, len(found)), dtype=np.int64)
-        turn = numbers[found[start : start + length] == numbers]
+        turn: Integers = numbers[found[start : start + length] == numbers]
         if len(turn) >= most or len(numbers) < length:
             return turn[:most]
         length *= 4
