@@ -161,7 +161,11 @@ def _shared_search(donors: list[Donors], gaps_each: float) -> tuple[Mask, int]:
     enough = (2 * k + 6) / share
     if share > 2 / 3:  # Rows with gaps have fewer columns to differ in, and so are more often near.
         enough = min(enough, k / (1 - 3 * (1 - share)) + k * (share < 1))
-    return mask, min(math.ceil(min(enough, k * max(2 * gaps_each, 5))), n_admitted)
+    n_wanted = math.ceil(min(enough, k * max(2 * gaps_each, 5)))
+    # Rows are refined eight at a time, and those to spare make up for the gaps' loose bounds.
+    if share < 1 and n_wanted % 8 == 0:
+        n_wanted += 1
+    return mask, min(n_wanted, n_admitted)
 
 
 def _first_donors(
