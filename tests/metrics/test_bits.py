@@ -52,9 +52,9 @@ def test_a_query_with_nan_is_refused(metric):
         neighbors(metric, k=1).fit(np.eye(2, dtype=bool)).kneighbors([[0, 1], [np.nan, 1]])
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i1", ">i2", "i8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", ">i2", "i8", "f2", ">f4", "f8", "g"])
 def test_zeros_and_ones_are_held_as_bits_and_stored_as_they_came(dtype, rng):
-    X = (rng.random((8_000, 512)) < 0.5).astype(dtype)
+    X = rng.choice([-0.0, 0.0, 1.0], (8_000, 512)).astype(dtype)
     tracemalloc.start()
     model = neighbors("jaccard").fit(X)
     held = tracemalloc.get_traced_memory()[0]
@@ -66,7 +66,9 @@ def test_zeros_and_ones_are_held_as_bits_and_stored_as_they_came(dtype, rng):
     assert stored.dtype == X.dtype
 
 
-@pytest.mark.parametrize(("dtype", "other"), [("u1", 2), ("i1", -1), ("i8", 256), ("f4", 0.5)])
+@pytest.mark.parametrize(
+    ("dtype", "other"), [("u1", 2), ("i1", -1), ("i8", 256), ("i2", -(2**15)), ("f4", -1)]
+)
 @pytest.mark.parametrize("order", "CF")
 def test_one_other_value_among_zeros_and_ones_counts(dtype, other, order, rng):
     X = (rng.random((9_000, 43)) < 0.5).astype(dtype, order)

@@ -253,26 +253,32 @@ class StackedRows(Rows):
 def _as_bits(values: Array) -> BitRows | None:
     """Each block is checked and packed while it is in the cache. A data frame's values lie column
     by column, so its blocks are tall and narrow."""
-    (n_rows, n_columns), dtype = values.shape, values.dtype
+    n_rows, n_columns = values.shape
     is_tall = n_rows > 64 and abs(values.strides[0]) < abs(values.strides[1])
     height = min(CHECKED_VALUES // (8 if is_tall else n_columns), n_rows) or 1
     width = CHECKED_VALUES // height // 8 * 8 if is_tall else n_columns
     packed = np.zeros((n_rows, -(-n_columns // 8)), np.uint8, "F" if is_tall else "C")
     for top, left in product(range(0, n_rows, height), range(0, n_columns, width)):
-        block = bits = values[top : top + height, left : left + width]
-        if dtype.itemsize > 1:
-            bits = block == 1
-            if np.count_nonzero(bits) + np.count_nonzero(block == 0) < block.size:
-                return None
-        elif dtype.kind != "b" and block.view(np.uint8).max() > 1:
+        block = values[top : top + height, left : left + width]
+        if (bits := _as_bytes(block.T if is_tall else block)) is None:
             return None
         if is_tall:  # `packbits` would read one value from each of many lines
             for place in range(8):
-                some = (bits[:, place::8] != 0) * np.uint8(128 >> place)
+                some = (bits[place::8].T != 0) * np.uint8(128 >> place)
                 packed[top : top + height, left // 8 :][:, : some.shape[1]] |= some
         else:
             packed[top : top + height] = np.packbits(bits, axis=1)
-    return BitRows(np.ascontiguousarray(packed), n_columns, dtype)
+    return BitRows(np.ascontiguousarray(packed), n_columns, values.dtype)
+
+
+def _as_bytes(values: Array) -> Array | None:
+    """Zeros and ones in one byte each, or None if there are other values."""
+    if values.dtype.itemsize == 1:
+        return values if values.dtype == bool or values.view(np.uint8).max() <= 1 else None
+    dtype, marks = readable_type(values.dtype), np.empty(values.shape, np.uint8)
+    patterns = np.require(values, dtype, "CA").view(f"u{dtype.itemsize}")
+    one, sign = np.array([1, -0.0]).astype(dtype).view(patterns.dtype).tolist()
+    return marks if kernels.mark_ones(patterns, one, sign, marks) else None
 
 
 def readable_type(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -17,6 +17,27 @@ cdef struct Slab:
     int32_t n_rows, least_size, greatest_size
     int32_t lowest_row
 
+ctypedef fused pattern:  # the bytes of a number of any type
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+def mark_ones(const pattern[:, ::1] values, uint64_t one, uint64_t sign, uint8_t[:, ::1] marks):
+    """Mark the values that are `one`, and return whether all others are 0, but for a `sign`. One
+    pass takes half the time of NumPy's two."""
+    cdef pattern wanted = one, size = ~sign, others = 0
+    cdef Py_ssize_t row, i, length = values.shape[1]
+    cdef const pattern* source
+    cdef uint8_t* to
+    with nogil:
+        for row in range(values.shape[0]):
+            source, to = &values[row, 0], &marks[row, 0]
+            for i in range(length):
+                others |= 0 if source[i] == wanted else source[i]
+                to[i] = source[i] == wanted
+    return not others & size
+
 
 def count_sizes(const uint32_t[:, ::1] words, int32_t[::1] sizes):
     """Note each row's population count."""
