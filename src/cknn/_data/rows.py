@@ -276,7 +276,7 @@ def _as_bytes(values: Array) -> Array | None:
     if values.dtype.itemsize == 1:
         return values if values.dtype == bool or values.view(np.uint8).max() <= 1 else None
     dtype, marks = readable_type(values.dtype), np.empty(values.shape, np.uint8)
-    patterns = np.require(values, dtype, "CA").view(f"u{dtype.itemsize}")
+    patterns = np.require(values, dtype, ["C", "A"]).view(f"u{dtype.itemsize}")
     one, sign = np.array([1, -0.0]).astype(dtype).view(patterns.dtype).tolist()
     return marks if kernels.mark_ones(patterns, one, sign, marks) else None
 
