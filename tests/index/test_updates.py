@@ -87,6 +87,13 @@ def test_an_error_in_a_later_segment_names_the_query(never_merged):
         model.kneighbors(line(*range(10)))
 
 
+def test_an_overflow_among_the_few_rows_of_a_mask_names_its_row():
+    X = line(*range(50), 1e200, *range(49))
+    model = NearestNeighbors(n_neighbors=2, metric="sqeuclidean").fit(X).partial_fit([[3]])
+    with pytest.raises(ValueError, match="row 50 of X overflows"):
+        model.kneighbors([[0]], mask=np.isin(np.arange(101), [50, 100]))
+
+
 def test_verification_sees_a_removed_row(monkeypatch):
     model = NearestNeighbors().fit(line(*range(20))).remove(0)
     monkeypatch.setattr(segments.Segment, "request_for", lambda _, request: request)

@@ -403,3 +403,16 @@ def test_format_3_stays_readable():
         single.kneighbors([[0]], 1)
     assert single.partial_fit([[3], [5]]).kneighbors([[0]], 1)[0] == 0.5
     assert empty.partial_fit([[0]]).row_numbers_.tolist() == [2]
+
+
+def test_removing_one_of_many_rows_at_the_end_of_a_range_keeps_the_estimates(rng):
+    X = np.column_stack([rng.integers(0, 2, 5000), np.ones(5000), np.arange(5000)])
+    model = NearestNeighbors(metric="gower").fit(X)
+    assert not any(model.remove(row)._fitted.is_outdated for row in range(1, 20))
+    assert model.remove(0).effective_metric_params_["ranges"].tolist() == [1, 0, 4979]
+
+
+def test_an_array_of_booleans_gives_an_empty_column_numbers():
+    first, more = np.array([[np.nan, 0]]), np.array([[True, False], [False, True]])
+    model = NearestNeighbors(n_neighbors=3, metric="gower").fit(first).partial_fit(more)
+    assert model.kneighbors([[0.25, 0]])[0].tolist() == [[0, 0.375, 0.625]]

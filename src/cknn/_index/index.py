@@ -44,6 +44,7 @@ from cknn._types import (
 )
 
 FEW_NEIGHBORS = 1 << 12  # So few usually come in one block, which is then the answer as it is.
+SAMPLED_ROWS = 512
 SAMPLED_QUERIES = 256  # The size of a large answer is estimated from at most so many.
 
 
@@ -232,6 +233,12 @@ class NeighborIndex:
     def remaining(self) -> Integers:
         """The positions of the rows that have not been removed."""
         return np.flatnonzero(self._remains).astype(np.int64, copy=False)
+
+    def sample(self) -> Rows:
+        """Some of the rows that remain, evenly spread."""
+        n_held = self.segments[-1].end
+        positions = np.arange(0, n_held, n_held // SAMPLED_ROWS + 1, dtype=np.int64)
+        return self.rows.take(positions[segment_list.remain(self.segments, positions)])
 
     def _filter_of_remaining(self) -> RowFilter:
         return EVERY_ROW if self.is_compact else RowFilter(self._remains)

@@ -125,6 +125,8 @@ class Encoding:
         """The encoding for the `n_held` training rows followed by X. Their codes stay the same."""
         if _is_array_of_numbers(X) and all(column.kind == "number" for column in self.columns):
             return self
+        if _is_array_of_numbers(X) and X.dtype == bool:  # which `learn` takes as numbers too
+            X = X.astype(np.uint8) if any(column.kind == "empty" for column in self.columns) else X
         table = split(X, "X", needs_types=any(column.kind == "empty" for column in self.columns))
         if len(table) != len(self.columns):  # which the caller refuses
             return self

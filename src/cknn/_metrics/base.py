@@ -113,8 +113,9 @@ class Metric:
         """Of some pairs at an infinite distance, the first that has it only by overflow."""
         return None
 
-    def is_changed_by(self, rows: Rows, are_removed: bool) -> bool:
-        """Whether adding or removing these rows may change what was estimated."""
+    def is_changed_by(self, rows: Rows, remaining: Rows | None) -> bool:
+        """Whether adding these rows may change what was estimated, or removing them may, if a
+        sample of the `remaining` ones is given."""
         return True
 
     @classmethod

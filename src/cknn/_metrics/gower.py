@@ -69,13 +69,16 @@ class Gower(CompiledMetric):
     def stand_ins(cls, n_columns: int) -> dict[str, Any]:
         return {cls.scales_name: np.ones(n_columns)}
 
-    def is_changed_by(self, rows: Rows, are_removed: bool) -> bool:
-        """Only a value at an end of its column's range, or beyond it, can move that end."""
+    def is_changed_by(self, rows: Rows, remaining: Rows | None) -> bool:
+        """An end of a range moves only if a value beyond it comes, or the last one at it goes."""
         if self._extremes is None:
             return True
         (lows, highs), x = self._extremes, rows.to_dense()
-        is_inside = (lows < x) & (x < highs) if are_removed else (lows <= x) & (x <= highs)
-        return not np.delete(is_inside | np.isnan(x), self._categories, axis=1).all()
+        is_harmless = (lows <= x) & (x <= highs)
+        if remaining is not None:
+            for end in (lows, highs):
+                is_harmless &= (x != end) | (remaining.to_dense() == end).any(axis=0)
+        return not np.delete(is_harmless | np.isnan(x), self._categories, axis=1).all()
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         """A sample shapes the embedding, since a poor one costs only time."""

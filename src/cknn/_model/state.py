@@ -65,7 +65,7 @@ class FittedState:
         if self.is_outdated or (encoding is not None and encoding.is_outdated):
             return True
         is_estimated = metric.estimates_parameters(self.fitted_with["metric_params"] or {})
-        return is_estimated and metric.is_changed_by(rows, are_removed)
+        return is_estimated and metric.is_changed_by(rows, index.sample() if are_removed else None)
 
     def is_due(self) -> bool:
         """Whether a changed state must be renewed before a search, or would now repay that."""
