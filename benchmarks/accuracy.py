@@ -19,7 +19,7 @@ from .jobs import Job
 MOST_ROWS, N_SPLITS = 8000, 3
 # The package, the table, its target, and whether that holds classes, values, or values whose
 # logarithm is predicted.
-TABLES = [
+USED_IN_TUNING = [
     ("modeldata", "credit_data", "Status", "classes"),
     ("modeldata", "mlc_churn", "churn", "classes"),
     ("modeldata", "wa_churn", "churn", "classes"),
@@ -31,6 +31,19 @@ TABLES = [
     ("modeldata", "ames", "Sale_Price", "logarithm"),
     ("ggplot2", "diamonds", "price", "logarithm"),
     ("modeldata", "hotel_rates", "avg_price_per_room", "values"),
+]
+# These had no part in the choice of the formula, or of the constants with which weights are learnt.
+NOT_USED_IN_TUNING = [
+    ("modeldata", "stackoverflow", "Remote", "classes"),
+    ("AER", "HealthInsurance", "insurance", "classes"),
+    ("carData", "TitanicSurvival", "survived", "classes"),
+    ("carData", "Mroz", "lfp", "classes"),
+    ("ISLR", "Default", "default", "classes"),
+    ("mosaicData", "SaratogaHouses", "price", "logarithm"),
+    ("modeldata", "Sacramento", "price", "logarithm"),
+    ("AER", "CPS1985", "wage", "logarithm"),
+    ("ISLR", "College", "Outstate", "values"),
+    ("ISLR", "Auto", "mpg", "values"),
 ]
 SETTINGS = {
     "gower": {"metric": "gower"},
@@ -85,9 +98,12 @@ def boosting_score(X, y, kind):
 
 
 def print_accuracy(patterns):
-    tables = [each for each in TABLES if any(fnmatch(each[1], pattern) for pattern in patterns)]
-    if not tables:
-        return
+    for listed in (USED_IN_TUNING, NOT_USED_IN_TUNING):
+        if tables := [each for each in listed if any(fnmatch(each[1], p) for p in patterns)]:
+            print_scores(tables)
+
+
+def print_scores(tables):
     report.heading("table", "rows x columns", *SETTINGS, "boosting")
     lines = []
     for package, name, target, kind in tables:
@@ -97,7 +113,7 @@ def print_accuracy(patterns):
         report.line(name, f"{len(X):,} x {X.shape[1]}", *(f"{score:.3f}" for score in lines[-1]))
     gower, _, weighed, boosting = means = np.mean(lines, axis=0)
     report.line("mean", "", *(f"{score:.3f}" for score in means))
-    print(f"\nThe weights close {(weighed - gower) / (boosting - gower):.0%} of the gap.")
+    print(f"\nThe weights close {(weighed - gower) / (boosting - gower):.0%} of the gap.\n")
 
 
 # Times

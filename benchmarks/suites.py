@@ -145,7 +145,6 @@ def patched(arguments):
 
 def accuracy(arguments):
     print_accuracy(arguments.only)
-    print()
     against_goals(MIXED_GOALS, arguments)
 
 

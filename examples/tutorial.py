@@ -74,7 +74,7 @@ penguins = load_penguins()
 species = penguins.pop("species")
 print(f"{penguins.isna().any(axis=1).sum()} of {len(penguins)} penguins have gaps")
 
-model = cknn.KNeighborsClassifier(5, metric="gower").fit(penguins, species)
+model = cknn.KNeighborsClassifier(5, metric="mixed").fit(penguins, species)
 print(f"{model.score(None, species):.1%} right")
 
 newcomer = pd.DataFrame(

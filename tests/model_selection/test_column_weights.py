@@ -53,7 +53,8 @@ def test_the_columns_that_matter_get_the_weight(table, metric, p):
 def test_metrics_that_scipy_weighs(table, metric):
     X = table[0][:80] > 0
     X[:, 5] = True  # SciPy has no cosine for a row of zeros
-    assert heaviest(classifier(metric).fit(X, X[:, 0] + 2 * X[:, 1])) == {0, 1}
+    w = classifier(metric).fit(X, X[:, 0] + 2 * X[:, 1]).column_weights_
+    assert w[:2].min() > w[2:5].max()
 
 
 def test_units_do_not_matter_and_sparse_rows_serve(table):
@@ -187,6 +188,13 @@ def test_awkward_tables(monkeypatch, table, metric):
 def test_a_metric_without_weights_is_refused(table, metric):
     with pytest.raises(ValueError, match="metric that takes w"):
         regressor(metric).fit(*table)
+
+
+def test_nothing_to_weigh_or_to_hold_out_is_refused(table):
+    with pytest.raises(ValueError, match="0 for every column"):
+        regressor("euclidean", metric_params={"w": [0] * 6}).fit(*table)
+    with pytest.raises(ValueError, match="at least two rows or groups"):
+        regressor().fit(*table, groups=[7] * 240)
 
 
 def test_a_fit_without_weights_has_none(table):

@@ -149,16 +149,13 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
 
         # A fold is fitted on an array, so parameters cannot be matched to its columns by name.
         params = index.schema.metric_params(self.metric, self.metric_params)
-        by_fold, before = [params] * len(splits), 0
+        by_fold, before = [params] * len(splits), 0  # `before` counts queries, for progress
         if weighs:
             if groups is None:
                 groups = held_out_together([] if leaves_one_out else splits, index.n_rows)
             before = len(splits) * N_STEPS * BATCH_ROWS
             *by_fold, params = self._weigh(index, targets, groups, splits, params, options)
-            table = training_rows_of(index, MetricChoice(self.metric, params))
-            index = state.index = self._build_index(
-                table, False, options.n_jobs, lambda m, p, _, rows: make_metric(m, p, params, rows)
-            )
+            index = state.index = self._under(params, index, options.n_jobs)
 
         folds: Iterable[Fold] = self._fit_folds(index, targets, data, splits, by_fold)
         if not splits:  # one search, in which each row skips itself or its group
@@ -195,6 +192,13 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
             ]
         gains.append(np.mean(gains, axis=0))
         return [{**(params or {}), "w": weigher.weights(each)} for each in gains]
+
+    def _under(self, params: Params, index: NeighborIndex, n_jobs: int | None) -> NeighborIndex:
+        """An index of the same rows, with these in place of the user's `metric_params`."""
+        table = training_rows_of(index, MetricChoice(self.metric, params))
+        return self._build_index(
+            table, False, n_jobs, lambda metric, p, _, rows: make_metric(metric, p, params, rows)
+        )
 
     def _class_weight(self) -> ClassWeight:
         return self.class_weight if isinstance(self, Classifier) else None

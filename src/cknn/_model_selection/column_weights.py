@@ -32,7 +32,8 @@ from cknn._types import Floats, Integers, Request, SearchOptions
 
 N_STEPS, BATCH_ROWS = 40, 256
 MOST_ROWS, MOST_VALUES = 6000, 1 << 23  # A larger table is sampled.
-KS = (8, 28, 96)  # The errors at all of these count, since the best K is not yet known.
+KS = (6, 24, 96)  # The errors at all of these count, since the best K is not yet known.
+FOCUS = 4  # A K whose error is twice the least counts for 1 / 2**FOCUS as much as that one.
 FIRST_STEP = 0.3  # A gain moves by about so much at first, and by less in each further step.
 PRIOR_DEVIATION = 1.5  # The gains have a normal prior, so that a few rows move them only a little.
 # Every neighbour has this much vote besides, or else near ties would give unbounded gradients.
@@ -64,6 +65,8 @@ class ColumnWeigher:
         self.name, self.n_columns = metric.name, rows.shape[1]
         self.most_rows = min(MOST_ROWS, max(MOST_VALUES // self.n_columns, 2 * BATCH_ROWS))
         self.base = metric.options.get("w", np.ones(self.n_columns))
+        if not self.base.any():
+            raise ParameterError("weigh_columns=True starts from w, which is 0 for every column.")
         self.starts = [np.zeros(self.n_columns)]
         p = metric.p if isinstance(metric, Minkowski) else POWERS.get(self.name)
         self.only_selects = p == math.inf  # as there a weight matters only if it is 0
@@ -150,12 +153,15 @@ class ColumnWeigher:
         error, pulls, slopes = 0.0, np.zeros(near.shape), np.zeros(self.n_columns)
         for output in outputs if len(queries) else ():
             misses, weights = _misses(output, queries, near), _weights(output, len(values))
-            for j in KS:
-                own_error, own_pulls = _vote(
-                    distances[:, :j], misses[:, :j], weights[near[:, :j]], weights[queries]
-                )
-                error += own_error
-                pulls[:, :j] += own_pulls
+            tried = [
+                _vote(distances[:, :j], misses[:, :j], weights[near[:, :j]], weights[queries])
+                for j in KS
+            ]
+            least = min(own_error for own_error, _ in tried) + TINY
+            for j, (own_error, own_pulls) in zip(KS, tried, strict=True):
+                share = (least / (own_error + TINY)) ** FOCUS
+                error += share * own_error
+                pulls[:, :j] += share * own_pulls
         # A gain moves the logarithm of a distance by its column's share of the terms.
         step = CACHED_VALUES // (k * self.n_columns) + 1
         for part in (slice(first, first + step) for first in range(0, len(queries), step)):

@@ -65,6 +65,10 @@ def shuffled_splits(targets: Targets, groups: Integers | None) -> list[Split]:
     line = line[np.argsort(strata[line], kind="stable")]
     # Groups are dealt out from the largest down, and otherwise as they come in that line.
     _, firsts, numbers, counts = np.unique(groups[line], True, True, True)
+    if len(counts) < 2:
+        raise ValueError(
+            f"weigh_columns=True needs at least two rows or groups (n_samples = {n_rows})."
+        )
     n_folds = min(N_FOLDS, len(counts), max(n_rows // 2, 2))  # as R² needs two rows
     fold_of = np.argsort(np.lexsort((firsts, -counts)))[numbers] % n_folds
     stride = max(min(n_rows // ROWS_TO_SCORE, sizes.min() // CLASS_ROWS_TO_SCORE), 1)
