@@ -131,14 +131,16 @@ def one_row(job):
 def import_time(_):
     script = (
         "from time import perf_counter as now\n"
-        "a = now(); import numpy; b = now(); import cknn; print(b - a, now() - b)"
+        "a = now(); import numpy; b = now(); import cknn; c = now(); cknn.KNeighborsClassifier\n"
+        "print(b - a, c - b, now() - b)"
     )
     with TemporaryDirectory() as cache:  # an installed package has its bytecode ready
         environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
         command = [sys.executable, "-c", script]
         runs = [subprocess.check_output(command, env=environment).split() for _ in range(10)]
-    numpy, ours = np.array(runs, float).min(axis=0)
+    numpy, ours, loaded = np.array(runs, float).min(axis=0)
     yield compared("import cknn, after NumPy", ours, "import numpy", numpy, 1 / 3)
+    yield compared("the same, and its classifier", loaded, "import numpy", numpy, 2 / 3)
 
 
 def threads(job):

@@ -11,6 +11,9 @@ from .reference import Truth
 from .tasks import perform
 from .timing import Contender
 
+for name in cknn.__all__:  # They load on first use, which must come before the contenders fork.
+    getattr(cknn, name)
+
 
 class Race(NamedTuple):
     job: Job

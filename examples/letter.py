@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-import cknn
+from cknn import KNeighborsClassifier
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 TRAINING_ROWS = 16_000
@@ -15,7 +15,7 @@ X_train, X_test = np.split(table[:, :-1].astype(np.uint8), [TRAINING_ROWS])
 y_train, y_test = np.split(table[:, -1], [TRAINING_ROWS])
 
 start = time.perf_counter()
-predicted = cknn.KNeighborsClassifier(n_neighbors=1).fit(X_train, y_train).predict(X_test)
+predicted = KNeighborsClassifier(n_neighbors=1).fit(X_train, y_train).predict(X_test)
 seconds = time.perf_counter() - start
 
 correct = np.sum(predicted == y_test)

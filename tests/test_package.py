@@ -68,6 +68,12 @@ def test_collecting_the_tests_imports_no_build_but_the_chosen_one():
     assert run.stdout.splitlines()[-1] == f"OK cknn._core.isa.{USABLE_ISAS[-1]}"
 
 
+def test_a_name_is_imported_on_first_use():
+    program = "import sys, cknn; print(any('_estimators' in name for name in sys.modules))"
+    assert python("-c", program).stdout == "False\n"
+    assert all(getattr(cknn, name).__name__.endswith(name) for name in cknn.__all__)
+
+
 def test_a_classification_imports_only_numpy_and_threadpoolctl():
     program = (
         "import sys, numpy; before = set(sys.modules); import cknn; "

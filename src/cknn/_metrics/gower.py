@@ -90,7 +90,7 @@ class Gower(CompiledMetric):
         lows, medians, highs = np.nan_to_num(marks).clip(-1e300, 1e300)
         n_codes = np.maximum(highs - lows + 1, 2)
         n_axes = np.where(self.scales > 0, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
-        origins: Floats = np.where(self.scales > 0, medians, lows)
+        origins = np.where(self.scales > 0, np.asarray(medians), np.asarray(lows))
         has_nan = np.isnan(sample[-1])
         sets_gaps_apart = len(self.scales) <= FEW_COLUMNS and has_nan.any()
         gap_values = 2 * highs - lows + (highs == lows) if sets_gaps_apart else None

@@ -51,6 +51,9 @@ def _blank(name: str) -> Any:
     return object.__new__(attrgetter(name)(sys.modules["cknn"]))
 
 
+_blank.__module__ = "cknn"
+
+
 def pack(estimator: "Estimator", state: FittedState | None) -> dict[str, Any]:
     if not metric_class(estimator.metric).is_portable:
         raise TypeError(

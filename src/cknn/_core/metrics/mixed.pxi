@@ -21,7 +21,7 @@ cdef class Mixed(Gower):
 
     def __init__(self, ranges, weights, origins, n_codes, n_axes, has_nan, gap_values):
         super().__init__(ranges, weights, origins, n_codes, n_axes, has_nan, gap_values)
-        self.total_weight = weights.cumsum()[-1]  # which adds from left to right, unlike `sum`
+        self.total_weight = weights.cumsum().max()  # added from left to right, unlike `sum`
         self.flagged = np.flatnonzero(has_nan & (weights > 0)).astype(np.int64)
         self.n_axes += len(self.flagged)
         gap_shares = np.zeros(self.n_axes)
