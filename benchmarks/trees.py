@@ -9,6 +9,7 @@ import numpy as np
 import cknn
 
 from .jobs import blobs, drawn, real, varied
+from .machine import CORES
 from .races import Race, against_peers
 from .reference import WrongAnswerError
 from .timing import Contender
@@ -99,7 +100,7 @@ def nearest(job, goal, rounds=1):
             found = kind(job.X).query(job.queries, job.k, **cap, **settings)[1]
         return found
 
-    ours, rivals = scipy_like(partial(run, workers=-1), NEAREST)
+    ours, rivals = scipy_like(partial(run, workers=CORES), NEAREST)
     return Race(job, ours, [pykdtree(partial(run, sqr_dists=True), NEAREST), *rivals], goal)
 
 
@@ -116,7 +117,7 @@ def as_estimator(columns, queries):
 
 
 def scipy_ball(kind, job, **settings):
-    return kind(job.X).query_ball_point(job.queries, job.radius, workers=-1, **settings)
+    return kind(job.X).query_ball_point(job.queries, job.radius, workers=CORES, **settings)
 
 
 def scikit_learn_ball(kind, job, **settings):
@@ -246,7 +247,7 @@ TREES = {
     "count-6-columns": lambda _: counts(uniform(100_000, 6, 5_000, 0.4)),
     "count-haversine": lambda _: counts(on_the_globe(uniform(20_000, 2, 20_000, 0.2))),
     "count-40-radii": lambda _: many_radii(uniform(10_000, 3, 10_000, 0.25)),
-    "count-100000-radii": lambda _: many_radii(uniform(2_000, 3, 2_000, 0.25), 100_000, 1),
+    "count-100000-radii": lambda _: many_radii(uniform(1_000, 3, 1_000, 0.25), 100_000, 1),
     **varied("ball", [100, 2_000, 50_000], partial(balls, 3)),
     **varied("ball-lists", [100, 50_000], partial(balls, 3, as_lists=True)),
     "pairs-scipy": lambda _: periodic_pairs("SciPy", 3),

@@ -13,6 +13,7 @@ import cknn
 from cknn import oracle
 from cknn._engines.base import Engine
 from cknn._index import duplicates
+from cknn.spatial import cKDTree
 
 SETTINGS = {
     "tree": ({"algorithm": "kd_tree"}, np.asarray, oracle.euclidean, 1.0),
@@ -172,3 +173,21 @@ def test_a_graph_may_store_a_pair_under_either_row():
     model = cknn.NearestNeighbors(metric="precomputed").fit(graph)
     assert model.pairs(1).tolist() == [[0, 1], [0, 2]]
     assert model.duplicate_groups(1).tolist() == [0, 0, 0, 3]
+
+
+@pytest.mark.parametrize("largest", [0.1, 2.0])
+@pytest.mark.parametrize("weighted", [(False, False), (True, False), (False, True), (True, True)])
+def test_many_radii_take_no_count_for_each_query_and_radius(rng, largest, weighted):
+    X, queries = rng.integers(0, 64, (2, 400, 2)) / 64  # many distances equal a radius
+    radii = np.arange(2049) * (largest / 2048)
+    weights = [rng.integers(1, 4, 400).astype(float) if each else None for each in weighted]
+    trees = cKDTree(queries), cKDTree(X)
+    tracemalloc.start()
+    counts = trees[0].count_neighbors(trees[1], radii, weights=tuple(weights), cumulative=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    distances = np.sqrt(((queries[:, None] - X) ** 2).sum(axis=2))
+    products = np.outer(*(np.ones(400) if each is None else each for each in weights))
+    expected = np.bincount(radii.searchsorted(distances.ravel()), products.ravel(), len(radii))
+    assert_array_equal(counts, expected[: len(radii)])
+    assert largest > 1 or peak < 400_000
