@@ -54,11 +54,15 @@ def place(table, block):
     """Copy the neighbours of a block's queries to their places in a table for all the queries."""
     cdef Answers whole = read_answers(table), part = read_answers(block[1])
     cdef Numbers numbers = read_numbers(block[0])
-    cdef Py_ssize_t i, to, start, count
+    cdef Py_ssize_t i = 0, to, start, count, step = part.n_queries
     with nogil:
-        for i in range(part.n_queries):
+        # Consecutive queries that fill all their places are copied in one step.
+        to = whole.offsets[numbers.first + step] - whole.offsets[numbers.first]
+        step = step if not numbers.listed and to == part.offsets[step] - part.offsets[0] else 1
+        while i < part.n_queries:
             to, start = whole.offsets[number_at(numbers, i)], part.offsets[i]
-            count = part.offsets[i + 1] - start
+            i += step
+            count = part.offsets[i] - start
             if count and part.distances:
                 memcpy(whole.distances + to, part.distances + start, count * sizeof(double))
             if count:

@@ -3,6 +3,8 @@
 Each looks at a small sample, and searches only if a cheaper test leaves room for the pitfall.
 """
 
+from functools import cache
+
 import numpy as np
 
 from cknn._data.rows import Rows, SparseRows
@@ -117,5 +119,12 @@ def _has_continuous_column(table: Floats) -> bool:
 def _scattered(count: int, n: int) -> Integers:
     """About `count` numbers below n, in ascending order. They step by the golden ratio, so that
     they cannot fall in with a pattern in the data, such as every second row being a copy."""
-    numbers = (np.arange(count) * 0.6180339887498949 % 1 * n).astype(np.int64)
-    return np.array(sorted(set(numbers.tolist())), np.int64)
+    numbers = (_golden_shares(count) * n).astype(np.int64)
+    distinct: Integers = numbers[1:][numbers[1:] > numbers[:-1]]
+    return distinct
+
+
+@cache
+def _golden_shares(count: int) -> Floats:
+    """They ascend, after one that is below them all."""
+    return np.sort(np.append(np.arange(count) * 0.6180339887498949 % 1, -1))

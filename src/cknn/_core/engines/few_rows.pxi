@@ -246,26 +246,28 @@ cdef class FewRowsSearch(Search):
         cdef Py_ssize_t i, j, group, lane, n_open = 0, n_pairs = self.n_pairs
         cdef Py_ssize_t n_groups = self.codes.n_groups
         cdef int64_t* rows = self.pair_rows
+        cdef int64_t* pair_lanes = self.pair_lanes
+        cdef uint32_t* open_groups = self.open_groups
+        cdef const float* minima = self.minima
         cdef const float* scores
+        cdef bint has_own = leaves_out_own(&self.row_filter)
         cdef unsigned marks
         for i in range(n_groups):
-            marks = f32_at_most(f32_load(self.minima + i * WORD_LANES), thresholds)
-            marks &= first_bits(count)
-            i32_store_marked(self.open_groups + n_open, places, marks)
+            marks = f32_at_most(f32_load(minima + i * WORD_LANES), thresholds) & first_bits(count)
+            i32_store_marked(open_groups + n_open, places, marks)
             n_open += count_bits(marks)
             places = i32_add(places, i32_splat(WORD_LANES))
         f32_store(limits, thresholds)
         for i in range(n_open):
-            group, lane = self.open_groups[i] // WORD_LANES, self.open_groups[i] % WORD_LANES
+            group, lane = open_groups[i] // WORD_LANES, open_groups[i] % WORD_LANES
             scores, marks = self.scores + group * GROUP * WORD_LANES + lane, 0
-            for j in range(GROUP):
-                marks |= <unsigned>(scores[j * WORD_LANES] <= limits[lane]) << j
+            for j in range(GROUP - 1, -1, -1):  # In this form, a row takes two instructions.
+                marks += marks + (not scores[j * WORD_LANES] <= limits[lane])
+            marks ^= first_bits(GROUP)
             while marks:
                 rows[n_pairs] = group + lowest_bit(marks) * n_groups
-                self.pair_lanes[n_pairs] = first + lane
-                n_pairs += not leaves_out_own(&self.row_filter) or admits(
-                    &self.batch[first + lane].allowed, rows[n_pairs]
-                )
+                pair_lanes[n_pairs] = first + lane
+                n_pairs += not has_own or admits(&self.batch[first + lane].allowed, rows[n_pairs])
                 marks &= marks - 1
         self.n_pairs = n_pairs
 

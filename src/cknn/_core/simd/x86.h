@@ -32,12 +32,14 @@
 #define u8_sum(sums, a) u8_dot(sums, a, X86(set1_epi8)(1))
 
 PRIMITIVE i32v i16_dot(i32v sums, i32v a, i32v b) {
-#if defined(CKNN_AVX512VNNI) && !defined(_MSC_VER) /* in assembly, as u8_dot is below */
+#ifdef _MSC_VER
+    sums = i32_add(sums, X86(madd_epi16)(a, b));
+#elif defined(CKNN_AVX512VNNI) /* in assembly, for the same reason as u8_dot below */
     __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-    return sums;
 #else
-    return i32_add(sums, X86(madd_epi16)(a, b));
+    __asm__("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "+v"(b) : "v"(a));
 #endif
+    return sums;
 }
 
 enum { ROW_CODE_BIAS = 128 }; /* x86 multiplies unsigned bytes by signed ones */
