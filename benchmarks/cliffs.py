@@ -14,6 +14,7 @@ from .jobs import blobs, drawn, letter, real, self_join, varied
 from .peers import peer, quitefastmst_tree
 from .races import Race, against_itself, against_peers, ours
 from .reference import Truth
+from .shapes import unseen_category
 
 LEVEL = 1.0
 NEARLY_AS_FAST = 1 / 1.4  # at most 1.4 times the time on the easier form of the same rows
@@ -148,6 +149,8 @@ CLIFFS = {
     "missing-codes-blobs": lambda _: missing_codes(blobs(50_000, 32, 2_000)),
     "shifted-column": lambda _: against_peers(shifted_column(), "Faiss", LEVEL),
     "very-wide": lambda _: scikit_learn(blobs(200, 50_000, 100, "float64")),
+    "wide-4096": lambda _: against_peers(blobs(10_000, 4_096, 300), "Faiss", LEVEL),
+    "one-hot-all-tie": lambda _: against_peers(unseen_category(), "Faiss", LEVEL),
     "near-ties": lambda _: scikit_learn(near_ties()),
     "haversine-far-side": lambda _: scikit_learn(far_side()),
     "float16-minilm": half_precision,

@@ -332,6 +332,20 @@ BOUNDS = {
         ),
         Bound("ball: greatest square", "euclidean", "kd_tree", "sqrt(from_bits(bits))"),
     ],
+    "_core/structures/reach.pxi": [
+        Bound(
+            "reach: the cubes' side",
+            "euclidean manhattan chebyshev",
+            "kd_tree",
+            "(0.5 - 2.0**-8) / radius",
+            "{text} * (2 - {kept})",
+        ),
+    ],
+    "_core/metrics/periodic.pxi": [
+        Bound(
+            "periodic: clear of the faces", "periodic", "kd_tree", "<= threshold", "{text} * {kept}"
+        ),
+    ],
     "_core/structures/short_codes.pxi": [
         Bound("short codes: rounding", "euclidean cosine", "few_rows", "sqrt(rows.n_columns) / 2"),
     ],

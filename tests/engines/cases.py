@@ -116,6 +116,7 @@ class Problem:
                 return Request(k, math.inf, keep_ties, row_filter), expected
         available = min(map(len, ranked))
         k, radii, keep_ties, expected = None, None, False, ranked
+        has_one_radius = n % 8 == 1
         if not available or rng.random() < 0.5:
             # A radius that is exactly some row's distance leaves a bound no room at all, and one
             # just below it must leave that row out.
@@ -123,6 +124,7 @@ class Problem:
             radii = np.array([pick(rng, each[among])[0] if each else 1.0 for each in ranked])
             least = -math.inf if self.metric.name == "inner_product" else 0
             radii = np.nextafter(radii, least) if rng.random() < 0.15 else radii
+            radii = np.full_like(radii, radii[0]) if has_one_radius else radii
             expected = list(map(oracle.within, ranked, radii))
         if radii is None or rng.random() < 0.35:
             most = available if radii is None else n + 1
@@ -132,7 +134,8 @@ class Problem:
         elif rng.random() < 0.6:
             request = Request(None, radii, False, row_filter)
             return in_random_form(rng, request, ranked, n, self.queries is None)
-        return Request(k, radii, keep_ties, row_filter), expected
+        radius = float(radii[0]) if has_one_radius and radii is not None else radii
+        return Request(k, radius, keep_ties, row_filter), expected
 
     def disagreement(self, index, request, expected, n_threads=1):
         """None if the index gives the oracle's answer, or an error where the contract wants one."""

@@ -10,7 +10,15 @@ import scipy.sparse
 from cknn import _threads
 from cknn._core import kernels
 from cknn._data.row_filter import EVERY_ROW
-from cknn._engines import base, bit_parts, partition, projected_scan, projection, quantized_scan
+from cknn._engines import (
+    base,
+    bit_parts,
+    kd_tree,
+    partition,
+    projected_scan,
+    projection,
+    quantized_scan,
+)
 from cknn._engines.base import Space
 from cknn._engines.brute import BruteEngine
 from cknn._engines.few_rows import FewRowsEngine
@@ -126,6 +134,9 @@ def in_miniature(cell_rows):
         mock.patch.multiple(partition, SUBTREE_ROWS=4 * cell_rows, SPAN_ROWS=50),
         # Most queries then use the buckets, and some are left to the slices.
         mock.patch.object(bit_parts, "SCAN_SHARE", 25.0 * cell_rows),
+        mock.patch.multiple(
+            kd_tree, CYCLES_PER_THREAD=1, FEWEST_CAPPED=0, MOSTLY_EMPTY=0, QUERIES_PER_ROW=0
+        ),
         mock.patch.object(_threads, "CYCLES_PER_THREAD", 1),
         mock.patch.object(base, "CYCLES_PER_THREAD", 1),
     ):

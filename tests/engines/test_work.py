@@ -161,6 +161,21 @@ def test_among_few_rows_little_but_the_answer_is_measured(name, n_columns, k, rn
         assert k <= work_of(index, queries, request)[2] <= 1.2 * k
 
 
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("n_columns", [1, 2, 3])
+@pytest.mark.parametrize("k", [None, 1, 3])
+def test_queries_out_of_reach_visit_no_node(name, n_columns, k, rng):
+    """Some queries are exactly a radius from a row, along one axis."""
+    rows = rng.integers(-(2**19), 2**19, (600, n_columns)) / 8
+    queries = rng.integers(-(2**19), 2**19, (3000, n_columns)) / 8
+    steps = 2 * np.vstack([np.eye(n_columns), -np.eye(n_columns)])
+    queries[::5] = rows + steps[rng.integers(len(steps), size=600)]
+    tree, brute = (index_on(engine, rows, Metric(name, {})) for engine in ("kd_tree", "brute"))
+    request = Request(k, 4.0 if name == "sqeuclidean" else 2.0)
+    np.testing.assert_equal(collect(tree, queries, request), collect(brute, queries, request))
+    assert work_of(tree, queries, request)[0] < 0.8
+
+
 def wide_rows(n_rows, n_directions, seed=0):
     """They vary along a few directions, none of which is a column's, and a little along all."""
     rng = np.random.default_rng(seed)

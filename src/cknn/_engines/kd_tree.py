@@ -20,6 +20,8 @@ from cknn._types import Output, Request
 MOST_AXES: dict[Kind, int] = {"nearest": 3, "ball": 8}
 FEWEST_CAPPED = 1024  # It takes this many queries with a K and a radius to repay a sample.
 CACHED_VALUES = 1 << 15  # A tree this small stays in the cache, whatever the order of the queries.
+MOSTLY_EMPTY = 0.6  # If this share of the balls is empty, a map of the rows' reach saves time.
+QUERIES_PER_ROW = 1 / 4  # It takes so many to repay making that map.
 QUERIES_PER_SAMPLE = 64
 MOST_SAMPLES = 32
 
@@ -27,6 +29,7 @@ MOST_SAMPLES = 32
 class TypicalBall(NamedTuple):
     """The means over a sample of the queries."""
 
+    empty_share: float
     n_rows: float
     nodes_visited: float
     rows_filtered: float
@@ -34,6 +37,7 @@ class TypicalBall(NamedTuple):
     def estimate(self, request: Request) -> tuple[int, float]:
         """How many neighbours a query lists, and the cycles that it takes."""
         n_listed = 0 if request.output.form == "counts" else self.n_rows
+        n_listed = min(n_listed, request.k or n_listed)
         n_nodes = max(self.nodes_visited, 1)  # even a query that visits none takes some time
         return int(n_listed) + 1, 80 * n_nodes + 2 * self.rows_filtered + 8 * n_listed
 
@@ -88,16 +92,30 @@ class KdTreeEngine(IndexedEngine):
         matrix, ball = queries.matrix, None
         if request.radius is not None and count > 1 and count * space.n_rows > CYCLES_PER_THREAD:
             ball = self.typical_ball(matrix, count, first_query, request)
+        if ball is not None and (reach := self.reach_for(request, count, ball)) is not None:
+            return self.balls.chunk((matrix, None, reach), None, ball.estimate(request))
         is_small = ball is not None and ball.n_rows <= 2 * (request.k or np.inf)
         needs_order = space.rows.size > CACHED_VALUES and count >= FEWEST_TO_ORDER
         needs_order &= ball is None or ball.nodes_visited >= 2
         if not needs_balls and (needs_order or not is_small):
             return super().prepare(queries, first_query, request, n_jobs)
         return self.balls.chunk(
-            (matrix, None if weights is None else self.tree.total_weights(weights)),
+            (matrix, None if weights is None else self.tree.total_weights(weights), None),
             self.locate(matrix, count, n_jobs)[1] if needs_order else None,
             ball.estimate(request) if ball and is_small else None,
         )
+
+    def reach_for(self, request: Request, count: int, ball: TypicalBall) -> "kernels.Reach | None":
+        """None unless there are enough queries to repay it, and most of them find nothing."""
+        kernel, n_rows = self.space.kernel, self.space.n_rows
+        pays = (
+            ball.empty_share >= MOSTLY_EMPTY and count >= FEWEST_CAPPED + n_rows * QUERIES_PER_ROW
+        )
+        is_plain = kernel.filter_is_exact and self.periods is None
+        is_served = is_plain and kernel.n_axes <= 3 and request.output.form != "counts"
+        if pays and is_served and isinstance(request.radius, float):
+            return kernels.Reach(self.space.rows.matrix, kernel, request.radius)
+        return None
 
     def typical_ball(
         self, queries: "kernels.Matrix", count: int, first_query: int, request: Request
@@ -108,10 +126,11 @@ class KdTreeEngine(IndexedEngine):
         sample = ((np.arange(size) + 0.5) * (count / size)).astype(np.int32)
         counting = Request(radius=request.radius, output=Output("counts", request.output.shells))
         with suppress(kernels.UnusableRow):
-            chunk = self.balls.chunk((queries, None), sample)
+            chunk = self.balls.chunk((queries, None, None), sample)
             block = chunk.run(counting, first_query, 0, size, check_signals)
             assert block.counts is not None
-            return TypicalBall(*(total / size for total in (block.counts.sum(), *block.work[:2])))
+            totals = np.sum(~block.counts.any(axis=1)), block.counts.sum(), *block.work[:2]
+            return TypicalBall(*(total / size for total in totals))
         return None
 
 

@@ -12,7 +12,7 @@
 # periodic box, where each axis wraps round.
 #
 # Uses: primitives, task, matrix, norms, base, rescaling, periodic, loading, pair_list, shortlist,
-# result_set, row_filter, candidates, partition, boxes, leaves, indexed.
+# result_set, row_filter, candidates, partition, boxes, leaves, reach, indexed.
 
 cdef enum:
     MANY_RADII = 40  # that cut a leaf: with more, a binary search for each row is quicker
@@ -28,6 +28,8 @@ cdef class BallSearch(IndexedSearch):
     cdef KdTree kd_tree
     cdef const double* subtree_weights
     cdef const double* periods  # for each axis, infinite if it does not wrap; NULL if none does
+    cdef const double* wrapping  # the same, but NULL if the query's ball is clear of every face
+    cdef Reach reach  # or None
     cdef double* origin
     cdef double* inner
     cdef double* outer
@@ -48,8 +50,9 @@ cdef class BallSearch(IndexedSearch):
         free(self.leaves.block)
 
     cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
-        """They are a matrix, and None or the result of `BoxTree.total_weights`."""
-        self.queries, totals = queries or (None, None)
+        """They are a matrix, the result of `BoxTree.total_weights`, and a `Reach` for the radius.
+        The last two may be None. With a reach, the queries are in their own order."""
+        self.queries, totals, self.reach = queries or (None, None, None)
         self.subtree_weights = doubles_of(totals)
         return 0
 
@@ -63,6 +66,18 @@ cdef class BallSearch(IndexedSearch):
         self.is_plain, self.limits_radius = not leaves_out_others(&self.row_filter), NAN
         return 0
 
+    cdef int answer_batches(self, Py_ssize_t first, Py_ssize_t n_queries) except -1 nogil:
+        """A query that is out of every row's reach gets its empty answer at once."""
+        if self.reach is None:
+            return IndexedSearch.answer_batches(self, first, n_queries)
+        while self.n_done < n_queries and self.n_found < ANSWERS_PER_CALL:
+            if self.reach.may_reach(self.queries, first + self.n_done):
+                IndexedSearch.answer_batches(self, first, self.n_done + 1)
+            else:
+                self.n_done += 1
+                self.output.offsets[self.n_done] = self.n_found
+        return 0
+
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i
         cdef Query* query
@@ -70,6 +85,11 @@ cdef class BallSearch(IndexedSearch):
             query = &self.batch[i]
             if query.threshold >= 0:
                 self.set_limits(query)
+                self.wrapping = NULL
+                if self.periods and may_wrap(
+                    self.metric, query.point, query.threshold, self.periods
+                ):
+                    self.wrapping = self.periods
                 if self.shells.count > 1 or not self.breadth_first(query):
                     self.visit(query, 0, Cutting(0, self.shells.count))
         return 0
@@ -188,7 +208,7 @@ cdef class BallSearch(IndexedSearch):
         cdef f64v rdists[LEAF_VECTORS]
         cdef Py_ssize_t i
         self.rows_filtered += count
-        if not self.periods:
+        if not self.wrapping:
             self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
         elif self.metric.norm == L2:
             self.wrapped_rdists(L2, start, count, query.point, rdists)
@@ -213,7 +233,10 @@ cdef class BallSearch(IndexedSearch):
     ) noexcept nogil:
         cdef Py_ssize_t n_axes = self.metric.n_axes
         cdef const double* columns = <double*>self.kd_tree.columns + start * n_axes
-        periodic_rdists(norm, LEAF_VECTORS, columns, count, n_axes, point, self.periods, rdists)
+        if n_axes == 3:
+            periodic_rdists(norm, LEAF_VECTORS, columns, count, 3, point, self.periods, rdists)
+        else:
+            periodic_rdists(norm, LEAF_VECTORS, columns, count, n_axes, point, self.periods, rdists)
 
     cdef inline int add_measured(
         self, Query* query, const f64v* rdists, const int32_t* leaf_rows, uint64_t lanes
@@ -256,7 +279,7 @@ cdef class BallSearch(IndexedSearch):
         cdef Py_ssize_t at = number * self.metric.n_axes * 2 * LANES
         cdef void* boxes = self.tree.boxes
         if self.tree.element == FLOAT64:
-            box_ranges(self.metric, <double*>boxes + at, point, self.periods, near, far)
+            box_ranges(self.metric, <double*>boxes + at, point, self.wrapping, near, far)
         elif self.tree.element == FLOAT32:
             box_ranges(self.metric, <float*>boxes + at, point, NULL, near, far)
         elif self.tree.element == UINT8:
