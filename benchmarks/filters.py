@@ -36,7 +36,7 @@ def timed(job, make_mask, allowed, repeats=1):
 
 
 def by_column(job, sign, n_values):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(n_values)
     values = rng.integers(n_values, size=len(job.X))
     wanted = rng.integers(n_values, size=len(job.queries))
     column = cknn.Column(values)
@@ -57,10 +57,12 @@ def batches(columns, _):
     job = blobs(N_ROWS, columns, N_QUERIES)
     plain = timed(job, lambda: None, lambda _: slice(None))
     seen, is_seen = listed(job, 40)
+    (shop, same), (day, earlier) = by_column(job, "__eq__", 120), by_column(job, "__lt__", 365)
     for what, mask, goal in [
         ("the same group, of 500 rows", by_column(job, "__eq__", N_ROWS // 500), 1),
         ("the same group, of 500 groups", by_column(job, "__eq__", 500), 1),
         ("earlier rows", by_column(job, "__lt__", N_ROWS), 2),
+        ("both", (lambda: shop() & day(), lambda i: same(i) & earlier(i)), 2),
         ("another class, of 10", by_column(job, "__ne__", 10), 2),
         ("all but 40 rows", (lambda: cknn.excluding(seen), lambda i: ~is_seen(i)), 2),
     ]:

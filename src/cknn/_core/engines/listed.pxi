@@ -24,6 +24,8 @@ cdef class ListedSearch(DenseSearch):
     cdef Py_ssize_t piece_size, panel_size
     cdef Py_ssize_t n_held  # Entries for rows that are not in the matrix are dropped.
     cdef int32_t* positions
+    cdef int32_t* keys  # the filter's, in `n_keys` lines
+    cdef int n_keys
     cdef double* panels
     cdef double* estimates
 
@@ -37,11 +39,14 @@ cdef class ListedSearch(DenseSearch):
         self.panel_size = width * LANES
         self.panels = self.allocate_panel(width * self.piece_size // LANES)
         self.positions = <int32_t*>self.allocate((self.piece_size + PILE_ROWS) * sizeof(int32_t))
+        self.keys = <int32_t*>self.allocate(MOST_KEYS * self.piece_size * sizeof(int32_t))
         self.estimates = <double*>self.allocate((self.piece_size + 64) * sizeof(double))
         return DenseSearch.set_up(self)
 
     cdef int begin_block(self) except -1:
-        self.piece = RowList(NULL, NULL)
+        self.piece, self.n_keys = RowList(NULL, NULL), 0
+        if self.metric.sums_squares and not admits_all_listed(&self.row_filter):
+            self.n_keys = count_keys(&self.row_filter)
         return 0
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
@@ -83,6 +88,8 @@ cdef class ListedSearch(DenseSearch):
         self.piece, self.n_held = piece, count
         for i in range(count, round_up(count, PILE_ROWS)):
             self.positions[i] = self.positions[count - 1]
+        for i in range(self.n_keys):
+            find_keys(&self.row_filter, i, self.positions, count, self.keys + i * self.piece_size)
         for i in range(min(count, FETCH_AHEAD)):
             self.rows.fetch(self.positions[i])
         for i in range(0, round_up(count, PILE_ROWS), 8):
@@ -132,9 +139,7 @@ cdef class ListedSearch(DenseSearch):
         self.rows_filtered += end - start
         if query.threshold == INFINITY and wanted <= RANK_BLOCK:
             if not admits_all_listed(&query.allowed):
-                hide_left_out(
-                    &query.allowed, self.estimates + start, self.positions + start, end - start
-                )
+                self.hide(query, start, end)
                 self.deal(start, end, minima)
             done = bound_on_kth(minima, wanted)
             self.add_between(query, start, end, -1, done)
@@ -169,6 +174,16 @@ cdef class ListedSearch(DenseSearch):
             panel += 2 * self.panel_size
         f64_store(minima, least_a)
         f64_store(minima + LANES, least_b)
+
+    cdef void hide(self, Query* query, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+        cdef double* estimates = self.estimates + start
+        cdef int i
+        if not self.n_keys:
+            hide_left_out(&query.allowed, estimates, self.positions + start, end - start)
+        for i in range(self.n_keys):
+            hide_by_keys(
+                &query.allowed, i, estimates, self.keys + i * self.piece_size + start, end - start
+            )
 
     cdef void deal(self, Py_ssize_t start, Py_ssize_t end, double* minima) noexcept nogil:
         cdef f64v a = f64_splat(INFINITY), b = a

@@ -195,11 +195,11 @@ cdef uint64_t passing_rules(
 
 
 cdef inline void find_places(
-    const Rules* rules, const int32_t* rows, Py_ssize_t count, int32_t* places
+    const Rules* rules, int which, const int32_t* rows, Py_ssize_t count, int32_t* places
 ) noexcept nogil:
-    """Under the first rule, which is an interval."""
+    """Under one of the rules, which is an interval."""
     cdef Rules own = rules[0]  # A copy can stay in registers.
-    cdef const int32_t* by_number = own.each.places
+    cdef const int32_t* by_number = own.each[which].places
     cdef Py_ssize_t i
     for i in range(count):
         places[i] = by_number[number_of(&own, rows[i])]

@@ -239,6 +239,44 @@ cdef Py_ssize_t list_positions(
     return count
 
 
+# Rows that many queries will test get their places under each interval side by side, as *keys*.
+
+cdef enum:
+    MOST_KEYS = 4  # for each row
+
+
+cdef int count_keys(const RowFilter* allowed) noexcept nogil:
+    """One for each rule, or 0 if keys would not say all that the filter does."""
+    cdef int i
+    for i in range(allowed.rules.count):
+        if allowed.groups or i == MOST_KEYS or allowed.rules.each[i].kind != INTERVAL:
+            return 0
+    return allowed.rules.count
+
+
+cdef inline void find_keys(
+    const RowFilter* allowed, int rule, const int32_t* rows, Py_ssize_t count, int32_t* keys
+) noexcept nogil:
+    """A row that the mask leaves out gets -1, as a gap does."""
+    cdef Py_ssize_t i
+    find_places(allowed.rules, rule, rows, count, keys)
+    for i in range(count if allowed.mask else 0):
+        keys[i] |= -<int32_t>(not allowed.mask[rows[i]])
+
+
+cdef inline void hide_by_keys(
+    const RowFilter* allowed, int rule, double* distances, const int32_t* keys, Py_ssize_t count
+) noexcept nogil:
+    """As `hide_left_out`, for one rule. Both arrays have room for a multiple of 16 rows."""
+    cdef Bounds bounds = bounds_for(&allowed.rules.each[rule], allowed.query)
+    cdef uint64_t failing
+    cdef Py_ssize_t i
+    for i in range(0, count, 16):
+        failing = ~places_within(bounds, keys + i, 16)
+        f64_store(distances + i, hidden(f64_load(distances + i), failing))
+        f64_store(distances + i + LANES, hidden(f64_load(distances + i + LANES), failing >> LANES))
+
+
 # A tree keeps a summary of each subtree. Without one, a query would try every row of a region that
 # is left out, since nothing there could lower its threshold.
 #
@@ -262,13 +300,11 @@ cdef inline bint has_places(const RowFilter* allowed) noexcept nogil:
 cdef inline int64_t summary_of(
     const RowFilter* allowed, const int32_t* rows, Py_ssize_t count, int32_t* keys
 ) noexcept nogil:
-    """If the keys are places, it also writes those, with -1 for a row that no query may have."""
+    """If the keys are places, it also writes those."""
     cdef int32_t least = LAST_KEY, greatest = 0
     cdef Py_ssize_t i
     if has_places(allowed):
-        find_places(allowed.rules, rows, count, keys)
-        for i in range(count if allowed.mask else 0):
-            keys[i] |= -<int32_t>(not allowed.mask[rows[i]])
+        find_keys(allowed, 0, rows, count, keys)
         for i in range(count):
             least, greatest = min(least, keys[i] & LAST_KEY), max(greatest, keys[i])
         return summary_between(least, greatest)
