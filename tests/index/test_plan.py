@@ -146,6 +146,22 @@ def test_the_few_rows_of_a_mask_get_their_own_index(log):
     assert last_search(log) == ("scan", 40_000)
 
 
+@pytest.mark.parametrize(
+    ("n_groups", "n_queries", "engine"),
+    [
+        (400, 3000, ("listed", 40_000)),
+        (2, 3000, ("kd_tree", 40_000)),
+        (20, 40_000, ("kd_tree", 2000)),
+    ],
+)
+def test_the_engine_for_each_query_s_own_group(log, n_groups, n_queries, engine):
+    X, group = table(40_000, 3), np.arange(40_000) % n_groups
+    NearestNeighbors().fit(X).kneighbors(
+        X[:n_queries], mask=cknn.Column(group) == group[:n_queries]
+    )
+    assert last_search(log) == engine
+
+
 def test_added_rows_leave_the_index_of_the_others(log):
     X = table(10_000, 3)
     model = NearestNeighbors().fit(X)

@@ -65,7 +65,10 @@ class RowFilter:
 
     def few_rows(self, most: float) -> Integers | None:
         """The rows that any query may have, if they are fewer than `most`."""
-        if self.mask is None or self.skips_own or not 0 < self._n_marked < most:
+        if self.mask is None or self.skips_own:
+            return None
+        # The first rows usually settle it, which spares a single query a pass over them all.
+        if np.count_nonzero(self.mask[: int(2 * most)]) >= most or not 0 < self._n_marked < most:
             return None
         return np.flatnonzero(self.mask).astype(np.int64, copy=False)
 

@@ -1,5 +1,5 @@
 # Which rows may answer a query: the twin of `cknn._data.row_filter`. Only this file reads the
-# fields, so a new kind of filter is added here and in no engine.
+# fields, so a new kind of filter is added here or in query_rules.pxi, and in no engine.
 #
 # `admits` is the definition. The other tests give the same verdicts for many rows at a time. An
 # engine that takes a threshold from rows, or takes a whole subtree on trust, must first ask
@@ -222,7 +222,7 @@ cdef inline RowList listed_rows(const RowFilter* allowed) noexcept nogil:
 
 
 cdef inline bint admits_all_listed(const RowFilter* allowed) noexcept nogil:
-    """As a rule, and but for the query's own row. It is only a hint."""
+    """Whether no other test than the list's own will leave out many rows. It is only a hint."""
     return allowed.rules.count == 1 and not (allowed.mask or allowed.groups)
 
 
