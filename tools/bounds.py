@@ -110,7 +110,13 @@ BOUNDS = {
             "scan",
             "(floor(query.threshold) - 1)",
         ),
-        Bound("trusted rows: rounding", "euclidean", "scan", "8 * FLOAT_MARGIN"),
+        Bound(
+            "trusted rows: rounding",
+            "euclidean",
+            "scan",
+            "8 * FLOAT_MARGIN",
+            covered_by="L2 codes: from above",
+        ),
     ],
     "_core/structures/projection.pxi": [
         Bound(

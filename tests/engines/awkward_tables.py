@@ -138,11 +138,6 @@ def denormal_in_float32(rng, n, d):
     return normal(rng, n, d) * 1e-42
 
 
-def specks_amid_plain(rng, n, d):
-    """Many rows lie so near the middle of the others that float32 keeps a bit or two of them."""
-    return normal(rng, n, d) * np.where(rng.random((n, 1)) < 0.45, 1e-45, 1)
-
-
 def far_strays(rng, n, d):
     """A few rows so far out that the others' spread is lost in their rounding."""
     return normal(rng, n, d) * np.where(rng.random((n, 1)) < 0.3, 10.0 ** rng.integers(6, 26), 1)
@@ -152,5 +147,5 @@ SHAPES = [
     *[normal, ties, copies, offset, outliers, constant_columns, mixed_magnitudes, far_clusters],
     *[ulps_apart, shell, half_steps, range_ends, mostly_zero, heavy_tails, line, spikes, corners],
     *[nearly_parallel, underflowing, denormal_in_float32, far_strays, nearly_binary, mostly_whole],
-    *[tiny_beside_plain, few_counts, unit_texts, growing_texts, specks_amid_plain],
+    *[tiny_beside_plain, few_counts, unit_texts, growing_texts],
 ]

@@ -2,8 +2,8 @@
 #
 # The best K rows change many times during a search, and refining each newcomer would take several
 # exact distances for every neighbour. So the threshold is *guessed* instead. Rows come in nearly
-# the same order by their bounds as by their distances. Eight candidates that rank just after the
-# K-th by their bounds are measured, and the farthest of them becomes the query's radius.
+# the same order by their bounds as by their distances. Eight candidates that rank a little after
+# the K-th by their bounds are measured, and the farthest becomes the query's radius.
 #
 # The guess needs no proof. If K rows turn out to lie within it, they are the first K of all. If
 # not, which is rare, the query is searched again without guessing.
@@ -15,7 +15,7 @@
 
 cdef enum:
     FEWEST_GUESSED = 48  # For a smaller K, the guesses take more distances than they save.
-    BAND_BITS = 7
+    BAND_BITS = 7  # There are at most 2**7 bands, and fewer if a query has few rows in each.
 
 
 cdef class GuessingSearch(IndexedSearch):
@@ -107,7 +107,8 @@ cdef class GuessingSearch(IndexedSearch):
     @cython.final
     cdef int refine_by_bands(self, Py_ssize_t count) except -1 nogil:
         """Take each query's candidates from the end of its list, eight at a time."""
-        cdef int shift = max(highest_bit(self.rows.n_rows) + 1 - BAND_BITS, 0)
+        cdef int n_bits = min(highest_bit(self.guess_rank // LANES), <int>BAND_BITS)
+        cdef int shift = max(highest_bit(self.rows.n_rows) + 1 - n_bits, 0)
         cdef Py_ssize_t band, i, n_rows = 0
         cdef int64_t rows[2 * LANES]  # eight that wait for `query`, and the next eight
         cdef Query* query = NULL
@@ -139,7 +140,7 @@ cdef class GuessingSearch(IndexedSearch):
         memset(starts, 0, sizeof(starts))
         for i in range(size):
             starts[(rows[i] >> shift) + 1] += 1
-        for i in range(1 << BAND_BITS):
+        for i in range(self.rows.n_rows >> shift):
             starts[i + 1] += starts[i]
         for i in range(size):
             pairs.rows[starts[rows[i] >> shift]] = rows[i]
