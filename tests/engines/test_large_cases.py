@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from awkward_tables import copies, far_clusters, heavy_tails, line, normal, outliers, ties
 from cases import METRICS, pick, random_metric, random_values, ranking
-from engines import ENGINES, Metric, blocks_of, collect, engines_for, in_miniature, index_on
+from engines import (
+    ENGINES,
+    Metric,
+    blocks_of,
+    collect,
+    engines_for,
+    in_miniature,
+    index_on,
+    work_of,
+)
 from numpy.testing import assert_array_equal
 
 from cknn import oracle
@@ -100,14 +109,13 @@ def test_one_hot_rows_that_all_tie(name, rng):
 
 
 def test_a_guessed_radius_that_holds_too_few_rows(rng):
-    """By their bounds, rows along an axis come first. By p = 3 those near a diagonal do. Over all
-    values of K, these are in turn before, among and after the rows that make the guess."""
-    along_axes = np.eye(33)[np.arange(70) % 33] * rng.uniform(0.99, 1, (70, 1))
-    diagonal = rng.choice([-1, 1], (10, 33)) * rng.uniform(1.2, 1.21, (10, 1)) / 33**0.5
-    rows = np.vstack([along_axes, diagonal, normal(rng, 30, 33)])
-    requests = [Request(k, keep_ties=k % 2 == 0) for k in range(60, 80)]
-    queries = np.vstack([np.zeros(33), normal(rng, 9, 33)])
-    assert_exact(rows, queries, Metric("minkowski", {"p": 3.0}), requests, [0])
+    """Rows that are too far to code come first by their bounds. Over these values of K, they are
+    in turn among and before the rows that make the guess."""
+    rows, queries = normal(rng, 2000, 33), normal(rng, 10, 33)
+    rows[rng.choice(2000, 100, replace=False)] *= 1e20
+    requests = [Request(k, keep_ties=k % 2 == 0) for k in range(70, 130, 3)]
+    assert_exact(rows, queries, EUCLIDEAN, requests, [0])
+    assert work_of(index_on("scan", rows, EUCLIDEAN), queries, Request(100))[1] > len(rows)
 
 
 @pytest.mark.parametrize("name", ["euclidean", "cosine", "correlation"])

@@ -247,6 +247,12 @@ def test_many_neighbours_take_few_exact_distances(engine, name):
         assert work_of(index, queries, Request(radius=radii, output=Output(form)))[2] < 0.6 * k
 
 
+def test_a_batch_with_many_neighbours_is_scanned_once():
+    """It would start again if its lists outgrew their memory."""
+    index = index_on("scan", wide_rows(N_ROWS // 2, 160), Metric("euclidean", {}))
+    assert work_of(index, wide_rows(400, 160, seed=1), Request(400))[1] <= N_ROWS // 2
+
+
 def test_tight_clusters_are_counted_without_distances(rng):
     rows = 100 * rng.normal(size=(10, 12))[np.arange(5000) % 10] + rng.normal(size=(5000, 12))
     request = Request(radius=30.0, output=Output("counts"))

@@ -2,8 +2,8 @@
 #
 # The best K rows change many times during a search, and refining each newcomer would take several
 # exact distances for every neighbour. So the threshold is *guessed* instead. Rows come in nearly
-# the same order by their bounds as by their distances. Eight candidates that rank a little after
-# the K-th by their bounds are measured, and the farthest becomes the query's radius.
+# the same order by their bounds as by their distances. Eight candidates that rank just after the
+# K-th by their bounds are measured, and the farthest becomes the query's radius.
 #
 # The guess needs no proof. If K rows turn out to lie within it, they are the first K of all. If
 # not, which is rare, the query is searched again without guessing.
@@ -14,7 +14,7 @@
 # Uses: primitives, pair_list, partial_sort, result_set, candidates, indexed.
 
 cdef enum:
-    FEWEST_GUESSED = 48  # For a smaller K, the guesses take more distances than they save.
+    FEWEST_GUESSED = 64  # For a smaller K, the guesses take more distances than they save.
     BAND_BITS = 7  # There are at most 2**7 bands, and fewer if a query has few rows in each.
 
 
@@ -39,9 +39,11 @@ cdef class GuessingSearch(IndexedSearch):
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i, n_short = 0
         cdef Query* query
-        self.guess_rank = self.k + self.k // 8 + LANES if FEWEST_GUESSED <= self.k < NO_K else 0
-        if not self.guess_rank:
+        self.guess_rank = 0
+        # Rows that stream are wide enough to gain, and their bounds are tight enough to order them.
+        if not (self.streams and FEWEST_GUESSED <= self.k < NO_K):
             return self.walk(count)
+        self.guess_rank = self.k + self.k // 32 + LANES
         for i in range(count):
             self.given_radii[i] = results_worst(&self.batch[i].results)
         self.walk(count)
@@ -80,11 +82,13 @@ cdef class GuessingSearch(IndexedSearch):
     @cython.final
     cdef int guess(self, Query* query) except -1 nogil:
         """Guess the radius, and drop the candidates beyond it. Returns False if this search makes
-        no guesses, or if so many are left that the bounds cannot be in the rows' order."""
+        no guesses, if so many are left that the bounds cannot be in the rows' order, or if many
+        rows tie, since only a real K-th neighbour can rule those out."""
         cdef PairList* candidates = &query.candidates
         cdef PairList* copy = &self.scratch
         cdef Py_ssize_t rank = self.guess_rank, size = candidates.size
         cdef f64v distances
+        cdef double radius
         if not rank:
             return False
         if size >= rank:
@@ -95,8 +99,11 @@ cdef class GuessingSearch(IndexedSearch):
             copy.size = size
             partial_sort(self, copy, 0, rank - LANES, rank)
             distances = self.distances_to(query, copy.rows + rank - LANES, LANES)
-            results_narrow(&query.results, f64_greatest(distances))
+            radius = f64_greatest(distances)
             self.exact_distances += LANES
+            if count_bits(f64_at_most(f64_splat(radius), distances)) > LANES // 2:
+                return False
+            results_narrow(&query.results, radius)
             self.update_threshold(query)
             list_keep_within(candidates, 0, 0, query.threshold)
         if candidates.size > 3 * rank:

@@ -30,7 +30,8 @@ cdef class ScanSearch(HitsSearch):
         self.rows, self.metric = self.cells.rows, self.cells.metric
         self.margins = margins_for(self.metric, FLOAT64)
         # Long rows repay larger batches, whose queries share the reading of their neighbours.
-        self.batch_answers = SCAN_ANSWERS * min(max(self.rows.row_stride // 256, 1), 4)
+        cdef Py_ssize_t factor = min(max(self.metric.n_columns * self.rows.item_size // 256, 1), 4)
+        self.batch_answers, self.batch_bytes = factor * SCAN_ANSWERS, factor * BATCH_BYTES
         self.largest_batch = min(
             max(SCAN_BATCH_VALUES // self.metric.n_axes, LANES), SCAN_BATCH // 2
         )

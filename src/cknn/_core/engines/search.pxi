@@ -65,6 +65,7 @@ cdef class Search(Refiner):
 
     cdef Py_ssize_t largest_batch  # the most queries that are worth exploring together
     cdef Py_ssize_t batch_answers  # fewer are, if they would have more neighbours than this in all
+    cdef size_t batch_bytes  # in place of BATCH_BYTES, unless it is 0
     cdef Py_ssize_t batch_size  # the queries that there is working memory for
     cdef Py_ssize_t usual_size  # of this block's batches
     cdef Py_ssize_t safe_size  # which is less for a while, after a batch has outgrown BATCH_BYTES
@@ -209,6 +210,7 @@ cdef class Search(Refiner):
 
     cdef int answer_batches(self, Py_ssize_t first, Py_ssize_t n_queries) except -1 nogil:
         cdef Py_ssize_t i, count
+        cdef size_t budget = self.batch_bytes or BATCH_BYTES
         cdef PairList* upcoming
         while self.n_done < n_queries:
             count = min(self.safe_size, n_queries - self.n_done)
@@ -217,7 +219,7 @@ cdef class Search(Refiner):
                     break
                 # Go by the answers so far, and take few queries until there are some.
                 count = min(count, LANES + self.n_done * self.batch_answers // (self.n_found + 1))
-            self.n_explored, self.budget = count, BATCH_BYTES if count > 1 else 0
+            self.n_explored, self.budget = count, budget if count > 1 else 0
             for i in range(count):
                 self.begin_query(&self.batch[i], first + self.n_done + i)
             self.load(count)
@@ -229,7 +231,7 @@ cdef class Search(Refiner):
                 if upcoming.size:
                     self.fetch_rows(upcoming.rows, min(upcoming.size, FETCH_AHEAD))
                 self.finish_query(&self.batch[i])
-            if self.bytes_held < BATCH_BYTES // 4:
+            if self.bytes_held < budget // 4:
                 self.safe_size = min(2 * self.safe_size, self.usual_size)
         return 0
 
