@@ -58,3 +58,13 @@ def test_a_wrong_answer_is_noticed(rng):
     problem = Problem(values[:30], values[30:], random_metric(rng, "euclidean", 3))
     problem.rows = np.nextafter(problem.rows, np.inf)
     assert len(faults(problem, rng)) > 10
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("k", [1, 2])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_band_names_its_first_unusable_query(name, k, value, rng):
+    rows, queries = normal(rng, 10, 9), normal(rng, 60, 9)
+    queries[[37, 44], 8] = value
+    with pytest.raises(ValueError, match=r"\b37\b"):
+        collect(index_on("few_rows", rows, Metric(name, {})), queries, Request(k))

@@ -25,7 +25,7 @@ class FewRowsEngine(DenseEngine):
     def __init__(self, space: Space) -> None:
         self.space, n_rows, n_columns = space, space.n_rows, space.kernel.n_columns
         self.build_cycles = 20_000 + n_rows * (25 + n_columns)
-        self.filtering_cycles = 50 + n_columns + n_rows * (0.15 + n_columns / 64)
+        self.filtering_cycles = 50 + n_columns + n_rows * (0.17 + n_columns / 72)
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
         """It declines if the codes cannot tell each row from many others, as in tight clusters."""
@@ -41,9 +41,10 @@ class FewRowsEngine(DenseEngine):
     def cycles(self, k: int, n_queries: int) -> float:
         """Few queries cannot fill a band. For a large K, the rows are ranked and not the groups."""
         n_rows = self.space.n_rows
-        ranking = k * n_rows / (16 if 16 * k > n_rows else 128)
+        ranking = k * n_rows / (16 if 16 * k > n_rows else 256)
         banded = (self.filtering_cycles + ranking) * max(BAND / n_queries, 1)
-        return banded + k * self.space.refining_cycles
+        # No lane is idle, so a neighbour's distance costs half of what it does elsewhere.
+        return banded + k * (self.space.refining_cycles - self.space.kernel.cycles)
 
     def cycles_for(self, request: Request, k: int, n_queries: int) -> float:
         """A ball may hold many rows, and only this engine would measure each of them."""

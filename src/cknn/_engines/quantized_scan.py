@@ -34,7 +34,7 @@ class ScanEngine(IndexedEngine):
 def filtering_cycles(space: Space, n_queries: int) -> float:
     """For one query, if no box rules anything out. Few queries cannot fill the kernel's tile."""
     n_axes = space.kernel.n_axes
-    return 500 + 8 * n_axes + space.n_rows * (n_axes / 4 + 2) / 32 * (1 + 4 / n_queries)
+    return 500 + 8 * n_axes + space.n_rows * (n_axes / 4 + 4) / 32 * (1 + 4 / n_queries)
 
 
 def cell_rows(space: Space) -> tuple[int, int]:
