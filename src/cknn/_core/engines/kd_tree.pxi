@@ -167,6 +167,7 @@ cdef class KdTreeSearch(IndexedSearch):
             present &= admitted_with_keys(
                 &query.allowed, LEAF_ROWS, self.tree.order + start, count,
                 self.tree.keys_in(self.summaries, start) if self.summaries else NULL,
+                rdists, query.threshold,
             )
             for i in range(LEAF_VECTORS if is_home else 0):
                 rdists[i] = hidden(rdists[i], ~present >> i * LANES)

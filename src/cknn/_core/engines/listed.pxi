@@ -124,13 +124,14 @@ cdef class ListedSearch(DenseSearch):
         """Under the Euclidean distance, sums with fused multiply-adds make candidates: they err by
         less than the tolerance. A query without a threshold first refines a few more than its K
         best, which it finds by dealing the sums into piles, as the k-d tree does."""
-        cdef Py_ssize_t i, start = 0, end = self.n_held
+        cdef Py_ssize_t i, start = 0, end = self.n_held, own_start = end
         cdef Py_ssize_t wanted = self.k + leaves_out_own(&query.allowed)
         cdef double minima[RANK_BLOCK]
         cdef double done = -1
         cdef bint is_whole = self.n_held == self.piece.last - self.piece.first
         if is_whole:  # so the query's own part of the piece is known
-            start = max(own.first - self.piece.first, 0) // PILE_ROWS * PILE_ROWS
+            own_start = max(own.first - self.piece.first, 0)
+            start = own_start // PILE_ROWS * PILE_ROWS
             end = min(own.last - self.piece.first, end)
         if self.metric.n_columns == 3:
             self.estimate(3, query.point, start, end, minima)
@@ -142,10 +143,10 @@ cdef class ListedSearch(DenseSearch):
                 self.hide(query, start, end)
                 self.deal(start, end, minima)
             done = bound_on_kth(minima, wanted)
-            self.add_between(query, start, end, -1, done)
+            self.add_between(query, start, own_start, end, -1, done)
             self.refine_all(query)
         if done < query.threshold:
-            self.add_between(query, start, end, done, query.threshold)
+            self.add_between(query, start, own_start, end, done, query.threshold)
             self.refine_if_due(query)
         return 0
 
@@ -196,9 +197,12 @@ cdef class ListedSearch(DenseSearch):
 
     # always inline
     cdef inline int add_between(
-        self, Query* query, Py_ssize_t start, Py_ssize_t end, double above, double up_to
+        self, Query* query, Py_ssize_t start, Py_ssize_t own_start, Py_ssize_t end, double above,
+        double up_to,
     ) except -1 nogil:
-        """Make candidates of the rows whose sums are in (above, up_to]."""
+        """Make candidates of the rows whose sums are in (above, up_to]. Those from `own_start` on
+        are known to be in the query's list."""
+        cdef int64_t row
         cdef uint64_t marks[PIECE_WORDS]
         cdef const double* estimates = self.estimates + start
         cdef Py_ssize_t i, word, count = end - start, n_words = (count + 63) // 64
@@ -217,9 +221,13 @@ cdef class ListedSearch(DenseSearch):
             i = 64 * word + lowest_bit(marks[word])
             marks[word] &= marks[word] - 1
             words ^= <uint64_t>(marks[word] == 0) << word
-            if estimates[i] > above and admits(&query.allowed, self.positions[start + i]):
+            row = self.positions[start + i]
+            if estimates[i] > above and (
+                admits_from_list(&query.allowed, row) if start + i >= own_start
+                else admits(&query.allowed, row)
+            ):
                 list_reserve(self, &query.candidates, 1)
-                list_append(&query.candidates, estimates[i], self.positions[start + i])
+                list_append(&query.candidates, estimates[i], row)
         return 0
 
 

@@ -226,6 +226,16 @@ cdef inline bint admits_all_listed(const RowFilter* allowed) noexcept nogil:
     return allowed.rules.count == 1 and not (allowed.mask or allowed.groups)
 
 
+cdef inline bint admits_from_list(const RowFilter* allowed, int64_t row) noexcept nogil:
+    """For a row of the query's own list, which need not be held against the rule that lists it."""
+    cdef const Rule* rule = allowed.rules.each
+    if allowed.rules.count > 1 or (
+        rule.kind == INTERVAL and bounds_for(rule, allowed.query).hole >= 0
+    ):
+        return admits(allowed, row)
+    return admits_but_for_rules(allowed, row)
+
+
 cdef Py_ssize_t list_positions(
     const RowFilter* allowed, RowList listed, Py_ssize_t n_rows, int32_t* positions
 ) noexcept nogil:
@@ -319,13 +329,17 @@ cdef inline int64_t summary_of(
 # always inline
 cdef inline uint64_t admitted_with_keys(
     const RowFilter* allowed, int n_lanes, const int32_t* rows, Py_ssize_t count,
-    const int32_t* keys,
+    const int32_t* keys, const f64v* bounds, double threshold,
 ) noexcept nogil:
-    """As `admitted_of`, but a query's own row may pass, as may lanes past the rows. The keys from
-    `summary_of`, if there are any, lie side by side, and spare it a lookup for each row."""
+    """As `admitted_of`, but a query's own row may pass, as may lanes past the rows, and rows beyond
+    the threshold may fail. The keys from `summary_of`, if any, spare it a lookup for each row."""
+    cdef uint64_t near = 0
+    cdef int i
     if keys and has_places(allowed) and allowed.rules.count == 1 and not allowed.later_only:
         return places_within(bounds_for(allowed.rules.each, allowed.query), keys, n_lanes)
-    return admitted_of(allowed, rows, count)
+    for i in range(n_lanes // LANES):
+        near |= <uint64_t>f64_at_most(bounds[i], f64_splat(threshold)) << i * LANES
+    return admitted_of(allowed, rows, count) if near & first_bits(count) else 0
 
 
 cdef inline int64_t joint_summary(int64_t summary, int64_t other) noexcept nogil:
