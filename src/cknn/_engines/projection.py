@@ -58,7 +58,7 @@ def find_projection(
         along = multiply(sample, axes.T, n_jobs)
         axes = np.ascontiguousarray(multiply(sample.T, along, n_jobs).T, np.float64)
         kernels.orthonormalise(axes)
-    radius = np.inf if request.radius is None else float(np.mean(request.radius))
+    radius = np.inf if request.radius is None else float(np.max(request.radius))
     reach = Reach(
         request.k and request.k / space.n_rows, space.kernel.reduced(radius) * float(scale) ** 2
     )
