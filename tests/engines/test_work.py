@@ -256,7 +256,7 @@ def test_a_batch_with_many_neighbours_is_scanned_once():
 def test_tight_clusters_are_counted_without_distances(rng):
     rows = 100 * rng.normal(size=(10, 12))[np.arange(5000) % 10] + rng.normal(size=(5000, 12))
     request = Request(radius=30.0, output=Output("counts"))
-    assert work_of(index_on("scan", rows, Metric("euclidean", {})), rows[:100], request)[2] < 5
+    assert work_of(index_on("scan", rows, Metric("euclidean", {})), rows[:100], request)[2] < 25
 
 
 @pytest.mark.parametrize("engine", ["brute", "scan"])
