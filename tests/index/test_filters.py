@@ -244,6 +244,13 @@ def test_short_lists_cost_their_length(n_columns, n_queries, work, rng):
         assert work["listed"] < 100 * n_queries
 
 
+def test_many_candidates_are_still_searched_by_their_lists(work, rng):
+    X, marks = rng.random((20_000, 50)), sparse.csr_array(rng.random((20, 20_000)) < 0.05)
+    NearestNeighbors().fit(X).kneighbors(X[:20], mask=marks)
+    NearestNeighbors().fit(X).kneighbors(X[:1], mask=Column(np.arange(20_000) % 40) == 0)
+    assert list(work) == ["listed"]
+
+
 def test_a_tree_skips_the_region_of_a_query_s_own_class(work, rng):
     X = rng.random((20_000, 2))
     label = Column(X[:, 0] > 0.5)

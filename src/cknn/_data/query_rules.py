@@ -69,6 +69,11 @@ class QueryRules:
         self.queries = queries
         self.core = kernels.CoreRules(self)
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether testing a row means bisecting a list of the admitted rows."""
+        return any(isinstance(rule, Listing) and not rule.is_excluded for rule in self.rules)
+
     def admits(self, query: int, row: int) -> bool:
         query = query if self.queries is None else int(self.queries[query])
         number = self.first_number + row if self.numbers is None else int(self.numbers[row])

@@ -219,7 +219,8 @@ class Planner:
         best, k = self.best[kind], min(request.k or TYPICAL_COUNT, n_rows)
         cycles = min(engine.cycles(k, n_queries) for engine in (best, *self._offers[kind]))
         lister = None if best.is_specialist else ListedEngine(best.space)
-        is_listed, copied, is_left = divide(spans, self.rows, k, cycles, lister)
+        is_slow = row_filter.rules is not None and row_filter.rules.is_slow
+        is_listed, copied, is_left = divide(spans, is_slow, self.rows, k, cycles, lister)
         if is_left.all():
             return None
         parts = []

@@ -16,11 +16,14 @@ from cknn._data.query_rules import Spans
 from cknn._data.row_filter import RowFilter
 from cknn._data.rows import Rows
 from cknn._engines.base import CHUNK_QUERIES, CHUNK_VALUES, Engine
+from cknn._engines.kd_tree import MOST_AXES
 from cknn._engines.listed import ListedEngine
 from cknn._errors import LocatedError
 from cknn._types import Block, Consumer, Integers, Mask, Request, SearchOptions
 
-PASSING_CYCLES = 50  # An index spends this on each near row that the filter then leaves out.
+PASSING_CYCLES = 50  # The k-d tree spends this on each near row that the filter then leaves out.
+SCAN_PASSING = 10  # The scan spends so many times as much, since it takes rows in no order.
+SLOW_PASSING = 40  # And so does either under a slow rule, which misses the cache.
 COPY_CYCLES = 400_000  # The calls for a copy and its engine take this long, however few its rows.
 QUERY_CYCLES = 600  # No copy answers a query in less.
 LARGEST_SHARE = 1 / 4  # A list with more of the rows than this is never used.
@@ -105,11 +108,14 @@ class Division(NamedTuple):
 
 
 def divide(
-    spans: Spans, rows: Rows, k: int, cycles: float, lister: ListedEngine | None
+    spans: Spans, is_slow: bool, rows: Rows, k: int, cycles: float, lister: ListedEngine | None
 ) -> Division:
     """`cycles` are those of a query without a filter. Only dense rows have a `lister`."""
     (starts, sizes), n_rows = spans, rows.shape[0]
-    costs = cycles + float(PASSING_CYCLES * k * n_rows) / (sizes + k)
+    passing = PASSING_CYCLES
+    if lister is not None and (is_slow or rows.shape[1] > MOST_AXES["nearest"]):
+        passing *= SLOW_PASSING if is_slow else SCAN_PASSING
+    costs = cycles + float(passing * k * n_rows) / (sizes + k)
     is_short = sizes <= LARGEST_SHARE * n_rows
     is_listed = np.zeros(len(sizes), bool)
     if lister is not None:
