@@ -253,10 +253,11 @@ def test_a_batch_with_many_neighbours_is_scanned_once():
     assert work_of(index, wide_rows(400, 160, seed=1), Request(400))[1] <= N_ROWS // 2
 
 
-def test_tight_clusters_are_counted_without_distances(rng):
-    rows = 100 * rng.normal(size=(10, 12))[np.arange(5000) % 10] + rng.normal(size=(5000, 12))
+@pytest.mark.parametrize("d", [12, 48])
+def test_tight_clusters_are_counted_without_distances(rng, d):
+    rows = 100 * rng.normal(size=(10, d))[rng.integers(10, size=8000)] + rng.normal(size=(8000, d))
     request = Request(radius=30.0, output=Output("counts"))
-    assert work_of(index_on("scan", rows, Metric("euclidean", {})), rows[:100], request)[2] < 25
+    assert work_of(index_on("scan", rows, Metric("euclidean", {})), rows[:100], request)[2] < 80
 
 
 @pytest.mark.parametrize("engine", ["brute", "scan"])

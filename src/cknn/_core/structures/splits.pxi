@@ -11,6 +11,7 @@ cdef enum:
     MOST_PANELS = RANK_LIMIT // LANES
     MOST_SAMPLED_COLUMNS = 1 << 18
     SENTINEL_GAP = 8  # a sentinel lies this many times the others' range away from them
+    CLUSTER_GAP = 64  # squared distances between tight clusters, over those within them
     SENTINEL_ROWS = 1024  # that are read to see whether it repeats
     GAP_SAMPLE = 512  # So many rows are read to count a column's gaps.
     FEWEST_WITH_GAPS = 128  # Fewer rows than this are not worth a cell of their own.
@@ -169,6 +170,8 @@ cdef class Splitter(Task):
                 total = f64_mul_add(f64_mul(gap, gap), f64_splat(self.weight_of(column)), total)
             f64_store(squares + panel * LANES, f64_min(total, f64_splat(INFINITY)))
         sort_by_rank(squares, unused, count)
+        if squares[3 * count // 4] > CLUSTER_GAP * squares[count // 2]:
+            return 0  # there are several tight clusters, and one centre would blunt their codes
         return squares[count // 10] / squares[count // 2]
 
     @cython.final
