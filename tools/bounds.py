@@ -347,11 +347,6 @@ BOUNDS = {
             "{text} * (2 - {kept})",
         ),
     ],
-    "_core/metrics/periodic.pxi": [
-        Bound(
-            "periodic: clear of the faces", "periodic", "kd_tree", "<= threshold", "{text} * {kept}"
-        ),
-    ],
     "_core/structures/short_codes.pxi": [
         Bound("short codes: rounding", "euclidean cosine", "few_rows", "sqrt(rows.n_columns) / 2"),
     ],

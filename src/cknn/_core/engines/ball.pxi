@@ -28,7 +28,6 @@ cdef class BallSearch(IndexedSearch):
     cdef KdTree kd_tree
     cdef const double* subtree_weights
     cdef const double* periods  # for each axis, infinite if it does not wrap; NULL if none does
-    cdef const double* wrapping  # the same, but NULL if the query's ball is clear of every face
     cdef Reach reach  # or None
     cdef double* origin
     cdef double* inner
@@ -85,11 +84,6 @@ cdef class BallSearch(IndexedSearch):
             query = &self.batch[i]
             if query.threshold >= 0:
                 self.set_limits(query)
-                self.wrapping = NULL
-                if self.periods and may_wrap(
-                    self.metric, query.point, query.threshold, self.periods
-                ):
-                    self.wrapping = self.periods
                 if self.shells.count > 1 or not self.breadth_first(query):
                     self.visit(query, 0, Cutting(0, self.shells.count))
         return 0
@@ -208,7 +202,7 @@ cdef class BallSearch(IndexedSearch):
         cdef f64v rdists[LEAF_VECTORS]
         cdef Py_ssize_t i
         self.rows_filtered += count
-        if not self.wrapping:
+        if not self.periods:
             self.kd_tree.leaf_rdists(self.metric.norm, start, count, query.point, rdists)
         elif self.metric.norm == L2:
             self.wrapped_rdists(L2, start, count, query.point, rdists)
@@ -233,10 +227,7 @@ cdef class BallSearch(IndexedSearch):
     ) noexcept nogil:
         cdef Py_ssize_t n_axes = self.metric.n_axes
         cdef const double* columns = <double*>self.kd_tree.columns + start * n_axes
-        if n_axes == 3:
-            periodic_rdists(norm, LEAF_VECTORS, columns, count, 3, point, self.periods, rdists)
-        else:
-            periodic_rdists(norm, LEAF_VECTORS, columns, count, n_axes, point, self.periods, rdists)
+        periodic_rdists(norm, LEAF_VECTORS, columns, count, n_axes, point, self.periods, rdists)
 
     cdef inline int add_measured(
         self, Query* query, const f64v* rdists, const int32_t* leaf_rows, uint64_t lanes
@@ -279,7 +270,7 @@ cdef class BallSearch(IndexedSearch):
         cdef Py_ssize_t at = number * self.metric.n_axes * 2 * LANES
         cdef void* boxes = self.tree.boxes
         if self.tree.element == FLOAT64:
-            box_ranges(self.metric, <double*>boxes + at, point, self.wrapping, near, far)
+            box_ranges(self.metric, <double*>boxes + at, point, self.periods, near, far)
         elif self.tree.element == FLOAT32:
             box_ranges(self.metric, <float*>boxes + at, point, NULL, near, far)
         elif self.tree.element == UINT8:

@@ -9,21 +9,6 @@ cdef inline f64v shorter_way(f64v difference, f64v period) noexcept nogil:
     return f64_min(f64_sub(period, direct), direct)  # infinity less itself gives `direct`
 
 
-cdef inline bint may_wrap(
-    Metric metric, const double* point, double threshold, const double* periods
-) noexcept nogil:
-    """False if every face of the box is beyond the threshold. A way round passes through a face, so
-    a row for which it is the shorter is then beyond the threshold either way. The gap to a face is
-    taken a little short, since the way round is rounded relative to the period."""
-    cdef double gap, least = INFINITY
-    cdef Py_ssize_t axis
-    for axis in range(metric.n_axes):
-        if periods[axis] < INFINITY:
-            gap = min(point[axis], periods[axis] - point[axis])
-            least = min(least, max(gap - periods[axis] * 2.0**-50, 0.0))
-    return (least * least if metric.norm == L2 else least) <= threshold
-
-
 cdef inline void wrap_gaps(const Pairs* pairs, const double* periods, double* gaps) noexcept nogil:
     """Fill a panel with rows that are as far from 0 as the pairs' are from their query."""
     cdef Py_ssize_t axis
