@@ -68,7 +68,7 @@ def examiner(expected, found=lambda answer: answer):
     """Compares `found(result[i])` with `expected(job, the distances from query i)`."""
 
     def examine(job, result):
-        for i in sample_of(job.queries):
+        for i in sample_of(job.queries)[:: len(job.X) // 10**6 + 1]:  # each takes long in many rows
             if not np.array_equal(found(result[i]), expected(job, true_distances(job, i))):
                 raise WrongAnswerError(f"query {i} has a wrong answer")
 
@@ -82,7 +82,8 @@ def true_distances(job, i):
 
 
 def first_k(job, to_rows):
-    nearest = np.argsort(to_rows, kind="stable")[: job.k]
+    near = np.flatnonzero(to_rows <= np.partition(to_rows, job.k - 1)[job.k - 1])
+    nearest = near[np.argsort(to_rows[near], kind="stable")][: job.k]
     return np.where(to_rows[nearest] < job.radius, nearest, len(job.X))
 
 

@@ -101,6 +101,10 @@ def test_small_jobs_make_few_python_calls(rng):
     assert python_calls(lambda: cknn.KNeighborsClassifier().fit(X, y).predict(X[:10])) <= 110
     assert python_calls(lambda: cKDTree(X[:12]).query_pairs(0.3)) <= 50
     assert python_calls(lambda: tree.query_ball_point(X[0], 0.08)) <= 12
+    with_two_indexes = cknn.KNeighborsClassifier().fit(X[:300], y[:300]).build_index()
+    with_one = cknn.KNeighborsClassifier(algorithm="kd_tree").fit(X, y)
+    most = python_calls(lambda: with_one.predict(X[:1]))
+    assert python_calls(lambda: with_two_indexes.predict(X[:1])) <= most
     assert python_calls(lambda: model.partial_fit(X[:1])) <= 30
 
 

@@ -65,6 +65,7 @@ class Planner:
     _held: tuple[type[Engine], Space] | None = None  # the first engine, if it has checked the rows
     _savings: dict[Engine, float] | None = None  # of each offer, once they have been listed
     _spent = 0.0  # by the searches before that
+    _latest: tuple[object, Engine] | None = None  # a search, and the quickest built engine for it
 
     def __init__(self, rows: Rows, metric: Metric, algorithm: str = "auto") -> None:
         self.rows, self.metric, self.algorithm = rows, metric, algorithm
@@ -123,9 +124,13 @@ class Planner:
             self._list_offers(n_jobs)
         if self._offers[kind]:
             self._credit(kind, request, k, queries, n_jobs)
-        return (
-            self._quickest(kind, request, k, n_queries) if kind in self._kept else self.best[kind]
-        )
+        if kind not in self._kept:
+            return self.best[kind]
+        # A loop of small searches asks the same each time, and comparing costs would slow it.
+        latest, asked = self._latest, (self.best[kind], request.k, n_queries)
+        if latest is None or latest[0] != asked:
+            latest = self._latest = asked, self._quickest(kind, request, k, n_queries)
+        return latest[1]
 
     def _quickest(self, kind: Kind, request: Request, k: int, n_queries: int) -> Engine:
         built = self.best[kind], *self._kept[kind]
