@@ -170,7 +170,11 @@ def many_radii(job, count=40, goal=3):
     radii = np.linspace(0, job.radius, count + 1)[1:]
 
     def run(kind, job):
-        return kind(job.queries, boxsize=1).count_neighbors(kind(job.X, boxsize=1), radii)
+        """For many radii, SciPy's cumulative count is far slower than its count by shells."""
+        own, other = kind(job.queries, boxsize=1), kind(job.X, boxsize=1)
+        if count < 1_000:
+            return own.count_neighbors(other, radii)
+        return own.count_neighbors(other, radii, cumulative=False).cumsum()
 
     @cache
     def expected():
