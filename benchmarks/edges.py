@@ -125,6 +125,26 @@ SHAPES = {
     "counted": lambda take: race(holding(take(30_000, 500), 0.1), is_counted=True),
     "graph": lambda take: race(self_join(take(15_000, 0), k=15)),
 }
+SHAPE_CAPTIONS = {
+    "tiny": "30 rows, 30 queries",
+    "small": "1,000 rows, 200 queries: predict",
+    "rows16": "16 rows, 20,000 queries",
+    "rows256": "256 rows, 20,000 queries",
+    "k100": "30,000 rows, K = 100",
+    "predict100": "the same: predict",
+    "k1000": "30,000 rows, K = 1,000",
+    "listed": "a radius that holds 1%, listed",
+    "counted": "a radius that holds 10%, counted",
+    "graph": "the graph of 15,000 rows",
+}
+SET_CAPTIONS = {
+    "cities": "places\n2 columns",
+    "building3d": "3-D scan\n3 columns",
+    "letter": "letters\n16 columns",
+    "sift": "descriptors\n128 columns",
+    "minilm": "embeddings\n384 columns",
+    "fashion": "images\n784 columns",
+}
 
 
 def edge(shape, name, folder):

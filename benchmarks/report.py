@@ -64,3 +64,29 @@ def draw(results, path):
     ax.set_xlabel("cknn's speed, as a multiple of the fastest other library's")
     ax.set_title(f"Geometric mean: {mean_ratio(results):.1f}x", loc="left")
     figure.savefig(path, dpi=120)
+
+
+def draw_map(shape_captions, set_captions, results, path):
+    """For lines named SHAPE-SET: a cell for each, red where a rival wins."""
+    from matplotlib.colors import LogNorm
+    from matplotlib.figure import Figure
+
+    cells = {tuple(result.name.split("-")): result for result in results}
+    shapes, sets = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    ratios = [[cells[shape, name].ratio for name in sets] for shape in shapes]
+    figure = Figure(figsize=(10, 1.2 + 0.42 * len(shapes)), layout="constrained")
+    ax = figure.subplots()
+    ax.imshow(ratios, cmap="RdBu", norm=LogNorm(1 / 16, 16), aspect="auto")
+    for y, row in enumerate(ratios):
+        for x, ratio in enumerate(row):
+            color = "black" if 1 / 5 < ratio < 5 else "white"
+            ax.text(x, y, f"{ratio:.{1 + (ratio < 1)}f}x", ha="center", va="center", color=color)
+    ax.set_xticks(range(len(sets)), [set_captions[name] for name in sets])
+    ax.set_yticks(range(len(shapes)), [shape_captions[shape] for shape in shapes])
+    ax.tick_params(length=0, labelsize=9, top=True, labeltop=True, labelbottom=False)
+    ax.spines[:].set_visible(False)
+    ax.set_xlabel(
+        "cknn's speed, as a multiple of the fastest of Faiss, scikit-learn, SciPy and pykdtree. "
+        f"Geometric mean: {mean_ratio(results):.1f}x"
+    )
+    figure.savefig(path, dpi=120)

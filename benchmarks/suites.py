@@ -1,11 +1,12 @@
 """The suites. Each takes the command line's arguments and prints its tables."""
 
 import math
+from functools import partial
 
 from . import report
 from .accuracy import MIXED_GOALS, print_accuracy
 from .cliffs import CLIFFS
-from .edges import EDGES, drawn_jobs
+from .edges import EDGES, SET_CAPTIONS, SHAPE_CAPTIONS, drawn_jobs
 from .features import FEATURES
 from .filters import FILTERS
 from .gaps_and_copies import GAPS_AND_COPIES
@@ -40,7 +41,7 @@ def verdict(met):
     return "yes" if met else "**no**"
 
 
-def run_races(catalogue, arguments, with_engines=False, with_goals=False):
+def run_races(catalogue, arguments, with_engines=False, with_goals=False, draw=report.draw):
     """Print cknn against its fastest rival on each line. A bare job is raced against all peers."""
     headings = ["job", "data", "cknn"]
     if with_engines:
@@ -70,7 +71,7 @@ def run_races(catalogue, arguments, with_engines=False, with_goals=False):
     if results:
         report.summarise(results)
         if arguments.chart:
-            report.draw(results, arguments.chart)
+            draw(results, arguments.chart)
     if failures:
         print("\nDisqualified:", *failures, sep="\n")
 
@@ -88,7 +89,8 @@ def workloads(arguments):
 
 
 def edges(arguments):
-    run_races(EDGES, arguments, with_goals=True)
+    draw = partial(report.draw_map, SHAPE_CAPTIONS, SET_CAPTIONS)
+    run_races(EDGES, arguments, with_goals=True, draw=draw)
 
 
 def drawn(arguments):
