@@ -26,6 +26,7 @@ CLOCK, TIMER, TIMER_SIGNAL = (
 RUNS = 3
 LEAST_SECONDS = 0.1  # quicker jobs are repeated until they fill this, to steady their best time
 MOST_SECONDS = 15  # a run this long is steady, and is not repeated
+SHORTEST_SECONDS = 3e-4  # Shorter jobs are timed in a row, as the CPU clock errs by microseconds.
 PAUSE_SECONDS = 0.02
 WARM_UP_SECONDS = 10
 # A run is stopped at PATIENCE times the best so far, plus GRACE_SECONDS for jitter.
@@ -72,9 +73,10 @@ def measure(contender, job, limit, pipe):
     while (runs < RUNS or spent < LEAST_SECONDS) and not MOST_SECONDS < best < math.inf:
         result = None  # freeing the last result is no part of the next run
         alarm(limit + COLD_SECONDS_PER_VALUE * job.X.size if limit and not runs else limit)
-        start = CLOCK()
-        result = run()
-        seconds = CLOCK() - start
+        n_calls, start = int(SHORTEST_SECONDS / best) + 1, CLOCK()
+        for _ in range(n_calls):
+            result = run()
+        seconds = (CLOCK() - start) / n_calls
         alarm(0)
         if not runs:  # before any time is sent, since a later run may be stopped
             try:
@@ -82,7 +84,7 @@ def measure(contender, job, limit, pipe):
             except WrongAnswerError as error:
                 pipe.send(Timing(contender.name, fault=str(error)))
                 return
-        spent, runs = spent + seconds, runs + 1
+        spent, runs = spent + n_calls * seconds, runs + 1
         if seconds < best:
             best = seconds
             pipe.send(Timing(contender.name, best, findings))

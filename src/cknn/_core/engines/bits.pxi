@@ -67,7 +67,9 @@ cdef class BitSearch(Search):
                     size, bits = size + 1, bits & bits - 1
             for at in range(size, round_up(size, SLICES_AT_ONCE)):
                 columns[at] = self.index.n_bits * WORD_LANES
-            self.bit_queries[i] = BitQuery(columns, size, highest_bit(size | 1) + 1, False, 0, -1, 0)
+            self.bit_queries[i] = BitQuery(
+                columns, size, highest_bit(size | 1) + 1, False, 0, -1, 0
+            )
             columns += round_up(size, SLICES_AT_ONCE)
         return 0
 
