@@ -239,14 +239,15 @@ def test_negative_counts_leave_cores_free(monkeypatch):
 )
 def test_the_usual_limits_on_threads(python, imports, limit, variables):
     script = f"""
-import {imports}, threading, numpy
+import {imports}, numpy
 X = numpy.random.default_rng(0).random((20_000, 3))
 with {limit}:
     model = cknn.NearestNeighbors().fit(X)
     model.kneighbors()
-print(threading.active_count())
+helpers = cknn._threads.helpers  # `threading` would miss one that has been started but has not run
+print(1 + len(helpers.threads))
 model.kneighbors()
-print(threading.active_count() > 1)
+print(len(helpers.threads) > 0)
 """
     has_more_after = not variables and thread_count(None) > 1
     assert python("-c", script, **variables) == f"1\n{has_more_after}\n"
