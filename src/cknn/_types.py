@@ -1,7 +1,6 @@
 """The words in which a search is asked for and answered."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -73,11 +72,6 @@ class Neighbors(NamedTuple):
         offsets = np.zeros(len(counts) + 1, np.int64)
         np.cumsum(counts, out=offsets[1:])
         return cls(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
-
-    def split(self, values: Array) -> NDArray[np.object_]:
-        """From one value for each neighbour, an array that holds one array for each query."""
-        parts = (values[start:stop] for start, stop in pairwise(self.offsets.tolist()))
-        return np.fromiter(parts, dtype=object, count=len(self.offsets) - 1)
 
     def where(self, is_kept: Mask) -> "Neighbors":
         """Only the neighbours marked True."""

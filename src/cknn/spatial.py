@@ -12,7 +12,6 @@ Examples
 
 import math
 from functools import lru_cache, partial
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +22,7 @@ from cknn._data.rows import DenseRows, Rows
 from cknn._errors import InvalidDataError
 from cknn._index.counts import count_in_shells, count_up_to
 from cknn._index.index import NeighborIndex
-from cknn._index.pairs import ROWS, SORTED_ROWS, pairs_within
+from cknn._index.pairs import ROWS, SORTED_ROWS, each_pair_once, pairs_within
 from cknn._index.planner import KINDS
 from cknn._index.results import table_for
 from cknn._index.search import Search
@@ -50,7 +49,6 @@ from cknn._metrics.periodic import Periodic
 from cknn._sparse_types import sparse_type
 from cknn._storage.persistence import FORMAT, unpack_tree
 from cknn._types import (
-    Array,
     Block,
     Data,
     Floats,
@@ -257,7 +255,7 @@ class cKDTree:
             raise
         if not shape:
             return found.indices.tolist()
-        return np.fromiter(_as_lists(found, self.n), object, queries.shape[0]).reshape(shape)
+        return np.fromiter(kernels.as_lists(found, self.n), object, queries.shape[0]).reshape(shape)
 
     def query_ball_tree(
         self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
@@ -265,7 +263,7 @@ class cKDTree:
         """For each point of this tree, the other's indices at or within `r`, in ascending order."""
         index, radii = self._index_of(other, p), broadcast_radii(r, (self.n,))
         found, _ = index.collect(self._rows, Request(radius=radii, output=SORTED_ROWS), ALL_CORES)
-        return _as_lists(found, other.n)
+        return kernels.as_lists(found, other.n)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
@@ -273,10 +271,11 @@ class cKDTree:
         """The pairs i < j at or within `r`: a set, or an "ndarray" of them in ascending order."""
         check_choice("output_type", output_type, "set", "ndarray")
         radius = r if type(r) is float and r >= 0 else float(broadcast_radii(r, ()))
-        pairs = pairs_within(self._index_for(p), radius, ALL_CORES)
+        index = self._index_for(p)
         if output_type == "ndarray":
-            return pairs
-        return set(zip(*_as_objects(pairs, self.n).T.tolist(), strict=True))
+            return pairs_within(index, radius, ALL_CORES)
+        request = each_pair_once(index, radius, ALL_CORES, SORTED_ROWS)
+        return kernels.as_pair_set(index.collect(None, request, ALL_CORES)[0], self.n)
 
     def count_neighbors(
         self,
@@ -405,17 +404,6 @@ def _options(workers: int) -> SearchOptions:
     if not is_integer(workers) or not (workers > 0 or workers == -1):
         refuse("workers", "None, -1 or a positive integer", workers)
     return SearchOptions(int(workers))
-
-
-def _as_objects(indices: Integers, n_rows: int) -> Array:
-    """An array whose `tolist` is quick. Making Python's integers takes longer than the search, so
-    where they repeat, each is made only once."""
-    return np.arange(n_rows).astype(object)[indices] if indices.size > 2 * n_rows else indices
-
-
-def _as_lists(found: Neighbors, n_rows: int) -> list[list[int]]:
-    values = _as_objects(found.indices, n_rows)
-    return [values[start:stop].tolist() for start, stop in pairwise(found.offsets.tolist())]
 
 
 def _place_ranks(ranks: Integers, table: Neighbors, block: Block) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 from engines import blocks_of
 
 from cknn import oracle
+from cknn._core import kernels
 from cknn._data.row_filter import RowFilter
 from cknn._types import Output
 
@@ -32,7 +33,7 @@ def form_disagreement(engine, queries, request, expected, n_threads):
     """None if an answer without distances is the oracle's."""
     answers, (form, shells, weights) = [None] * len(expected), request.output
     for block in blocks_of(engine, queries, request, n_threads):
-        table = block.found.split(block.found.indices) if block.counts is None else block.counts
+        table = kernels.split(*block.found[::2]) if block.counts is None else block.counts
         for query, answer in zip(block.numbers(), table, strict=True):
             answers[query] = answer.tolist()
     for query, (ours, neighbors) in enumerate(zip(answers, expected, strict=True)):

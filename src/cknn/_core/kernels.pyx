@@ -25,10 +25,11 @@ cimport cython
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer,
 )
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX
 from libc.math cimport (
-    INFINITY, M_PI, NAN, asin, cos, fabs, floor, frexp, isnan, ldexp, pow, sin, sqrt,
+    INFINITY, M_PI, NAN, asin, ceil, cos, fabs, floor, frexp, isnan, ldexp, pow, sin, sqrt,
 )
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
@@ -76,6 +77,7 @@ include "select/row_filter.pxi"
 include "select/candidates.pxi"
 
 include "output.pxi"
+include "objects.pxi"
 include "select/union_find.pxi"
 include "select/donors.pxi"
 

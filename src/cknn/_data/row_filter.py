@@ -34,6 +34,8 @@ class RowFilter:
         self.rules, self.own_groups, self.parts = rules, own_groups, parts
         self.mask, self.groups, self.later_only = mask, groups, later_only
         self.skips_own = skips_own or later_only or groups is not None
+        # Whether a row's number is not enough to tell if it is admitted.
+        self.needs_lookup = mask is not None or groups is not None or rules is not None
         # Engines keep here what they derive from the filter, in case it is used again.
         self.derived: dict[object, Integers] = {}
 
@@ -57,11 +59,6 @@ class RowFilter:
         elif self.skips_own:
             n_kept -= 1
         return 0 if self.later_only or self.rules is not None else max(n_kept, 0)
-
-    @property
-    def needs_lookup(self) -> bool:
-        """Whether a row's number is not enough to tell if it is admitted."""
-        return self.mask is not None or self.groups is not None or self.rules is not None
 
     def few_rows(self, most: float) -> Integers | None:
         """The rows that any query may have, if they are fewer than `most`."""

@@ -107,7 +107,7 @@ class Planner:
         self, queries: Rows, request: Request, n_jobs: int | None, may_divide: bool = True
     ) -> Engine | Subset:
         """Account for a search, and give the engine for it, after building one if that now pays."""
-        if request.filter is not None:
+        if request.filter is not None and request.filter.needs_lookup:
             subset = self._division_for(queries, request, n_jobs) if may_divide else None
             if subset := subset or self._subset_for(queries, request):
                 return subset
@@ -148,19 +148,22 @@ class Planner:
         return self.best["nearest"]
 
     def _list_offers(self, n_jobs: int | None) -> None:
-        first = self._open(n_jobs)
+        first = self.best.get("nearest") or self._open(n_jobs)
         with self._lock():
             if self._savings is not None:
                 return
-            space, offers = first.space, {}
-            family = type(first) if first.is_specialist else Engine
+            space, savings, family = first.space, {}, type(first)
             engines = _engines_of(type(space.rows), type(space.metric))
-            later = engines[engines.index(type(first)) + 1 :] if type(first) in engines else []
-            for engine in [each for each in later if issubclass(each, family)]:
-                if kinds := [kind for kind in KINDS if engine.serves(space, kind)]:
-                    offers[engine(space)] = kinds
-            self._offers = {kind: [o for o in offers if kind in offers[o]] for kind in KINDS}
-            self._n_queries, self._savings = 0, dict.fromkeys(offers, 0.0)
+            self._offers, self._n_queries = {"nearest": [], "ball": []}, 0
+            for engine in engines[engines.index(family) + 1 :] if family in engines else ():
+                if first.is_specialist and not issubclass(engine, family):
+                    continue
+                offer = None
+                for kind in KINDS:
+                    if engine.serves(space, kind):
+                        self._offers[kind].append(offer := offer or engine(space))
+                        savings[offer] = 0.0
+            self._savings = savings
 
     def _credit(
         self, kind: Kind, request: Request, k: int, queries: Rows, n_jobs: int | None

@@ -55,7 +55,8 @@ class Search(NamedTuple):
         def keep(block: Block) -> None:
             parts = [block.found.distances, index.numbered(block.found.indices)]
             for whole, values in zip(lists, parts[-len(lists) :], strict=True):
-                whole[block.queries] = block.found.split(values.copy())  # less the spare room
+                values = values.copy()  # less the spare room
+                whole[block.queries] = kernels.split(block.found.offsets, values)
 
         watched = index.within_room(keep, queries, request, share=len(lists) / 2)
         index.search(queries, request, watched, options)

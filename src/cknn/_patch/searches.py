@@ -19,6 +19,7 @@ from sklearn.neighbors._classification import _adjusted_metric
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import _num_samples, check_array, validate_data
 
+from cknn._core import kernels
 from cknn._index.search import Search
 from cknn._patch.shadows import DeclinedError, Shadow, is_whole, shadow_of
 from cknn._patch.trees import Model
@@ -160,9 +161,10 @@ def _within(
         found = block.found
         if edge and found.distances.max(initial=-1) >= radius * (1 - edge):
             raise DeclinedError("a row lies within rounding of the radius")
-        lists[-1][block.queries] = found.split(found.indices.copy())  # less the spare room
+        indices = found.indices.copy()  # less the spare room
+        lists[-1][block.queries] = kernels.split(found.offsets, indices)
         if with_distances:
-            lists[0][block.queries] = found.split(found.distances.astype(dtype))
+            lists[0][block.queries] = kernels.split(found.offsets, found.distances.astype(dtype))
 
     index.search(rows, request, keep, options)
     return lists

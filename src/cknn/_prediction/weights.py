@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cknn import oracle
-from cknn._core import vote
+from cknn._core import kernels, vote
 from cknn._errors import InvalidDataError
 from cknn._input.parameters import Weights
 from cknn._input.targets import Labels
@@ -47,7 +47,7 @@ def call_weights(function: Callable[[Any], Any], found: Neighbors, is_ragged: bo
     distances, counts = found.distances.copy(), np.diff(found.offsets)  # it may write to them
     if is_ragged:
         try:
-            parts = function(found.split(distances))
+            parts = function(kernels.split(found.offsets, distances))
         except TypeError as error:
             raise TypeError(
                 f"The weights function failed: {error}. Under a radius or distance_ties='all' "

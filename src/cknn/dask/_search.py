@@ -13,6 +13,7 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from cknn._core import kernels
 from cknn._index.presenters import as_tables
 from cknn._index.protocol import Presenter
 from cknn._prediction.ballot import Ballot
@@ -107,7 +108,7 @@ def _present_block(
 
 
 def _as_lists(n_numbers: int, found: Neighbors) -> list[Array]:
-    return [found.split(found.distances), found.split(found.indices)]
+    return [kernels.split(found.offsets, values) for values in (found.distances, found.indices)]
 
 
 def _share_of(verify: Verify, size: float, total: float) -> Verify:

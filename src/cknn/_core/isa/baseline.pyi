@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from cknn._data.row_filter import RowFilter
 from cknn._engines.partition import Crew, Points
-from cknn._types import Array, Block, Floats, Integers, Mask, Neighbors, Request
+from cknn._metrics.gaps import Survey
+from cknn._types import Array, Block, Floats, Integers, Neighbors, Request
 
 _Check: TypeAlias = Callable[[], None]
 _Numbers: TypeAlias = NDArray[np.int32]
@@ -79,7 +80,7 @@ class Hamming(Metric):
     def __init__(self, n_columns: int, looks_binary: bool) -> None: ...
 
 class NanEuclidean(Metric):
-    def __init__(self, n_columns: int, missing_value: float, is_squared: bool) -> None: ...
+    def __init__(self, missing_value: float, is_squared: bool, survey: Survey) -> None: ...
 
 class Gower(Metric):
     def __init__(
@@ -89,8 +90,7 @@ class Gower(Metric):
         origins: Floats,
         n_codes: Floats,
         n_axes: Floats,
-        has_nan: Mask,
-        gap_values: Floats | None,
+        survey: Survey,
     ) -> None: ...
 
 class Mixed(Gower): ...
@@ -279,3 +279,9 @@ def radii_left(found: Neighbors, k: int | None, radius: float | Floats | None) -
 def merge(
     found: Neighbors, more: Neighbors, shift: int, k: int | None, keep_ties: bool
 ) -> Neighbors: ...
+
+# objects.pxi
+
+def split(offsets: Integers, values: Array) -> NDArray[np.object_]: ...
+def as_lists(found: Neighbors, n_rows: int) -> list[list[int]]: ...
+def as_pair_set(found: Neighbors, n_rows: int) -> set[tuple[int, int]]: ...
