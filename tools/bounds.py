@@ -111,6 +111,13 @@ BOUNDS = {
             "(floor(query.threshold) - 1)",
         ),
         Bound(
+            "ties among integers: bounds rounded up",
+            "euclidean manhattan hamming",
+            "scan",
+            "ceil(pairs.keys[i] * (1 - 2.0**-40))",
+            "{text} + (1 - {kept})",
+        ),
+        Bound(
             "trusted rows: rounding",
             "euclidean",
             "scan",
@@ -367,6 +374,13 @@ BOUNDS = {
             "scan",
             "weights / total, 2",
             "weights / total * (2 - {kept}), 2",
+        ),
+        Bound(
+            "Gower: a query's share",
+            "gower",
+            "scan",
+            "f64_splat(self.shares[column]))\n",
+            "f64_splat(self.shares[column] * {kept}))\n",
         ),
         Bound("Gower: points' rounding", "gower", "scan", "16 * EPSILON * FARTHEST_SHARE"),
     ],

@@ -48,8 +48,8 @@ CEILINGS = {
     ("scan", "haversine"): (5, 610, 13),
     ("scan", "hamming"): (2, 20000, 26),
     ("scan", "jaccard"): (2, 20000, 18),
-    ("scan", "nan_euclidean"): (2, 20000, 37),
-    ("scan", "gower"): (14, 16000, 950),
+    ("scan", "nan_euclidean"): (22, 20000, 37),
+    ("scan", "gower"): (14, 16000, 750),
     ("scan", "mixed"): (14, 20000, 52),
     ("scan", "inner_product"): (13, 20000, 19),
     ("envelopes", "dtw"): (0, 20000, 230),
@@ -265,3 +265,22 @@ def test_pairs_are_filtered_once(engine, rng):
     index = index_on(engine, rng.normal(size=(3_000, 30)), Metric("euclidean", {}))
     request = Request(radius=5.0, filter=RowFilter(later_only=True))
     assert 0.5 <= work_of(index, None, request)[1] / 3_000 < 0.6
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "hamming"])
+def test_of_many_tied_rows_only_the_first_are_measured(name, rng):
+    """Three categories, one-hot. The queries have none of their levels, so every row ties."""
+    rows = np.hstack(np.eye(30)[rng.integers(30, size=(3, N_ROWS))])
+    index, queries = index_on("scan", rows, Metric(name, {})), np.zeros((16, 90))
+    assert collect(index, queries, Request(K)).indices.tolist() == [*range(K)] * 16
+    assert work_of(index, queries, Request(K))[2] < 250
+
+
+@pytest.mark.parametrize("name", ["gower", "nan_euclidean"])
+def test_rows_that_share_no_column_with_a_query_are_passed_over(name, rng):
+    rows, queries = rng.normal(size=(N_ROWS, 2)), rng.normal(size=(N_QUERIES, 2))
+    rows[::3, 0] = rows[1::3, 1] = queries[::2, 0] = queries[1::2, 1] = np.nan
+    scan, brute = (index_on(engine, rows, Metric(name, {})) for engine in ("scan", "brute"))
+    for request in Request(K), Request(N_ROWS - 1), Request(radius=np.inf):
+        np.testing.assert_equal(*(collect(each, queries[:4], request) for each in (scan, brute)))
+    assert (work_of(scan, queries, Request(K))[1:] < (N_ROWS / 5, 150)).all()

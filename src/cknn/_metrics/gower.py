@@ -16,16 +16,13 @@ from cknn._errors import ParameterError
 from cknn._input.encoding import categorical_columns
 from cknn._input.parameters import check_non_negative
 from cknn._metrics.base import CompiledMetric
+from cknn._metrics.gaps import survey
 from cknn._types import Array, Floats
 
 # In the index a column of categories takes at most this many bytes a row, each of which tells two
 # apart. Further categories share them, which loosens the filter: with 4, searches of several
 # columns of many categories take three times as long.
 MOST_CATEGORY_AXES = 8
-SAMPLED_ROWS = 1024
-# In up to so many columns, it pays to give rows with gaps cells of their own. In more, the patterns
-# of gaps outnumber the cells.
-FEW_COLUMNS = 8
 
 
 class Gower(CompiledMetric):
@@ -81,22 +78,11 @@ class Gower(CompiledMetric):
         return not np.delete(is_harmless | np.isnan(x), self._categories, axis=1).all()
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
-        """A sample shapes the embedding, since a poor one costs only time."""
-        sample = rows.to_dense()[:: rows.shape[0] // SAMPLED_ROWS + 1].astype(np.float64)
-        sample.sort(axis=0)  # which puts NaN last
-        lasts = np.count_nonzero(sample == sample, axis=0) - 1
-        places = np.outer([0, 1, 2], lasts) // 2
-        marks = np.take_along_axis(sample, places, axis=0)
-        lows, medians, highs = np.nan_to_num(marks).clip(-1e300, 1e300)
-        n_codes = np.maximum(highs - lows + 1, 2)
-        n_axes = np.where(self.scales > 0, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
-        origins = np.where(self.scales > 0, np.asarray(medians), np.asarray(lows))
-        has_nan = np.isnan(sample[-1])
-        sets_gaps_apart = len(self.scales) <= FEW_COLUMNS and has_nan.any()
-        gap_values = 2 * highs - lows + (highs == lows) if sets_gaps_apart else None
-        return self.kernel_class(
-            self.scales, self.weights, origins, n_codes, n_axes, has_nan, gap_values
-        )
+        columns, is_number = survey(rows), self.scales > 0
+        n_codes = np.maximum(columns.highs - columns.lows + 1, 2)
+        n_axes = np.where(is_number, 1, np.minimum(np.ceil(n_codes / 2), MOST_CATEGORY_AXES))
+        origins = np.where(is_number, columns.medians, columns.lows)
+        return self.kernel_class(self.scales, self.weights, origins, n_codes, n_axes, columns)
 
     def terms(self, queries: Floats, rows: Floats) -> Floats:
         is_number = (self.scales > 0) & (self.weights > 0)

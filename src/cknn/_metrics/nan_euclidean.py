@@ -13,6 +13,7 @@ from cknn._input.containers import headers_of
 from cknn._input.parameters import check_flag, is_number, refuse
 from cknn._input.tables import Adapter, column_types, is_missing
 from cknn._metrics.base import CompiledMetric
+from cknn._metrics.gaps import survey
 from cknn._metrics.minkowski import power_terms
 from cknn._types import Array, Data, Floats
 
@@ -44,7 +45,9 @@ class NanEuclidean(CompiledMetric):
         return None if marker is None else partial(with_exact_marker, marker)
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
-        return kernels.NanEuclidean(rows.shape[1], self.missing_value, self.is_squared)
+        return kernels.NanEuclidean(
+            self.missing_value, self.is_squared, survey(rows, self.missing_value)
+        )
 
     def terms(self, queries: Floats, rows: Floats) -> Floats:
         is_shared = self.has_value(queries) & self.has_value(rows)

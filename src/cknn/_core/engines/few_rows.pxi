@@ -163,7 +163,7 @@ cdef class FewRowsSearch(Search):
     cdef void hide_rows(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         """Move the rows that the filter leaves out to infinity, so that they set no threshold."""
         cdef Py_ssize_t place, lane, row
-        cdef f32v least
+        cdef f32v least = f32_splat(INFINITY)
         for place in range(self.codes.n_groups * GROUP):
             row = self.codes.row_at(place)
             for lane in range(count if row < self.rows.n_rows else 0):

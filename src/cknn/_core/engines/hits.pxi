@@ -14,6 +14,7 @@
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
     MANY_REFINED = 256  # a query that has refined this many more than 4 K rows may be crowded
+    MANY_TIED = 32  # if this many more than 4 K rows are marked at once, they may be ties
     SEEDS_PER_STRIP = STRIP // 8  # at most: seeding pays only if it picks a small share of the rows
 
 cdef struct Run:
@@ -84,6 +85,7 @@ cdef class HitsSearch(GuessingSearch):
         cdef unsigned with_hits = 0, lanes, crowded = 0
         cdef Py_ssize_t lane, n_marked, n_tried, before
         cdef Py_ssize_t many_refined = MANY_REFINED + (0 if self.k == NO_K else 4 * self.k)
+        cdef bint is_many
         cdef Query* query
         for lane in range(run.count):
             query, seeded[lane] = &self.batch[run.members[lane]], NAN
@@ -103,7 +105,8 @@ cdef class HitsSearch(GuessingSearch):
             # Many marks can also come from a poor threshold, which refining a few would mend. That
             # is not so if it was seeded from these very rows, or if many have been refined already.
             n_tried = self.n_refined[run.members[lane]] if isnan(seeded[lane]) else n_marked
-            if 4 * n_marked > (run.n_strips + 2) * STRIP and n_tried > many_refined:
+            is_many = 4 * n_marked > (run.n_strips + 2) * STRIP and not self.may_tie(run, n_marked)
+            if is_many and n_tried > many_refined:
                 crowded, self.n_refined[run.members[lane]] = crowded | 1 << lane, n_tried
             elif n_marked:
                 self.add_marked(run, lane, n_marked)
@@ -132,7 +135,9 @@ cdef class HitsSearch(GuessingSearch):
             up_to = above if above > up_to else up_to
             self.add_marked(run, lane, self.mark(run, lane, above, up_to))
             above, wanted = up_to, 4 * wanted
-            if query.candidates.size >= enough or wanted >= self.hits[lane].count * SEEDS_PER_STRIP:
+            if query.candidates.size >= enough or query.threshold < INFINITY:
+                return up_to
+            if wanted >= self.hits[lane].count * SEEDS_PER_STRIP:
                 return up_to
 
     @cython.final
@@ -160,7 +165,7 @@ cdef class HitsSearch(GuessingSearch):
         return <float>piles.keys[wanted - 1]
 
     @cython.final
-    cdef inline bint can_skip_later_ties(self, const Query* query) noexcept nogil:
+    cdef inline bint can_skip_later_ties(self, const Run* run, const Query* query) noexcept nogil:
         """Whether rows that could at best tie with the K-th neighbour can be dropped unrefined.
 
         Among integer rows, such as one-hot ones, thousands may tie, and no lower bound can part
@@ -169,12 +174,14 @@ cdef class HitsSearch(GuessingSearch):
         less, and the filter can test for that.
 
         The K-th neighbour may instead be at 4.09, in a cell with fractions, and then a row at 4
-        beats it. Hence the last check. Requires that the cell's reduced distances are integers.
+        beats it. Hence the last check.
         """
         cdef double rdist = floor(query.threshold)
-        if results_last_row(&query.results) == NO_K or rdist > EXACT_RDIST:
+        if not run.codes.is_integer_valued or results_last_row(&query.results) == NO_K:
             return False
-        return self.metric.from_rdist(rdist) >= results_worst(&query.results)
+        return rdist <= EXACT_RDIST and (
+            self.metric.from_rdist(rdist) >= results_worst(&query.results)
+        )
 
     @cython.final
     cdef Py_ssize_t mark(
@@ -192,7 +199,7 @@ cdef class HitsSearch(GuessingSearch):
         cdef uint64_t trusted = 0
         cdef unsigned lanes
         cdef int v
-        if run.codes.is_integer_valued and self.can_skip_later_ties(query):
+        if self.can_skip_later_ties(run, query):
             strictly = cutoff((floor(query.threshold) - 1) / run.unit, run.codes.base[lane])
             strictly, last_row = min(strictly, up_to), results_last_row(&query.results)
         for hit in range(hits.count):  # without a threshold, every strip was a hit
@@ -254,7 +261,7 @@ cdef class HitsSearch(GuessingSearch):
         cdef Query* query = &self.batch[run.members[lane]]
         cdef const Hits* hits = &self.hits[lane]
         cdef double base = run.codes.base[lane], unit = run.unit
-        cdef Py_ssize_t i, row
+        cdef Py_ssize_t i, row, first
         cdef uint32_t place
         list_reserve(self, &query.candidates, count)
         cdef PairList candidates = query.candidates  # a copy can stay in registers
@@ -265,7 +272,34 @@ cdef class HitsSearch(GuessingSearch):
                 list_append(&candidates, (hits.values[place] + base) * unit, row)
                 if not self.guess_rank:
                     prefetch(self.rows.address(row, 0))
-        query.candidates.size = candidates.size
+        first, query.candidates.size = query.candidates.size, candidates.size
+        return self.break_ties(run, query, first) if self.may_tie(run, count) else 0
+
+    @cython.final
+    cdef inline bint may_tie(self, const Run* run, Py_ssize_t n_marked) noexcept nogil:
+        """Whether so many marks may be ties, of which only the first K are wanted."""
+        return run.codes.is_integer_valued and not (self.keep_ties or self.guess_rank) and (
+            n_marked > 4 * <int64_t>self.k + MANY_TIED
+        )
+
+    @cython.final
+    cdef int break_ties(self, const Run* run, Query* query, Py_ssize_t first) except -1 nogil:
+        """The candidates from `first` on are at integer reduced distances, so their bounds can be
+        rounded up. Tied rows then sort by number, and refining the first K rules out the others."""
+        cdef PairList* pairs = &query.candidates
+        cdef Py_ssize_t i
+        for i in range(first, pairs.size):
+            pairs.keys[i] = ceil(pairs.keys[i] * (1 - 2.0**-40))
+        cdef Py_ssize_t size = pairs.size, end = min(first + round_up(self.k, LANES), size)
+        partial_sort(self, pairs, first, end - 1, end)
+        self.measure(query, pairs.rows + first, end - first, 0)
+        self.tighten(query)
+        cdef int64_t last_row = results_last_row(&query.results)
+        cdef bint skips = self.can_skip_later_ties(run, query)
+        pairs.size = first
+        for i in range(end, size):
+            if pairs.keys[i] + <int>(skips and pairs.rows[i] > last_row) <= query.threshold:
+                list_append(pairs, pairs.keys[i], pairs.rows[i])
         return 0
 
     @cython.final

@@ -19,28 +19,26 @@ cdef class Gower(Metric):
     its axes.
 
     Bound: the proxy is therefore at most the formula's sum divided by W. The formula divides by
-    the weight of the shared columns, which is at most W. A coordinate is at most FARTHEST_SHARE
-    times its column's share, and takes four roundings, so those of two points move the proxy by at
-    most 8 epsilon FARTHEST_SHARE.
+    the weight of the shared columns, which is at most that of the query's own. So the proxy is at
+    most the distance times the query's share of W, which is its stretch. A coordinate is at most
+    FARTHEST_SHARE times its column's share, and takes four roundings, so those of two points move
+    the proxy by at most 8 epsilon FARTHEST_SHARE.
     """
 
     cdef const double[::1] ranges, shares, origins
     cdef const double[::1] vertices_per_code
     cdef const int64_t[::1] first_axes  # of each column, and then the number of axes
 
-    def __init__(self, ranges, weights, origins, n_codes, n_axes, has_nan, gap_values):
+    def __init__(self, ranges, weights, origins, n_codes, n_axes, survey):
         """A column of numbers gets one axis, and its origin is a typical value. One of categories
-        gets `n_axes`, over whose vertices `n_codes` codes from its origin on are spread in order.
-        Given `gap_values`, the partition sets rows with gaps apart."""
+        gets `n_axes`, over whose vertices its `n_codes` codes from the origin on are spread."""
         super().__init__(len(ranges), L1)
         cdef double total = weights.sum()
         self.ranges, self.weights, self.origins = ranges, weights, origins
         self.first_axes = np.concatenate([[0], np.cumsum(n_axes)]).astype(np.int64)
         self.n_axes, self.cycles = self.first_axes[self.n_columns], 3 * self.n_columns + 2
-        self.quantizer, self.needs_embedding = NAN_L1_CODES, True
-        # A missing value makes its box infinite in that column. So unless the rows with gaps are
-        # set apart, only full columns give bounds.
-        self.gap_values, gives_bounds = gap_values, ~has_nan | (gap_values is not None)
+        self.quantizer, self.needs_embedding, self.stretches_queries = NAN_L1_CODES, True, True
+        self.gap_values, gives_bounds = survey.gap_values, survey.gives_bounds
         self.boxes_bound_it = weights[gives_bounds].sum() >= total / 2
         self.margins.floor = 16 * EPSILON * FARTHEST_SHARE + UNDERFLOW / total
         with np.errstate(all="ignore"):
@@ -87,6 +85,15 @@ cdef class Gower(Metric):
                 f64_store(
                     panel + (first + axis) * LANES, f64_add_product(nan_or_zero, offset, share)
                 )
+
+    cdef void embed_queries(self, double* panel, double* stretches) noexcept nogil:
+        cdef f64v total = f64_splat(0), has_value
+        cdef Py_ssize_t column
+        for column in range(self.n_columns):
+            has_value = is_present(f64_abs(f64_load(panel + column * LANES)))
+            total = f64_add_product(total, has_value, f64_splat(self.shares[column]))
+        f64_store(stretches, total)
+        self.embed(panel)
 
     cdef bint is_equidistant(self, const double* query) noexcept nogil:
         cdef Py_ssize_t column

@@ -19,10 +19,11 @@ cdef class Mixed(Gower):
     cdef const int64_t[::1] flagged  # the columns whose flags follow Gower's axes
     cdef const double[::1] gap_shares  # on the last axis of each column, and 0 on all others
 
-    def __init__(self, ranges, weights, origins, n_codes, n_axes, has_nan, gap_values):
-        super().__init__(ranges, weights, origins, n_codes, n_axes, has_nan, gap_values)
+    def __init__(self, ranges, weights, origins, n_codes, n_axes, survey):
+        super().__init__(ranges, weights, origins, n_codes, n_axes, survey)
+        self.stretches_queries = False
         self.total_weight = weights.cumsum().max()  # added from left to right, unlike `sum`
-        self.flagged = np.flatnonzero(has_nan & (weights > 0)).astype(np.int64)
+        self.flagged = np.flatnonzero(survey.has_nan & (weights > 0)).astype(np.int64)
         self.n_axes += len(self.flagged)
         gap_shares = np.zeros(self.n_axes)
         gap_shares[np.cumsum(n_axes).astype(np.int64) - 1] = self.shares

@@ -5,14 +5,15 @@
 
 @cython.final
 cdef class NanEuclidean(Metric):
-    """Bound: the scaling is at least 1, so L2 over the shared columns is a lower bound. A missing
-    value could be anything, so it makes its box infinite along that axis: boxes are no use."""
+    """Bound: the scaling is at least 1, so L2 over the shared columns is a lower bound."""
 
     cdef double missing_value
 
-    def __init__(self, n_columns, double missing_value, bint is_squared):
-        super().__init__(n_columns)
-        self.quantizer, self.boxes_bound_it = NAN_L2_CODES, False
+    def __init__(self, double missing_value, bint is_squared, survey):
+        super().__init__(len(survey.has_nan))
+        self.quantizer, self.gap_values = NAN_L2_CODES, survey.gap_values
+        self.boxes_bound_it = 2 * survey.gives_bounds.sum() >= self.n_columns
+        self.importance = survey.gives_bounds.astype(float) if self.boxes_bound_it else None
         self.missing_value, self.needs_embedding = missing_value, not isnan(missing_value)
         self.takes_root = not is_squared
 

@@ -86,6 +86,19 @@ cdef inline f64v min_rdist_to_boxes(
     return min_rdist_to_boxes_in(LMAX, boxes, n_columns, point)
 
 
+cdef inline f64v infinite_if_disjoint(
+    const double* boxes, Py_ssize_t n_columns, const double* point
+) noexcept nogil:
+    """Infinity for each of eight boxes that has no column in common with the point, and else a
+    number up to 0. A box is NaN in the columns that all its rows lack."""
+    cdef f64v widest = f64_splat(-INFINITY), gap
+    cdef Py_ssize_t column
+    for column in range(n_columns):
+        gap = f64_sub(f64_load(boxes + 2 * LANES * column), f64_splat(point[column]))
+        widest = f64_max(f64_abs(gap), widest)  # which passes over NaN
+    return f64_sub(f64_splat(0), widest)
+
+
 cdef inline f64v max_abs_values(const double* panel, Py_ssize_t n_columns) noexcept nogil:
     """Each row's largest absolute value, passing over NaN."""
     cdef f64v largest = f64_splat(0)

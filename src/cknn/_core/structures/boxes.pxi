@@ -19,6 +19,7 @@ cdef class BoxTree:
     cdef const int32_t* order
     cdef Element element  # of the boxes
     cdef void* boxes
+    cdef bint has_nan_boxes  # which are those of rows that all lack a column
 
     cdef int divide(self, points, leaf_sizes, dtype, crew) except -1:
         """The first step of a subclass's constructor: partition the points."""
@@ -64,6 +65,11 @@ cdef class BoxTree:
         cdef Py_ssize_t n_axes = self.metric.n_axes, start = node * n_axes * 2 * LANES
         if not self.metric.boxes_bound_it:
             return f64_splat(0)
+        if unlikely(self.has_nan_boxes):  # Rows that share no column are infinitely far apart.
+            return f64_max(
+                min_rdist_to_boxes(norm, <double*>self.boxes + start, n_axes, point),
+                infinite_if_disjoint(<double*>self.boxes + start, n_axes, point),
+            )
         if self.element == FLOAT64:
             return min_rdist_to_boxes(norm, <double*>self.boxes + start, n_axes, point)
         if self.element == FLOAT32:
@@ -220,6 +226,9 @@ cdef void enclose_branches(BoxTree tree, stored* boxes) noexcept nogil:
             box = boxes + (number * n_axes + axis) * 2 * LANES
             for lane in range(node.n_children, 8):  # as copies of lane 0, they are never nearest
                 box[lane], box[LANES + lane] = box[0], box[LANES]
+            lows, highs = f64_widen(box), f64_widen(box + LANES)
+            if unlikely(f64_at_most(lows, highs) != 255):  # The rows of some child lack this axis.
+                highs = f64_splat(INFINITY if f64_at_most(lows, highs) else NAN)
+                lows, tree.has_nan_boxes = f64_sub(f64_splat(0), highs), True
             if number:
-                lows, highs = f64_widen(box), f64_widen(box + LANES)
                 tree.set_box(node.parent, axis, f64_least(lows), f64_greatest(highs))

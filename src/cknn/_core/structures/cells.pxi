@@ -143,15 +143,21 @@ cdef class Cells:
         cdef Py_ssize_t first, at, axis, n_axes = self.metric.n_axes
         cdef double* lows = panel + 4 * self.n_words * LANES
         cdef double* highs = lows + 4 * self.n_words * LANES
+        cdef double* sizes = highs + 4 * self.n_words * LANES  # the greatest, passing over NaN
+        cdef Py_ssize_t n_sizes = n_axes * LANES if marks_nan(self.metric.quantizer) else 0
         cdef Cell* cell = &self.cells[number]
         self.choose_grid(number, rows, count, panel)
         for axis in range(n_axes * LANES):
             lows[axis], highs[axis] = INFINITY, -INFINITY
+        for at in range(n_sizes):
+            sizes[at] = -1
         cell.is_integer_valued = self.metric.keeps_integers
         for first in range(0, round_up(count, STRIP), 8):
             at = min(first, count - 1)  # padding repeats the last row
             load_points(self.rows, self.metric, rows + at, count - at, panel)
             widen_box(panel, n_axes, lows, highs)
+            for at in range(0, n_sizes, 8):
+                f64_store(sizes + at, f64_max(f64_abs(f64_load(panel + at)), f64_load(sizes + at)))
             if cell.is_integer_valued and self.rows.may_hold_fractions():
                 cell.is_integer_valued = are_integers(panel, n_axes)
             self.pack_panel(number, panel, first, count - first)
@@ -159,6 +165,8 @@ cdef class Cells:
         for axis in range(n_axes):
             self.lows[number, axis] = f64_least(f64_load(lows + axis * LANES))
             self.highs[number, axis] = f64_greatest(f64_load(highs + axis * LANES))
+            if n_sizes and f64_greatest(f64_load(sizes + axis * LANES)) < 0:  # no row has a value
+                self.lows[number, axis] = self.highs[number, axis] = NAN
             cell.has_constant_axes |= self.lows[number, axis] == self.highs[number, axis]
         return 0
 
