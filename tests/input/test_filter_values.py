@@ -205,3 +205,57 @@ def test_indexes_in_another_order_are_refused():
         model.fit(train[["x"]][::-1]).kneighbors(test[["x"]], mask=shop == 1)
     with pytest.raises(ValueError, match="in another order"):
         allowed((shop == 1) & (Column(train.shop[::-1]) == 1), 3)
+
+
+def backtest(days):
+    """For each row, which rows come before it."""
+    day, model = Column(days), cknn.NearestNeighbors().fit(np.zeros((len(days), 1)))
+    return [rows.tolist() for rows in model.radius_neighbors(mask=day < day)[1]]
+
+
+IN_TURN = [[], [0], [0, 1]]
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, pl.Series, pa.array])
+def test_iso_text_is_dates(form):
+    clocks_go_back = ["2024-10-27T02:30+02:00", "2024-10-27T02:10+01:00", "2024-10-27T01:20Z"]
+    assert backtest(form(clocks_go_back)) == IN_TURN
+    assert backtest(form(["9:00:00", "10:00:00", "11:00:00"])) == IN_TURN
+    day = Column(form(["2024-01-02 09:00:00", "", "2024/01/01"]))
+    for eight in ("2024-01-02T08:00:00", dt.datetime(2024, 1, 2, 8)):
+        assert allowed(day < eight, 3) == [[0, 0, 1]]
+    assert allowed(day == "2024-01-01", 3) == [[0, 0, 1]]
+    assert allowed(Column(form(["2024-01", "never"])) == "2024-01", 2) == [[1, 0]]
+    with pytest.raises(TypeError, match="both date and zoned date"):
+        Column(form(["2024-01-02T09:00", "2024-01-02T09:00Z"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "convert"),
+    [
+        (["12/30/2023", "12/31/2023", "01/02/2024"], pd.to_datetime),
+        (["2024/1/8", "2024/1/9", "2024/1/10"], pd.to_datetime),
+        (["8", "9", "10"], pd.to_numeric),
+        (["-2", "-1", "+1"], pd.to_numeric),
+    ],
+)
+def test_other_text_that_spells_quantities_has_no_order(text, convert):
+    assert allowed(Column(text) == text[1], 3) == [[0, 1, 0]]
+    assert allowed(Column(text) != text[1], 3) == [[1, 0, 1]]
+    for sign in ("<", "<=", ">", ">="):
+        with pytest.raises(ValueError, match=r"as text, such as .* row 0.*to_numeric.*Categorical"):
+            SIGNS[sign](Column(text), text[1])
+    assert backtest(convert(text)) == IN_TURN
+    assert backtest(pd.Categorical(text, text, ordered=True)) == IN_TURN
+
+
+def test_a_stray_among_dates_is_named():
+    with pytest.raises(ValueError, match=r"also '\?' in row 1. Correct that, or make it a gap"):
+        backtest(["2024-01-01", "?", "2024-01-03"])
+    assert backtest(["2024-01-01", None, "2024-01-03"]) == [[], [], [0]]
+
+
+def test_digits_of_one_width_have_one_order():
+    assert backtest(["20231231", "20240101", "20240102"]) == IN_TURN
+    with pytest.raises(ValueError, match="as text"):
+        _ = Column(["08", "10"]) < "9"

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cknn._errors import InvalidDataError, ParameterError, warn
+from cknn._errors import ParameterError, warn
 from cknn._input.columns import (
     Reading,
     declared_levels,
@@ -27,11 +27,11 @@ from cknn._input.columns import (
     split,
 )
 from cknn._input.containers import Names, headers_of, is_sparse
-from cknn._input.levels import UNSEEN, Levels, quantity_in
+from cknn._input.levels import UNSEEN, Levels, refuse_misread
 from cknn._input.parameters import is_integer, refuse
 from cknn._input.runs import with_run
 from cknn._input.tables import as_array, as_numbers, interleave
-from cknn._input.times import DATES, parse_time, time_of
+from cknn._input.times import DATES, time_of
 from cknn._types import Array, Data, Floats, Integers, Params
 
 KIND_NAMES = {
@@ -300,25 +300,8 @@ def _extend(data: Data, label: str, column: Column, n_held: int) -> tuple[Column
 def _check_is_not_misread(
     column: Column, distinct: list[Any], places: NDArray[np.int32], label: str
 ) -> None:
-    if column.is_declared or not column.levels.seem_misread():
-        return
-    given = [(place, value) for place, value in enumerate(distinct) if value is not None]
-    strays = [(place, value) for place, value in given if not quantity_in(value)]
-    unread = [(place, v) for place, v in given if isinstance(v, str) and not parse_time(v)]
-    place, value = (strays or unread or given)[0]
-    what = "numbers or dates, but also {value!r} in row {row}. Correct that, or make it a gap."
-    if not strays:
-        what = (
-            "numbers or dates as text, such as {value!r} in row {row}. Convert the column, as "
-            "with pandas.to_numeric, or pandas.to_datetime and its format."
-        )
-    raise InvalidDataError(
-        f"{{label}} holds {what} If they are categories, {{declare}}.",
-        label=label,
-        value=value,
-        row=int((places == place).argmax()),
-        declare=DECLARE,
-    )
+    if not column.is_declared and column.levels.seem_misread():
+        refuse_misread(distinct, places, label, DECLARE)
 
 
 # Encoding a column

@@ -11,11 +11,14 @@ from cknn._errors import ParameterError
 from cknn._input.columns import declared_levels
 from cknn._input.containers import RowLabels, is_pandas, unmasked
 from cknn._input.keys import Keys, one_column, read_keys
+from cknn._input.levels import are_quantities, refuse_misread
 from cknn._input.times import TIMES
 from cknn._lazy import lazy
 from cknn._types import Array, Data, Integers, Mask
 
 PARENTHESES = "Put each comparison in parentheses, as in (shop == a) & (day < b)."
+GIVE_ORDER = "give them an order, as with pandas.Categorical(values, levels, ordered=True)"
+OWN, OTHER = "Column's argument", "What a Column is compared with"
 ADVICE = {
     "date": "Give both a time zone, or neither.",
     "text": "If the text spells dates or numbers, convert it to those.",
@@ -51,7 +54,7 @@ class Column(Operand):
     Parameters
     ----------
     values : array, list or column of a data frame
-        Numbers, text or dates, one for each row number.
+        Numbers, text or dates, one for each row number. Text in ISO 8601 is dates.
 
     Examples
     --------
@@ -69,16 +72,17 @@ class Column(Operand):
             self._source, self._is_lazy = values, True
             return
         self._source, self._is_lazy = _labelled(values), False
-        values = one_column(values, "Column's argument")
-        self._keys = keys = read_keys(values, "Column's argument")
+        values = one_column(values, OWN)
+        self._given = keys = read_keys(values, OWN)
         self._dtype = getattr(values, "dtype", None)
         self._ranks: dict[Any, int] | None = None  # of an ordered type's categories
         if (hasattr(values, "dtype") or hasattr(values, "type")) and (
             levels := declared_levels(values)
         ):
-            named = read_keys(levels, "Column's argument")
+            named = read_keys(levels, OWN)
             in_turn = named.spread(np.array([*named.values.tolist(), None], object))
             self._ranks = {level: rank for rank, level in enumerate(in_turn)}
+        self._keys = keys = keys if self._ranks else keys.as_times(OWN)
         self._distinct, inverse = np.unique(self._ranked(keys, "=="), return_inverse=True)
         codes = keys.spread(np.append(inverse, -1))
         counts = np.bincount(codes + 1, minlength=len(self._distinct) + 1)
@@ -121,12 +125,12 @@ class Column(Operand):
         if self._is_lazy or is_lazy(other) or (isinstance(other, Column) and other._is_lazy):
             return Filter([Postponed(self, sign, other)])
         if isinstance(other, Column):
-            return Filter([Comparison(self, sign, self._bounds(sign, other._keys), other)])
+            keys = other._keys if other._keys.kind == self._keys.kind else other._given
+            return Filter([Comparison(self, sign, self._bounds(sign, keys), other)])
         if is_one := is_one_value(other):
             keys = read_keys([self._as_value(other)], "The value")
         else:
-            name = "What a Column is compared with"
-            keys = read_keys(one_column(other, name), name)
+            keys = read_keys(one_column(other, OTHER), OTHER)
         return Filter([Comparison(self, sign, self._bounds(sign, keys), _labelled(other), is_one)])
 
     def _as_value(self, value: Data) -> Any:
@@ -140,7 +144,7 @@ class Column(Operand):
     def _bounds(self, sign: str, keys: Keys) -> Numbers:
         """An `Interval`'s, for queries that have these values."""
         kind = self._keys.kind
-        keys = keys.as_times() if keys.kind == "text" and kind in TIMES else keys
+        keys = keys.as_times(OTHER) if kind in TIMES else keys
         if kind and keys.kind and kind != keys.kind:
             kinds = {kind, keys.kind}
             cause = "date" if kinds == {"date", "zoned date"} else "text" * ("text" in kinds)
@@ -148,6 +152,8 @@ class Column(Operand):
                 f"The Column holds {kind} values, which cannot be compared with {keys.kind} "
                 f"values. {ADVICE.get(cause, 'Convert one side.')}"
             )
+        if kind == "text" and sign not in ("==", "!=") and self._ranks is None:
+            self._check_is_alphabetical(keys)
         bounds = np.zeros((len(keys.values) + 1, 3), np.int32)
         bounds[:, 2] = -1
         if kind and keys.kind:
@@ -162,6 +168,19 @@ class Column(Operand):
             if sign == "!=":
                 bounds[:-1, 2] = np.where(is_equal, first, -1)
         return keys.spread(bounds)
+
+    def _check_is_alphabetical(self, keys: Keys) -> None:
+        """Of the text that spells numbers or dates, only digits of one width sort as they count."""
+        widths = self._widths_of_quantities
+        if widths and (0 in widths or widths | _widths(keys.values) != {max(widths)}):
+            own = self._keys
+            refuse_misread(own.values.tolist(), own.which, "The Column", GIVE_ORDER)
+
+    @lazy
+    def _widths_of_quantities(self) -> set[int]:
+        """Empty for ordinary text."""
+        own = self._as_objects
+        return _widths(self._distinct) if are_quantities(own, len(own)) else set()
 
     def _ranked(self, keys: Keys, sign: str) -> Array:
         """The values, or for ordered categories their ranks."""
@@ -285,6 +304,11 @@ def is_one_value(data: Data) -> bool:
 
 def is_lazy(data: Data) -> bool:
     return hasattr(type(data), "__dask_graph__")
+
+
+def _widths(texts: Array) -> set[int]:
+    """The numbers of digits, with 0 for text that holds anything else."""
+    return {len(text) * text.isdecimal() for text in texts}
 
 
 def _labelled(data: Data) -> Data:

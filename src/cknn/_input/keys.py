@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from itertools import takewhile
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -39,12 +40,11 @@ class Keys(NamedTuple):
         which[is_present] = self.spread(np.append(np.arange(len(self.values)), -1))
         return self._replace(which=which)
 
-    def as_times(self) -> "Keys":
+    def as_times(self, name: str) -> "Keys":
         """Text in ISO 8601 as the dates or durations that it spells, if all of it does."""
-        times = [*map(parse_time, self.values)]
-        if None in times or len({time[0] for time in times if time}) > 1:
-            return self
-        return _from_pairs([_time_key(time) for time in times if time], self.which, "")
+        times = takewhile(bool, map(parse_time, self.values)) if self.kind == "text" else ()
+        pairs = [_time_key(time) for time in times if time]
+        return _from_pairs(pairs, self.which, name) if len(pairs) == len(self.values) else self
 
 
 def one_column(data: Data, name: str) -> Data:

@@ -7,11 +7,13 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Number
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from cknn._input.times import TIMES, time_of
+from cknn._errors import InvalidDataError
+from cknn._input.times import TIMES, parse_time, time_of
+from cknn._types import Data
 
 UNSEEN = -1
 # Numbers as files spell them: 1,234.5, (12), $3, 45 %, 1e-3, 12:30.
@@ -159,11 +161,36 @@ class Levels:
     def seem_misread(self) -> bool:
         """One stray "?" makes a file's reader take a whole column of numbers or dates as text. As
         categories, near values would be as far apart as any others."""
-        sample = self._values[: len(self) : len(self) // SAMPLED_LEVELS + 1]
-        kinds = [*map(quantity_in, sample)]
-        n_dates, n_numbers = kinds.count("dates"), kinds.count("numbers")
-        n_quantities = n_dates + (n_numbers if n_numbers > MOST_NUMBERED_LEVELS else 0)
-        return 0 < len(sample) <= 2 * n_quantities
+        return are_quantities(self._values, len(self), MOST_NUMBERED_LEVELS)
+
+
+def are_quantities(distinct: list[Any], count: int, most_numbered: int = 0) -> bool:
+    """Whether half of the first `count` values spell dates, or more than so many numbers."""
+    sample = distinct[: count : count // SAMPLED_LEVELS + 1]
+    kinds = [*map(quantity_in, sample)]
+    n_dates, n_numbers = kinds.count("dates"), kinds.count("numbers")
+    return 0 < len(sample) <= 2 * (n_dates + (n_numbers if n_numbers > most_numbered else 0))
+
+
+def refuse_misread(distinct: list[Any], places: Data, label: str, declare: str) -> NoReturn:
+    """For values that `are_quantities`. `declare` says how to have them taken as categories."""
+    given = [(place, value) for place, value in enumerate(distinct) if value is not None]
+    strays = [(place, value) for place, value in given if not quantity_in(value)]
+    unread = [(place, v) for place, v in given if isinstance(v, str) and not parse_time(v)]
+    place, value = (strays or unread or given)[0]
+    what = "numbers or dates, but also {value!r} in row {row}. Correct that, or make it a gap."
+    if not strays:
+        what = (
+            "numbers or dates as text, such as {value!r} in row {row}. Convert the column, as "
+            "with pandas.to_numeric, or pandas.to_datetime and its format."
+        )
+    raise InvalidDataError(
+        f"{{label}} holds {what} If they are categories, {{declare}}.",
+        label=label,
+        value=value,
+        row=int((places == place).argmax()),
+        declare=declare,
+    )
 
 
 def quantity_in(value: Any) -> str | None:
