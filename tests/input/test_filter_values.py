@@ -53,7 +53,9 @@ CONTAINERS = {
     "pandas": lambda values: pd.Series(pd.array(values)),
     "bare": pd.array,
     "index": lambda values: pd.Index(pd.array(values)),
-    "categories": lambda values: pd.Series(values, dtype=object).astype("category"),
+    "categories": lambda values: (
+        pd.Series(values, dtype=object).astype("category").cat.as_ordered()
+    ),
     "frame": lambda values: pd.DataFrame({"a": pd.array(values)}),
     "pandas-arrow": lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values))),
     "polars": pl.Series,
@@ -259,3 +261,38 @@ def test_digits_of_one_width_have_one_order():
     assert backtest(["20231231", "20240101", "20240102"]) == IN_TURN
     with pytest.raises(ValueError, match="as text"):
         _ = Column(["08", "10"]) < "9"
+
+
+LEVELS = ["low", "mid", "high"]
+
+
+@pytest.mark.parametrize(
+    "ordered",
+    [pd.Categorical(LEVELS, LEVELS, ordered=True), pl.Series(LEVELS, dtype=pl.Enum(LEVELS))],
+)
+def test_the_queries_order_of_categories_counts_too(ordered):
+    plain, model = Column(LEVELS), cknn.NearestNeighbors().fit(np.zeros((3, 1)))
+    assert allowed(plain < ordered, 3, 3) == np.tri(3, k=-1).tolist()
+    assert [*map(list, model.radius_neighbors(mask=plain < Column(ordered))[1])] == IN_TURN
+    backwards = pd.Categorical(LEVELS, LEVELS[::-1], ordered=True)
+    assert allowed(plain > backwards, 3, 3) == np.tri(3, k=-1).tolist()
+    assert allowed(plain < "low", 3) == [[0, 0, 1]]
+    assert allowed(Column(["low", "other"]) == ordered[:1], 2) == [[1, 0]]
+    with pytest.raises(ValueError, match="'other' is not among"):
+        _ = Column(["low", "other"]) < ordered
+    with pytest.raises(ValueError, match=r"differently\. Give both the same type"):
+        _ = Column(backwards) < ordered
+    assert allowed(Column(ordered) < ordered, 3, 3) == np.tri(3, k=-1).tolist()
+
+
+def test_unordered_categories_of_pandas_have_no_order():
+    held = pd.Series([*"abc"], dtype="category")
+    assert allowed(Column(held) == held, 3, 3) == np.eye(3).tolist()
+    for rows, queries in ((held, "b"), ([*"abc"], held), ([*"abc"], Column(held))):
+        with pytest.raises(
+            TypeError, match=r"Unordered categories.*astype\(object\).*ordered=True"
+        ):
+            _ = Column(rows) < queries
+    assert backtest(held.astype(object)) == IN_TURN
+    assert backtest(pd.Categorical(held, [*"cba"], ordered=True)) == [[1, 2], [2], []]
+    assert backtest(pl.Series([*"abc"], dtype=pl.Categorical)) == IN_TURN

@@ -53,3 +53,10 @@ def test_columns_of_frames(rng):
         model.predict(test[["x"]], mask=mask(train, table))
     with pytest.raises(ValueError, match=r"compute\(\) first"):
         local.predict(table[2:][["x"]], mask=mask(train, test))
+
+
+def test_the_queries_order_of_categories():
+    pd, levels = pytest.importorskip("pandas"), ["low", "mid", "high"]
+    model = sharded.KNeighborsRegressor().fit(da.arange(3, chunks=2)[:, None], [10, 20, 60])
+    mask = cknn.Column(levels) <= pd.Categorical(levels, levels, ordered=True)
+    assert model.predict(np.zeros((3, 1)), mask=mask).compute().tolist() == [10, 15, 30]

@@ -1,7 +1,7 @@
 """What users write as a `mask`: comparisons with a `Column`, booleans, and `&` between them."""
 
 from bisect import bisect_left
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from cknn._types import Array, Data, Integers, Mask
 PARENTHESES = "Put each comparison in parentheses, as in (shop == a) & (day < b)."
 GIVE_ORDER = "give them an order, as with pandas.Categorical(values, levels, ordered=True)"
 OWN, OTHER = "Column's argument", "What a Column is compared with"
+# Ordered categories, from the least. Unordered ones have (), and plain values have None.
+Levels: TypeAlias = tuple[Any, ...] | None
 ADVICE = {
     "date": "Give both a time zone, or neither.",
     "text": "If the text spells dates or numbers, convert it to those.",
@@ -66,6 +68,7 @@ class Column(Operand):
     """
 
     _ordered_like: RowLabels = None  # the rows' index that its own was last held against
+    _reordered: "Column | None" = None  # by the ordered categories that it last met
 
     def __init__(self, values: Data) -> None:
         if is_lazy(values):  # Only a model of cknn.dask can pair it with its rows.
@@ -73,17 +76,14 @@ class Column(Operand):
             return
         self._source, self._is_lazy = _labelled(values), False
         values = one_column(values, OWN)
-        self._given = keys = read_keys(values, OWN)
         self._dtype = getattr(values, "dtype", None)
-        self._ranks: dict[Any, int] | None = None  # of an ordered type's categories
-        if (hasattr(values, "dtype") or hasattr(values, "type")) and (
-            levels := declared_levels(values)
-        ):
-            named = read_keys(levels, OWN)
-            in_turn = named.spread(np.array([*named.values.tolist(), None], object))
-            self._ranks = {level: rank for rank, level in enumerate(in_turn)}
-        self._keys = keys = keys if self._ranks else keys.as_times(OWN)
-        self._distinct, inverse = np.unique(self._ranked(keys, "=="), return_inverse=True)
+        self._sort(read_keys(values, OWN), _order_of(values))
+
+    def _sort(self, given: Keys, levels: Levels) -> None:
+        self._given, self._levels = given, levels
+        self._ranks = {level: rank for rank, level in enumerate(levels)} if levels else None
+        self._keys = keys = given if levels else given.as_times(OWN)
+        self._distinct, inverse = np.unique(self._ranked(keys, "<"), return_inverse=True)
         codes = keys.spread(np.append(inverse, -1))
         counts = np.bincount(codes + 1, minlength=len(self._distinct) + 1)
         self._order = codes.argsort(kind="stable")[counts[0] :].astype(np.int32)
@@ -124,14 +124,45 @@ class Column(Operand):
             raise TypeError(f"A Column cannot be compared with a filter. {PARENTHESES}")
         if self._is_lazy or is_lazy(other) or (isinstance(other, Column) and other._is_lazy):
             return Filter([Postponed(self, sign, other)])
+        is_one, levels = is_one_value(other), None
         if isinstance(other, Column):
             keys = other._keys if other._keys.kind == self._keys.kind else other._given
-            return Filter([Comparison(self, sign, self._bounds(sign, keys), other)])
-        if is_one := is_one_value(other):
+            levels = other._levels
+        elif is_one:
             keys = read_keys([self._as_value(other)], "The value")
         else:
-            keys = read_keys(one_column(other, OTHER), OTHER)
-        return Filter([Comparison(self, sign, self._bounds(sign, keys), _labelled(other), is_one)])
+            keys = read_keys(values := one_column(other, OTHER), OTHER)
+            levels = _order_of(values)
+        column = self if sign in ("==", "!=") else self._ordered_beside(keys, levels)
+        other = other if isinstance(other, Column) else _labelled(other)
+        return Filter([Comparison(column, sign, column._bounds(sign, keys), other, is_one)])
+
+    def _ordered_beside(self, keys: Keys, levels: Levels) -> "Column":
+        """The same rows, in the order that either side declares."""
+        if () in (self._levels, levels):
+            raise TypeError(
+                "Unordered categories can be compared only by == and !=. Convert them to plain "
+                f"values with astype(object), or {GIVE_ORDER}."
+            )
+        if levels and self._ranks:
+            shared = [self._ranks[level] for level in levels if level in self._ranks]
+            if shared != sorted(shared):
+                raise ValueError(
+                    "The Column and what it is compared with order their categories differently. "
+                    "Give both the same type."
+                )
+        elif levels and keys.kind == self._given.kind:
+            other = self._reordered
+            if other is None or other._levels != levels:
+                other = self._reordered = self._with(self._given, levels)
+            return other
+        return self
+
+    def _with(self, given: Keys, levels: Levels) -> "Column":
+        column = object.__new__(Column)
+        column._source, column._is_lazy = self._source, False
+        column._sort(given, levels)
+        return column
 
     def _as_value(self, value: Data) -> Any:
         """As in NumPy, Python's 0.1 beside a column of float32 means that type's 0.1."""
@@ -189,7 +220,7 @@ class Column(Operand):
         ranks = np.array([self._ranks.get(value, -1) for value in keys.values.tolist()], float)
         if sign not in ("==", "!=") and (ranks < 0).any():
             raise ValueError(
-                f"{keys.values[ranks.argmin()]!r} is not among the Column's ordered categories, so "
+                f"{keys.values[ranks.argmin()]!r} is not among the ordered categories, so "
                 "it is neither less nor more than they are."
             )
         return ranks
@@ -304,6 +335,16 @@ def is_one_value(data: Data) -> bool:
 
 def is_lazy(data: Data) -> bool:
     return hasattr(type(data), "__dask_graph__")
+
+
+def _order_of(values: Data) -> Levels:
+    """Only pandas' categories can be unordered. Polars and Arrow use theirs to store any text."""
+    if (hasattr(values, "dtype") or hasattr(values, "type")) and (
+        levels := declared_levels(values)
+    ):
+        named = read_keys(levels, OWN)
+        return tuple(named.spread(np.fromiter([*named.values.tolist(), None], object)))
+    return () if is_pandas(values) and values.dtype.name == "category" else None
 
 
 def _widths(texts: Array) -> set[int]:

@@ -79,7 +79,7 @@ def for_each_query(
         known = column._compare(term.sign, other).terms[0] if isinstance(term, Postponed) else term
         assert isinstance(known, Comparison)
         bounds.append(np.broadcast_to(checked_bounds(known, sides), (sides.n_queries, 3)))
-        places.append(cut_like(column._places, "column", sizes))
+        places.append(cut_like(known.column._places, "column", sizes))
     columns = [dask.delayed(_columns)(*(each[i] for each in places)) for i in range(len(sizes))]
     return ForEachQuery(bounds, marks), columns
 
