@@ -296,3 +296,17 @@ def test_unordered_categories_of_pandas_have_no_order():
     assert backtest(held.astype(object)) == IN_TURN
     assert backtest(pd.Categorical(held, [*"cba"], ordered=True)) == [[1, 2], [2], []]
     assert backtest(pl.Series([*"abc"], dtype=pl.Categorical)) == IN_TURN
+
+
+@pytest.mark.parametrize("container", ["list", "objects", "pandas-arrow", "polars", "arrow"])
+def test_decimals_beside_floats_are_floats(container):
+    decimals = [Decimal("19.99"), Decimal(5), None, Decimal("0.1"), Decimal("0.1" + "0" * 20 + "1")]
+    held, floats = CONTAINERS[container](decimals), [19.99, 5.0, None, 0.1, 0.1]
+    check(held, floats, floats, floats)
+    check(held, floats, 19.99, [19.99])
+    check(floats, floats, held, floats)
+    check(np.array(floats, float), floats, decimals[0], [19.99])
+    check(held, decimals, decimals, decimals)
+    assert allowed(Column([Decimal("19.99"), 19.99]) == Decimal("19.99"), 2) == [[1, 1]]
+    assert allowed(Column(np.float32([19.99, 5])) == Decimal("19.99"), 2) == [[1, 0]]
+    assert allowed(Column([5]) < Decimal("5." + "0" * 20 + "1"), 1) == [[1]]

@@ -1,6 +1,7 @@
 """What users write as a `mask`: comparisons with a `Column`, booleans, and `&` between them."""
 
 from bisect import bisect_left
+from decimal import Decimal
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -134,6 +135,9 @@ class Column(Operand):
             keys = read_keys(values := one_column(other, OTHER), OTHER)
             levels = _order_of(values)
         column = self if sign in ("==", "!=") else self._ordered_beside(keys, levels)
+        if column._ranks is None:
+            column = column._rounded if keys.has_floats and self._keys.may_have_decimals else column
+            keys = keys.rounded() if column._keys.has_floats and keys.may_have_decimals else keys
         other = other if isinstance(other, Column) else _labelled(other)
         return Filter([Comparison(column, sign, column._bounds(sign, keys), other, is_one)])
 
@@ -158,6 +162,10 @@ class Column(Operand):
             return other
         return self
 
+    @lazy
+    def _rounded(self) -> "Column":
+        return self._with(self._keys.rounded(), self._levels)
+
     def _with(self, given: Keys, levels: Levels) -> "Column":
         column = object.__new__(Column)
         column._source, column._is_lazy = self._source, False
@@ -166,7 +174,7 @@ class Column(Operand):
 
     def _as_value(self, value: Data) -> Any:
         """As in NumPy, Python's 0.1 beside a column of float32 means that type's 0.1."""
-        if type(value) is float and str(self._dtype).lower() in ("float32", "float16"):
+        if type(value) in (float, Decimal) and str(self._dtype).lower() in ("float32", "float16"):
             with np.errstate(over="ignore"):
                 return np.array(value, str(self._dtype).lower())[()]
         value = value.as_py() if hasattr(value, "as_py") else unmasked(value)

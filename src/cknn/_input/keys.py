@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from decimal import Decimal
 from itertools import takewhile
 from numbers import Number
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ class Keys(NamedTuple):
     kind: str | None  # None if there are only gaps
     values: Array  # with no gap
     which: Array | None = None  # of the values each entry has, with -1 for a gap; None if in turn
+    has_floats: bool = False  # whether any was given as one
 
     @property
     def size(self) -> int:
@@ -39,6 +41,14 @@ class Keys(NamedTuple):
         which = np.full(len(is_present), -1)
         which[is_present] = self.spread(np.append(np.arange(len(self.values)), -1))
         return self._replace(which=which)
+
+    def rounded(self) -> "Keys":
+        """Numbers as they compare with floats: a decimal counts as the float that is nearest."""
+        return _from_pairs([("number", _rounded(v)) for v in self.values.tolist()], self.which, "")
+
+    @property
+    def may_have_decimals(self) -> bool:
+        return self.kind == "number" and self.values.dtype == object
 
     def as_times(self, name: str) -> "Keys":
         """Text in ISO 8601 as the dates or durations that it spells, if all of it does."""
@@ -88,7 +98,7 @@ def _read_array(values: Array, is_zoned: bool) -> Keys:
     if not len(values):
         return Keys(None, np.empty(0))
     if values.dtype.kind == "f":
-        return Keys("number", values.astype(np.float64))
+        return Keys("number", values.astype(np.float64), has_floats=True)
     kind, scale = "number", 1
     if values.dtype.kind in "Mm":
         kind = "duration" if values.dtype.kind == "m" else "zoned date" if is_zoned else "date"
@@ -122,6 +132,10 @@ def _key(value: Any) -> tuple[str, Any]:
     return "number" if is_real else type(value).__name__, value
 
 
+def _rounded(number: Any) -> Any:
+    return float(number) if isinstance(number, Decimal) else number
+
+
 def _time_key(time: Time) -> tuple[str, int]:
     return time[0], time[1] * 10**9 + time[2]
 
@@ -134,8 +148,10 @@ def _from_pairs(pairs: list[tuple[str, Any]], which: Array | None, name: str) ->
             "Convert them all to one type, with None for any gap."
         )
     kind = kinds[0] if kinds else None
+    if has_floats := kind == "number" and any(isinstance(value, float) for value in values):
+        values = [*map(_rounded, values)]
     for dtype in (np.float64, np.int64) if kind == "number" else (np.int64,) * (kind in TIMES):
         with suppress(OverflowError):
             if (narrow := np.array(values, dtype)).tolist() == values:
-                return Keys(kind, narrow, which)
-    return Keys(kind, np.fromiter(values, object, len(values)), which)
+                return Keys(kind, narrow, which, has_floats)
+    return Keys(kind, np.fromiter(values, object, len(values)), which, has_floats)
