@@ -1,6 +1,7 @@
 """What a Column may hold and be compared with, and the messages for what it may not."""
 
 import datetime as dt
+import enum
 from decimal import Decimal
 
 import numpy as np
@@ -310,3 +311,47 @@ def test_decimals_beside_floats_are_floats(container):
     assert allowed(Column([Decimal("19.99"), 19.99]) == Decimal("19.99"), 2) == [[1, 1]]
     assert allowed(Column(np.float32([19.99, 5])) == Decimal("19.99"), 2) == [[1, 0]]
     assert allowed(Column([5]) < Decimal("5." + "0" * 20 + "1"), 1) == [[1]]
+
+
+def test_keys_of_several_parts():
+    index = pd.MultiIndex.from_tuples([(2, "a"), (1, None), (1, "b"), (1, "a")])
+    assert allowed(Column(index) == index[1:3], 4, 2) == [[0, 0, 0, 0], [0, 0, 1, 0]]
+    assert allowed(Column(index) < [(2, "a")], 4) == [[0, 0, 1, 1]]
+
+
+Size = enum.Enum("Size", "S M L")
+
+
+@pytest.mark.parametrize(
+    "values", [[*Size], [*map(frozenset, ("a", "b", "c"))], [(1, "a"), ("a", 1), (2, 2)]]
+)
+def test_values_without_an_order_compare_for_equality(values):
+    a, b, c = values
+    assert allowed(Column([b, a, None, b]) == [b, c], 4, 2) == [[1, 0, 0, 1], [0, 0, 0, 0]]
+    assert allowed(Column([b, a, None, b]) != [b, c], 4, 2) == [[0, 1, 0, 0], [1, 1, 0, 1]]
+    with pytest.raises(TypeError, match="only by == and !="):
+        _ = Column(values) < values
+
+
+def test_members_of_an_enum():
+    assert allowed(Column([Size.S]) != Size.M, 1) == [[1]]
+    assert backtest(pd.Categorical([*Size], [*Size], ordered=True)) == IN_TURN
+
+
+def test_integers_of_128_bits():
+    values = [2**100 + 1, None, 2**100, 1]
+    wide = pl.Series(values, dtype=pl.Int128)
+    check(wide, values, wide, values)
+    table = pl.DataFrame({"a": pl.Series([0, 3], dtype=pl.Int128)})
+    for metric, far in (("euclidean", 3), ("gower", 1)):
+        model = cknn.NearestNeighbors(n_neighbors=2, metric=metric).fit(table)
+        assert model.kneighbors(table[:1])[0].tolist() == [[0, far]]
+
+
+@pytest.mark.parametrize("values", [[1, 2], ["a", "b"], [dt.date(2024, 1, 1), dt.date(2025, 1, 1)]])
+def test_polars_on_the_left_is_told_to_change_sides(values):
+    series, column = pl.Series(values), Column(values)
+    for compare in SIGNS.values():
+        with pytest.raises(TypeError, match="on the left of its operator"):
+            compare(series, column)
+    assert allowed(column != series, 2, 2) == [[0, 1], [1, 0]]

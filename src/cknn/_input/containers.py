@@ -107,6 +107,13 @@ class Pandas(Container):
     unmasked = without_views
 
 
+class Polars(Container):
+    def unmasked(self, data: Data) -> Data:
+        """NumPy has no integers of 128 bits, so they become Python's."""
+        is_wide = str(getattr(data, "dtype", "")).endswith("Int128")
+        return np.array(data.to_list(), object) if is_wide else data
+
+
 class ArrowTables(Container):
     def headers(self, data: Data) -> list[object] | None:
         """Arrow stores a pandas index as further columns, which its metadata lists."""
@@ -134,7 +141,7 @@ class ArrowColumns(Container):
 
 
 PLAIN_TYPES = {"string_view": "large_string", "binary_view": "large_binary"}
-ARRAYS, SPARSE, POLARS = Container("numpy"), Container("scipy"), Container("polars")
+ARRAYS, SPARSE, POLARS = Container("numpy"), Container("scipy"), Polars("polars")
 LISTS, MASKED, TENSORS = Lists("builtins"), MaskedArrays("numpy"), Tensors("torch")
 PANDAS, ARROW, ARROW_COLUMNS = Pandas("pandas"), ArrowTables("pyarrow"), ArrowColumns("pyarrow")
 OTHERS = Container("other")

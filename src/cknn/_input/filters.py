@@ -1,6 +1,7 @@
 """What users write as a `mask`: comparisons with a `Column`, booleans, and `&` between them."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -40,11 +41,18 @@ class Operand:
             "or a filter on the left of its operator."
         )
 
+    __len__ = __array__
+
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "A filter has a verdict for each query and row, so it cannot be used with 'and', 'or', "
             "'not' or 'if', nor in a chain such as a < day < b. Write (day > a) & (day < b)."
         )
+
+
+# Polars never leaves an operator to the other side, and would compare text with a Column's repr.
+# But it asks a sequence for its length, which gives the error above.
+Sequence.register(Operand)
 
 
 class Column(Operand):
@@ -82,6 +90,8 @@ class Column(Operand):
 
     def _sort(self, given: Keys, levels: Levels) -> None:
         self._given, self._levels = given, levels
+        if not (levels or given.have_order()):  # For == and !=, any order will do.
+            self._levels, levels = (), tuple(given.values)
         self._ranks = {level: rank for rank, level in enumerate(levels)} if levels else None
         self._keys = keys = given if levels else given.as_times(OWN)
         self._distinct, inverse = np.unique(self._ranked(keys, "<"), return_inverse=True)
@@ -146,7 +156,7 @@ class Column(Operand):
         if () in (self._levels, levels):
             raise TypeError(
                 "Unordered categories can be compared only by == and !=. Convert them to plain "
-                f"values with astype(object), or {GIVE_ORDER}."
+                f"numbers, text or dates, as with astype(object), or {GIVE_ORDER}."
             )
         if levels and self._ranks:
             shared = [self._ranks[level] for level in levels if level in self._ranks]

@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 from decimal import Decimal
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from cknn._errors import ShapeError
 from cknn._input.columns import factorize
 from cknn._input.containers import columns_of, headers_of, is_pandas, unmasked
 from cknn._input.frames import type_of
+from cknn._input.tables import is_missing
 from cknn._input.times import TIMES, Time, parse_time, time_of
 from cknn._types import Array, Data, Mask
 
@@ -50,6 +51,15 @@ class Keys(NamedTuple):
     def may_have_decimals(self) -> bool:
         return self.kind == "number" and self.values.dtype == object
 
+    def have_order(self) -> bool:
+        """Whether `<` sorts them, as it does not the members of an Enum, or sets."""
+        if self.kind in ("number", "text", *TIMES):
+            return True
+        with suppress(TypeError):
+            in_turn = sorted([*self.values, *self.values[:1]])  # One value alone is compared too.
+            return all(a < b or a == b for a, b in pairwise(in_turn))
+        return False
+
     def as_times(self, name: str) -> "Keys":
         """Text in ISO 8601 as the dates or durations that it spells, if all of it does."""
         times = takewhile(bool, map(parse_time, self.values)) if self.kind == "text" else ()
@@ -67,6 +77,8 @@ def one_column(data: Data, name: str) -> Data:
         if shape[1:] != (1,):
             raise ShapeError(f"{name} must be one column, but has shape {tuple(shape)}.")
         return np.ravel(unmasked(data))
+    if getattr(data, "nlevels", 0):  # An index of several levels gives tuples.
+        data = data.to_flat_index()
     is_bare = type(data).__module__.startswith("pandas") and not is_pandas(data)
     return sys.modules["pandas"].Series(data) if is_bare else data
 
@@ -116,6 +128,8 @@ def _read_array(values: Array, is_zoned: bool) -> Keys:
 
 def _read_objects(data: Data, name: str) -> Keys:
     distinct, which = factorize(data, name)
+    # A key of several parts is a gap if any part is.
+    distinct = [None if isinstance(v, tuple) and any(map(is_missing, v)) else v for v in distinct]
     is_present = np.array([value is not None for value in distinct] + [False])
     renumbered = np.where(is_present, is_present.cumsum() - 1, -1)
     pairs = [_key(value) for value in distinct if value is not None]

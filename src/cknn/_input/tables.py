@@ -258,7 +258,7 @@ def _read_pandas(frame: Data, name: str, manner: Manner) -> Table:
 def _read_polars(table: Data, name: str, manner: Manner) -> Table:
     if (headers := headers_of(table)) and len(table) <= SHORT_FRAME:
         dtype, *others = set(table.dtypes)
-        if not others and (dtype.is_float() or dtype.is_integer()):
+        if not others and (dtype.is_float() or dtype.is_integer()) and "128" not in str(dtype):
             return Table(read(table.to_numpy(), name).rows, names=as_names(headers))
     return _read_other(table, name, manner)
 
