@@ -355,3 +355,21 @@ def test_polars_on_the_left_is_told_to_change_sides(values):
         with pytest.raises(TypeError, match="on the left of its operator"):
             compare(series, column)
     assert allowed(column != series, 2, 2) == [[0, 1], [1, 0]]
+
+
+def test_nullable_booleans():
+    marks = [[True, False, True]]
+    assert allowed(pd.DataFrame(marks, dtype="boolean"), 3) == marks
+    assert allowed(cknn.excluding(pd.DataFrame(marks, dtype="bool[pyarrow]")), 3) == [[0, 1, 0]]
+    for mask, fill in (
+        (pd.Series([1, None, 1], dtype="Int64") > 0, "fillna"),
+        (pd.Series([True, None, True]), "fillna"),
+        (pd.DataFrame([[True, None, True]], dtype="boolean"), "fillna"),
+        (pl.Series([1, None, 1]) > 0, "fill_null"),
+        (pl.DataFrame({"a": [1], "b": [None], "c": [1]}).cast(pl.Boolean), "fill_null"),
+        (pa.array([True, None, True]), "fill_null"),
+        (masked([True, None, True]), "filled"),
+    ):
+        with pytest.raises(ValueError, match=rf"mask has a gap.*{fill}\(False\)"):
+            allowed(mask, 3)
+        assert allowed(getattr(mask, fill)(False), 3) == marks

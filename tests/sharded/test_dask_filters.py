@@ -60,3 +60,15 @@ def test_the_queries_order_of_categories():
     model = sharded.KNeighborsRegressor().fit(da.arange(3, chunks=2)[:, None], [10, 20, 60])
     mask = cknn.Column(levels) <= pd.Categorical(levels, levels, ordered=True)
     assert model.predict(np.zeros((3, 1)), mask=mask).compute().tolist() == [10, 15, 30]
+
+
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+def test_nullable_booleans():
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    table = pd.DataFrame({"x": [0.0, 1, 2], "n": pd.array([1, None, 1])})
+    frame = dd.from_pandas(table, 2)
+    model = sharded.KNeighborsRegressor(2).fit(frame[["x"]], frame.x)
+    with pytest.raises(ValueError, match=r"mask has a gap.*fillna\(False\)"):
+        model.predict(table[["x"]], mask=frame.n > 0)
+    means = model.predict(table[["x"]], mask=(frame.n > 0).fillna(False))
+    assert means.compute().tolist() == [1, 1, 1]

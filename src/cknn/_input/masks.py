@@ -11,6 +11,7 @@ from cknn._input.alignment import check_distance_columns, check_same_order
 from cknn._input.containers import RowLabels, is_pandas, is_sparse, unmasked
 from cknn._input.filters import Column, Comparison, Marks, Postponed, terms_of
 from cknn._input.parameters import check_mask, refuse
+from cknn._input.tables import is_missing
 from cknn._types import Data, Integers, Mask, Request
 
 # Dense booleans become lists if a query admits fewer rows than this, and than this share of them.
@@ -60,7 +61,15 @@ def as_marks(data: Data) -> Data:
     """An array, or a sparse matrix of two dimensions."""
     if is_sparse(data):
         return data if data.ndim == 2 else data.toarray()
-    return np.asarray(unmasked(data))
+    marks = np.asarray(unmasked(data))
+    if marks.dtype == object and {*map(type, marks.flat)} <= {bool, np.bool_}:
+        return marks.astype(bool)
+    if marks.ndim and marks.dtype.kind in "Of" and any(map(is_missing, marks.flat)):
+        raise ParameterError(
+            "mask has a gap, which is neither True nor False. Fill it, as with fillna(False) in "
+            "pandas, fill_null(False) in Polars and Arrow, or filled(False) in a masked array."
+        )
+    return marks
 
 
 def _check_orders(terms: list[Comparison | Postponed | Marks], sides: Sides) -> None:

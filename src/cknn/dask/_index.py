@@ -128,6 +128,8 @@ class ShardedIndex:
         for data, is_excluded in terms:
             marks = with_sizes(as_array(self._paired("mask", data)))
             if isinstance(marks, da.Array):
+                if marks.dtype == object:  # as nullable booleans become
+                    marks = marks.map_blocks(as_marks, meta=np.empty(0, bool))
                 check_mask(np.broadcast_to(np.zeros((), marks.dtype), marks.shape), self.n_rows)
             else:
                 marks = check_mask(as_marks(marks), self.n_rows)
