@@ -68,3 +68,16 @@ def test_values_as_json_has_them():
 def test_a_faulty_query_is_named(metric, second, message):
     with pytest.raises(ValueError, match=message):
         search(metric, NUMBERS).kneighbors([{"a": 0, "b": 0}, second])
+
+
+@pytest.mark.parametrize(("metric", "X"), CASES)
+def test_the_advice_for_a_single_dict_and_for_further_keys(metric, X):
+    model, row, columns = search(metric, X), X.to_dict("records")[1], X[1:2].to_dict("list")
+    for call in (model.kneighbors, model.partial_fit):
+        for given in (row, columns, {}):
+            with pytest.raises(ValueError, match=r"wrap it in a list: \[X\].*DataFrame\(X\)"):
+                call(given)
+        with pytest.raises(ValueError, match=r"keys \['id'\], which are no columns\. Leave those"):
+            call([row | {"id": 7}])
+    for given in ([row], pd.DataFrame(columns)):
+        assert model.kneighbors(given, 1, return_distance=False).tolist() == [[1]]

@@ -201,7 +201,8 @@ def in_order_of(names: Names | None, given: Mapping[Any, Any], name: str) -> lis
             "has the keys {}, which are no columns": [key for key in given if key not in known],
         }
         listed = (fault.format(keys[:NAMES_SHOWN]) for fault, keys in faults.items() if keys)
-        raise ValueError(f"{name} {', and '.join(listed)}. It needs a value for each column.")
+        cure = "Leave those out." if known < given.keys() else "It needs one key for each column."
+        raise ValueError(f"{name} {', and '.join(listed)}. {cure}")
     return [given[label] for label in labels]
 
 

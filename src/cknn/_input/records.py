@@ -1,21 +1,29 @@
 """Queries as a list of dicts, as a server gets them from JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from cknn._errors import ShapeError
 from cknn._input.alignment import in_order_of
 from cknn._input.containers import Names
 from cknn._types import Data
 
 
 def are_records(X: Data) -> bool:
-    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
+    """A dict alone counts too, so that `Records` says what to do with it."""
+    is_list = isinstance(X, list | tuple) and bool(X)
+    return isinstance(X[0], Mapping) if is_list else isinstance(X, dict)
 
 
 class Records:
     """The dicts as a table in the order of the training columns, which `Container` can read."""
 
-    def __init__(self, dicts: Sequence[Any], name: str, names: Names | None) -> None:
+    def __init__(self, dicts: Data, name: str, names: Names | None) -> None:
+        if isinstance(dicts, dict):
+            raise ShapeError(
+                f"{name} is a single dict. If it is one row, wrap it in a list: [{name}]. If it "
+                f"holds columns, pass pandas.DataFrame({name})."
+            )
         self.rows = []
         for number, each in enumerate(dicts):
             if not isinstance(each, Mapping):
