@@ -268,3 +268,28 @@ def test_damaged_lengths_are_refused(lengths):
     stored["model"]["rows"]["lengths"] = np.array(lengths)
     with pytest.raises(ValueError, match="damaged: the lengths"):
         dtw().__setstate__(stored)
+
+
+@pytest.mark.parametrize("lengths", [(4, 5), (3, 9)])
+@pytest.mark.parametrize(
+    ("frame", "axis"),
+    [(pd.DataFrame, 2), (pl.DataFrame, 2), (pa.table, 2), (lambda d: pd.DataFrame(d).T, 1)],
+)
+def test_a_frame_for_each_series_names_its_channels(rng, frame, axis, lengths):
+    rows, queries = walks(rng, 6, 2, lengths), walks(rng, 2, 2, lengths)
+
+    def frames(series, names="xy"):
+        return [frame(dict(zip(names, each.T, strict=True))) for each in series]
+
+    fitted = dtw(axis=axis).fit(frames(rows))
+    for model in (fitted, pickle.loads(pickle.dumps(fitted))):
+        for call in (model.kneighbors, model.partial_fit):
+            with pytest.raises(ValueError, match="Put the columns in the same order"):
+                call(frames(queries, "yx"))
+            with pytest.raises(ValueError, match=r"new are \['z'\], and missing are \['y'\]"):
+                call(frames(queries, "xz"))
+        bare = [each if axis == 2 else each.T for each in queries]
+        for given in (frames(queries), pd.DataFrame(cells(queries)), bare):
+            assert_array_equal(*check(model, given, queries, rows))
+    with pytest.raises(ValueError, match="between series 6 of X and the series before it"):
+        dtw(axis=axis).fit(frames(rows) + frames(queries, "yx"))

@@ -39,3 +39,14 @@ def test_a_marker_is_found_in_any_precision(of_rows, of_queries):
     )
     found = model.fit(da.from_array(X, 2)).kneighbors(np.array([[10, -999.9]], of_queries), 2)
     assert np.array(found).tolist() == [[[0, 0]], [[1, 3]]]
+
+
+def test_frames_name_the_channels_of_series():
+    pd = pytest.importorskip("pandas")
+    frames = [pd.DataFrame({"x": [0.0, n], "y": [5.0, 5]}) for n in range(3)]
+    model = cknn.dask.NearestNeighbors(
+        n_neighbors=1, metric="dtw", metric_params={"channel_axis": 2}
+    )
+    assert model.fit(frames).kneighbors(frames[2:])[1].compute().tolist() == [[2]]
+    with pytest.raises(ValueError, match="same order"):
+        model.kneighbors([frames[2][["y", "x"]]])

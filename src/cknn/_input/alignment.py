@@ -23,6 +23,7 @@ from cknn._input.containers import (
 from cknn._types import Data
 
 NAMES_SHOWN = 10
+TRAINING = "the training rows"
 BY_COLUMN = ("w", "V", "VI", "ranges", "spreads")  # These metric_params describe the columns.
 
 
@@ -130,7 +131,7 @@ def _are_positions(names: Names) -> bool:
     return names.dtype.kind == "i" and names.tolist() == list(range(len(names)))
 
 
-def _places(name: str, given: Names, fitted: Names) -> list[int] | None:
+def _places(name: str, given: Names, fitted: Names, owner: str = TRAINING) -> list[int] | None:
     """Where each fitted column is among the given ones, or None if they go by position.
 
     0, 1, 2... are what pandas calls columns that have no names, and integers beside strings may be
@@ -149,22 +150,20 @@ def _places(name: str, given: Names, fitted: Names) -> list[int] | None:
         return None
     unseen, missing = sorted(set(has) - set(wants)), sorted(set(wants) - set(has))
     cause = f"new are {unseen[:NAMES_SHOWN]}, and missing are {missing[:NAMES_SHOWN]}"
-    raise _mismatch(name, cause if unseen or missing else "they repeat different names")
+    raise _mismatch(name, cause if unseen or missing else "they repeat different names", owner)
 
 
-def _mismatch(name: str, cause: str) -> ValueError:
-    return ValueError(
-        f"The feature names should match between {name} and the training rows: {cause}."
-    )
+def _mismatch(name: str, cause: str, owner: str = TRAINING) -> ValueError:
+    return ValueError(f"The feature names should match between {name} and {owner}: {cause}.")
 
 
-def check_same_names(name: str, given: Names, fitted: Names) -> None:
-    if _places(name, given, fitted) is not None:
+def check_same_names(name: str, given: Names, fitted: Names, owner: str = TRAINING) -> None:
+    if _places(name, given, fitted, owner) is not None:
         pairs = zip(given.tolist(), fitted.tolist(), strict=True)
         moved = [pair for pair in pairs if str(pair[0]) != str(pair[1])]
         has, wants = ([pair[side] for pair in moved[:NAMES_SHOWN]] for side in (0, 1))
         cause = f"it has {has} where they have {wants}. Put the columns in the same order"
-        raise _mismatch(name, cause)
+        raise _mismatch(name, cause, owner)
 
 
 def check_labelled_rows(name: str, rows: Data, fitted: Names) -> None:

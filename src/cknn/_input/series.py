@@ -20,7 +20,7 @@ from cknn._data.values import CHECKED_VALUES
 from cknn._errors import InvalidDataError
 from cknn._input import containers
 from cknn._input.alignment import check_same_names
-from cknn._input.containers import Names, as_names, container_for, unmasked
+from cknn._input.containers import Names, as_names, container_for, headers_of, unmasked
 from cknn._input.tables import Table, as_numbers, is_vector, read
 from cknn._types import Array, Data
 
@@ -52,8 +52,9 @@ def _read(data: Data, name: str, channel_axis: int | None) -> Table:
         columns = [] if _has_only_numbers(data) else container.columns(data)
         if not any(map(_holds_series, cells := [*map(_cells, columns)])):
             return _of_table(read(data, name))
-        rows = _of_columns(cells, headers, name, channel_axis)
-        return Table(rows, True, True, as_names(headers), container.row_labels(data))
+        rows, names = _of_columns(cells, headers, name, channel_axis)
+        names = as_names(headers) if names is None else names
+        return Table(rows, True, True, names, container.row_labels(data))
     if container is containers.SPARSE:
         return _of_table(read(data, name))
     array = _cells(data)
@@ -62,8 +63,8 @@ def _read(data: Data, name: str, channel_axis: int | None) -> Table:
     if not _holds_series(array.ravel() if array.dtype == object else np.empty(0)):
         return _of_table(read(data, name))
     columns = list(array.reshape(len(array), -1).T)
-    rows = _of_columns(columns, range(len(columns)), name, channel_axis)
-    return Table(rows, True, row_labels=container.row_labels(data))
+    rows, names = _of_columns(columns, range(len(columns)), name, channel_axis)
+    return Table(rows, True, True, names, container.row_labels(data))
 
 
 def _has_only_numbers(table: Data) -> bool:
@@ -82,7 +83,9 @@ def _cells(data: Data) -> Array:
 
 
 def _holds_series(column: Array) -> bool:
-    return column.ndim > 1 or (column.dtype == object and any(map(is_vector, column)))
+    return column.ndim > 1 or (
+        column.dtype == object and any(is_vector(cell) or headers_of(cell) for cell in column)
+    )
 
 
 def _of_table(table: Table) -> Table:
@@ -110,12 +113,13 @@ def _axis_of_size_one(shapes: Sequence[tuple[int, ...]], name: str) -> int:
 
 def _of_columns(
     columns: list[Array], headers: Sequence[object], name: str, channel_axis: int | None
-) -> SeriesRows:
-    """The channels of each column of series, side by side."""
+) -> tuple[SeriesRows, Names | None]:
+    """The channels of each column of series, side by side, and any names that a single column's
+    series give to theirs."""
     if len(columns) == 1:
         return _of_column(columns[0], name, channel_axis)
     labels = [f"column {header!r} of {name}" for header in headers]
-    parts = [_of_column(*each, channel_axis) for each in zip(columns, labels, strict=True)]
+    parts = [_of_column(*each, channel_axis)[0] for each in zip(columns, labels, strict=True)]
     if not all(np.array_equal(part.starts, parts[0].starts) for part in parts):
         parts = [*map(_without_padding, parts, labels)]
     for part, label in zip(parts, labels, strict=True):
@@ -127,10 +131,13 @@ def _of_columns(
                 f"has {part.lengths[row]} steps, but that of {labels[0]} has "
                 f"{parts[0].lengths[row]}. Channels are warped together, so they need one length.",
             )
-    return SeriesRows(np.hstack([part.steps for part in parts]), parts[0].starts, parts[0].longest)
+    steps = np.hstack([part.steps for part in parts])
+    return SeriesRows(steps, parts[0].starts, parts[0].longest), None
 
 
-def _of_column(column: Array, name: str, channel_axis: int | None) -> SeriesRows:
+def _of_column(
+    column: Array, name: str, channel_axis: int | None
+) -> tuple[SeriesRows, Names | None]:
     series = [
         cell
         if type(cell) is np.ndarray and cell.size and 0 < cell.ndim < 3 and cell.dtype.kind == "f"
@@ -138,7 +145,9 @@ def _of_column(column: Array, name: str, channel_axis: int | None) -> SeriesRows
         for row, cell in enumerate(column)
     ]
     shapes = [each.shape for each in series if each.ndim == 2]
-    if (channel_axis or _axis_of_size_one(shapes, name)) == 1 and shapes:
+    axis = channel_axis or _axis_of_size_one(shapes, name)
+    names = _channel_names(column, axis, name) if shapes else None
+    if axis == 1 and shapes:
         series = [each.T for each in series]
     if len(shapes) < len(series):
         series = [each if each.ndim == 2 else each[:, None] for each in series]
@@ -151,7 +160,22 @@ def _of_column(column: Array, name: str, channel_axis: int | None) -> SeriesRows
             f"has {n_channels[row]} channel(s), but the first has {n_channels[0]}. "
             "channel_axis is 1 if each series is (channels, steps), and 2 if the reverse.",
         )
-    return SeriesRows.of_lengths(np.concatenate(series), np.array(lengths))
+    return SeriesRows.of_lengths(np.concatenate(series), np.array(lengths)), names
+
+
+def _channel_names(column: Array, axis: int, name: str) -> Names | None:
+    """Those that the series which are frames agree on. An index names channels only with text."""
+    first = None
+    for row, cell in enumerate(column):
+        if type(cell) is np.ndarray or (labels := headers_of(cell)) is None:
+            continue
+        if axis == 1:
+            labels = cell.index.tolist() if containers.is_pandas(cell) else []
+        names = as_names(labels)
+        if axis == 2 or names.dtype == object:
+            first = names if first is None else first
+            check_same_names(f"series {row} of {name}", names, first, "the series before it")
+    return first
 
 
 def _one_series(cell: Data, row: int, name: str) -> Array:

@@ -99,6 +99,8 @@ def _shard(
     meta, targets = shard_targets(y, row_weight, [size for size in array.chunks[0] if size])
 
     n_columns, names = array.shape[1], column_names(data.X)
+    if choice.manner.read_series and isinstance(data.X, list | tuple):  # frames name the channels
+        names = choice.manner.read_series(data.X, "X").names
     schema = Schema(n_columns, names, manner=choice.manner, adapter=choice.adapter)
     # A metric reads dense rows if it must estimate its parameters. Of sparse ones, it reads only
     # the shape, for which an empty matrix will do.
