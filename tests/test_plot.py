@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from io import StringIO
@@ -305,7 +306,27 @@ def test_column_weights():
     for whole in (model.set_params(weigh_columns=True), make_pipeline(StandardScaler(), model)):
         ax = cknn.plot.column_weights(whole.fit(rows, X["y"]))
         assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "$a$"]
-        assert [bar.get_width() for bar in ax.patches] == model.column_weights_[::-1].tolist()
+        assert [bar.get_width() for bar in ax.patches] == model.column_influence_[::-1].tolist()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "sqeuclidean", "chebyshev", "mixed"])
+def test_column_weights_are_drawn_without_their_units(rng, metric):
+    rows = pd.DataFrame({"noise": rng.random(300), "income": rng.normal(5e4, 2e4, 300)})
+    model = cknn.KNeighborsClassifierCV([5], metric=metric, weigh_columns=True)
+    model.fit(rows, rows.income > 5e4)
+    ax = cknn.plot.column_weights(pickle.loads(pickle.dumps(model)))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["income", "noise"]
+    spreads = np.array([cknn.oracle.spread(rows[name].tolist()) for name in rows])
+    terms = model.column_weights_ * spreads ** {"mixed": 0}.get(metric, 1 + ("euclid" in metric))
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx([1, terms[0] / terms[1]])
+    assert terms[0] < 0.2 * terms[1]
+
+
+def test_the_column_weights_of_a_stored_model():
+    stored = Path(__file__).with_name("storage") / "format_3_mixed.pickle"
+    model = pickle.loads(stored.read_bytes())[-1]
+    widths = [bar.get_width() for bar in cknn.plot.column_weights(model).patches]
+    assert widths == model.column_weights_.tolist()
 
 
 def test_a_query_as_a_dict():

@@ -187,7 +187,7 @@ def k_curve(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def column_weights(model: Any, ax: Axes | None = None) -> Axes:
-    """Show the weight that was learnt for each column, from the largest down, for at most 40.
+    """Show each column's learnt `column_influence_`, from the largest down, for at most 40.
 
     Parameters
     ----------
@@ -198,7 +198,7 @@ def column_weights(model: Any, ax: Axes | None = None) -> Axes:
     steps, model = _unwrap(model)[0], _cross_validated(model)
     if not hasattr(model, "column_weights_"):
         raise ValueError("model must be fitted with weigh_columns=True.")
-    weights, names = model.column_weights_, model._state().index.schema.input_names(None)
+    weights, names = model.column_influence_, model._state().index.schema.input_names(None)
     with suppress(AttributeError):  # from no steps, or one that does not name its output
         names = steps.get_feature_names_out()
     shown = np.argsort(-weights, kind="stable")[:_MOST_COLUMNS_SHOWN]
@@ -206,7 +206,7 @@ def column_weights(model: Any, ax: Axes | None = None) -> Axes:
     ax.barh(range(len(shown)), weights[shown])
     ax.set_yticks(range(len(shown)), names[shown], parse_math=False, usetex=False)
     omits = f", of the first {len(shown)} columns in {len(weights)}" * (len(shown) < len(weights))
-    ax.set(xlabel=f"weight{omits}", ylim=(len(shown) - 0.5, -0.5))
+    ax.set(xlabel=f"influence{omits}", ylim=(len(shown) - 0.5, -0.5))
     return ax
 
 

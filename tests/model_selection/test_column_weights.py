@@ -27,7 +27,7 @@ def regressor(metric="mixed", **settings):
 
 
 def heaviest(model, count=2):
-    return set(model.column_weights_.argsort()[-count:].tolist())
+    return set(model.column_influence_.argsort()[-count:].tolist())
 
 
 @pytest.mark.parametrize(
@@ -202,5 +202,6 @@ def test_a_fit_without_weights_has_none(table):
     with pytest.raises(ValueError, match="before weigh_columns changed"):
         model.predict(table[0])
     assert not hasattr(model.fit(*table), "column_weights_")
+    assert not hasattr(model, "column_influence_")
     assert model.best_params_ == {"n_neighbors": 4, "weights": "uniform"}
     assert not hasattr(regressor(), "best_params_")

@@ -94,6 +94,15 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         return np.array(state.index.metric.options["w"])
 
     @property
+    def column_influence_(self) -> Floats:
+        """How much each column counts, whatever its unit: `column_weights_` as they would be for
+        columns of equal spread. The largest is 1."""
+        if not hasattr(self, "column_weights_"):
+            raise AttributeError("column_influence_ needs a fit with weigh_columns=True.")
+        index = self._local_index("column_influence_")
+        return ColumnWeigher(index.rows, index.metric, self._state().targets, None).influence()
+
+    @property
     def best_params_(self) -> dict[str, Any]:
         """What `fit` chose, as parameters of the plain estimator."""
         fitted_with = self._state().fitted_with
@@ -282,6 +291,8 @@ class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
         All that was chosen, as parameters of the plain estimator.
     column_weights_ : ndarray
         Under `weigh_columns`, the `w` that was learnt. The largest is 1.
+    column_influence_ : ndarray
+        The same without the columns' units, which says how much each column counts.
     cv_results_ : dict of arrays
         `n_neighbors`, `mean_test_score` and `std_test_score` of each K, and `weights` if that
         is a list.
@@ -346,6 +357,8 @@ class KNeighborsRegressorCV(KNeighborsCVBase, Regressor):
         All that was chosen, as parameters of the plain estimator.
     column_weights_ : ndarray
         Under `weigh_columns`, the `w` that was learnt. The largest is 1.
+    column_influence_ : ndarray
+        The same without the columns' units, which says how much each column counts.
     cv_results_ : dict of arrays
         `n_neighbors`, `mean_test_score` and `std_test_score` of each K, and `weights` if that
         is a list.

@@ -68,6 +68,7 @@ class ColumnWeigher:
         if not self.base.any():
             raise ParameterError("weigh_columns=True starts from w, which is 0 for every column.")
         self.starts = [np.zeros(self.n_columns)]
+        self.usual_terms = np.ones(self.n_columns)  # each column's without a weight, in proportion
         p = metric.p if isinstance(metric, Minkowski) else POWERS.get(self.name)
         self.only_selects = p == math.inf  # as there a weight matters only if it is 0
         self.power = 1.0 if p is None or self.only_selects else p
@@ -80,12 +81,19 @@ class ColumnWeigher:
             self.guide = "mixed", {"spreads": spreads * (self.name != "hamming")}
             return
         self.guide = "minkowski", {"p": self.power}
+        if spreads.any():
+            self.usual_terms = (spreads / spreads.max()) ** self.power
         if "w" not in metric.options and spreads.any():
             # Start from columns of equal spread. But their units may be comparable, as those of
             # principal components are, so also try keeping their sizes, to within a factor of 10.
             sizes = np.where(spreads > 0, spreads / spreads.max(), 1).clip(TINY)
             self.base = ((sizes.min() / sizes) ** self.power).clip(TINY)
             self.starts.append(np.log(sizes.clip(0.1)))
+
+    def influence(self) -> Floats:
+        """The metric's own weights as they would be for columns of equal spread."""
+        influence = self.base * self.usual_terms
+        return np.asarray(influence / (influence.max() or 1))
 
     def weights(self, gains: Floats) -> Floats:
         """The `w` for these gains."""
