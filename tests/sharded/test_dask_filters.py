@@ -30,6 +30,15 @@ def test_random_filters(rng):
         )
 
 
+@pytest.mark.parametrize("weights", ["uniform", "distance", np.ones_like])
+def test_a_block_in_which_no_query_has_a_neighbour(weights):
+    X, day = da.arange(4, chunks=2)[:, None], cknn.Column([1, 1, 2, 3])
+    model = sharded.KNeighborsRegressor(1, weights=weights).fit(X, [5, 6, 7, 8], row_weight=[2] * 4)
+    with pytest.warns(UserWarning, match=r"queries \[0, 1\]: predicting NaN"):
+        means = model.predict(None, mask=day < day).compute()
+    np.testing.assert_equal(means, [np.nan, np.nan, 6, 7])
+
+
 def test_columns_of_frames(rng):
     pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
     days = pd.date_range("2024", periods=40, tz="Asia/Tokyo")

@@ -59,9 +59,11 @@ def shard_labels(
 def predict_block(ballot: Ballot, origin: Origin, result: PartialResult) -> list[Data]:
     """Vote as if the only training rows were these neighbours, whose targets came with them."""
     (aggregator, meta, options, _), (table, *weights) = ballot, result.targets
-    row_weight = weights[0] if weights else None
-    if not len(table):  # a block of no queries
+    if len(result.found.offsets) == 1:  # a block of no queries
         return as_list(aggregator(meta, options, 0).result())
+    if not len(table):  # No query has a neighbour, but the targets need a row to have a shape.
+        table, weights = np.zeros((1, *table.shape[1:]), table.dtype), []
+    row_weight = weights[0] if weights else None
     targets: Targets
     if isinstance(meta, Values):
         targets = Values(table, row_weight)
