@@ -263,3 +263,23 @@ def test_a_large_group_with_many_queries_gets_its_own_index(work, rng):
     NearestNeighbors().fit(X).kneighbors(X[:4000], mask=shop == np.arange(4000) % 2)
     assert list(work) == ["kd_tree"]
     assert work["kd_tree"] < 300 * 4000
+
+
+@pytest.mark.parametrize(
+    "model", [cknn.KNeighborsClassifier(2), cknn.KNeighborsClassifierCV([1, 2], cv=2)]
+)
+def test_a_classifier_s_backtest(model):
+    X, y, day = [[0], [1], [5], [6], [7], [8]], [*"ababbb"], Column([1, 2, 2, 3, 3, 3])
+    with pytest.raises(ValueError, match=r"queries \[0\].*set outlier_label and fit again"):
+        model.fit(X, y).predict(None, mask=day < day)
+    model.set_params(outlier_label="most_frequent")
+    with pytest.raises(ValueError, match="fitted before outlier_label changed"):
+        model.predict(X)
+    for each in (model.fit(X, y), pickle.loads(pickle.dumps(model))):
+        assert each.predict(None, mask=day < day).tolist() == [*"baaaaa"]
+        assert each.predict_proba(None, mask=day < day)[0].tolist() == [0, 1]
+    with pytest.warns(UserWarning, match="not in training classes"):
+        labels = model.set_params(outlier_label="none").fit(X, y).predict(None, mask=day < day)
+    assert labels.tolist() == ["none", *"aaaaa"]
+    with pytest.raises(ValueError, match="set outlier_label"):
+        model.set_params(outlier_label=None).fit(X, y).predict(None, mask=day < day)

@@ -81,3 +81,11 @@ def test_nullable_booleans():
         model.predict(table[["x"]], mask=frame.n > 0)
     means = model.predict(table[["x"]], mask=(frame.n > 0).fillna(False))
     assert means.compute().tolist() == [1, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:Outlier label none")
+@pytest.mark.parametrize(("label", "last"), [("most_frequent", "b"), ("none", "none")])
+def test_a_classifier_s_backtest(label, last):
+    X, day = da.arange(5, chunks=2)[:, None], cknn.Column([5, 4, 3, 2, 1])
+    model = sharded.KNeighborsClassifier(1, outlier_label=label).fit(X, [*"bbbaa"])
+    assert model.predict(None, mask=day < day).compute().tolist() == [*"bbaa", last]

@@ -87,6 +87,7 @@ def test_format_1_stays_readable():
     model = pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
     queries = pd.DataFrame({"x": [0.9, 3]})
     assert model.predict(queries).tolist() == ["a", "b"]
+    assert model.get_params()["outlier_label"] is model.outlier_label_ is None
     assert model.predict_proba(queries).tolist() == [[0.75, 0.25], [0, 1]]
 
 

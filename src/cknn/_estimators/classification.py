@@ -22,11 +22,13 @@ Self = TypeVar("Self", bound="Classifier")
 
 class Classifier(Predictor):
     _estimator_type = "classifier"
-    _read_by_fit: ClassVar[tuple[str, ...]] = (*METRIC, "class_weight")
+    _read_by_fit: ClassVar[tuple[str, ...]] = (*METRIC, "class_weight", "outlier_label")
     class_weight: ClassWeight
     vote_ties: str
     classes_: Any
     outputs_2d_: bool
+    outlier_label: Any = None
+    outlier_label_: list[Any] | None = None
 
     @updating.if_updatable
     @explains_sample_weight
@@ -95,9 +97,15 @@ class Classifier(Predictor):
             warn_of_many_classes(labels.classes, n_rows)
         return targets
 
+    def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
+        if self.outlier_label is None and self.outlier_label_ is None:
+            return {}  # so that the parameters need not be checked again
+        assert isinstance(state.targets, Classes)
+        return {"outlier_label_": check_outlier_label(self.outlier_label, state.targets.outputs)}
+
     def _vote_options(self, weights: Weights, is_ragged: bool) -> VoteOptions:
         nearest_wins = check_choice("vote_ties", self.vote_ties, "smallest", "nearest") == "nearest"
-        return VoteOptions(weights, is_ragged, nearest_wins, vars(self).get("outlier_label_"))
+        return VoteOptions(weights, is_ragged, nearest_wins, self.outlier_label_)
 
 
 @documented
@@ -112,6 +120,8 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier):
     ----------
     classes_ : ndarray, or a list of one for each output
         The labels, sorted.
+    outlier_label_ : list or None
+        The label of queries without neighbours, for each output.
     {attributes}
 
     Examples
@@ -137,6 +147,7 @@ class KNeighborsClassifier(KNeighborsMixin, Classifier):
         class_weight: ClassWeight = None,
         distance_ties: str = "first",
         vote_ties: str = "smallest",
+        outlier_label: Any = None,
         copy_X: bool = True,
         verify: Verify = "auto",
         progress: bool | Progress = False,
@@ -167,10 +178,6 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
     array([7, 8, 7])
     """
 
-    _read_by_fit = (*Classifier._read_by_fit, "outlier_label")
-    outlier_label: Any
-    outlier_label_: list[Any] | None
-
     def __init__(
         self,
         radius: float = 1.0,
@@ -190,7 +197,3 @@ class RadiusNeighborsClassifier(RadiusNeighborsMixin, Classifier):
         progress: bool | Progress = False,
     ) -> None:
         self._keep(locals())
-
-    def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
-        assert isinstance(state.targets, Classes)
-        return {"outlier_label_": check_outlier_label(self.outlier_label, state.targets.outputs)}

@@ -129,6 +129,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
     def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
         index, weightings = state.index.local("Choosing K"), check_weightings(self.weights)
         assert data is not None
+        learned = super()._learn(state, data)
         # One held-out row has no R² of its own, so that score is always pooled.
         is_r2 = self._estimator_type == "regressor" and self.scoring in (None, "r2")
         weighs = check_flag("weigh_columns", self.weigh_columns)
@@ -175,7 +176,7 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
 
         best = request._replace(k=chosen["n_neighbors_"])
         warn_of_pitfalls(index, targets, None, best, set() if leaves_one_out else {"copies"})
-        return chosen
+        return learned | chosen
 
     def _weigh(
         self,
@@ -298,6 +299,8 @@ class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
         is a list.
     classes_ : ndarray, or a list of one for each output
         The labels, sorted.
+    outlier_label_ : list or None
+        The label of queries without neighbours, for each output.
     {attributes}
 
     Examples
@@ -328,6 +331,7 @@ class KNeighborsClassifierCV(KNeighborsCVBase, Classifier):
         class_weight: ClassWeight = None,
         distance_ties: str = "first",
         vote_ties: str = "smallest",
+        outlier_label: Any = None,
         copy_X: bool = True,
         verify: Verify = "auto",
         progress: bool | Progress = False,

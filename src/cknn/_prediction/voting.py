@@ -175,12 +175,8 @@ class ClassVote(Aggregator):
     def _outlier_labels(self, outliers: Integers) -> list[Any]:
         chosen = self.options.outlier_labels
         if chosen is None:
-            cure = "Use a larger radius, or set outlier_label."
-            if not self.options.has_radius:
-                cure = (
-                    "Allow them more rows, or leave them out. They are those for which "
-                    "kneighbors(X, 1, mask=mask) gives an infinite distance."
-                )
+            wider = "Use a larger radius" if self.options.has_radius else "Allow them more rows"
+            cure = f"{wider}, or set outlier_label and fit again."
             if np.isin(outliers, np.concatenate(self._at_infinity)).all():
                 cure = "Fill in their values, or leave them out."
             raise InvalidDataError(f"{self._explain(outliers)}. {cure}")
@@ -208,9 +204,8 @@ class MajorityVote(ClassVote):
 
     def _answer_outliers(self, outliers: Integers) -> None:
         for output, label in enumerate(self._outlier_labels(outliers)):
-            table = self._tables[output]
-            if label not in self.targets.outputs[output].classes:  # it may need a wider type
-                table = self._tables[output] = table.astype(_type_for_both(table.dtype, label))
+            dtype = type_for_both(self.targets.outputs[output].classes, label)
+            table = self._tables[output] = self._tables[output].astype(dtype, copy=False)
             table[outliers] = label
 
     def _beside_oracle(
@@ -294,7 +289,11 @@ def without_prediction(query: int) -> InvalidDataError:
     )
 
 
-def _type_for_both(dtype: np.dtype[Any], label: Any) -> np.dtype[Any]:
+def type_for_both(classes: Array, label: Any) -> np.dtype[Any]:
+    """An outlier label that is no class may need a wider type."""
+    dtype = classes.dtype
+    if label in classes:
+        return dtype
     if dtype.kind in "iub":
         return np.result_type(dtype, np.min_scalar_type(label))
     return np.result_type(dtype, np.asarray(label).dtype) if dtype.kind in "US" else dtype

@@ -21,7 +21,7 @@ from cknn._types import Array, Data, Neighbors, Verify
 from cknn.dask._blocks import Origin, spans_of
 from cknn.dask._results import PartialResult, combine
 from cknn.dask._shard import ShardRequest, search
-from cknn.dask._targets import as_list, predict_block
+from cknn.dask._targets import as_list, predict_block, with_room_for_outliers
 
 FAN_IN = 16  # One task merges so many answers, so that its memory does not grow with the cluster.
 
@@ -49,6 +49,7 @@ class LazySearch(NamedTuple):
         return list(self.present(_as_lists))[not with_distances :]
 
     def vote(self, ballot: Ballot) -> Data:
+        ballot = with_room_for_outliers(ballot)
         metas = as_list(ballot.aggregator(ballot.targets, ballot.options, 0).result())
         asked = self.asked._replace(wants_targets=True)
         return self._results(asked, partial(predict_block, ballot), metas)

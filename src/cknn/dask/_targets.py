@@ -20,6 +20,7 @@ from cknn._input.targets import (
 )
 from cknn._prediction.ballot import Ballot
 from cknn._prediction.targets import Classes, ClassWeight, Targets, Values
+from cknn._prediction.voting import type_for_both
 from cknn._types import Array, Data, Floats
 from cknn.dask._blocks import Origin, counted_from, cut_like, spans_of
 from cknn.dask._results import PartialResult
@@ -51,9 +52,21 @@ def shard_labels(
     for (distinct, counts), choice in zip(totals, choices, strict=True):
         warn_of_many_classes(distinct, sum(sizes))
         weight = None if choice is None else class_weights(choice, distinct, counts)
-        meta.append(Labels(distinct, np.empty(0, np.int32), class_weight=weight))
+        meta.append(Labels(distinct, np.empty(0, np.int32), None, weight, counts.astype(np.int64)))
     codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]
     return ShardedTargets(Classes(meta), _with_weights(codes, row_weight, sizes))
+
+
+def with_room_for_outliers(ballot: Ballot) -> Ballot:
+    """All blocks of labels need one type, whether or not they have an outlier."""
+    if (chosen := ballot.options.outlier_labels) is None:
+        return ballot
+    assert isinstance(ballot.targets, Classes)
+    outputs = [
+        labels._replace(classes=labels.classes.astype(type_for_both(labels.classes, label)))
+        for labels, label in zip(ballot.targets.outputs, chosen, strict=True)
+    ]
+    return ballot._replace(targets=Classes(outputs))
 
 
 def predict_block(ballot: Ballot, origin: Origin, result: PartialResult) -> list[Data]:
