@@ -5,14 +5,15 @@ from typing import Any
 
 from cknn._errors import ShapeError
 from cknn._input.alignment import in_order_of
-from cknn._input.containers import Names
+from cknn._input.containers import Names, is_sparse
 from cknn._types import Data
 
 
 def are_records(X: Data) -> bool:
     """A dict alone counts too, so that `Records` says what to do with it."""
-    is_list = isinstance(X, list | tuple) and bool(X)
-    return isinstance(X[0], Mapping) if is_list else isinstance(X, dict)
+    if isinstance(X, dict):
+        return not is_sparse(X)  # SciPy's DOK format is a dict too.
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
 class Records:

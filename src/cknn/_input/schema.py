@@ -130,7 +130,7 @@ class Schema:
     def check_table(self, X: Data, owner: str, name: str = "X", warns: bool = True) -> Table:
         """`X` as rows that match the training rows."""
         if isinstance(X, list | tuple | dict):
-            if X in ([], ()):
+            if not (isinstance(X, dict) or X):
                 return Table(DenseRows(np.empty((0, self.n_columns))))
             X = Records(X, name, self.names) if are_records(X) else X
         if self.encoding is None:
