@@ -283,3 +283,16 @@ def test_a_classifier_s_backtest(model):
     assert labels.tolist() == ["none", *"aaaaa"]
     with pytest.raises(ValueError, match="set outlier_label"):
         model.set_params(outlier_label=None).fit(X, y).predict(None, mask=day < day)
+
+
+def test_scores_under_a_mask():
+    X, days = [[0], [1], [2], [3]], np.arange(4)
+    earlier = Column(days) < days
+    classifier = cknn.KNeighborsClassifier(1, outlier_label="b").fit(X, [*"aabb"])
+    assert classifier.score(X, [*"aabb"], mask=days < 2) == 0.5
+    assert classifier.score(None, [*"aabb"], mask=earlier) == 0.5
+    assert classifier.score(None, [*"aabb"], days > 0, mask=earlier) == 2 / 3
+    regressor = cknn.KNeighborsRegressor(1).fit(X, days)
+    with pytest.warns(UserWarning, match="predicting NaN"):
+        scores = [regressor.score(None, days, w, mask=earlier) for w in (None, days > 0)]
+    np.testing.assert_equal(scores, [np.nan, -0.5])

@@ -199,3 +199,7 @@ def test_a_metadata_request_can_be_left_unchanged():
         model = KNeighborsClassifier().set_fit_request(row_weight=True)
         model.set_fit_request(row_weight=UNCHANGED)
         assert model.get_metadata_routing().fit.requests == {"row_weight": True}
+
+
+def test_a_mask_is_not_routed():
+    assert [*cknn.KNeighborsRegressor().get_metadata_routing().score.requests] == ["sample_weight"]

@@ -89,3 +89,16 @@ def test_a_classifier_s_backtest(label, last):
     X, day = da.arange(5, chunks=2)[:, None], cknn.Column([5, 4, 3, 2, 1])
     model = sharded.KNeighborsClassifier(1, outlier_label=label).fit(X, [*"bbbaa"])
     assert model.predict(None, mask=day < day).compute().tolist() == [*"bbaa", last]
+
+
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+def test_scores_under_a_mask():
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    table = pd.DataFrame({"x": [0.0, 1, 2, 3], "day": [1, 2, 3, 4], "y": [*"aabb"]})
+    frame = dd.from_pandas(table, 2)
+    model = sharded.KNeighborsClassifier(1, outlier_label="b").fit(frame[["x"]], frame.y)
+    for each in (table, frame):
+        day = cknn.Column(each.day)
+        assert model.score(each[["x"]], each.y, mask=day < each.day) == 0.5
+        assert model.score(None, each.y, mask=day < day) == 0.5
+        assert model.score(each[["x"]], each.y, mask=each.day != 3) == 0.75

@@ -86,9 +86,9 @@ class Classifier(Predictor):
         """
         return self._predict(X, ClassProbabilities, mask)
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """The accuracy of ``predict(X)``. With several outputs, a row counts if all are right."""
-        return self._score(accuracy, X, y, sample_weight)
+    def score(self, X: Data, y: Data, sample_weight: Data = None, *, mask: Data = None) -> float:
+        """The accuracy of ``predict(X, mask=mask)``. A row counts if all its outputs are right."""
+        return self._score(accuracy, X, y, sample_weight, mask)
 
     def _read_targets(self, y: Data, row_weight: Data, n_rows: int, is_whole: bool) -> Classes:
         weights = None if row_weight is None else read_row_weight(row_weight, n_rows, is_whole)

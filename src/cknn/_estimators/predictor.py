@@ -1,7 +1,7 @@
 """What classifiers and regressors share: targets, and a vote of the neighbours."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from cknn._estimators import updating
@@ -140,11 +140,15 @@ class Predictor(NeighborsBase):
             vote = vote._replace(has_radius=checked.request.radius is not None)
         return question.vote(Ballot(aggregator, state.targets, vote, tested))
 
-    def _score(self, measure: Callable[..., float], X: Data, y: Data, sample_weight: Data) -> float:
+    def _score(
+        self, measure: Callable[..., float], X: Data, y: Data, sample_weight: Data, mask: Data
+    ) -> float:
         state = self._state()
         check_same_outputs(y, state.output_names)
         truth = {"y": y, "sample_weight": sample_weight}
-        return measure(*state.index.predicted_beside(self.predict, X, **truth))
+        # A subclass's own `predict` may take no mask.
+        predict = self.predict if mask is None else partial(self.predict, mask=mask)
+        return measure(*state.index.predicted_beside(predict, X, **truth))
 
 
 def read_row_weight(given: Data, n_rows: int, is_whole: bool) -> Floats | None:

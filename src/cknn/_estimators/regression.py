@@ -46,9 +46,12 @@ class Regressor(Predictor):
         means: Floats = self._predict(X, WeightedMean, mask)
         return means
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """The R² of ``predict(X)``, averaged over the outputs."""
-        return self._score(r_squared, X, y, sample_weight)
+    def score(self, X: Data, y: Data, sample_weight: Data = None, *, mask: Data = None) -> float:
+        """The R² of ``predict(X, mask=mask)``, averaged over the outputs.
+
+        A query without neighbours makes it NaN, unless its `sample_weight` is 0.
+        """
+        return self._score(r_squared, X, y, sample_weight, mask)
 
     def _read_targets(self, y: Data, row_weight: Data, n_rows: int, is_whole: bool) -> Values:
         return Values(check_values(y, n_rows), read_row_weight(row_weight, n_rows, is_whole))

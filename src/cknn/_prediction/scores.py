@@ -34,6 +34,8 @@ def r_squared(predicted: Floats, y: Data, sample_weight: Data) -> float:
     weights = _weights(sample_weight, len(predicted))
     truth = check_values(y, len(predicted)).reshape(len(predicted), -1)
     squares = (truth - _outputs(predicted, truth.shape[1])) ** 2
+    if weights is not None:
+        squares[weights == 0] = 0  # Such a query may have had no neighbours, and so be NaN.
     return float(explained(np.average(squares, axis=0, weights=weights), truth, weights))
 
 

@@ -137,10 +137,12 @@ def get_metadata_routing(self: "Estimator") -> Any:
 
 
 def _metadata_of(self: "Estimator", method: str) -> list[str]:
+    """A mask is not routed, since a splitter would cut and renumber the rows that it refers to."""
     if not hasattr(self, method):
         return []
     parameters = inspect.signature(getattr(self, method)).parameters.values()
-    return [p.name for p in parameters if p.name not in ("X", "y") and p.default is not p.empty]
+    optional = (p.name for p in parameters if p.default is not p.empty)
+    return [name for name in optional if name not in ("X", "y", "mask")]
 
 
 def request_metadata(self: Self, method: str, aliases: dict[str, bool | str | None]) -> Self:
