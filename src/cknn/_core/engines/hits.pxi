@@ -189,14 +189,16 @@ cdef class HitsSearch(GuessingSearch):
     ) except -1 nogil:
         """Mark and count the rows with values in (above, up_to]. NaN is no lower limit."""
         cdef const Query* query = &self.batch[run.members[lane]]
-        cdef Hits* hits = &self.hits[lane]
+        cdef Hits hits = self.hits[lane]  # Copies can stay in registers.
+        cdef int32_t* passing = self.passing
+        cdef uint32_t* places = self.places
         cdef float strictly = up_to
         cdef int64_t last_row = NO_K
         cdef Py_ssize_t i, hit, n_hits = 0, n_marked = 0
         cdef const float* values
         cdef f32v least, limit
         cdef float sure = self.sure_cutoff(run, lane)
-        cdef uint64_t trusted = 0
+        cdef uint64_t marks
         cdef unsigned lanes
         cdef int v
         if self.can_skip_later_ties(run, query):
@@ -207,22 +209,29 @@ cdef class HitsSearch(GuessingSearch):
             least = f32_load(values)
             for v in range(1, TILE_VECTORS):
                 least = f32_min(least, f32_load(values + v * WORD_LANES))
-            self.passing[n_hits], hits.marks[hit] = hit, 0
+            passing[n_hits], hits.marks[hit] = hit, 0
             n_hits += f32_at_most(least, f32_splat(up_to)) != 0
         for i in range(n_hits):
-            hit, limit = self.passing[i], f32_splat(up_to)
+            hit, limit, marks = passing[i], f32_splat(up_to), 0
             # The rows of a strip ascend.
             if last_row != NO_K and run.rows[hits.strips[hit] * STRIP] > last_row:
                 limit = f32_splat(strictly)
-            if sure > -FLT_MAX:
-                trusted = self.take_on_trust(run, lane, hit, sure)
             for v in range(TILE_VECTORS):
                 values = hits.values + hit * STRIP + v * WORD_LANES
-                lanes = f32_at_most(f32_load(values), limit) & ~(trusted >> v * WORD_LANES)
+                lanes = f32_at_most(f32_load(values), limit)
                 lanes &= ~f32_at_most(f32_load(values), f32_splat(above))
-                hits.marks[hit] |= <uint64_t>lanes << v * WORD_LANES
-                places = i32_add(i32_load(PLACE_NUMBERS + v * WORD_LANES), i32_splat(hit * STRIP))
-                i32_store_marked(self.places + n_marked, places, lanes)
+                marks |= <uint64_t>lanes << v * WORD_LANES
+            if sure > -FLT_MAX:
+                marks &= ~self.take_on_trust(run, lane, hit, sure)
+            hits.marks[hit] = marks
+        # These stores go to places that depend on the marks, so they would hold up the loads above.
+        for i in range(n_hits):
+            hit = passing[i]
+            marks = hits.marks[hit]
+            for v in range(TILE_VECTORS):
+                lanes = marks >> v * WORD_LANES & first_bits(WORD_LANES)
+                numbers = i32_add(i32_load(PLACE_NUMBERS + v * WORD_LANES), i32_splat(hit * STRIP))
+                i32_store_marked(places + n_marked, numbers, lanes)
                 n_marked += count_bits(lanes)
         return n_marked
 

@@ -252,29 +252,37 @@ cdef class Splitter(Task):
     cdef inline Py_ssize_t partition(
         self, const Split* split, int32_t* order, Py_ssize_t count, Element element, bint is_plain
     ) noexcept nogil:
-        """Tests a run of rows before it moves any, so that their scattered reads overlap."""
+        """Reads a run of rows before it moves any, so that their scattered reads overlap."""
         cdef const char* column = self.rows.address(0, split.column)
         cdef Py_ssize_t i, size, done = 0, n_first = 0, stride = self.rows.row_stride
         cdef int32_t* spare = self.spare
-        cdef uint8_t goes_first[512]
-        cdef double value, pivot = split.pivot
+        cdef double values[64]
+        cdef double pivot = split.pivot
+        cdef uint64_t go_first, lanes
         cdef int32_t row
+        cdef i32v rows
         while done < count:
-            size = min(count - done, 512)
+            size, go_first = min(count - done, 64), 0
             for i in range(size):
                 row = order[done + i]
-                value = read_value(element, column + row * stride)
-                if is_plain:
-                    goes_first[i] = value <= pivot
-                elif split.kind == BY_DUPLICATES:
-                    goes_first[i] = self.originals.are_duplicates(row, split.original)
-                else:
-                    goes_first[i] = self.transformed(row, value) <= pivot
-            for i in range(size):
-                row = order[done + i]
-                order[n_first] = spare[done + i - n_first] = row  # put on both sides, kept on one
-                n_first += goes_first[i]
-            done += size
+                values[i] = read_value(element, column + row * stride)
+                if not is_plain and split.kind == BY_DUPLICATES:  # whose pivot is 0
+                    values[i] = not self.originals.are_duplicates(row, split.original)
+                elif not is_plain:
+                    values[i] = self.transformed(row, values[i])
+            for i in range(0, size, 8):
+                go_first |= <uint64_t>f64_at_most(f64_load(values + i), f64_splat(pivot)) << i
+            for _ in range(size // WORD_LANES):
+                rows, lanes = i32_load(<uint32_t*>order + done), go_first & first_bits(WORD_LANES)
+                i32_store_marked(<uint32_t*>order + n_first, rows, lanes)
+                i32_store_marked(
+                    <uint32_t*>spare + done - n_first, rows, lanes ^ first_bits(WORD_LANES)
+                )
+                n_first, done = n_first + count_bits(lanes), done + WORD_LANES
+                go_first >>= WORD_LANES
+            for _ in range(size % WORD_LANES):  # Each is put on both sides, and kept on one.
+                order[n_first] = spare[done - n_first] = order[done]
+                n_first, done, go_first = n_first + (go_first & 1), done + 1, go_first >> 1
         return n_first
 
 
