@@ -99,7 +99,7 @@ def best_count(
     both = sizes[:, None] + target_sizes
     squares = both - 2 * multiply(sample, targets.T, n_jobs)
     # Not the nearest, since a query may be one of the sampled rows.
-    near, far = np.partition(squares, ranks := [NEAR_RANK - 1, FAR_RANK - 1], axis=0)[ranks]
+    near, far = np.sort(squares, axis=0)[[NEAR_RANK - 1, FAR_RANK - 1]]
     growth = float(np.mean(near.clip(0) / far.clip(1e-30)))
     steps = np.log(min((reach.share or 1) / FITTED_SHARE, 1)) / np.log(NEAR_RANK / FAR_RANK)
     asked = np.minimum(near * growth**steps, min(reach.squared_radius, 1e30))
