@@ -19,6 +19,8 @@ Entries: TypeAlias = tuple[Integers, Floats, Integers | None]
 TABLE_ENTRIES = 1 << 18  # One block of distances has no more than this.
 CALL_SECONDS = 0.02  # Ctrl-C waits for a call of an outside function, so it should last no longer.
 FIRST_CALL_PAIRS = 16
+CALL_GROWTH = 8
+CALL_VALUES = 1 << 17  # A call gets no more of the rows, so that their copy stays in the cache.
 FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-40, 2.0**-19  # A long sum has this relative error.
 
 
@@ -130,7 +132,9 @@ class PairwiseEngine(TableEngine):
     pairs_per_call = FIRST_CALL_PAIRS
 
     def __init__(self, space: Space) -> None:
-        self.space, self.largest_block = space, max(TABLE_ENTRIES // space.n_rows, 1)
+        """Several queries share each copy of the rows, if their table is smaller than the rows."""
+        sharing = min(space.rows.size // space.n_rows // 4, 16)
+        self.space, self.largest_block = space, max(TABLE_ENTRIES // space.n_rows, sharing, 1)
 
     @staticmethod
     def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
@@ -146,16 +150,17 @@ class PairwiseEngine(TableEngine):
         rows, metric, n_rows = self.space.rows, self.space.metric, self.space.n_rows
         assert isinstance(metric, PairwiseMetric)
         table, top = np.empty((queries.shape[0], n_rows)), 0
+        most_rows = CALL_VALUES * n_rows // (rows.size + 1) + 1
         while top < len(table):
-            band = slice(top, top + max(self.pairs_per_call // n_rows, 1))
-            left = 0
+            band, left = slice(top, min(top + self.pairs_per_call, len(table))), 0
             while left < n_rows:
                 check()
-                part = slice(left, left + self.pairs_per_call)
-                start = perf_counter()
+                count = min(self.pairs_per_call // (band.stop - top) or 1, most_rows)
+                part, start = slice(left, left + count), perf_counter()
                 table[band, part] = metric.pairwise(queries.take(band), rows.take(part))
-                if perf_counter() - start < CALL_SECONDS / 2:
-                    self.pairs_per_call = max(self.pairs_per_call, 2 * table[band, part].size)
+                if perf_counter() - start < CALL_SECONDS / CALL_GROWTH:
+                    n_pairs = CALL_GROWTH * table[band, part].size
+                    self.pairs_per_call = max(self.pairs_per_call, n_pairs)
                 left = part.stop
             top = band.stop
         return DenseRows(table)

@@ -99,14 +99,14 @@ class ScipyMetric(PairwiseMetric):
     def pairwise(self, queries: Rows, rows: Rows) -> Floats:
         from scipy.spatial.distance import cdist
 
-        dtype: type[Any] = np.bool_ if self.name in SCIPY_BOOLEAN else np.float64
-        a, b = (
-            np.asarray(block.to_dense(), np.float64).astype(dtype, "C") for block in (queries, rows)
-        )
+        a, b = (np.ascontiguousarray(block.to_dense(), np.float64) for block in (queries, rows))
+        if self.name in SCIPY_BOOLEAN:
+            a, b = a.astype(bool), b.astype(bool)
         table: Floats = cdist(a, b, self.name, **self.options)
         if self.name in SCIPY_RATIOS:
             counted = self.options["w"] > 0 if "w" in self.options else slice(None)
-            table[np.ix_(~a[:, counted].any(axis=1), ~b[:, counted].any(axis=1))] = 0
+            if (is_zero := ~a[:, counted].any(axis=1)).any():
+                table[np.ix_(is_zero, ~b[:, counted].any(axis=1))] = 0
         table[np.isinf(table)] = np.nan  # from a division by 0, and no more defined than 0 / 0
         return _mend_jensen_shannon(table, a, b) if self.name == "jensenshannon" else table
 
