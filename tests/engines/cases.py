@@ -15,7 +15,7 @@ from rules import random_rules
 
 from cknn import oracle
 from cknn._data.row_filter import RowFilter
-from cknn._engines.listed import ListedEngine
+from cknn._engines.listed import lister_for
 from cknn._types import Request
 
 # Sizes on either side of a vector, a leaf, a strip and a sort's limit.
@@ -178,8 +178,8 @@ class Problem:
         thread_counts = [1] * 6 + [2, 3]
         index = index_on(engine, self.rows, self.metric, pick(rng, thread_counts))
         cases = [(index, *self.random_request(rng)) for _ in range(CASE_COUNTS[engine])]
-        if engine == "brute":  # whose rows are also searched by a filter's lists
-            (listed := ListedEngine(index.space)).build(index.space.rows, 0, 1)
+        if engine in ("brute", "inverted", "bits", "parts"):  # also search by a filter's lists
+            (listed := lister_for(index)).build(index.space.rows, 0, 1)
             drawn = [self.random_request(rng, has_rules=True) for _ in range(3)]
             cases += [(listed, *case) for case in drawn if case[0].filter.spans(0, 1)]
         return [self.disagreement(*case, pick(rng, thread_counts)) for case in cases]

@@ -162,6 +162,22 @@ def test_the_engine_for_each_query_s_own_group(log, n_groups, n_queries, engine)
     assert last_search(log) == engine
 
 
+@pytest.mark.parametrize(
+    ("shape", "metric"),
+    [
+        ((5000, 2000, "sparse"), "cosine"),
+        ((5000, 40, "one-hot"), "l2"),
+        ((5000, 64, "bits"), "jaccard"),
+    ],
+)
+def test_a_few_candidates_are_measured_one_by_one(log, shape, metric):
+    X, allowed = table(*shape), np.random.default_rng(0).random((50, 5000)) < 0.003
+    model = NearestNeighbors(n_neighbors=3, metric=metric, verify=True).fit(X)
+    found = model.kneighbors(X[:50], return_distance=False, mask=sparse.csr_array(allowed))
+    assert last_search(log) == ("listed", 5000)
+    assert np.take_along_axis(allowed, found, axis=1).all()
+
+
 def test_added_rows_leave_the_index_of_the_others(log):
     X = table(10_000, 3)
     model = NearestNeighbors().fit(X)

@@ -92,6 +92,11 @@ class Engine:
         return self.cycles(k, n_queries)
 
     @property
+    def pair_cycles(self) -> int | None:
+        """The cost of the distance to one chosen row, if its search can follow a filter's lists."""
+        return None
+
+    @property
     def nbytes(self) -> int:
         """Roughly the memory of the index, without that of the rows."""
         return 0

@@ -39,9 +39,9 @@ class BitEngine(Engine):
         space.is_validated = True
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        index = self.sliced(self.held_words(n_jobs), n_jobs)
-        self.counting_cycles = counting_cycles(self.space)
-        self.prepared = kernels.PreparedSearch(kernels.BitSearch, index, self.space.kernel)
+        words = self.held_words(n_jobs)
+        index, self.counting_cycles = self.sliced(words, n_jobs), counting_cycles(self.space)
+        self.prepared = kernels.PreparedSearch(kernels.BitSearch, index, self.space.kernel, words)
         return True
 
     def held_words(self, n_jobs: int | None) -> NDArray[np.uint32]:
@@ -57,6 +57,10 @@ class BitEngine(Engine):
 
     def cycles(self, k: int, n_queries: int) -> float:
         return self.counting_cycles + 1000 + 500 * k
+
+    @property
+    def pair_cycles(self) -> int:
+        return 20 + self.space.kernel.n_columns // 24
 
     @property
     def nbytes(self) -> int:

@@ -80,6 +80,10 @@ class InvertedEngine(Engine):
         return 8 * self.postings_per_query + self.space.n_rows / 16 + 1000 * k
 
     @property
+    def pair_cycles(self) -> int:
+        return 150 + 48 * self.space.rows.size // self.space.n_rows
+
+    @property
     def nbytes(self) -> int:
         return ENTRY_BYTES * (self.space.rows.size + self.space.n_rows)
 

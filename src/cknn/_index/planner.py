@@ -20,7 +20,7 @@ import numpy as np
 from cknn._data.rows import Rows
 from cknn._engines.base import TYPICAL_COUNT, Engine, Kind, Space
 from cknn._engines.indexed import LEAST_BUILD_CYCLES
-from cknn._engines.listed import ListedEngine
+from cknn._engines.listed import lister_for
 from cknn._engines.no_rows import NoRowsEngine
 from cknn._engines.table import ENGINES
 from cknn._index.subset import Part, Subset, divide
@@ -226,7 +226,7 @@ class Planner:
         kind: Kind = "ball" if request.k is None else "nearest"
         best, k = self.best[kind], min(request.k or TYPICAL_COUNT, n_rows)
         cycles = min(engine.cycles(k, n_queries) for engine in (best, *self._offers[kind]))
-        lister = None if best.is_specialist else ListedEngine(best.space)
+        lister = lister_for(best)
         is_slow = row_filter.rules is not None and row_filter.rules.is_slow
         is_listed, copied, is_left = divide(spans, is_slow, self.rows, k, cycles, lister)
         if is_left.all():

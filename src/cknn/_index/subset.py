@@ -17,7 +17,7 @@ from cknn._data.row_filter import RowFilter
 from cknn._data.rows import Rows
 from cknn._engines.base import CHUNK_QUERIES, CHUNK_VALUES, Engine
 from cknn._engines.kd_tree import MOST_AXES
-from cknn._engines.listed import ListedEngine
+from cknn._engines.listed import ListedEngine, Lister
 from cknn._errors import LocatedError
 from cknn._types import Block, Consumer, Integers, Mask, Request, SearchOptions
 
@@ -108,12 +108,12 @@ class Division(NamedTuple):
 
 
 def divide(
-    spans: Spans, is_slow: bool, rows: Rows, k: int, cycles: float, lister: ListedEngine | None
+    spans: Spans, is_slow: bool, rows: Rows, k: int, cycles: float, lister: Lister | None
 ) -> Division:
-    """`cycles` are those of a query without a filter. Only dense rows have a `lister`."""
+    """`cycles` are those of a query without a filter."""
     (starts, sizes), n_rows = spans, rows.shape[0]
     passing = PASSING_CYCLES
-    if lister is not None and (is_slow or rows.shape[1] > MOST_AXES["nearest"]):
+    if isinstance(lister, ListedEngine) and (is_slow or rows.shape[1] > MOST_AXES["nearest"]):
         passing *= SLOW_PASSING if is_slow else SCAN_PASSING
     costs = cycles + float(passing * k * n_rows) / (sizes + k)
     is_short = sizes <= LARGEST_SHARE * n_rows

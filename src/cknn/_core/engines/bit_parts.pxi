@@ -31,7 +31,6 @@ cdef class PartSearch(BitSearch):
     """Part p is the 16-bit word `places[p]`. The bucket of its value v is the span of `orders[p]`
     from `starts[p, v]`, in ascending order. A query's buckets may cost `most_cycles`."""
 
-    cdef const uint32_t[:, ::1] words
     cdef const int32_t[::1] places
     cdef const int32_t[:, ::1] orders, starts
     cdef double most_cycles
@@ -41,8 +40,8 @@ cdef class PartSearch(BitSearch):
     cdef double for_radius
 
     def __init__(self, index, formula, words, places, orders, starts, most_cycles):
-        super().__init__(index, formula)
-        self.words, self.places, self.orders, self.starts = words, places, orders, starts
+        super().__init__(index, formula, words)
+        self.places, self.orders, self.starts = places, orders, starts
         self.most_cycles, self.for_size = most_cycles, -1
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
@@ -138,12 +137,10 @@ cdef class PartSearch(BitSearch):
         """A row may be within the allowance of several parts. Only the first of them adds it."""
         cdef const uint32_t* words = &self.words[row, 0]
         cdef NearRows* near = &self.near
-        cdef int i, size = 0
+        cdef int i, size = size_of(words, self.words.shape[1])
         for i in range(part):
             if count_bits(self.part_of(own, i) ^ self.part_of(words, i)) <= self.allowance(i):
                 return 0
-        for i in range(self.words.shape[1]):
-            size += count_bits(words[i])
         near.overlaps[near.count] = (self.for_size + size - n_differing) // 2
         near.sizes[near.count], near.rows[near.count] = size, row
         near.count += 1
@@ -166,17 +163,3 @@ cdef inline uint32_t next_flips(uint32_t flips, int allowance) noexcept nogil:
     if count_bits(flips) < allowance:
         return flips + 1
     return flips + (1 << lowest_bit(flips | 1 << PART_BITS))
-
-
-# always inline
-cdef inline int count_differing(
-    const uint32_t* a, const uint32_t* b, Py_ssize_t n_words
-) noexcept nogil:
-    cdef int count = count_bits(a[n_words - 1] ^ b[n_words - 1]) if n_words & 1 else 0
-    cdef uint64_t first, second
-    cdef Py_ssize_t i
-    for i in range(n_words >> 1):
-        memcpy(&first, a + 2 * i, sizeof(first))
-        memcpy(&second, b + 2 * i, sizeof(second))
-        count += count_bits(first ^ second)
-    return count

@@ -34,12 +34,13 @@ cdef class BitSearch(Search):
 
     cdef BitSlices index
     cdef Metric formula
-    cdef const uint32_t[:, ::1] queries
+    cdef const uint32_t[:, ::1] words, queries  # The first are the rows, not sliced.
     cdef BitQuery* bit_queries
     cdef uint32_t* planes
 
-    def __init__(self, BitSlices index, formula):
-        self.index, self.formula, self.batch_answers = index, formula, BITS_ANSWERS
+    def __init__(self, BitSlices index, formula, words):
+        self.index, self.formula, self.words = index, formula, words
+        self.batch_answers = BITS_ANSWERS
         self.largest_batch = min(max(BITS_BATCH_COLUMNS // index.n_bits, 1), BITS_BATCH)
 
     cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
@@ -72,6 +73,21 @@ cdef class BitSearch(Search):
             )
             columns += round_up(size, SLICES_AT_ONCE)
         return 0
+
+    cdef f64v distances_to(
+        self, Query* query, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        cdef const uint32_t* own = &self.queries[query.number, 0]
+        cdef const uint32_t* row
+        cdef double overlaps[LANES]
+        cdef double sizes[LANES]
+        cdef Py_ssize_t lane, n_words = self.words.shape[1]
+        cdef int own_size = self.bit_queries[query - self.batch].size
+        for lane in range(LANES):
+            row = &self.words[rows[min(lane, count - 1)], 0]
+            sizes[lane] = size_of(row, n_words)
+            overlaps[lane] = (own_size + sizes[lane] - count_differing(own, row, n_words)) / 2
+        return self.formula.from_products(f64_load(overlaps), f64_load(sizes), f64_splat(own_size))
 
     cdef int explore(self, Py_ssize_t count) except -1 nogil:
         """Rows of a query's own size are the likeliest neighbours, so start there and go outward.

@@ -12,6 +12,10 @@ cdef enum:
 
 cdef object NO_DISTANCES = np.empty(0), NO_INDICES = np.empty(0, INTEGER)
 
+cdef struct Listing:  # for a search that follows the row filter's lists, and otherwise all 0
+    Py_ssize_t n_rows  # that the engine has
+    int64_t row_cycles  # for the distance to one
+
 
 @cython.final
 cdef class PreparedSearch:
@@ -38,6 +42,11 @@ cdef class Chunk:
     cdef object queries
     cdef object order  # which query is at each position, or None if each is at its own
     cdef readonly object estimate  # None, or a query's neighbours and cycles, from a sample
+    cdef Listing listing
+
+    def follow_lists(self, n_rows, row_cycles, estimate):
+        """Have each query measure the rows that its filter lists, and not explore the index."""
+        self.listing, self.estimate = Listing(n_rows, row_cycles), estimate
 
     def run(self, request, Py_ssize_t first_query, Py_ssize_t first, Py_ssize_t last, check):
         """The block of answers for these positions. The chunk starts at query `first_query` of the
@@ -49,7 +58,7 @@ cdef class Chunk:
                 search = prepared.spare.pop()
         if search is None or search.batch_size < search.batch_for(request[0], last - first):
             search = prepared.search_type(*prepared.arguments)
-        search.first_query, search.check = first_query, check
+        search.first_query, search.check, search.listing = first_query, check, self.listing
         search.order = <const int32_t*>data_of(self.order, sizeof(int32_t))
         search.take_queries(self.queries, first, last)
         block = search.answer(request, first, last)
@@ -77,6 +86,7 @@ cdef class Search(Refiner):
     cdef double radius
     cdef const double* radii  # NULL if all queries have the one radius
     cdef RowFilter row_filter
+    cdef Listing listing
     cdef const int32_t* order
     cdef Py_ssize_t first_query
 
@@ -225,7 +235,11 @@ cdef class Search(Refiner):
             self.load(count)
             if self.order:
                 self.fetch_queries(first + self.n_done + count, first + n_queries)
-            self.explore(count)
+            if unlikely(self.listing.n_rows):
+                for i in range(count):
+                    self.measure_list(&self.batch[i])
+            else:
+                self.explore(count)
             for i in range(count):
                 upcoming = &self.batch[min(i + 1, count - 1)].candidates
                 if upcoming.size:
@@ -233,6 +247,27 @@ cdef class Search(Refiner):
                 self.finish_query(&self.batch[i])
             if self.bytes_held < budget // 4:
                 self.safe_size = min(2 * self.safe_size, self.usual_size)
+        return 0
+
+    @cython.final
+    cdef int measure_list(self, Query* query) except -1 nogil:
+        cdef RowList piece, rest = listed_rows(&query.allowed)
+        cdef int32_t positions[LANES]
+        cdef int64_t rows[LANES]
+        cdef double distances[LANES]
+        cdef Py_ssize_t i, count
+        memset(rows, 0, sizeof(rows))
+        while rest.first < rest.last:
+            piece = RowList(rest.first, rest.first + min(rest.last - rest.first, LANES))
+            rest.first, count = piece.last, 0
+            for i in range(list_positions(&query.allowed, piece, self.listing.n_rows, positions)):
+                rows[count] = positions[i]
+                count += admits_from_list(&query.allowed, positions[i])
+            if count:
+                f64_store(distances, self.distances_to(query, rows, count))
+                self.add_rows(query, 1, distances, rows, first_lanes(count))
+            self.exact_distances += count
+            self.spend(LANES + count * self.listing.row_cycles)
         return 0
 
     @cython.final

@@ -260,6 +260,7 @@ class PreparedSearch:
 
 class Chunk:
     estimate: tuple[int, float] | None
+    def follow_lists(self, n_rows: int, row_cycles: int, estimate: tuple[int, float]) -> None: ...
     def run(
         self, request: Request, first_query: int, first: int, last: int, check: _Check
     ) -> Block: ...

@@ -39,20 +39,36 @@ def mark_ones(const pattern[:, ::1] values, uint64_t one, uint64_t sign, uint8_t
     return not others & size
 
 
-def count_sizes(const uint32_t[:, ::1] words, int32_t[::1] sizes):
-    """Note each row's population count."""
-    cdef Py_ssize_t row, i, n_words = words.shape[1]
-    cdef const uint32_t* values
+cdef inline int size_of(const uint32_t* row, Py_ssize_t n_words) noexcept nogil:
+    """Its population count."""
+    cdef int size = count_bits(row[n_words - 1]) if n_words & 1 else 0
     cdef uint64_t pair
-    cdef int size
+    cdef Py_ssize_t i
+    for i in range(n_words >> 1):
+        memcpy(&pair, row + 2 * i, sizeof(pair))
+        size += count_bits(pair)
+    return size
+
+
+# always inline
+cdef inline int count_differing(
+    const uint32_t* a, const uint32_t* b, Py_ssize_t n_words
+) noexcept nogil:
+    cdef int count = count_bits(a[n_words - 1] ^ b[n_words - 1]) if n_words & 1 else 0
+    cdef uint64_t first, second
+    cdef Py_ssize_t i
+    for i in range(n_words >> 1):
+        memcpy(&first, a + 2 * i, sizeof(first))
+        memcpy(&second, b + 2 * i, sizeof(second))
+        count += count_bits(first ^ second)
+    return count
+
+
+def count_sizes(const uint32_t[:, ::1] words, int32_t[::1] sizes):
+    cdef Py_ssize_t row
     with nogil:
         for row in range(words.shape[0]):
-            values = &words[row, 0]
-            size = count_bits(values[n_words - 1]) if n_words % 2 else 0
-            for i in range(n_words // 2):
-                memcpy(&pair, values + 2 * i, sizeof(pair))
-                size += count_bits(pair)
-            sizes[row] = size
+            sizes[row] = size_of(&words[row, 0], words.shape[1])
 
 
 @cython.final
