@@ -12,7 +12,7 @@
 # periodic box, where each axis wraps round.
 #
 # Uses: primitives, task, matrix, norms, base, rescaling, periodic, loading, pair_list, shortlist,
-# result_set, row_filter, candidates, partition, boxes, leaves, reach, indexed.
+# result_set, row_filter, candidates, partition, boxes, leaves, reach, indexed, kd_tree.
 
 cdef enum:
     MANY_RADII = 40  # that cut a leaf: with more, a binary search for each row is quicker
@@ -42,7 +42,8 @@ cdef class BallSearch(IndexedSearch):
         """With `periods`, the rows are float64, and they and the queries lie inside the box."""
         super().__init__(tree)
         self.kd_tree, self.periods, self.starts_at_home = tree, doubles_of(periods), False
-        self.largest_batch = 1  # one ball is enough work to hide its own waits for memory
+        # A batch shares the loading of its queries, but its lists must stay in the cache.
+        self.largest_batch, self.batch_answers, self.batch_bytes = LANES, TREE_ANSWERS, 1 << 19
 
     def __dealloc__(self):
         free(self.branches.block)
