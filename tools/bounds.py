@@ -164,7 +164,7 @@ BOUNDS = {
             "sparse: least sizes",
             "euclidean manhattan chebyshev",
             "inverted",
-            "f64_load(&self.index.least_sizes[start // BAND_ROWS])",
+            "f64_load(&self.index.least_sizes[start // ZONE_ROWS])",
             "f64_mul({text}, f64_splat(2 - {kept}))",
         ),
         Bound(

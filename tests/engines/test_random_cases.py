@@ -33,7 +33,7 @@ def test_every_size_past_the_edges_of_a_tile(axis, rng):
 
 @pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "cosine"])
 @pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
-def test_several_bands_of_queries_and_blocks_of_columns(name, dtype, rng):
+def test_several_gangs_of_queries_and_blocks_of_columns(name, dtype, rng):
     for n, n_queries, d in (3, 50, 2), (40, 35, 9), (9, 33, 129), (17, 17, 263):
         values = random_values(rng, name, n + n_queries, d, dtype)
         problem = Problem(values[:n], values[n:], random_metric(rng, name, d))
@@ -63,7 +63,7 @@ def test_a_wrong_answer_is_noticed(rng):
 @pytest.mark.parametrize("name", ["euclidean", "cosine"])
 @pytest.mark.parametrize("k", [1, 2])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_a_band_names_its_first_unusable_query(name, k, value, rng):
+def test_a_gang_names_its_first_unusable_query(name, k, value, rng):
     rows, queries = normal(rng, 10, 9), normal(rng, 60, 9)
     queries[[37, 44], 8] = value
     with pytest.raises(ValueError, match=r"\b37\b"):

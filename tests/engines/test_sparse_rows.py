@@ -34,7 +34,7 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize("name", METRICS)
-def test_rows_in_many_bands_that_rarely_overlap(name):
+def test_rows_in_many_zones_that_rarely_overlap(name):
     rng = np.random.default_rng(METRICS.index(name))
     for shape in (few_counts, unit_texts, growing_texts):
         values = shape(rng, 1100, 40)

@@ -1,4 +1,4 @@
-"""The engine for few rows, such as centres or stations. It takes a band of queries at a time."""
+"""The engine for few rows, such as centres or stations. It takes a gang of queries at a time."""
 
 from cknn._core import kernels
 from cknn._data.rows import Rows
@@ -7,14 +7,14 @@ from cknn._engines.dense import DenseEngine
 from cknn._threads import check_signals
 from cknn._types import Request
 
-BAND = 16
+GANG = 16
 MOST_ROWS = 4096  # With more, another index is the quicker at any width.
 FEWEST_TRIED = 64  # With fewer rows, even codes that ruled nothing out would cost little.
 
 
 class FewRowsEngine(DenseEngine):
     name = "few_rows"
-    smallest_block = BAND
+    smallest_block = GANG
 
     @staticmethod
     def serves(space: Space, kind: Kind) -> bool:
@@ -34,17 +34,17 @@ class FewRowsEngine(DenseEngine):
         self.prepared = kernels.PreparedSearch(kernels.FewRowsSearch, codes)
         if space.n_rows < FEWEST_TRIED:
             return True
-        sample = kernels.Matrix(space.rows.to_dense()[:: space.n_rows // BAND])
-        block = self.prepared.chunk(sample).run(Request(1), 0, 0, BAND, check_signals)
-        return block.work[2] <= BAND * (4 + space.n_rows / 128)
+        sample = kernels.Matrix(space.rows.to_dense()[:: space.n_rows // GANG])
+        block = self.prepared.chunk(sample).run(Request(1), 0, 0, GANG, check_signals)
+        return block.work[2] <= GANG * (4 + space.n_rows / 128)
 
     def cycles(self, k: int, n_queries: int) -> float:
-        """Few queries cannot fill a band. For a large K, the rows are ranked and not the groups."""
+        """Few queries cannot fill a gang. For a large K, the rows are ranked and not the groups."""
         n_rows = self.space.n_rows
         ranking = k * n_rows / (16 if 16 * k > n_rows else 256)
-        banded = (self.filtering_cycles + ranking) * max(BAND / n_queries, 1)
+        ganged = (self.filtering_cycles + ranking) * max(GANG / n_queries, 1)
         # No lane is idle, so a neighbour's distance costs half of what it does elsewhere.
-        return banded + k * (self.space.refining_cycles - self.space.kernel.cycles)
+        return ganged + k * (self.space.refining_cycles - self.space.kernel.cycles)
 
     def cycles_for(self, request: Request, k: int, n_queries: int) -> float:
         """A ball may hold many rows, and only this engine would measure each of them."""

@@ -152,17 +152,17 @@ class PairwiseEngine(TableEngine):
         table, top = np.empty((queries.shape[0], n_rows)), 0
         most_rows = CALL_VALUES * n_rows // (rows.size + 1) + 1
         while top < len(table):
-            band, left = slice(top, min(top + self.pairs_per_call, len(table))), 0
+            chosen, left = slice(top, min(top + self.pairs_per_call, len(table))), 0
             while left < n_rows:
                 check()
-                count = min(self.pairs_per_call // (band.stop - top) or 1, most_rows)
+                count = min(self.pairs_per_call // (chosen.stop - top) or 1, most_rows)
                 part, start = slice(left, left + count), perf_counter()
-                table[band, part] = metric.pairwise(queries.take(band), rows.take(part))
+                table[chosen, part] = metric.pairwise(queries.take(chosen), rows.take(part))
                 if perf_counter() - start < CALL_SECONDS / CALL_GROWTH:
-                    n_pairs = CALL_GROWTH * table[band, part].size
+                    n_pairs = CALL_GROWTH * table[chosen, part].size
                     self.pairs_per_call = max(self.pairs_per_call, n_pairs)
                 left = part.stop
-            top = band.stop
+            top = chosen.stop
         return DenseRows(table)
 
     def prepare(

@@ -17,7 +17,7 @@
 cdef class FewRowsSearch(Search):
     cdef ShortCodes codes
     cdef Matrix rows, queries
-    cdef CodedBand band  # the batch's queries
+    cdef CodedGang gang  # the batch's queries
     cdef Py_ssize_t n_wanted  # so many of the nearest rows are sure to hold the answer
     cdef bint ranks_groups
     # These hold a register of queries for each row, for each group, and for each rank.
@@ -36,7 +36,7 @@ cdef class FewRowsSearch(Search):
     def __init__(self, ShortCodes codes):
         self.codes, self.rows, self.metric = codes, codes.rows, codes.metric
         self.margins = self.metric.margins
-        self.largest_batch, self.batch_answers = BAND, 1 << 16
+        self.largest_batch, self.batch_answers = GANG, 1 << 16
 
     cdef int take_queries(self, queries, Py_ssize_t first, Py_ssize_t last) except -1:
         self.queries = queries
@@ -45,8 +45,8 @@ cdef class FewRowsSearch(Search):
     cdef int set_up(self) except -1:
         cdef Py_ssize_t i, size = round_up(self.codes.n_groups, GROUP) * WORD_LANES
         cdef Py_ssize_t most_pairs = self.batch_size * self.rows.n_rows + LANES
-        self.band.words = <uint32_t*>self.allocate(4 * BAND * self.codes.n_words)
-        memset(self.band.words, 0, 4 * BAND * self.codes.n_words)
+        self.gang.words = <uint32_t*>self.allocate(4 * GANG * self.codes.n_words)
+        memset(self.gang.words, 0, 4 * GANG * self.codes.n_words)
         self.scores = <float*>self.allocate(4 * size * (2 * GROUP + 3))
         self.least, self.minima = self.scores + size * GROUP, self.scores + 2 * size * GROUP
         self.open_groups = <uint32_t*>(self.minima + size)
@@ -79,7 +79,7 @@ cdef class FewRowsSearch(Search):
         while self.n_done < n_queries:
             count = min(self.batch_size, n_queries - self.n_done)
             for i in range(count):
-                self.band.numbers[i] = first + self.n_done + i
+                self.gang.numbers[i] = first + self.n_done + i
                 distances[i], rows[i] = INFINITY, NO_K
                 self.output.offsets[self.n_done + i + 1] = self.n_done + i + 1
             self.find_pairs(count)
@@ -89,7 +89,7 @@ cdef class FewRowsSearch(Search):
                     self.pair_distances[i] == distances[at] and self.pair_rows[i] < rows[at]
                 ):
                     distances[at], rows[at] = self.pair_distances[i], self.pair_rows[i]
-            self.reaches_infinity |= self.band.doubtful != 0
+            self.reaches_infinity |= self.gang.doubtful != 0
             self.n_done = self.n_found = self.n_done + count
             distances, rows = distances + count, rows + count
         return 0
@@ -99,7 +99,7 @@ cdef class FewRowsSearch(Search):
         cdef Py_ssize_t i, j
         cdef PairList* pairs
         for i in range(count):
-            self.band.numbers[i] = self.batch[i].number
+            self.gang.numbers[i] = self.batch[i].number
         self.find_pairs(count)
         for i in range(self.n_pairs):
             pairs = &self.batch[self.pair_lanes[i]].candidates
@@ -117,7 +117,7 @@ cdef class FewRowsSearch(Search):
 
     cdef int find_pairs(self, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t first = 0
-        self.codes.code_queries(self.queries, &self.band, count)
+        self.codes.code_queries(self.queries, &self.gang, count)
         self.n_pairs = 0
         while first < count:
             self.score(first)
@@ -127,11 +127,11 @@ cdef class FewRowsSearch(Search):
             first += WORD_LANES
         if self.n_pairs:
             self.refine_pairs()
-        if unlikely(self.band.doubtful):
+        if unlikely(self.gang.doubtful):
             self.by_formula(count)
         self.rows_filtered += count * self.rows.n_rows
         self.exact_distances += self.n_pairs
-        return self.spend((self.rows.n_rows + self.n_pairs + BAND) * self.metric.cycles)
+        return self.spend((self.rows.n_rows + self.n_pairs + GANG) * self.metric.cycles)
 
     cdef void score(self, Py_ssize_t first) noexcept nogil:
         """For one register of queries, from this one on."""
@@ -141,18 +141,18 @@ cdef class FewRowsSearch(Search):
         cdef const float* squares = self.codes.decoded_squares
         cdef float* scores = self.scores
         cdef float* minima = self.minima
-        cdef const uint32_t* query_words = self.band.words + first
+        cdef const uint32_t* query_words = self.gang.words + first
         cdef const uint32_t* row_words
-        cdef f32v factors = f32_mul(f32_load(self.band.steps + first), f32_splat(-2)), least
+        cdef f32v factors = f32_mul(f32_load(self.gang.steps + first), f32_splat(-2)), least
         cdef i32v sums[GROUP]
         cdef i32v words
         for group in range(self.codes.n_groups):
             place = group * GROUP
-            row_words = all_words + (place & -BAND) * n_words + (place & GROUP)
+            row_words = all_words + (place & -GANG) * n_words + (place & GROUP)
             unroll(GROUP, clear_sum_of_row, sums)
             for word in range(n_words):
-                words = i32_load(query_words + word * BAND)
-                unroll(GROUP, add_row_word, words, row_words + word * BAND, sums)
+                words = i32_load(query_words + word * GANG)
+                unroll(GROUP, add_row_word, words, row_words + word * GANG, sums)
             least = f32_splat(INFINITY)
             unroll(
                 GROUP, score_row, sums, factors, steps + place, squares + place,
@@ -207,21 +207,21 @@ cdef class FewRowsSearch(Search):
         taken backwards, bound their scores. What `share` and `noise` have to spare covers the
         formula's own rounding, and values that underflow.
         """
-        cdef float limits[BAND]
-        cdef double radii[BAND]
-        cdef double code_squares[BAND]
+        cdef float limits[GANG]
+        cdef double radii[GANG]
+        cdef double code_squares[GANG]
         cdef double rounding = self.codes.rounding, share = rounding / CODE_LENGTH + 2.0**-21
         cdef Py_ssize_t i
         cdef f64v steps, squares, slack, noise, reach
         memset(limits, 0, sizeof(limits))
         f32_store(limits + first, self.kth_scores())
-        for i in range(BAND):
-            code_squares[i], radii[i] = <int32_t>self.band.code_squares[i], INFINITY
+        for i in range(GANG):
+            code_squares[i], radii[i] = <int32_t>self.gang.code_squares[i], INFINITY
         for i in range(first, 0 if self.has_fixed_length else first + count):
             radii[i] = self.metric.proxy_radius(results_worst(&self.batch[i].results))
             radii[i] /= self.codes.unit
         for i in range(first & -LANES, first + count, 8):
-            steps = f64_load_f32(self.band.steps + i)
+            steps = f64_load_f32(self.gang.steps + i)
             squares = f64_mul(f64_mul(steps, steps), f64_load(code_squares + i))
             slack = f64_mul(steps, f64_splat(rounding * (1 + share)))
             slack = f64_add_product(slack, f64_sqrt(squares), f64_splat(share))
@@ -232,14 +232,14 @@ cdef class FewRowsSearch(Search):
             reach = f64_add_product(slack, reach, f64_splat(1 + share))
             reach = f64_add_product(noise, f64_mul(reach, reach), f64_splat(1 + 2.0**-20))
             f64_store_f32(limits + i, f64_min(f64_sub(reach, squares), f64_splat(FLT_MAX)))
-        for i in range(BAND if self.band.doubtful else 0):
-            if self.band.doubtful >> i & 1:
+        for i in range(GANG if self.gang.doubtful else 0):
+            if self.gang.doubtful >> i & 1:
                 limits[i] = FLT_MAX
         return f32_load(limits + first)
 
     cdef void list_pairs(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         """List the groups whose minima are within the thresholds, and then their rows that are."""
-        cdef uint32_t[BAND] lanes = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
+        cdef uint32_t[GANG] lanes = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
         cdef f32v thresholds = self.thresholds(first, count)
         cdef float limits[WORD_LANES]
         cdef i32v places = i32_load(lanes)
@@ -280,7 +280,7 @@ cdef class FewRowsSearch(Search):
         cdef Py_ssize_t first, i
         cdef const int64_t* lanes
         cdef const int64_t* rows
-        cdef uintptr_t upcoming = self.band.upcoming
+        cdef uintptr_t upcoming = self.gang.upcoming
         cdef unsigned unusual
         cdef f64v sums
         for i in range(self.n_pairs, self.n_pairs + LANES):
@@ -288,17 +288,17 @@ cdef class FewRowsSearch(Search):
         for first in range(0, self.n_pairs, 8):
             rows, lanes = self.pair_rows + first, self.pair_lanes + first
             for i in range(LANES):
-                numbers[i] = self.band.numbers[lanes[i]]
+                numbers[i] = self.gang.numbers[lanes[i]]
             if self.metric.sums_products:
                 for i in range(LANES):
-                    aa[i], bb[i] = self.codes.squares[rows[i]], self.band.squares[lanes[i]]
+                    aa[i], bb[i] = self.codes.squares[rows[i]], self.gang.squares[lanes[i]]
                 sums = pair_sums(True, self.rows, rows, self.queries, numbers, upcoming)
                 sums = self.metric.from_products(sums, f64_load(aa), f64_load(bb))
             else:
                 sums = pair_sums(False, self.rows, rows, self.queries, numbers, upcoming)
                 unusual = sums_in_range(sums, 1) ^ 255 if may_underflow else 0
                 while unusual:
-                    self.band.doubtful |= 1 << lanes[lowest_bit(unusual)]
+                    self.gang.doubtful |= 1 << lanes[lowest_bit(unusual)]
                     unusual &= unusual - 1
                 sums = f64_sqrt(sums) if self.metric.takes_root else sums
             f64_store(self.pair_distances + first, sums)
@@ -312,10 +312,10 @@ cdef class FewRowsSearch(Search):
         cdef Py_ssize_t places[LANES]
         cdef Py_ssize_t lane, i, j, n_rows
         for lane in range(count):
-            if not self.band.doubtful >> lane & 1:
+            if not self.gang.doubtful >> lane & 1:
                 continue
-            load_prepared(self.queries, self.metric, self.band.numbers + lane, 1, self.panel)
-            check_usable(self.queries, self.metric, self.band.numbers + lane, self.panel)
+            load_prepared(self.queries, self.metric, self.gang.numbers + lane, 1, self.panel)
+            check_usable(self.queries, self.metric, self.gang.numbers + lane, self.panel)
             copy_lane(self.panel, self.rows.n_columns, self.values)
             n_rows = 0
             for i in range(self.n_pairs):

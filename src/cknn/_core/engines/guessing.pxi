@@ -8,14 +8,14 @@
 # The guess needs no proof. If K rows turn out to lie within it, they are the first K of all. If
 # not, which is rare, the query is searched again without guessing.
 #
-# The candidates that are left at the end get their distances by *bands* of row numbers. The whole
-# batch goes through one band before the next, so a row that many queries want is read once.
+# The candidates that are left at the end get their distances by *zones* of row numbers. The whole
+# batch goes through one zone before the next, so a row that many queries want is read once.
 #
 # Uses: primitives, pair_list, partial_sort, result_set, candidates, indexed.
 
 cdef enum:
     FEWEST_GUESSED = 64  # For a smaller K, the guesses take more distances than they save.
-    BAND_BITS = 7  # There are at most 2**7 bands, and fewer if a query has few rows in each.
+    ZONE_BITS = 7  # There are at most 2**7 zones, and fewer if a query has few rows in each.
 
 
 cdef class GuessingSearch(IndexedSearch):
@@ -50,7 +50,7 @@ cdef class GuessingSearch(IndexedSearch):
         for i in range(count):
             if not self.guess(&self.batch[i]):
                 self.refine(&self.batch[i], self.k)
-        self.refine_by_bands(count)
+        self.refine_by_zones(count)
         for i in range(count):
             query = &self.batch[i]
             query.threshold = -1
@@ -112,11 +112,11 @@ cdef class GuessingSearch(IndexedSearch):
         return True
 
     @cython.final
-    cdef int refine_by_bands(self, Py_ssize_t count) except -1 nogil:
+    cdef int refine_by_zones(self, Py_ssize_t count) except -1 nogil:
         """Take each query's candidates from the end of its list, eight at a time."""
-        cdef int n_bits = min(highest_bit(self.guess_rank // LANES), <int>BAND_BITS)
+        cdef int n_bits = min(highest_bit(self.guess_rank // LANES), <int>ZONE_BITS)
         cdef int shift = max(highest_bit(self.rows.n_rows) + 1 - n_bits, 0)
-        cdef Py_ssize_t band, i, n_rows = 0
+        cdef Py_ssize_t zone, i, n_rows = 0
         cdef int64_t rows[2 * LANES]  # eight that wait for `query`, and the next eight
         cdef Query* query = NULL
         cdef PairList* candidates
@@ -124,11 +124,11 @@ cdef class GuessingSearch(IndexedSearch):
             candidates = &self.batch[i].candidates
             results_reserve(self, &self.batch[i].results, candidates.size)
             self.measure_from_end(&self.batch[i], candidates.size % LANES)
-            self.sort_by_band(candidates, shift)
-        for band in range(self.rows.n_rows >> shift, -1, -1):
+            self.sort_by_zone(candidates, shift)
+        for zone in range(self.rows.n_rows >> shift, -1, -1):
             for i in range(count):
                 candidates = &self.batch[i].candidates
-                while candidates.size and candidates.rows[candidates.size - 1] >> shift >= band:
+                while candidates.size and candidates.rows[candidates.size - 1] >> shift >= zone:
                     candidates.size -= LANES
                     copy_marked(rows + LANES, candidates.rows + candidates.size, 255)
                     self.measure(query, rows, n_rows, LANES)
@@ -137,9 +137,9 @@ cdef class GuessingSearch(IndexedSearch):
         return self.measure(query, rows, n_rows, 0)
 
     @cython.final
-    cdef int sort_by_band(self, PairList* pairs, int shift) except -1 nogil:
+    cdef int sort_by_zone(self, PairList* pairs, int shift) except -1 nogil:
         """A counting sort of the rows. It leaves the keys behind."""
-        cdef uint32_t starts[(1 << BAND_BITS) + 1]
+        cdef uint32_t starts[(1 << ZONE_BITS) + 1]
         cdef Py_ssize_t i, size = pairs.size
         self.scratch.size = 0
         list_reserve(self, &self.scratch, size)

@@ -1,6 +1,6 @@
 # Sparse rows, through an inverted index. A query adds up its overlap with the rows that it meets in
 # its columns' postings. The other rows are *disjoint* from it: their overlap is 0, so the least
-# size in a band of them can rule out the whole band.
+# size in a zone of them can rule out the whole zone.
 #
 # Size and overlap give a row's exact distance in these cases:
 #
@@ -19,14 +19,14 @@
 # postings, accumulators, full_pass, search.
 
 cdef enum:
-    ROWS_PER_TEST = LANES * BAND_ROWS  # in the eight bands that one vector tests
+    ROWS_PER_TEST = LANES * ZONE_ROWS  # in the eight zones that one vector tests
     ROWS_PER_MERGE = 16  # a full pass over so many rows costs as much as merging one
     SPARSE_BATCH = 64  # queries, among which some may share a full pass
     # A shared pass reads the postings once, but makes each query's entries dearer. It pays if the
     # rows are longer than a query by this factor.
     SHARING_RATIO = 4
 
-cdef double[BAND_ROWS] NO_OVERLAPS  # all 0
+cdef double[ZONE_ROWS] NO_OVERLAPS  # all 0
 
 
 @cython.final
@@ -121,10 +121,10 @@ cdef class InvertedSearch(Search):
         cdef double* keys = self.accumulator.listed_sums  # which they replace
         for first in range(0, n_listed, 8):
             f64_store(keys + first, self.keys_for(f64_load(sizes + first), f64_load(keys + first)))
-        fewest = BAND_ROWS if self.limit_by_piles(query, keys, n_listed) else 2 * LANES
+        fewest = ZONE_ROWS if self.limit_by_piles(query, keys, n_listed) else 2 * LANES
         first = 0
         while first < n_listed:
-            count = min(max(first, fewest), BAND_ROWS, n_listed - first)
+            count = min(max(first, fewest), ZONE_ROWS, n_listed - first)
             self.add_some(query, NULL, keys + first, self.accumulator.listed_rows + first, count, 0)
             first += count
         return self.narrow_down(query)
@@ -151,35 +151,35 @@ cdef class InvertedSearch(Search):
 
     cdef int add_unlisted(self, Query* query) except -1 nogil:
         """Go through the other rows, in order. A disjoint row's key never falls as its size grows,
-        so the key of a band's least size is a lower bound for the whole band."""
+        so the key of a zone's least size is a lower bound for the whole zone."""
         cdef Py_ssize_t start, first, i, n_rows = self.rows.n_rows
         cdef f64v zero = f64_splat(0), keys = zero
         cdef f64v least = self.keys_for(f64_splat(self.index.least_size), zero)
-        cdef int64_t rows[BAND_ROWS]
-        cdef unsigned bands
+        cdef int64_t rows[ZONE_ROWS]
+        cdef unsigned zones
         cdef bint are_disjoint = self.accumulator.is_listing
         for start in range(0, n_rows, 512):
-            bands = first_lanes((n_rows - start + BAND_ROWS - 1) // BAND_ROWS)
+            zones = first_lanes((n_rows - start + ZONE_ROWS - 1) // ZONE_ROWS)
             if are_disjoint:
                 if not self.may_matter_from(query, least, start):
                     break
-                keys = self.keys_for(f64_load(&self.index.least_sizes[start // BAND_ROWS]), zero)
-                bands &= self.may_matter_from(query, keys, start)
+                keys = self.keys_for(f64_load(&self.index.least_sizes[start // ZONE_ROWS]), zero)
+                zones &= self.may_matter_from(query, keys, start)
                 self.nodes_visited += 1
-            while bands:
-                first = start + BAND_ROWS * lowest_bit(bands)
-                for i in range(BAND_ROWS):
+            while zones:
+                first = start + ZONE_ROWS * lowest_bit(zones)
+                for i in range(ZONE_ROWS):
                     rows[i] = first + i
                 self.add_some(
                     query, &self.index.sizes[first],
                     &NO_OVERLAPS[0] if are_disjoint else self.accumulator.sums + first,
-                    rows, min(n_rows - first, BAND_ROWS),
-                    self.accumulator.marks[first // BAND_ROWS]
-                    | self.index.later_copies[first // BAND_ROWS],
+                    rows, min(n_rows - first, ZONE_ROWS),
+                    self.accumulator.marks[first // ZONE_ROWS]
+                    | self.index.later_copies[first // ZONE_ROWS],
                 )
-                bands &= bands - 1
+                zones &= zones - 1
                 if are_disjoint:
-                    bands &= self.may_matter_from(query, keys, first + BAND_ROWS)
+                    zones &= self.may_matter_from(query, keys, first + ZONE_ROWS)
             if query.candidates.size >= query.refine_at and not self.narrow_down(query):
                 return False
             self.spend(ROWS_PER_TEST)
@@ -191,7 +191,7 @@ cdef class InvertedSearch(Search):
         Py_ssize_t count, uint64_t left_out,
     ) except -1 nogil:
         """Add those of up to 64 rows that may be in the answer. Without sizes, `sums` are keys."""
-        cdef double keys[BAND_ROWS]
+        cdef double keys[ZONE_ROWS]
         cdef int64_t last_row = results_last_row(&query.results)
         cdef uint64_t lanes = 0
         cdef int at, n_vectors = round_up(count, LANES) // LANES
@@ -202,7 +202,7 @@ cdef class InvertedSearch(Search):
                 found = self.keys_for(f64_load(sizes + at), found)
             f64_store(keys + at, found)
             lanes |= <uint64_t>self.may_matter(query, found, rows_up_to(rows + at, last_row)) << at
-        lanes &= ~left_out & ~<uint64_t>0 >> (BAND_ROWS - count)
+        lanes &= ~left_out & ~<uint64_t>0 >> (ZONE_ROWS - count)
         self.rows_filtered += count
         if not lanes:
             return 0

@@ -33,8 +33,8 @@ cdef class Accumulator:
     cdef double* listed_sizes
 
     def __init__(self, Py_ssize_t n_rows):
-        cdef Py_ssize_t most_listed = n_rows // ROWS_PER_LISTED + BAND_ROWS
-        self.memory, self.n_rows = [], round_up(n_rows, BAND_ROWS)
+        cdef Py_ssize_t most_listed = n_rows // ROWS_PER_LISTED + ZONE_ROWS
+        self.memory, self.n_rows = [], round_up(n_rows, ZONE_ROWS)
         self.sums = <double*>aligned_array(self.memory, self.n_rows * sizeof(double))
         self.marks = <uint64_t*>aligned_array(self.memory, self.n_rows // 8)
         self.places = <int32_t*>aligned_array(self.memory, n_rows * sizeof(int32_t))
@@ -72,11 +72,11 @@ cdef class Accumulator:
         cdef const int64_t* rows = self.listed_rows
         cdef uint64_t* marks = self.marks
         cdef Py_ssize_t i, n_listed = self.n_listed
-        if n_listed * 8 * BAND_ROWS > self.n_rows:  # a row for each cache line of marks
+        if n_listed * 8 * ZONE_ROWS > self.n_rows:  # a row for each cache line of marks
             memset(marks, 0, self.n_rows // 8)
         else:
             for i in range(n_listed):
-                marks[rows[i] // BAND_ROWS] = 0
+                marks[rows[i] // ZONE_ROWS] = 0
         self.n_listed, self.is_listing = 0, is_listing
         if not is_listing:
             memset(self.sums, 0, self.n_rows * sizeof(double))
@@ -105,11 +105,11 @@ cdef class Accumulator:
         for i in range(start, end):
             overlap = overlap_of(kind, &terms, column, weight, postings[i].value, q)
             row = postings[i].row
-            bit = <uint64_t>1 << row % BAND_ROWS
-            if unlikely(marks[row // BAND_ROWS] & bit != 0):
+            bit = <uint64_t>1 << row % ZONE_ROWS
+            if unlikely(marks[row // ZONE_ROWS] & bit != 0):
                 sums[places[row]] += overlap
                 continue
-            marks[row // BAND_ROWS] |= bit
+            marks[row // ZONE_ROWS] |= bit
             places[row], listed_rows[place] = place, row
             sums[place], listed_sizes[place] = overlap, sizes[row]
             place += 1

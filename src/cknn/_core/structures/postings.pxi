@@ -8,7 +8,7 @@
 # Uses: primitives, task, metrics/base, terms.
 
 cdef enum:
-    BAND_ROWS = 64  # a *band* is so many consecutive rows, one for each bit of a word
+    ZONE_ROWS = 64  # a *zone* is so many consecutive rows, one for each bit of a word
 
 cdef enum Values:  # what is known of some values; each implies those before it
     FINITE
@@ -113,10 +113,10 @@ cdef class InvertedIndex:
     cdef int64_t[:, ::1] cursors  # for each part and column: a count, and then where to write
     cdef uint8_t[::1] part_values
     cdef Values values
-    cdef double[::1] sizes, least_sizes  # of each row and each band, with zeros to fill a vector
+    cdef double[::1] sizes, least_sizes  # of each row and each zone, with zeros to fill a vector
     cdef double least_size, greatest_size
     cdef const int32_t[::1] next_copies  # for each row, or None if every row has postings
-    cdef uint64_t[::1] later_copies  # for each band, a bit for each row that has none
+    cdef uint64_t[::1] later_copies  # for each zone, a bit for each row that has none
     cdef readonly double postings_per_query  # in the columns of a typical row
 
     def __init__(
@@ -132,16 +132,16 @@ cdef class InvertedIndex:
         self.starts = np.empty(n_columns + 1, np.int64)
         self.cursors = np.zeros((n_parts, n_columns), np.int64)
         self.part_values = np.empty(n_parts, np.uint8)
-        self.sizes = np.zeros(round_up(rows.n_rows, BAND_ROWS))
-        self.least_sizes = np.zeros(round_up(len(self.sizes) // BAND_ROWS, LANES))
+        self.sizes = np.zeros(round_up(rows.n_rows, ZONE_ROWS))
+        self.least_sizes = np.zeros(round_up(len(self.sizes) // ZONE_ROWS, LANES))
         self.next_copies = next_copies
-        self.later_copies = np.zeros(len(self.sizes) // BAND_ROWS, np.uint64)
+        self.later_copies = np.zeros(len(self.sizes) // ZONE_ROWS, np.uint64)
         if next_copies is not None:
             for copy in self.next_copies:
-                self.later_copies[copy // BAND_ROWS] |= <uint64_t>(copy != 0) << copy % BAND_ROWS
+                self.later_copies[copy // ZONE_ROWS] |= <uint64_t>(copy != 0) << copy % ZONE_ROWS
 
     cdef inline bint has_postings(self, size_t row) noexcept nogil:
-        return not self.later_copies[row // BAND_ROWS] >> row % BAND_ROWS & 1
+        return not self.later_copies[row // ZONE_ROWS] >> row % ZONE_ROWS & 1
 
     cdef inline Py_ssize_t length(self, Py_ssize_t column) noexcept nogil:
         return self.starts[column + 1] - self.starts[column]
@@ -181,7 +181,7 @@ cdef class InvertedIndex:
         self.least_sizes[:] = INFINITY
         for row in range(n_rows):
             size = self.sizes[row] if self.sizes[row] < INFINITY else 0  # an overflow tells nothing
-            self.least_sizes[row // BAND_ROWS] = min(self.least_sizes[row // BAND_ROWS], size)
+            self.least_sizes[row // ZONE_ROWS] = min(self.least_sizes[row // ZONE_ROWS], size)
         self.least_size, self.greatest_size = np.min(self.least_sizes), np.max(self.sizes)
 
     def fill(self, Py_ssize_t part, check):
