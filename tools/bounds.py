@@ -111,7 +111,7 @@ BOUNDS = {
             "(floor(query.threshold) - 1)",
         ),
         Bound(
-            "ties among integers: bounds rounded up",
+            "ties: bounds rounded up",
             "euclidean manhattan hamming",
             "scan",
             "ceil(pairs.keys[i] * (1 - 2.0**-40))",
