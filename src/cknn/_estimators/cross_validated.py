@@ -4,7 +4,6 @@ The grid search is in `_model_selection`. This file gives it its folds, and keep
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from functools import partial
 from itertools import count
 from typing import Any, ClassVar, TypeVar
@@ -17,7 +16,7 @@ from cknn._estimators.mixins import KNeighborsMixin
 from cknn._estimators.predictor import Predictor, explains_sample_weight
 from cknn._estimators.regression import KNeighborsRegressor, Regressor
 from cknn._index.index import NeighborIndex
-from cknn._index.progress import progress_bar
+from cknn._index.progress import reporter
 from cknn._input.containers import is_pandas, take_rows, unmasked
 from cknn._input.parameters import Weights, check_flag
 from cknn._input.schema import Schema
@@ -191,13 +190,10 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         come the model's, with their geometric mean, which varies less than those of one fit."""
         weigher = ColumnWeigher(index.rows, index.metric, targets, options.n_jobs)
         n_queries, done = len(splits) * N_STEPS * BATCH_ROWS, count(BATCH_ROWS, BATCH_ROWS)
-        total, progress = n_queries + sum(len(split.test) for split in splits), options.progress
-        bar = progress_bar(n_queries, "Weighing columns") if progress is True else None
-        with bar or nullcontext(progress) as report:
+        total = n_queries + sum(len(split.test) for split in splits)
+        with reporter(options.progress, n_queries, "Weighing columns") as report:
             gains = [
-                weigher.learn(
-                    split.train, groups, lambda: callable(report) and report(next(done), total)
-                )
+                weigher.learn(split.train, groups, lambda: report and report(next(done), total))
                 for split in splits
             ]
         gains.append(np.mean(gains, axis=0))

@@ -14,7 +14,7 @@ from cknn._data.row_filter import RowFilter
 from cknn._errors import renumbered
 from cknn._index.index import NeighborIndex
 from cknn._index.pairs import ROWS, each_pair_once, is_graph, pairs_within
-from cknn._index.progress import progress_bar
+from cknn._index.progress import reporter
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Block, Integers, Neighbors, Request, SearchOptions
 
@@ -111,10 +111,7 @@ def representatives_of(index: NeighborIndex, radius: float, options: SearchOptio
     Each turn takes the next rows that no kept row has claimed. Their pairs with each other say
     which of them are kept, and only those then claim their neighbours among all the rows.
     """
-    n_rows, report = index.n_rows, options.progress
-    if report is True:
-        with progress_bar(n_rows, "Searching") as bar:
-            return representatives_of(index, radius, options._replace(progress=bar))
+    n_rows = index.n_rows
     numbers = np.arange(n_rows, dtype=np.int64)
     found, lock = numbers.copy(), threading.Lock()
     if is_graph(index):  # which holds all its pairs already
@@ -129,20 +126,22 @@ def representatives_of(index: NeighborIndex, radius: float, options: SearchOptio
 
     # A turn's pairs are then no more than a few for each row of the index.
     size, start = max(FEWEST_PER_TURN, 4 * math.isqrt(n_rows)), 0
-    request, options = Request(radius=radius, output=ROWS), options._replace(progress=False)
-    while len(turn := _unclaimed(found, start, size)):
-        among, start = np.zeros(n_rows, bool), int(turn[-1]) + 1
-        among[turn] = True
-        with renumbered(queries=turn):
-            inner = request._replace(filter=RowFilter(among))
-            kernels.represent(found, turn, index.collect(index.rows.take(turn), inner, options)[0])
-        kept = turn[found[turn] == turn]
-        with renumbered(queries=kept):
-            index.search(index.rows.take(kept), request, claim, options)
-        if callable(report) and start < n_rows:
-            report(start, n_rows)
-    if callable(report):
-        report(n_rows, n_rows)
+    request, quiet = Request(radius=radius, output=ROWS), options._replace(progress=False)
+    with reporter(options.progress, n_rows, "Searching") as report:
+        while len(turn := _unclaimed(found, start, size)):
+            in_turn, start = np.zeros(n_rows, bool), int(turn[-1]) + 1
+            in_turn[turn] = True
+            with renumbered(queries=turn):
+                inner = request._replace(filter=RowFilter(in_turn))
+                near, _ = index.collect(index.rows.take(turn), inner, quiet)
+            kernels.represent(found, turn, near)
+            kept = turn[found[turn] == turn]
+            with renumbered(queries=kept):
+                index.search(index.rows.take(kept), request, claim, quiet)
+            if report and start < n_rows:
+                report(start, n_rows)
+        if report:
+            report(n_rows, n_rows)
     return found
 
 

@@ -3,12 +3,19 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from cknn._types import Block, Consumer, Progress
 
 
 @contextmanager
-def progress_bar(total: int, title: str) -> Iterator[Progress]:
+def reporter(
+    progress: bool | Progress, total: int, title: str
+) -> Iterator[Progress | Literal[False]]:
+    """What to call with (done, total): the user's own function, or one that moves a bar."""
+    if progress is not True:
+        yield progress
+        return
     try:
         from tqdm.auto import tqdm
     except ImportError as error:
@@ -21,23 +28,20 @@ def progress_bar(total: int, title: str) -> Iterator[Progress]:
 def reporting(progress: bool | Progress, n_queries: int, consume: Consumer) -> Iterator[Consumer]:
     """A consumer that also counts the queries. Only the calling thread reports them, so that a
     user's function need not be thread-safe."""
-    if not callable(progress):
-        with progress_bar(n_queries, "Searching") as bar, reporting(bar, n_queries, consume) as own:
-            yield own
-        return
     caller, unreported, n_done = threading.get_ident(), list[int](), 0
 
-    def report() -> None:
+    def catch_up() -> None:
         nonlocal n_done
-        if unreported and threading.get_ident() == caller:
+        if report and unreported and threading.get_ident() == caller:
             while unreported:
                 n_done += unreported.pop()
-            progress(n_done, n_queries)
+            report(n_done, n_queries)
 
     def consume_and_count(block: Block) -> None:
         consume(block)
         unreported.append(len(block.found.offsets) - 1)
-        report()
+        catch_up()
 
-    yield consume_and_count
-    report()
+    with reporter(progress, n_queries, "Searching") as report:
+        yield consume_and_count
+        catch_up()

@@ -16,7 +16,7 @@ import numpy as np
 from cknn._data.rows import Rows
 from cknn._errors import LocatedError
 from cknn._index.index import NeighborIndex
-from cknn._index.progress import progress_bar
+from cknn._index.progress import reporter
 from cknn._input.parameters import (
     Weights,
     check_count,
@@ -120,20 +120,19 @@ def score_folds(
     """The mean score over the folds and its standard deviation, for each point of the grid. The
     points run by K, and within each K by weights. A progress function has already been told of
     `before` queries."""
-    if options.progress is True:
-        with progress_bar(n_held_out, "Choosing K") as bar:
-            return score_folds(folds, n_held_out, grid, score, options._replace(progress=bar))
-    columns, done, report = [], before, options.progress
-    for fold in folds:
-        progress = callable(report) and partial(_report_fold, report, done, before + n_held_out)
-        try:
-            scores, deviations = score(fold, grid, options._replace(progress=progress))
-        except LocatedError as error:
-            if fold.split is not None:
-                error.renumber(fold.split.train, fold.split.test)
-            raise
-        columns.append(scores.ravel())
-        done += fold.training.count(fold.queries)
+    columns, done = [], before if callable(options.progress) else 0
+    total = done + n_held_out
+    with reporter(options.progress, total, "Choosing K") as report:
+        for fold in folds:
+            progress = report and partial(_report_fold, report, done, total)
+            try:
+                scores, deviations = score(fold, grid, options._replace(progress=progress))
+            except LocatedError as error:
+                if fold.split is not None:
+                    error.renumber(fold.split.train, fold.split.test)
+                raise
+            columns.append(scores.ravel())
+            done += fold.training.count(fold.queries)
     table = np.stack(columns, axis=1)
     return table.mean(axis=1), table.std(axis=1) if len(columns) > 1 else deviations.ravel()
 

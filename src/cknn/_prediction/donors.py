@@ -21,7 +21,7 @@ from cknn._data.row_filter import RowFilter
 from cknn._data.rows import DenseRows
 from cknn._errors import renumbered
 from cknn._index.index import NeighborIndex
-from cknn._index.progress import progress_bar
+from cknn._index.progress import reporter
 from cknn._input.targets import Labels
 from cknn._prediction.targets import Classes, Targets, Values
 from cknn._prediction.voting import Aggregator, MajorityVote, VoteOptions, WeightedMean
@@ -89,28 +89,24 @@ def impute(
     receivers = np.flatnonzero(gaps[:, list(donors)].any(axis=1))
     if not len(receivers):
         return
-    if options.progress is True:
-        with progress_bar(len(receivers), "Imputing") as bar:
-            yield from impute(index, queries, gaps, donors, vote, options._replace(progress=bar))
-        return
     columns, each_column = [*donors], [*donors.values()]
     mask, n_wanted = _shared_search(each_column, np.count_nonzero(gaps) / len(receivers))
-    step, report = max(NEIGHBORS_PER_CHUNK // n_wanted, 1), options.progress
-    options = options._replace(progress=False)
-    for first in range(0, len(receivers), step):
-        numbers = receivers[first : first + step]
-        chunk, unfilled = DenseRows(queries[numbers]), gaps[numbers].T[columns]
-        for group, needy, request in _searches(each_column, unfilled, mask, n_wanted):
-            with renumbered(queries=numbers[needy]):
-                found, verified = index.collect(chunk.take(needy), request, options)
-            for i in group.tolist():
-                each, lacking = each_column[i], np.flatnonzero(unfilled[i, needy])
-                served, nearest, checked = _first_donors(found, verified, lacking, each)
-                if len(served):
-                    unfilled[i, needy[served]], filled = False, numbers[needy[served]]
-                    yield filled, columns[i], each.vote(filled, nearest, checked, vote)
-        if callable(report):
-            report(first + len(numbers), len(receivers))
+    step, quiet = max(NEIGHBORS_PER_CHUNK // n_wanted, 1), options._replace(progress=False)
+    with reporter(options.progress, len(receivers), "Imputing") as report:
+        for first in range(0, len(receivers), step):
+            numbers = receivers[first : first + step]
+            chunk, unfilled = DenseRows(queries[numbers]), gaps[numbers].T[columns]
+            for group, needy, request in _searches(each_column, unfilled, mask, n_wanted):
+                with renumbered(queries=numbers[needy]):
+                    found, verified = index.collect(chunk.take(needy), request, quiet)
+                for i in group.tolist():
+                    each, lacking = each_column[i], np.flatnonzero(unfilled[i, needy])
+                    served, nearest, checked = _first_donors(found, verified, lacking, each)
+                    if len(served):
+                        unfilled[i, needy[served]], filled = False, numbers[needy[served]]
+                        yield filled, columns[i], each.vote(filled, nearest, checked, vote)
+            if report:
+                report(first + len(numbers), len(receivers))
 
 
 def _searches(
