@@ -48,3 +48,15 @@ def test_one_model_serves_many_threads(data):
     model = cknn.KNeighborsClassifier(1).fit(X, y)
     with ThreadPoolExecutor(8) as pool:
         assert (np.concatenate([*pool.map(model.predict, np.split(X, 60))]) == y).all()
+
+
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_groups_that_are_found_in_rounds_report_one_count(rng, n_copies, capsys):
+    X, calls = np.tile(rng.random((6000 // n_copies, 2)), (n_copies, 1)), []
+    model = cknn.NearestNeighbors(progress=lambda *call: calls.append(call), n_jobs=1).fit(X)
+    assert not model.duplicate_groups(0.5).any()
+    assert calls == sorted(calls)
+    assert {total for _, total in calls} == {6000}
+    assert calls[-2] < calls[-1] == (6000, 6000)
+    model.set_params(progress=True).duplicate_groups(0.5)
+    assert capsys.readouterr().err.count("\n") == 1

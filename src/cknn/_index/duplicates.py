@@ -14,7 +14,7 @@ from cknn._data.row_filter import RowFilter
 from cknn._errors import renumbered
 from cknn._index.index import NeighborIndex
 from cknn._index.pairs import ROWS, each_pair_once, is_graph, pairs_within
-from cknn._index.progress import reporter
+from cknn._index.progress import Stages, reporter
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Block, Integers, Neighbors, Request, SearchOptions
 
@@ -52,14 +52,17 @@ def connected_groups(index: NeighborIndex, radius: float, options: SearchOptions
     components = Components(index.n_rows)
     if isinstance(index.metric, CompiledMetric):  # any other gives all its distances in any case
         components.pairs_allowed = PAIRS_PER_ROW * index.n_rows
-    try:
-        index.search(None, each_pair_once(index, radius, options), components.join, options)
-    except TooManyPairsError:
-        components.pairs_allowed = math.inf
-        if (groups := _without_copies(index, radius, options)) is not None:
-            return groups
-        _join_in_rounds(index, radius, options, components)
-    return components.lowest_rows()
+    groups, request = None, each_pair_once(index, radius, options)
+    with reporter(options.progress, index.n_rows, "Searching") as report:
+        stages = Stages(report, index.n_rows)
+        try:
+            index.search(None, request, components.join, stages.next(options))
+        except TooManyPairsError:
+            components.pairs_allowed = math.inf
+            if (groups := _without_copies(index, radius, stages.next(options))) is None:
+                _join_in_rounds(index, radius, options, components, stages)
+        stages.finish()
+    return components.lowest_rows() if groups is None else groups
 
 
 def _without_copies(index: NeighborIndex, radius: float, options: SearchOptions) -> Integers | None:
@@ -85,7 +88,11 @@ def _without_copies(index: NeighborIndex, radius: float, options: SearchOptions)
 
 
 def _join_in_rounds(
-    index: NeighborIndex, radius: float, options: SearchOptions, components: Components
+    index: NeighborIndex,
+    radius: float,
+    options: SearchOptions,
+    components: Components,
+    stages: Stages,
 ) -> None:
     """Borůvka's method, for a symmetric metric. In each round a row links to its few nearest rows
     outside its group, which at least halves the groups that are unfinished. A row that finds fewer
@@ -100,7 +107,7 @@ def _join_in_rounds(
     while is_open.any() and np.ptp(groups[is_open]):
         radii = np.where(is_open, radius, min(radius, 0.0))
         request = Request(LINKS_PER_ROUND, radii, filter=RowFilter(is_open.copy(), groups))
-        index.search(None, request, link, options)
+        index.search(None, request, link, stages.next(options))
         groups = components.lowest_rows()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from cknn._types import Block, Consumer, Progress
+from cknn._types import Block, Consumer, Progress, SearchOptions
 
 
 @contextmanager
@@ -45,3 +45,31 @@ def reporting(progress: bool | Progress, n_queries: int, consume: Consumer) -> I
     with reporter(progress, n_queries, "Searching") as report:
         yield consume_and_count
         catch_up()
+
+
+class Stages:
+    """One rising count for a job that cannot tell how many searches it will take. The first search
+    counts up to the total, since it is usually the only one. If it is given up, each later search
+    counts through half of what is left."""
+
+    def __init__(self, report: Progress | Literal[False], total: int) -> None:
+        self._report, self._total = report, total
+        self._done, self._is_first = 0, True
+
+    def next(self, options: SearchOptions) -> SearchOptions:
+        """The options for the next search."""
+        start, report = self._done, self._report
+        length = self._total if self._is_first else (self._total - start) // 2
+        self._is_first = False
+        if not report:
+            return options
+
+        def advance(done: int, total: int) -> None:
+            self._done = start + length * done // total
+            report(self._done, self._total)
+
+        return options._replace(progress=advance)
+
+    def finish(self) -> None:
+        if self._report and self._done < self._total:
+            self._report(self._total, self._total)
