@@ -119,3 +119,11 @@ def test_a_radius_in_kilometres_is_warned_of(recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match="kilometres by 6371"):
         model.radius_neighbors(radius=25)
+
+
+def test_jensen_shannon_refuses_weights(rng):
+    X, y = rng.random((20, 3)), np.arange(20) % 2
+    with pytest.raises(ValueError, match=r"\['w'\], which jensenshannon does not take"):
+        NearestNeighbors(metric="jensenshannon", metric_params={"w": [1, 2, 3]}).fit(X)
+    with pytest.raises(ValueError, match="a metric that takes w"):
+        cknn.KNeighborsClassifierCV(metric="jensenshannon", weigh_columns=True).fit(X, y)

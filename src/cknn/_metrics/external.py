@@ -17,7 +17,7 @@ from cknn._metrics.bits import warn_of_counts
 from cknn._types import Array, Floats, Integers
 
 SCIPY_BOOLEAN = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
-SCIPY_NAMES = SCIPY_BOOLEAN | {"braycurtis", "canberra", "jensenshannon"}
+SCIPY_NAMES = SCIPY_BOOLEAN | {"braycurtis", "canberra"}
 # SciPy divides 0 by 0 between two rows of zeros under these. As under jaccard, they are at 0.
 SCIPY_RATIOS = {"braycurtis", "dice", "sokalsneath"}
 
@@ -77,7 +77,7 @@ class FunctionMetric(PairwiseMetric):
 
 
 class ScipyMetric(PairwiseMetric):
-    parameters = ("w",)
+    parameters: tuple[str, ...] = ("w",)
 
     def __init__(self, name: str, rows: Rows, w: Any = None) -> None:
         super().__init__(name, rows)
@@ -108,7 +108,15 @@ class ScipyMetric(PairwiseMetric):
             if (is_zero := ~a[:, counted].any(axis=1)).any():
                 table[np.ix_(is_zero, ~b[:, counted].any(axis=1))] = 0
         table[np.isinf(table)] = np.nan  # from a division by 0, and no more defined than 0 / 0
-        return _mend_jensen_shannon(table, a, b) if self.name == "jensenshannon" else table
+        return table
+
+
+class JensenShannon(ScipyMetric):
+    parameters = ()  # SciPy has no weights for it.
+
+    def pairwise(self, queries: Rows, rows: Rows) -> Floats:
+        table = super().pairwise(queries, rows)
+        return _mend_jensen_shannon(table, queries.to_dense(), rows.to_dense())
 
 
 def _one_by_one(block: Rows) -> list[Any]:

@@ -14,7 +14,13 @@ from cknn._metrics.angular import Correlation, Cosine, Jaccard
 from cknn._metrics.base import Metric, MetricLike
 from cknn._metrics.bits import BitMetric, PackedBits
 from cknn._metrics.compiled_function import CompiledFunction, is_compiled
-from cknn._metrics.external import SCIPY_NAMES, FunctionMetric, Precomputed, ScipyMetric
+from cknn._metrics.external import (
+    SCIPY_NAMES,
+    FunctionMetric,
+    JensenShannon,
+    Precomputed,
+    ScipyMetric,
+)
 from cknn._metrics.gower import Gower
 from cknn._metrics.hamming import Hamming
 from cknn._metrics.haversine import Haversine
@@ -52,6 +58,7 @@ METRICS: dict[str, type[Metric]] = {
     "inner_product": InnerProduct,
     "dtw": TimeWarping,
     "precomputed": Precomputed,
+    "jensenshannon": JensenShannon,
     **dict.fromkeys(SCIPY_NAMES, ScipyMetric),
 }
 ALIASES = {
