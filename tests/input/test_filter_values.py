@@ -373,3 +373,9 @@ def test_nullable_booleans():
         with pytest.raises(ValueError, match=rf"mask has a gap.*{fill}\(False\)"):
             allowed(mask, 3)
         assert allowed(getattr(mask, fill)(False), 3) == marks
+
+
+@pytest.mark.parametrize("sign", SIGNS)
+def test_keys_whose_parts_are_of_other_types(sign):
+    with pytest.raises(TypeError, match=r"like \(1, 'a'\), which cannot be .* \('a', 1\)"):
+        SIGNS[sign](Column([(1, "a"), (2, "b")]), [(2, "b"), ("a", 1)])

@@ -250,7 +250,7 @@ class Column(Operand):
             below = kernels.counts_below(distinct, values)
             return below, distinct.take(below, mode="clip") == values
         own, wanted = self._as_objects, values.tolist()  # Python compares them without rounding
-        places = [bisect_left(own, value) for value in wanted]
+        places = [_count_below(own, value) for value in wanted]
         is_equal = [own[at : at + 1] == [value] for at, value in zip(places, wanted, strict=True)]
         return np.array(places, np.int64), np.array(is_equal, bool)
 
@@ -363,6 +363,16 @@ def _order_of(values: Data) -> Levels:
         named = read_keys(levels, OWN)
         return tuple(named.spread(np.fromiter([*named.values.tolist(), None], object)))
     return () if is_pandas(values) and values.dtype.name == "category" else None
+
+
+def _count_below(ascending: list[Any], value: Any) -> int:
+    try:
+        return bisect_left(ascending, value)
+    except TypeError:  # Keys of several parts are of one kind, whatever their parts are.
+        raise TypeError(
+            f"The Column holds values like {ascending[0]!r}, which cannot be compared with "
+            f"{value!r}. Give both sides the same parts, in the same order and types."
+        ) from None
 
 
 def _widths(texts: Array) -> set[int]:
