@@ -338,6 +338,19 @@ def test_a_removed_row_leaves_no_trace_in_a_stored_model():
     assert not any(trace in pickle.dumps(model) for trace in traces)
 
 
+@pytest.mark.parametrize(
+    "use", [lambda model: model, lambda model: NearestNeighbors().fit(model)], ids=["it", "as X"]
+)
+def test_a_removed_row_s_pandas_label_cannot_be_worked_out(use):
+    def stored(secret):
+        frame = pd.DataFrame({"x": [0.0, 1, 2]}, index=[10, secret, 30])
+        return pickle.dumps(use(NearestNeighbors().fit(frame).remove(1)))
+
+    assert stored(20) == stored(21)
+    with pytest.raises(ValueError, match="labels are not their numbers"):
+        pickle.loads(stored(20)).remove(pd.Index([0]))
+
+
 def test_a_removed_row_s_category_is_not_stored():
     frame = pd.DataFrame({"name": ["hush", "b", None, "z"], "x": [0.0, 1, 2, 4]})
     model = NearestNeighbors(n_neighbors=3, metric="gower").fit(frame).remove(0)

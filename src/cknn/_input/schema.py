@@ -112,6 +112,13 @@ class Schema:
         schema.large = large_integers_among(self.large, rows)
         return schema
 
+    def without_row_labels(self) -> "Schema":
+        """It remembers only that the rows had labels of their own. Even their fingerprint would
+        give away a removed row's label, to whoever knows the others."""
+        schema = copy.copy(self)
+        schema.order, schema.own_labels = None, True
+        return schema
+
     def input_names(self, given: Data) -> NDArray[np.object_]:
         """A name for each column, from the `input_features` that scikit-learn passes."""
         names = self.feature_names

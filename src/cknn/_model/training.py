@@ -72,9 +72,13 @@ def training_rows_of(index: NeighborIndex, choice: MetricChoice) -> TrainingRows
         raise ValueError("The estimator given as X has mixed columns, which need metric='mixed'.")
     else:
         encoding = None
-    described = old.n_columns, old.names, old.order, old.large, encoding
+    schema = Schema(
+        old.n_columns, old.names, old.order, old.large, encoding, choice.manner, choice.adapter
+    )
+    if index.numbers is not None and old.order is not None:  # which covers the removed rows too
+        schema = schema.without_row_labels()
     rows = rows if choice.adapter is None else choice.adapter(None, rows)
-    return TrainingRows(rows, Schema(*described, choice.manner, choice.adapter))
+    return TrainingRows(rows, schema)
 
 
 def metric_or_stand_in(metric: MetricLike, p: Any, params: Params, rows: Rows) -> Metric:

@@ -90,6 +90,8 @@ def _pack_model(state: FittedState) -> dict[str, Any]:
         for name, value in state.reassigned.items()
         if not are_same(state.fitted_with[name], value)
     }
+    if index.numbers is not None and schema.has_own_labels(index.next_number) is not False:
+        schema = schema.without_row_labels()
     own_labels = schema.has_own_labels(index.next_number)
     optional = {
         "column_labels": None
