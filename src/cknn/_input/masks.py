@@ -9,7 +9,7 @@ from cknn._data.values import MOST_ROWS
 from cknn._errors import ParameterError
 from cknn._input.alignment import check_distance_columns, check_same_order
 from cknn._input.containers import RowLabels, is_pandas, is_sparse, unmasked
-from cknn._input.filters import Column, Comparison, Marks, Postponed, terms_of
+from cknn._input.filters import Column, Comparison, Marks, Postponed, Term, terms_of
 from cknn._input.parameters import check_mask, refuse
 from cknn._input.tables import is_missing
 from cknn._types import Data, Integers, Mask, Request
@@ -72,7 +72,7 @@ def as_marks(data: Data) -> Data:
     return marks
 
 
-def _check_orders(terms: list[Comparison | Postponed | Marks], sides: Sides) -> None:
+def _check_orders(terms: list[Term], sides: Sides) -> None:
     """Where the rows or the queries have no index, the first term that has one stands for them."""
     rows, queries = (sides.row_order, "X_train"), (sides.query_order, "X")
 
@@ -107,23 +107,26 @@ def _intervals(terms: list[Comparison], sides: Sides) -> list[Interval]:
     intervals: dict[object, Interval] = {}
     # Trees can skip subtrees by the first, which `==` needs least, since its lists are short.
     for term in sorted(terms, key=lambda term: term.sign == "=="):
-        column, bounds = term.column, checked_bounds(term, sides)
-        key = len(intervals) if term.sign == "!=" else (id(column),)
+        rows, bounds = term.rows, checked_bounds(term, sides)
+        key = len(intervals) if term.sign == "!=" else rows
         if key in intervals:
             earlier = intervals[key].bounds
             high, bounds = np.minimum(earlier, bounds)[:, 1], np.maximum(earlier, bounds)
             bounds[:, 1] = np.maximum(high, bounds[:, 0])
-        intervals[key] = Interval(column._places, column._order, bounds)
+        intervals[key] = Interval(rows.places, rows.order, bounds)
     return list(intervals.values())
 
 
 def checked_bounds(term: Comparison, sides: Sides) -> Numbers:
-    for column in (term.column, term.other):
-        if isinstance(column, Column) and len(column._places) != sides.n_numbers:
+    sizes = [len(term.rows.places)]
+    if isinstance(term.other, Column):
+        sizes.append(len(term.bounds))
+    for size in sizes:
+        if size != sides.n_numbers:
             removed = "" if sides.numbers is None else ", removed ones included"
             raise ParameterError(
                 f"A Column in mask must hold a value for each of the {sides.n_numbers} training "
-                f"rows{removed}, but holds {len(column._places)}."
+                f"rows{removed}, but holds {size}."
             )
     if isinstance(term.other, Column):
         if not sides.are_own:

@@ -12,7 +12,16 @@ import numpy as np
 
 from cknn._data.query_rules import Numbers
 from cknn._input.containers import is_pandas, is_sparse
-from cknn._input.filters import Column, Comparison, Filter, Marks, Postponed, is_lazy, terms_of
+from cknn._input.filters import (
+    Column,
+    Comparison,
+    Filter,
+    Marks,
+    Postponed,
+    Term,
+    is_lazy,
+    terms_of,
+)
 from cknn._input.masks import Sides, as_marks, check_marks, checked_bounds
 from cknn._types import Data
 from cknn.dask._blocks import cut_like
@@ -39,9 +48,9 @@ class ForEachQuery(NamedTuple):
         return mask
 
 
-def split(mask: Data) -> tuple[list[Marks], list[Comparison | Postponed | Marks]]:
+def split(mask: Data) -> tuple[list[Marks], list[Term]]:
     """The terms that are the same for all queries, and the others."""
-    shared, others = list[Marks](), list[Comparison | Postponed | Marks]()
+    shared, others = list[Marks](), list[Term]()
     for term in [] if mask is None else terms_of(mask):
         if isinstance(term, Marks) and np.ndim(term.data) != 2:
             shared.append(term)
@@ -51,7 +60,7 @@ def split(mask: Data) -> tuple[list[Marks], list[Comparison | Postponed | Marks]
 
 
 def for_each_query(
-    terms: list[Comparison | Postponed | Marks],
+    terms: list[Term],
     sides: Sides,
     sizes: Sequence[int],
     with_rows: Pairing,
@@ -61,7 +70,7 @@ def for_each_query(
 
     def column_in_memory(column: Column) -> Column:
         values = _in_memory("column", column._source, with_rows)
-        return Column(values) if column._is_lazy else column
+        return Column(values) if is_lazy(column._source) else column
 
     bounds, marks, places = [], [], []
     for term in terms:
@@ -79,7 +88,7 @@ def for_each_query(
         known = column._compare(term.sign, other).terms[0] if isinstance(term, Postponed) else term
         assert isinstance(known, Comparison)
         bounds.append(np.broadcast_to(checked_bounds(known, sides), (sides.n_queries, 3)))
-        places.append(cut_like(known.column._places, "column", sizes))
+        places.append(cut_like(known.rows.places, "column", sizes))
     columns = [dask.delayed(_columns)(*(each[i] for each in places)) for i in range(len(sizes))]
     return ForEachQuery(bounds, marks), columns
 
