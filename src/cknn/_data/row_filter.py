@@ -113,7 +113,7 @@ class RowFilter:
         own = self.for_rows(rows)
         return RowFilter(own.mask, groups, rules=own.rules, own_groups=self.own_groups)
 
-    def among(self, mask: Mask) -> "RowFilter":
+    def masked_by(self, mask: Mask) -> "RowFilter":
         """The filter that also leaves out the rows that are not marked."""
         both = mask if self.mask is None else mask & self.mask
         others = self.later_only, self.rules, self.own_groups, self.parts

@@ -126,7 +126,7 @@ class NeighborsBase:
     def _read_rows(self, data: TrainingData) -> TrainingRows:
         X, y, row_weight, groups = data
         choice = MetricChoice(self.metric, self._metric_params())
-        if isinstance(X, HoldsModel):
+        if isinstance(X, ModelWrapper):
             X = X._model_for(self)
         if isinstance(X, TrainingRows):  # some of another model's rows, as in cross-validation
             table = X
@@ -286,7 +286,7 @@ class NeighborsBase:
             self._install(state, {})
 
 
-class HoldsModel:
+class ModelWrapper:
     """A tree, which `fit` takes in place of X."""
 
     _model: NeighborsBase

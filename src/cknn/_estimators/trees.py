@@ -6,7 +6,7 @@ import numpy as np
 
 from cknn._data.rows import Rows, SparseRows
 from cknn._data.series import SeriesRows
-from cknn._estimators.base import HoldsModel
+from cknn._estimators.base import ModelWrapper
 from cknn._estimators.unsupervised import NearestNeighbors
 from cknn._index.counts import count_up_to
 from cknn._index.index import NeighborIndex
@@ -23,7 +23,7 @@ Self = TypeVar("Self", bound="Tree")
 ALL_CORES = SearchOptions()
 
 
-class Tree(HoldsModel):
+class Tree(ModelWrapper):
     valid_metrics: ClassVar[list[str]] = sorted({*METRICS, *ALIASES, "pyfunc"} - {"precomputed"})
 
     def __init__(

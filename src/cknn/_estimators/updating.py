@@ -132,7 +132,7 @@ def _replace(
     are_removed: bool = False,
 ) -> None:
     """Install the state that has this index, which has gained or lost the `changed` rows."""
-    state = old.holding(index, targets)
+    state = old.with_index(index, targets)
     state.is_outdated = old.is_outdated
     if changed is not None and index.metric.has_estimated_default:
         state.is_outdated = old.is_outdated_by(index, changed, are_removed)

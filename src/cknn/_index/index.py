@@ -149,7 +149,7 @@ class NeighborIndex:
         if queries is None:
             queries, row_filter = self.planner.rows, (row_filter or EVERY_ROW).for_own_rows()
         if row_filter is not None and not self.is_compact:
-            row_filter = row_filter.among(self._remains)
+            row_filter = row_filter.masked_by(self._remains)
         if row_filter is not request.filter:
             request = request._replace(filter=row_filter)
         if radius is None and k is not None and (k > self.n_rows or row_filter is not None):
@@ -273,7 +273,7 @@ class NeighborIndex:
         except InvalidDataError as error:
             schema.name_column(error)
             raise
-        index = self._holding(segments, self.n_rows + n_added)
+        index = self._with_segments(segments, self.n_rows + n_added)
         index.schema, index.next_number = schema, self.next_number + n_added
         if self.numbers is not None:
             index.numbers = appended(self.numbers, np.arange(self.next_number, index.next_number))
@@ -282,7 +282,7 @@ class NeighborIndex:
     def removing(self, positions: Integers) -> "NeighborIndex":
         """The positions are distinct, and their rows have not been removed before."""
         segments = segment_list.removed(self.segments, positions)
-        return self._holding(segments, self.n_rows - len(positions))
+        return self._with_segments(segments, self.n_rows - len(positions))
 
     def should_compact(self) -> bool:
         """Whether the planner would now have the remaining rows in one segment."""
@@ -295,7 +295,7 @@ class NeighborIndex:
         rows, schema = segment_list.remaining_rows(self.segments), self.schema
         has_gaps = self.n_rows < self.next_number
         index = NeighborIndex(
-            rows, schema.among(rows) if has_gaps else schema, self.metric, self.algorithm
+            rows, schema.for_remaining(rows) if has_gaps else schema, self.metric, self.algorithm
         )
         if rows is self.planner.rows:  # whose engines still serve
             index.planner, index.segments = self.planner, self.segments
@@ -303,7 +303,7 @@ class NeighborIndex:
             index.numbers, index.next_number = self.numbered(self.remaining()), self.next_number
         return index
 
-    def _holding(self, segments: list[Segment], n_rows: int) -> "NeighborIndex":
+    def _with_segments(self, segments: list[Segment], n_rows: int) -> "NeighborIndex":
         index = object.__new__(NeighborIndex)
         index.schema, index.metric, index.algorithm = self.schema, self.metric, self.algorithm
         index.numbers, index.next_number = self.numbers, self.next_number

@@ -45,7 +45,7 @@ KIND_NAMES = {
 DECLARE = "list the column in metric_params={'categorical': [...]}"
 
 
-class Column(NamedTuple):
+class ColumnEncoding(NamedTuple):
     """How one training column is encoded. The kind "empty" is that of a column of gaps."""
 
     kind: str
@@ -60,9 +60,9 @@ class Column(NamedTuple):
 
 class Encoding:
     """It `is_outdated` if the training rows have changed so that a fresh fit might give other
-    distances. `among` then brings it up to date."""
+    distances. `relearnt` then brings it up to date."""
 
-    def __init__(self, columns: Iterable[Column], is_outdated: bool = False) -> None:
+    def __init__(self, columns: Iterable[ColumnEncoding], is_outdated: bool = False) -> None:
         self.columns, self.is_outdated = list(columns), is_outdated
         self.is_numeric = all(c.kind in ("number", "code", "empty") for c in self.columns)
         self._is_plain = self.is_numeric and not any(c.levels for c in self.columns)
@@ -148,7 +148,7 @@ class Encoding:
                 return Encoding(self.columns, is_outdated=True)
         return self
 
-    def among(self, rows: Array, positions: Integers) -> tuple["Encoding", Array]:
+    def relearnt(self, rows: Array, positions: Integers) -> tuple["Encoding", Array]:
         """What `learn` would give for the remaining training rows, which had these positions."""
         columns = []
         rows = rows if self.is_numeric else rows.copy()
@@ -157,10 +157,10 @@ class Encoding:
             if column.kind in ("number", "code", "empty"):
                 column = _of_numbers(rows, j, column.kind == "code")
             elif not (is_given.any() or column.is_declared):
-                column = Column("empty", Levels())
+                column = ColumnEncoding("empty", Levels())
             elif column.kind == "category":
                 used, places = np.unique(values[is_given].astype(np.int64), return_inverse=True)
-                levels = column.levels.among(used.tolist())
+                levels = column.levels.take(used.tolist())
                 codes = [levels.code_of(column.levels[code]) for code in used.tolist()]
                 values[is_given], column = np.array(codes)[places], column._replace(levels=levels)
             elif column.kind in DATES:
@@ -198,10 +198,10 @@ class Encoding:
     def unpack(cls, stored: list[dict[str, Any]]) -> "Encoding":
         columns = []
         for column in stored:
-            kind, levels, origin, is_declared = (column[key] for key in Column._fields[:4])
+            kind, levels, origin, is_declared = (column[key] for key in ColumnEncoding._fields[:4])
             runs = () if column.get("fractions") is None else (column["fractions"],)
             is_bare = bool(column.get("has_bare_times"))
-            columns.append(Column(kind, Levels(levels), origin, is_declared, runs, is_bare))
+            columns.append(ColumnEncoding(kind, Levels(levels), origin, is_declared, runs, is_bare))
         return cls(columns)
 
 
@@ -231,46 +231,48 @@ def _given(values: Array) -> list[Any]:
 # Learning a column
 
 
-def _learn(data: Data, label: str, is_declared: bool) -> tuple[Column, Array]:
+def _learn(data: Data, label: str, is_declared: bool) -> tuple[ColumnEncoding, Array]:
     order = declared_levels(data)
     if order and not is_declared:
-        column = Column("ordered", Levels(order), is_declared=True)
+        column = ColumnEncoding("ordered", Levels(order), is_declared=True)
         return column, _encode(data, label, column)
     is_declared |= order is not None
     if not is_declared and (reading := read(data, label)).kind != "category":
         if reading.kind in DATES:
             return _of_dates(reading)
-        return Column(reading.kind, Levels()), _as_floats(reading, 0, label)
+        return ColumnEncoding(reading.kind, Levels()), _as_floats(reading, 0, label)
     distinct, places = factorize(data, label)
     levels = Levels.of(value for value in distinct if value is not None)
-    column = Column("category", levels, is_declared=is_declared)
+    column = ColumnEncoding("category", levels, is_declared=is_declared)
     _check_is_not_misread(column, distinct, places, label)
     return column, _recode(distinct, places, column, label)
 
 
-def _of_numbers(rows: Array, j: int, is_declared: bool) -> Column:
+def _of_numbers(rows: Array, j: int, is_declared: bool) -> ColumnEncoding:
     if rows.dtype.kind != "f":
-        return Column("code" if is_declared else "number", Levels())
+        return ColumnEncoding("code" if is_declared else "number", Levels())
     values = rows[:, j]
     if is_declared:
-        return Column("code", Levels(_fractional(values)), is_declared=True)
+        return ColumnEncoding("code", Levels(_fractional(values)), is_declared=True)
     is_empty = np.isnan(values[:1]).all() and np.isnan(values).all()  # the first mostly settles it
-    return Column("empty" if is_empty else "number", Levels())
+    return ColumnEncoding("empty" if is_empty else "number", Levels())
 
 
 def _fractional(values: Array) -> list[float]:
     return list(np.unique(values[np.floor(values) < values]).tolist())
 
 
-def _of_dates(reading: Reading) -> tuple[Column, Floats]:
+def _of_dates(reading: Reading) -> tuple[ColumnEncoding, Floats]:
     kind, seconds, fractions = reading
     origin = int(np.nanmin(seconds))
     runs = (fractions,) if fractions is not None and fractions.any() else ()
-    column = Column(kind, Levels(), origin, fractions=runs)
+    column = ColumnEncoding(kind, Levels(), origin, fractions=runs)
     return column, _as_floats(reading, origin, "")
 
 
-def _extend(data: Data, label: str, column: Column, n_held: int) -> tuple[Column, bool]:
+def _extend(
+    data: Data, label: str, column: ColumnEncoding, n_held: int
+) -> tuple[ColumnEncoding, bool]:
     """The column with further training rows, and whether it is then outdated."""
     if column.kind == "empty":
         column = _learn(data, label, False)[0]
@@ -283,7 +285,7 @@ def _extend(data: Data, label: str, column: Column, n_held: int) -> tuple[Column
     if column.kind == "category":
         distinct, places = factorize(data, label)
         # Any other value is matched or refused as a query's would be.
-        fitting = [v for v in distinct if v is not None and column.levels.could_hold(v)]
+        fitting = [v for v in distinct if v is not None and column.levels.has_kind_of(v)]
         if (levels := column.levels.extended(fitting)) is not column.levels:
             column = column._replace(levels=levels)
             _check_is_not_misread(column, distinct, places, label)
@@ -298,7 +300,7 @@ def _extend(data: Data, label: str, column: Column, n_held: int) -> tuple[Column
 
 
 def _check_is_not_misread(
-    column: Column, distinct: list[Any], places: NDArray[np.int32], label: str
+    column: ColumnEncoding, distinct: list[Any], places: NDArray[np.int32], label: str
 ) -> None:
     if not column.is_declared and column.levels.seem_misread():
         refuse_misread(distinct, places, label, DECLARE)
@@ -307,7 +309,7 @@ def _check_is_not_misread(
 # Encoding a column
 
 
-def _encode_plain(data: Data, column: Column) -> list[Any] | None:
+def _encode_plain(data: Data, column: ColumnEncoding) -> list[Any] | None:
     """A few values that need no reading: plain numbers, or categories as they were in training.
     Most small queries are of these, and would otherwise take longer to encode than to search."""
     if type(data) is not list:
@@ -321,7 +323,7 @@ def _encode_plain(data: Data, column: Column) -> list[Any] | None:
     return None
 
 
-def _encode(data: Data, label: str, column: Column) -> Array:
+def _encode(data: Data, label: str, column: ColumnEncoding) -> Array:
     if column.kind in ("category", "ordered"):
         return _recode(*factorize(data, label), column, label)
     reading = read(data, label)
@@ -356,19 +358,21 @@ def _as_known_codes(values: Array, levels: Levels) -> Floats:
     return np.array(known, np.float64)[places]
 
 
-def _recode(distinct: list[Any], places: NDArray[np.int32], column: Column, label: str) -> Floats:
+def _recode(
+    distinct: list[Any], places: NDArray[np.int32], column: ColumnEncoding, label: str
+) -> Floats:
     codes = [np.nan if value is None else _code_of(value, column, label) for value in distinct]
     return np.array([*codes, np.nan])[places]
 
 
-def _code_of(value: Any, column: Column, label: str) -> int:
+def _code_of(value: Any, column: ColumnEncoding, label: str) -> int:
     if (code := column.levels.code_of(value)) != UNSEEN:
         return code
     if column.has_bare_times and (time := time_of(value)):
         kind, seconds, nanoseconds = time
         bare = seconds * 10**9 + nanoseconds if kind == "duration" else ("date", *time[1:])
         return column.levels.code_of(bare)
-    if not column.levels.could_hold(value):
+    if not column.levels.has_kind_of(value):
         raise ValueError(
             f"{label} holds {value!r}, but in training it held values like {column.levels[0]!r}. "
             "Give the column the same type in both."

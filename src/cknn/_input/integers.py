@@ -58,14 +58,14 @@ def join_large_integers(parts: Sequence[LargeIntegers], names: Names | None) -> 
     return large
 
 
-def large_integers_among(large: LargeIntegers, rows: Rows) -> LargeIntegers:
+def remaining_large_integers(large: LargeIntegers, rows: Rows) -> LargeIntegers:
     """Those that are still in these rows. No two of them round to the same float."""
-    among = {}
+    remaining = {}
     for column, values in large.items():
         held = rows.values_in(column)
         if len(kept := values[np.isin(values.astype(np.float64), held.astype(np.float64))]):
-            among[column] = kept
-    return among
+            remaining[column] = kept
+    return remaining
 
 
 def check_large_queries(data: Data, rows: Rows, fitted: LargeIntegers, name: str) -> None:

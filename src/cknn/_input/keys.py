@@ -38,7 +38,7 @@ class Keys(NamedTuple):
         """From a result for each value, and a last one for a gap, that of each entry."""
         return results[:-1] if self.which is None else results.take(self.which, axis=0)
 
-    def among_gaps(self, is_present: Mask) -> "Keys":
+    def with_gaps(self, is_present: Mask) -> "Keys":
         which = np.full(len(is_present), -1)
         which[is_present] = self.spread(np.append(np.arange(len(self.values)), -1))
         return self._replace(which=which)
@@ -86,7 +86,7 @@ def one_column(data: Data, name: str) -> Data:
 def read_keys(data: Data, name: str) -> Keys:
     """`data` is from `one_column`."""
     if hasattr(data, "compressed"):  # a masked array, whose large integers NaN would round
-        return read_keys(data.compressed(), name).among_gaps(~np.ma.getmaskarray(data))
+        return read_keys(data.compressed(), name).with_gaps(~np.ma.getmaskarray(data))
     if isinstance(data := unmasked(data), list | range):
         return _read_objects(list(data), name)
     dtype = type_of(data) if hasattr(data, "dtype") or hasattr(data, "type") else None
@@ -103,7 +103,7 @@ def read_keys(data: Data, name: str) -> Keys:
         return _read_array(values, is_zoned)
     if values.dtype.kind == "f" and hasattr(data, "null_count"):  # integers, rounded by a gap
         return _read_objects(data, name)
-    return _read_array(values[is_present], is_zoned).among_gaps(is_present)
+    return _read_array(values[is_present], is_zoned).with_gaps(is_present)
 
 
 def _read_array(values: Array, is_zoned: bool) -> Keys:

@@ -105,7 +105,7 @@ class Levels:
         longer._append(new.values())
         return longer
 
-    def among(self, codes: list[int]) -> "Levels":
+    def take(self, codes: list[int]) -> "Levels":
         """Only these levels. Text loses its spaces, which may have come from a removed row."""
         values = (self._values[code] for code in codes)
         return Levels.of(_key(value) if isinstance(value, str) else value for value in values)
@@ -150,7 +150,7 @@ class Levels:
             return self.exactly(str(int(key)))
         return UNSEEN
 
-    def could_hold(self, value: Any) -> bool:
+    def has_kind_of(self, value: Any) -> bool:
         """Whether some level is of the value's kind, or there is none yet."""
         return not self._kinds or _kind(_key(value)) in self._kinds
 

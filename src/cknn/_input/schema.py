@@ -27,7 +27,7 @@ from cknn._input.integers import (
     check_large_integers,
     check_large_queries,
     join_large_integers,
-    large_integers_among,
+    remaining_large_integers,
 )
 from cknn._input.records import Records, are_records
 from cknn._input.runs import with_run
@@ -106,10 +106,10 @@ class Schema:
             )
         return schema, rows
 
-    def among(self, rows: Rows) -> "Schema":
+    def for_remaining(self, rows: Rows) -> "Schema":
         """Without what it remembers of rows other than these."""
         schema = copy.copy(self)
-        schema.large = large_integers_among(self.large, rows)
+        schema.large = remaining_large_integers(self.large, rows)
         return schema
 
     def without_row_labels(self) -> "Schema":

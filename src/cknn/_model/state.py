@@ -49,7 +49,7 @@ class FittedState:
         if index.metric.is_stand_in or not index.n_rows:
             self.is_changed, self.is_outdated = True, index.metric.is_stand_in
 
-    def holding(self, index: NeighborIndex, targets: Targets) -> "FittedState":
+    def with_index(self, index: NeighborIndex, targets: Targets) -> "FittedState":
         """The state that follows this one when the rows change."""
         state = object.__new__(FittedState)
         vars(state).update(vars(self), index=index, targets=targets, checked=None)
@@ -79,9 +79,9 @@ class FittedState:
             return self
         positions, index = old.remaining(), old.compacted()
         if self.is_outdated or old.schema.encoding is not None:
-            rows, schema = index.rows, index.schema.among(index.rows)
+            rows, schema = index.rows, index.schema.for_remaining(index.rows)
             if schema.encoding is not None:
-                schema.encoding, values = schema.encoding.among(rows.to_dense(), positions)
+                schema.encoding, values = schema.encoding.relearnt(rows.to_dense(), positions)
                 rows = DenseRows(values)
             name, p, params = (self.fitted_with[each] for each in METRIC)
             make = make_metric if is_searched else metric_or_stand_in
@@ -90,7 +90,7 @@ class FittedState:
             numbers = index.numbers, index.next_number
             index = NeighborIndex(rows, schema, metric, old.algorithm)
             index.numbers, index.next_number = numbers
-        return self.holding(index, self.targets.take(positions))
+        return self.with_index(index, self.targets.take(positions))
 
     def attributes(self) -> dict[str, object]:
         """The public attributes that follow from the state, and are therefore not stored."""

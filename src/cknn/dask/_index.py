@@ -116,7 +116,7 @@ class ShardedIndex:
         rows = row_blocks(rows, self.schema.manner, self.schema.adapter)
         rows, data = dask.persist(rows, as_array(data))
         blocks = cut_like(rows, "the frame that it came from", self.sizes)
-        if not all(dask.compute(*map(dask.delayed(Shard.holds), self.handles, blocks))):
+        if not all(dask.compute(*map(dask.delayed(Shard.has_rows), self.handles, blocks))):
             raise unpaired(name)
         return data
 

@@ -68,7 +68,7 @@ class Shard:
     def rows(self, first: int, last: int) -> Data:
         return self.index.rows.take(slice(first, last)).plain()
 
-    def holds(self, block: Data) -> bool:
+    def has_rows(self, block: Data) -> bool:
         return _read(block, self.index.schema).equals(self.index.rows)
 
     def has_large_values(self) -> bool:

@@ -53,7 +53,7 @@ def shard_labels(
         warn_of_many_classes(distinct, sum(sizes))
         weight = None if choice is None else class_weights(choice, distinct, counts)
         meta.append(Labels(distinct, np.empty(0, np.int32), None, weight, counts.astype(np.int64)))
-    codes = [dask.delayed(_codes_among)(classes, block) for block in blocks]
+    codes = [dask.delayed(_codes_in)(classes, block) for block in blocks]
     return ShardedTargets(Classes(meta), _with_weights(codes, row_weight, sizes))
 
 
@@ -138,7 +138,7 @@ def _add_tallies(tallies: Sequence[Data]) -> tuple[Array, Floats]:
     return distinct, np.bincount(codes, np.concatenate(counts)).astype(np.float64)
 
 
-def _codes_among(all_classes: list[Array], outputs: list[Labels]) -> NDArray[np.int32]:
+def _codes_in(all_classes: list[Array], outputs: list[Labels]) -> NDArray[np.int32]:
     columns = [
         np.searchsorted(everyone, classes).astype(np.int32)[codes]
         for everyone, (classes, codes, *_) in zip(all_classes, outputs, strict=True)
