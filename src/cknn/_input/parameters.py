@@ -153,6 +153,21 @@ def check_row_numbers(rows: Data) -> NDArray[np.int64]:
     return np.unique(array.astype(np.int64))
 
 
+def categorical_columns(chosen: Any, n_columns: int, names: Any = None) -> list[int]:
+    """The numbers of the columns that the user has chosen by number, by name or with a mask."""
+    if chosen is None:
+        return []
+    if isinstance(chosen, str) or not np.iterable(chosen):
+        refuse("categorical", "a list of columns' numbers or names, or a mask", chosen)
+    listed, names = list(chosen), [] if names is None else list(names)
+    if len(listed) == n_columns and all(isinstance(each, bool | np.bool_) for each in listed):
+        return [j for j in range(n_columns) if listed[j]]
+    for each in listed:
+        if not (-n_columns <= each < n_columns if is_integer(each) else each in names):
+            raise ParameterError(f"categorical has {each!r}, which is not a column of X.")
+    return [int(each) % n_columns if is_integer(each) else names.index(each) for each in listed]
+
+
 def check_enough_rows(name: str, k: int, available: int, n_rows: int) -> None:
     if k > available:
         why = "" if available == n_rows else ", less those left out"

@@ -13,8 +13,7 @@ from cknn._core import kernels
 from cknn._data.rows import Rows
 from cknn._data.values import check_no_infinity
 from cknn._errors import ParameterError
-from cknn._input.encoding import categorical_columns
-from cknn._input.parameters import check_non_negative
+from cknn._input.parameters import categorical_columns, check_non_negative
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.gaps import survey
 from cknn._types import Array, Floats
