@@ -206,10 +206,9 @@ class KNNImputer(NeighborsBase):
         return (params or {}) | {"missing_values": marker if is_number(marker) else self._marker()}
 
     def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
-        with state.index.schema.naming_columns():
-            return {
-                "_gap_counts": self._gaps(state.index.local("").rows.to_dense(), "row").sum(axis=0)
-            }
+        index = state.index.local("Imputing")
+        with index.schema.naming_columns():
+            return {"_gap_counts": self._gaps(index.rows.to_dense(), "row").sum(axis=0)}
 
     def _gaps(self, rows: Array, side: Side) -> Mask:
         """Where the values are missing. Any other value that is not finite is refused."""

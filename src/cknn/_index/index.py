@@ -60,18 +60,11 @@ class NeighborIndex:
     cycles_spent = 0.0  # by the searches since the last update
 
     def __init__(self, rows: Rows, schema: Schema, metric: Metric, algorithm: str = "auto") -> None:
-        """It reads the rows in place, and not before its first search or `hold_rows`."""
+        """It reads the rows in place, and not before a search or `planner.hold_rows`."""
         self.schema, self.metric, self.algorithm = schema, metric, algorithm
         self.n_rows = self.next_number = rows.shape[0]
         self.planner = Planner(rows, metric, algorithm)  # that of the first segment
         self.segments = [Segment(self.planner, 0, self.n_rows)]
-
-    def hold_rows(self, copy: bool, n_jobs: int | None) -> None:
-        try:
-            self.planner.hold_rows(copy, n_jobs)
-        except InvalidDataError as error:
-            self.schema.name_column(error)
-            raise
 
     def build(self, kinds: Iterable[Kind], n_jobs: int | None) -> None:
         """Build now what searches of these kinds would build in the end."""

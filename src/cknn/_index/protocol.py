@@ -60,4 +60,5 @@ class Index(Protocol):
         """`predict(X)`, and then these arguments, each with its entries in the same order."""
 
     def local(self, purpose: str) -> "NeighborIndex":
-        """The index, for code that reads the training rows itself."""
+        """The index, for code that reads the training rows itself. If those are in other
+        processes it raises an error, whose sentence starts with `purpose`."""

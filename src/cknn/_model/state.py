@@ -69,12 +69,14 @@ class FittedState:
 
     def is_due(self) -> bool:
         """Whether a changed state must be renewed before a search, or would now repay that."""
-        return self.is_outdated or not self.index.n_rows or self.index.local("").should_compact()
+        assert isinstance(self.index, NeighborIndex)  # No other index can change.
+        return self.is_outdated or not self.index.n_rows or self.index.should_compact()
 
     def renewed(self, is_searched: bool = False) -> "FittedState":
         """The state of a fresh fit on the remaining rows, in one segment that has no index yet.
         Unless it `is_searched`, its metric may be a stand-in."""
-        old = self.index.local("This")
+        old = self.index
+        assert isinstance(old, NeighborIndex)
         if old.is_compact and not self.is_outdated:
             return self
         positions, index = old.remaining(), old.compacted()

@@ -49,10 +49,10 @@ class Shard:
     ) -> None:
         self.indexing, self.first_row, self.targets = indexing, first_row, targets
         schema, metric, algorithm, n_jobs = indexing
-        with counted_from(first_row):
+        with counted_from(first_row), schema.naming_columns():
             self.index = NeighborIndex(_read(block, schema), schema, metric, algorithm)
             if not lazy:  # Dask will ask for its size, which must not grow later
-                self.index.hold_rows(False, n_jobs)
+                self.index.planner.hold_rows(False, n_jobs)
                 self.index.build(["nearest"], n_jobs)
 
     def __reduce__(self) -> tuple[object, ...]:
