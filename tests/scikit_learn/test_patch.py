@@ -252,6 +252,17 @@ def test_the_warning_about_names_comes_once(taken):
     assert taken() == ["NearestNeighbors.kneighbors"]
 
 
+def test_a_model_that_lacks_an_attribute_is_left_with_a_warning(caplog):
+    model = fitted()
+    expected = model.kneighbors(Q)
+    del model.effective_metric_params_  # which a tree's search does not read
+    with cknn.patch_sklearn():
+        assert_alike(model.kneighbors(Q), expected)
+    [record] = caplog.records
+    assert record.levelname == "WARNING"
+    assert "effective_metric_params_" in record.message
+
+
 def test_the_log_says_why_a_call_was_left(caplog):
     caplog.set_level(logging.DEBUG, "cknn")
     check(LEFT["few queries"])

@@ -16,9 +16,8 @@ from cknn._patch.trees import Model
 Method: TypeAlias = Callable[..., Any]
 Replacements: TypeAlias = dict[tuple[type, str], object]
 
-# Whatever is wrong with a call, the original has its own error for it, or its own answer. A model
-# that is not fitted lacks an attribute.
-REASONS_TO_DECLINE = DeclinedError, ValueError, TypeError, AttributeError, MemoryError
+# Whatever is wrong with a call, the original has its own error for it, or its own answer.
+REASONS_TO_DECLINE = DeclinedError, ValueError, TypeError, MemoryError
 
 logger = logging.getLogger("cknn")
 is_installed = False  # A bound method that a user has kept outlives the patch, and reads this.
@@ -90,11 +89,16 @@ def _trying(own: Method, original: Method) -> Method:
     @wraps(original)
     def method(self: Model, *args: Any, **kwargs: Any) -> Any:
         call = type(self).__name__, original.__name__
+        answer = None
         try:
-            answer = own(self, *args, **kwargs) if is_installed else None
+            if is_installed:
+                if not hasattr(self, "n_samples_fit_"):
+                    raise DeclinedError("it is not fitted")
+                answer = own(self, *args, **kwargs)
         except REASONS_TO_DECLINE as reason:
             logger.debug("%s.%s was left to scikit-learn: %s", *call, str(reason))
-            answer = None
+        except AttributeError as fault:  # A subclass may lack what the patch expects.
+            logger.warning("%s.%s was left to scikit-learn: %s", *call, str(fault))
         if answer is None:
             return original(self, *args, **kwargs)
         logger.info("%s.%s was answered by cknn", *call)

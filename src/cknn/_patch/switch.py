@@ -19,7 +19,8 @@ def patch_sklearn() -> AbstractContextManager[None]:
     That speeds up all that is built on them, such as DBSCAN or imbalanced-learn, whether it is
     imported before this call or after. A search that cknn would not answer alike, or not faster, is
     left to scikit-learn. Rows at equal distances may come in another order. The logger "cknn" names
-    each call that is taken at the level INFO, and says at DEBUG why the others are not.
+    each call that is taken at the level INFO, and says at DEBUG why the others are not. A fitted
+    model that lacks an attribute which the patch reads is logged as a WARNING.
 
     The patch lasts until `unpatch_sklearn`. In a `with` statement, this call lasts until the end of
     the block, and leaves any other call in force. Worker processes need their own call.
