@@ -129,18 +129,14 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         index, weightings = state.index.local("Choosing K"), check_weightings(self.weights)
         assert data is not None
         learned = super()._learn(state, data)
-        # One held-out row has no R² of its own, so that score is always pooled.
-        is_r2 = self._estimator_type == "regressor" and self.scoring in (None, "r2")
         weighs = check_flag("weigh_columns", self.weigh_columns)
-        leaves_one_out = self.cv is None or is_leave_one_out(self.cv)
-        by_row = (
-            is_leave_one_out(self.cv)
-            and not weighs
-            and (is_r2 or self._learns_nothing_from_rows(state, weightings))
-        )
+        by_row = not weighs and self._one_search_serves_every_fold(state, weightings)
         score = check_scoring(self.scoring, self._estimator_type, state.targets, by_row)
+
+        # Without splits there is one search, in which each row leaves out itself or its group.
         targets, groups, splits, row_filter = state.targets, state.groups, [], None
-        if weighs and leaves_one_out:  # since weights cannot be learnt again for each row
+        leaves_one_out = self.cv is None or is_leave_one_out(self.cv)
+        if weighs and leaves_one_out:  # Weights cannot be learnt again for each row.
             splits = shuffled_splits(targets, groups)
         elif self.cv is not None and not by_row:
             splits = split_rows(self.cv, data.X, data.y, data.groups, targets)
@@ -164,10 +160,10 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
                 groups = held_out_together([] if leaves_one_out else splits, index.n_rows)
             before = len(splits) * N_STEPS * BATCH_ROWS
             *by_fold, params = self._weigh(index, targets, groups, splits, params, options)
-            index = state.index = self._under(params, index, options.n_jobs)
+            index = state.index = self._index_with(params, index, options.n_jobs)
 
         folds: Iterable[Fold] = self._fit_folds(index, targets, data, splits, by_fold)
-        if not splits:  # one search, in which each row skips itself or its group
+        if not splits:
             model_of = partial(self._fold_model_of, params, targets)
             folds = [Fold(index, targets, None, targets, None, model_of, data.X, targets.as_y())]
         means, deviations = score_folds(folds, n_held_out, grid, score, options, before)
@@ -199,7 +195,9 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         gains.append(np.mean(gains, axis=0))
         return [{**(params or {}), "w": weigher.weights(each)} for each in gains]
 
-    def _under(self, params: Params, index: NeighborIndex, n_jobs: int | None) -> NeighborIndex:
+    def _index_with(
+        self, params: Params, index: NeighborIndex, n_jobs: int | None
+    ) -> NeighborIndex:
         """An index of the same rows, with these in place of the user's `metric_params`."""
         table = training_rows_of(index, MetricChoice(self.metric, params))
         return self._build_index(
@@ -209,12 +207,17 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
     def _class_weight(self) -> ClassWeight:
         return self.class_weight if isinstance(self, Classifier) else None
 
-    def _learns_nothing_from_rows(self, state: FittedState, weightings: list[Weights]) -> bool:
-        """Whether one search can stand for a fit without each row in turn. It cannot if the metric,
-        the class weights or a function of the user's might depend on which rows they are shown."""
+    def _one_search_serves_every_fold(self, state: FittedState, weightings: list[Weights]) -> bool:
+        """Whether `cv` is `LeaveOneOut()`, and needs no fit for each row. It does need them if the
+        metric, the class weights or a function of the user's might depend on the rows it is shown.
+        """
+        if not (is_leave_one_out(self.cv) and is_built_in(self.scoring, self._estimator_type)):
+            return False
+        if self._estimator_type == "regressor" and self.scoring in (None, "r2"):
+            return True  # One row has no R², so all the rows are scored together, as for cv=None.
         class_weight = self._class_weight()
         by_output = class_weight if isinstance(class_weight, list | tuple) else [class_weight]
-        return is_built_in(self.scoring, self._estimator_type) and not (
+        return not (
             state.index.metric.estimates_parameters(self.metric_params or {})
             or "balanced" in by_output
             or any(map(callable, weightings))
@@ -241,11 +244,8 @@ class KNeighborsCVBase(KNeighborsMixin, Predictor):
         by_fold: list[Params],
     ) -> Iterator[Fold]:
         """One at a time, so that only one fold's rows and index are held."""
-        y, encoding, is_precomputed = (
-            truth.as_y(),
-            whole.schema.encoding,
-            whole.metric.is_precomputed,
-        )
+        y, encoding = truth.as_y(), whole.schema.encoding
+        is_precomputed = whole.metric.is_precomputed
         row_weight = None if data.row_weight is None else np.asarray(unmasked(data.row_weight))
         for split, params in zip(splits, by_fold, strict=True):
             train, test = split.train, split.test
