@@ -384,10 +384,8 @@ def _draw_neighborhood(
 
     is_round = metric == "euclidean" and plane.steps is None
     if is_round and 1 / _MOST_ELONGATED < np.divide(*(high - low)) < _MOST_ELONGATED:
-        [low], [high] = (
-            np.minimum(low, query - 1.1 * radius),
-            np.maximum(high, query + 1.1 * radius),
-        )
+        low = np.minimum(low, query[0] - 1.1 * radius)
+        high = np.maximum(high, query[0] + 1.1 * radius)
         ax.set_aspect("equal")
     in_view = ((low <= plane.rows) & (plane.rows <= high)).all(axis=1)
     _scatter(ax, plane, _labels(model), np.flatnonzero(in_view | (len(in_view) <= _MOST_MARKERS)))

@@ -134,11 +134,8 @@ class NeighborsBase:
             table = training_rows_of(X._local_index("Fitting on a model"), choice)
         else:
             table = read_training_rows(X, choice, self.algorithm)
-        if (
-            (order := table.schema.order) is not None
-            or row_weight is not None
-            or groups is not None
-        ):
+        order = table.schema.order
+        if order is not None or row_weight is not None or groups is not None:
             check_same_order(order, y=y, groups=groups, row_weight=row_weight)
         return table
 
@@ -151,13 +148,11 @@ class NeighborsBase:
     ) -> NeighborIndex:
         rows, schema, is_private = table
         check_count("leaf_size", self.leaf_size)
-        try:  # a default may be estimated from the rows
-            metric = make(
-                self.metric, self.p, schema.metric_params(self.metric, self._metric_params()), rows
-            )
-            index = NeighborIndex(
-                rows, schema, metric, check_algorithm(self.algorithm, metric, rows)
-            )
+        try:  # A metric that estimates its parameters reads the rows, and may refuse one.
+            params = schema.metric_params(self.metric, self._metric_params())
+            metric = make(self.metric, self.p, params, rows)
+            algorithm = check_algorithm(self.algorithm, metric, rows)
+            index = NeighborIndex(rows, schema, metric, algorithm)
             index.planner.hold_rows(copy and not is_private, n_jobs)
         except InvalidDataError as error:
             schema.name_column(error)
@@ -171,7 +166,8 @@ class NeighborsBase:
         if getattr(data.y, "ndim", 2) == 2 and (names := column_names(data.y)) is not None:
             state.output_names = names.tolist()
         learned = self._learn(state, data)
-        state.checked = None if learned else checked  # which may depend on what was learned
+        # The checked parameters may depend on what was learned, as the CV estimators' K does.
+        state.checked = None if learned else checked
         self._install(state, learned)
 
     def _install(self, state: FittedState, learned: dict[str, Any]) -> None:
@@ -196,11 +192,8 @@ class NeighborsBase:
         if request.k is None and request.radius is None:  # `fit` takes None, as in scikit-learn
             refuse("To predict, radius or n_neighbors", "a number", None)
         owner = type(self).__name__
-        return (
-            state.index.ask(X, request, mask, state.groups, checked.options, owner),
-            state,
-            checked,
-        )
+        question = state.index.ask(X, request, mask, state.groups, checked.options, owner)
+        return question, state, checked
 
     def _ready(self, reads_rows: bool = False) -> tuple[FittedState, CheckedParameters]:
         """Pass `reads_rows` if the queries are the training rows, which must be in one segment."""

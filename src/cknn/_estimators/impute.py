@@ -22,6 +22,7 @@ from cknn._input.parameters import (
     check_choice,
     check_count,
     check_flag,
+    check_marker,
     check_weights,
     is_number,
     refuse,
@@ -193,10 +194,7 @@ class KNNImputer(NeighborsBase):
         return super()._check_parameters()._replace(vote=vote)
 
     def _marker(self) -> float:
-        marker = self.missing_values
-        if not is_number(marker) and (np.ndim(marker) or not is_missing(marker)):
-            refuse("missing_values", "a number or NaN", marker)
-        return float(marker) if is_number(marker) else math.nan
+        return check_marker(self.missing_values)
 
     def _metric_params(self) -> Params:
         params = self.metric_params

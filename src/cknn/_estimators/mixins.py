@@ -20,7 +20,7 @@ from cknn._types import Data, Integers, Request, SearchOptions
 
 class KNeighborsMixin(NeighborsBase):
     n_neighbors: int | None
-    distance_ties = "first"  # unless it is a parameter
+    distance_ties = "first"  # Estimators that vote have a parameter in its place.
 
     def _request(self) -> Request:
         return self._request_for(self.n_neighbors)
@@ -112,10 +112,9 @@ class RadiusNeighborsMixin(NeighborsBase):
         return check_radius(self.radius, metric_class(self.metric).is_signed)
 
     def _within(self, X: Data, radius: Data, mask: Data) -> Question:
-        self._state()  # that it is not fitted is the first thing to say
-        return self._ask(X, Request(radius=self._own_radius() if radius is None else radius), mask)[
-            0
-        ]
+        self._state()  # That it is not fitted is the first thing to say.
+        radius = self._own_radius() if radius is None else radius
+        return self._ask(X, Request(radius=radius), mask)[0]
 
     def radius_neighbors(
         self,

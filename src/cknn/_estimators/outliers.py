@@ -25,7 +25,7 @@ from cknn._types import Data, Floats, Integers, Progress, Request, Verify
 
 Self = TypeVar("Self", bound="LocalOutlierFactor")
 
-AUTO_OFFSET = -1.5  # the paper's
+AUTO_OFFSET = -1.5  # This is the paper's threshold.
 VALUES_IN_CACHE = 1 << 15
 
 
@@ -35,10 +35,8 @@ class Neighborhoods:
     def __init__(self, search: Search) -> None:
         index, queries, request, options = search
         (found, self._verified), k = index.collect(queries, request, options), request.k or 0
-        self._distances, self._indices = (
-            found.distances.reshape(-1, k),
-            found.indices.reshape(-1, k),
-        )
+        self._distances = found.distances.reshape(-1, k)
+        self._indices = found.indices.reshape(-1, k)
         self._n_jobs = options.n_jobs
         self.k_distances = self._distances[:, -1].copy()
         if np.inf in self.k_distances:
@@ -50,7 +48,7 @@ class Neighborhoods:
             )
 
     def densities(self, k_distances: Floats, padding: float) -> Floats:
-        """Both methods take what is known of the training rows."""
+        """Those of the queries. `k_distances` are the training rows', as they are in `factors`."""
         reach = self._mean(lambda d, rows: np.maximum(d, k_distances.take(rows)))
         return 1 / (reach + padding)
 
@@ -78,9 +76,8 @@ class Neighborhoods:
         def fill(first: int, last: int, check: Check) -> None:
             for start in range(first, last, step):
                 span = slice(start, min(start + step, last))
-                means[span] = (
-                    reduce(np.add, terms(self._distances[span], self._indices[span]).T) / k
-                )
+                table = terms(self._distances[span], self._indices[span])
+                means[span] = reduce(np.add, table.T) / k
 
         run_range(fill, n_queries, 8 * k, self._n_jobs)
         return means
@@ -217,11 +214,10 @@ class LocalOutlierFactor(KNeighborsMixin):
                 "a row occurs. Or drop the copies."
             )
         share = self.contamination
+        offset = AUTO_OFFSET if isinstance(share, str) else np.percentile(scores, 100 * share)
         return {
             "negative_outlier_factor_": scores,
-            "offset_": AUTO_OFFSET
-            if isinstance(share, str)
-            else np.percentile(scores, 100 * share),
+            "offset_": offset,
             "n_neighbors_": k,
             "_k_distances": near.k_distances,
             "_densities": densities,
@@ -229,7 +225,7 @@ class LocalOutlierFactor(KNeighborsMixin):
         }
 
     def _scores(self, X: Data) -> Floats:
-        self._state()  # which raises unless there is an `n_neighbors_`
+        self._state()  # Unless the model is fitted, it has no `n_neighbors_`.
         search = self._ask(X, Request(self.n_neighbors_))[0].local("Scoring")
         if (queries := search.queries) is None:
             return self.negative_outlier_factor_.copy()

@@ -119,10 +119,8 @@ class Predictor(NeighborsBase):
         return self._parameters_for(self._request(), self.weights)
 
     def _parameters_for(self, request: Request, weights: Weights) -> CheckedParameters:
-        options, weights = (
-            check_options(self.n_jobs, self.verify, self.progress),
-            check_weights(weights),
-        )
+        options = check_options(self.n_jobs, self.verify, self.progress)
+        weights = check_weights(weights)
         if weights == "distance":
             metric_class(self.metric).require_non_negative("weights='distance'")
         vote = self._vote_options(weights, is_ragged=request.k is None or request.keep_ties)

@@ -13,7 +13,7 @@ from cknn._core import kernels
 from cknn._data.row_filter import RowFilter
 from cknn._errors import renumbered
 from cknn._index.index import NeighborIndex
-from cknn._index.pairs import ROWS, each_pair_once, is_graph, pairs_within
+from cknn._index.pairs import ROWS, each_pair_once, pairs_within
 from cknn._index.progress import Stages, reporter
 from cknn._metrics.base import CompiledMetric
 from cknn._types import Block, Integers, Neighbors, Request, SearchOptions
@@ -121,7 +121,7 @@ def representatives_of(index: NeighborIndex, radius: float, options: SearchOptio
     n_rows = index.n_rows
     numbers = np.arange(n_rows, dtype=np.int64)
     found, lock = numbers.copy(), threading.Lock()
-    if is_graph(index):  # which holds all its pairs already
+    if index.is_graph:  # It holds all its pairs already.
         lower, higher = pairs_within(index, radius, options).T
         offsets = lower.searchsorted(np.arange(n_rows + 1)).astype(np.int64)
         kernels.represent(found, numbers, Neighbors(offsets, np.empty(0), higher.copy()))

@@ -13,7 +13,7 @@ import numpy as np
 from cknn._core import kernels
 from cknn._data.growing import appended
 from cknn._data.row_filter import EVERY_ROW, RowFilter
-from cknn._data.rows import Rows
+from cknn._data.rows import Rows, SparseRows
 from cknn._data.values import MOST_ROWS, refuse_size
 from cknn._engines.base import TYPICAL_COUNT, Kind
 from cknn._errors import InvalidDataError
@@ -75,6 +75,11 @@ class NeighborIndex:
     def rows(self) -> Rows:
         """One for each position."""
         return self.planner.rows if self.is_compact else segment_list.all_rows(self.segments)
+
+    @property
+    def is_graph(self) -> bool:
+        """Whether the rows are a sparse matrix of distances, which lacks most pairs."""
+        return self.metric.is_precomputed and isinstance(self.planner.rows, SparseRows)
 
     def count(self, queries: Rows | None) -> int:
         return self.n_rows if queries is None else queries.shape[0]
@@ -243,9 +248,8 @@ class NeighborIndex:
             positions = np.searchsorted(self.numbers, numbers).astype(np.int64, copy=False)
         is_found = (positions >= 0) & (positions < n_held)
         held = positions[is_found]
-        is_found[is_found] = (self.numbered(held) == numbers[is_found]) & segment_list.remain(
-            self.segments, held
-        )
+        remains = segment_list.remain(self.segments, held)
+        is_found[is_found] = remains & (self.numbered(held) == numbers[is_found])
         if is_found.all():
             return positions
         if 0 <= (number := numbers[is_found.argmin()]) < self.next_number:

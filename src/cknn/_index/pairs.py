@@ -6,7 +6,7 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._data.row_filter import RowFilter
-from cknn._data.rows import DenseRows, SparseRows
+from cknn._data.rows import DenseRows
 from cknn._engines.projected_scan import FEWEST_AXES, ProjectedEngine
 from cknn._index.index import NeighborIndex
 from cknn._index.results import SMALL_ANSWER
@@ -39,15 +39,12 @@ def pairs_within(index: NeighborIndex, radius: float, options: SearchOptions) ->
     return np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], n_rows))
 
 
-def is_graph(index: NeighborIndex) -> bool:
-    return index.metric.is_precomputed and isinstance(index.rows, SparseRows)
-
-
 def each_pair_once(
     index: NeighborIndex, radius: float, options: SearchOptions, output: Output = ROWS
 ) -> Request:
-    """But a sparse graph may store a pair under either of its rows, so both of those are read."""
-    request = Request(None, radius, False, None if is_graph(index) else LATER_ROWS, output)
+    """The request under which only one row of each pair finds the other. A sparse graph may store
+    a pair under either of its rows, so there both look."""
+    request = Request(None, radius, False, None if index.is_graph else LATER_ROWS, output)
     if isinstance(index.rows, DenseRows) and index.rows.shape[1] >= FEWEST_AXES:
         engine = index.planner.engine_for(index.rows, request, options.n_jobs)
         if isinstance(engine, ProjectedEngine):

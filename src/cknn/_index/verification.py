@@ -149,6 +149,10 @@ class Verifier:
     def _rank(self, query: int, numbers: list[int]) -> list[oracle.Neighbor]:
         return reference_ranking(self._metric, self._queries, query, self._rows, numbers)
 
+    def _rank_all(self, query: int) -> list[oracle.Neighbor]:
+        numbers = [n for n in range(self._rows.shape[0]) if self._is_eligible(query, n)]
+        return self._rank(query, numbers)
+
     def _radius(self, query: int) -> float | None:
         radius = self._request.radius_for(query)
         return None if radius is None else float(radius)
@@ -159,11 +163,10 @@ class Verifier:
         return ranked if k is None else oracle.nearest(ranked, k, self._request.keep_ties)
 
     def _check_in_full(self, query: int, answer: list[oracle.Neighbor]) -> None:
-        numbers = [n for n in range(self._rows.shape[0]) if self._is_eligible(query, n)]
-        ranked = self._rank(query, numbers)
+        ranked = self._rank_all(query)
         expected = self._select(query, ranked)
         is_external = isinstance(self._metric, PairwiseMetric)
-        if answer != expected and is_external and ranked != self._rank(query, numbers):
+        if answer != expected and is_external and ranked != self._rank_all(query):
             raise ValueError(
                 "verify cannot check a metric that gives different values for the same rows. "
                 "Use verify='auto' or verify=False."
@@ -171,8 +174,7 @@ class Verifier:
         _compare(query, "neighbours", answer, expected)
 
     def _check_unranked(self, query: int, answer: Unranked) -> None:
-        numbers = [n for n in range(self._rows.shape[0]) if self._is_eligible(query, n)]
-        within, form = self._select(query, self._rank(query, numbers)), self._request.output.form
+        within, form = self._select(query, self._rank_all(query)), self._request.output.form
         expected: Unranked = within if form == "unordered" else sorted(n for _, n in within)
         if form == "counts":
             expected = [len(within)]

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from cknn._core import vote
 from cknn._input.containers import (
     columns_of,
+    has_time_zone,
     headers_of,
     is_pandas,
     is_sparse,
+    may_be_rounded,
+    type_of,
     unmasked,
     without_views,
 )
-from cknn._input.frames import type_of
 from cknn._input.tables import as_array, as_numbers, check_shape, is_missing
 from cknn._input.times import SECOND, Time, parse_time, spell_times, time_of
 from cknn._types import Array, Data
@@ -73,15 +75,10 @@ def declared_levels(data: Data) -> list[Any] | None:
     return [] if name in ("Categorical", "CategoricalDtype") else None
 
 
-def _is_zoned(data: Data) -> bool:
-    dtype = type_of(data)
-    return (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)) is not None
-
-
 def read(data: Data, label: str) -> Reading:
     if isinstance(data, list):
         return _read_objects(data, label)
-    is_zoned = _is_zoned(data := unmasked(data))
+    is_zoned = has_time_zone(data := unmasked(data))
     values = np.asarray(data.dt.tz_convert(None) if is_zoned and is_pandas(data) else data)
     if values.ndim != 1:
         raise ValueError(f"{label} holds several values in each row. Give each its own column.")
@@ -182,11 +179,11 @@ def factorize(data: Data, label: str) -> tuple[list[Any], NDArray[np.int32]]:
 def _as_list(data: Data) -> list[Any]:
     """The values as Python's own, with nothing lost to NumPy's types."""
     values = np.asarray(data)
-    if values.dtype.kind == "f" and hasattr(data, "null_count"):  # integers, rounded by a gap
+    if may_be_rounded(data, values):
         return list(data.to_pylist() if hasattr(data, "to_pylist") else data.to_list())
     if values.dtype.kind not in "Mm":
         return list(values.tolist())
-    rounded, is_zoned = values.astype(f"{values.dtype.kind}8[us]"), _is_zoned(data)
+    rounded, is_zoned = values.astype(f"{values.dtype.kind}8[us]"), has_time_zone(data)
     listed: list[Any] = rounded.tolist()
     if is_zoned:
         listed = [date and date.replace(tzinfo=datetime.timezone.utc) for date in listed]

@@ -212,6 +212,22 @@ def as_names(labels: list[object]) -> Names:
     return np.array(labels if kinds == {int} else [*map(str, labels)])
 
 
+def type_of(column: Data) -> Any:
+    """The library's own type, and Arrow's for a pandas column that Arrow holds. A list has None."""
+    dtype = column.dtype if hasattr(column, "dtype") else getattr(column, "type", None)
+    return getattr(dtype, "pyarrow_dtype", dtype)
+
+
+def has_time_zone(column: Data) -> bool:
+    dtype = type_of(column)
+    return (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)) is not None
+
+
+def may_be_rounded(column: Data, values: Array) -> bool:
+    """Arrow and Polars give NumPy floats as the `values` of integers that lie beside a gap."""
+    return values.dtype.kind == "f" and hasattr(column, "null_count")
+
+
 def cast_by_arrow(column: Data, dtype: object) -> Data:
     """Also for a pandas column that Arrow holds, whose own `astype` lacks some of Arrow's types."""
     if not is_pandas(column):

@@ -97,12 +97,14 @@ class Encoding:
 
     def adding(self, X: Data, n_held: int) -> "Encoding":
         """The encoding for the `n_held` training rows followed by X. Their codes stay the same."""
-        if _is_array_of_numbers(X) and all(column.kind == "number" for column in self.columns):
-            return self
-        if _is_array_of_numbers(X) and X.dtype == bool:  # which `learn` takes as numbers too
-            X = X.astype(np.uint8) if any(column.kind == "empty" for column in self.columns) else X
-        table = split(X, "X", needs_types=any(column.kind == "empty" for column in self.columns))
-        if len(table) != len(self.columns):  # which the caller refuses
+        has_empty = any(column.kind == "empty" for column in self.columns)
+        if _is_array_of_numbers(X):
+            if all(column.kind == "number" for column in self.columns):
+                return self
+            if has_empty and X.dtype == bool:  # `learn` takes an array of booleans as numbers too.
+                X = X.astype(np.uint8)
+        table = split(X, "X", needs_types=has_empty)
+        if len(table) != len(self.columns):  # The caller refuses it.
             return self
         each = zip(table, self.columns, strict=True)
         extended = [extend_column(*given, column, n_held) for given, column in each]
@@ -116,8 +118,11 @@ class Encoding:
         for column, values in zip(self.columns, rows.T, strict=True):
             moves_origin = column.fractions and (values < 1).any()
             # Once a level has lost its twin, further spellings match it.
-            codes = {*map(column.levels.code_of, _given(values))} if column.kind == "code" else ()
-            codes = {*map(int, _given(values))} if column.kind == "category" else codes
+            codes = set[int]()
+            if column.kind == "code":
+                codes = {*map(column.levels.code_of, _given(values))}
+            elif column.kind == "category":
+                codes = {*map(int, _given(values))}
             if moves_origin or any(c != UNSEEN and column.levels.twin_of(c) for c in codes):
                 return Encoding(self.columns, is_outdated=True)
         return self
@@ -161,7 +166,7 @@ class Encoding:
     # Storing
 
     def pack(self) -> list[dict[str, Any]]:
-        """Of rows that are compact, and so have their fractions in one run."""
+        """Plain values for a stored model, whose rows are compact and so have only one run."""
         return [
             column._asdict()
             | {"levels": column.levels.tolist(), "fractions": next(iter(column.fractions), None)}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cknn._input.containers import cast_by_arrow, container_for, take_rows, without_views
+from cknn._input.containers import cast_by_arrow, container_for, take_rows, type_of, without_views
 from cknn._input.tables import is_missing
 from cknn._types import Array, Data
 
@@ -18,12 +18,6 @@ from cknn._types import Array, Data
 def library_of(table: Data) -> str:
     """The package that a table or a column comes from."""
     return container_for(type(table)).library
-
-
-def type_of(column: Data) -> Any:
-    """The library's own type, and Arrow's for a pandas column that Arrow holds."""
-    dtype = column.dtype if hasattr(column, "dtype") else column.type
-    return getattr(dtype, "pyarrow_dtype", dtype)
 
 
 def holds_numbers(column: Data) -> bool:
@@ -71,10 +65,10 @@ def _check_fit(column: Data, values: Array, name: Any) -> None:
     integer = re.match(r"u?int\d\d?\b", str(dtype).lower())  # as all three libraries spell it
     if integer and values.dtype.kind == "f":
         limits, whole = np.iinfo(integer[0]), np.rint(values)
-        for value in whole[(whole < limits.min) | (whole > limits.max)][:1].tolist():
+        if len(outside := whole[(whole < limits.min) | (whole > limits.max)]):
             raise ValueError(
-                f"A gap in column {name!r} of X gets {value:.0f}, which its type, {dtype}, cannot "
-                "hold. Give the column the type that it had in training."
+                f"A gap in column {name!r} of X gets {outside[0]:.0f}, which its type, {dtype}, "
+                "cannot hold. Give the column the type that it had in training."
             )
 
 
@@ -85,7 +79,7 @@ def _join_pandas(column: Data, values: Array, is_all_gaps: bool) -> Data:
         return pandas.Series(pandas.arrays.ArrowExtensionArray(joined))
     if dtype == np.dtype(object):
         return pandas.concat([column, pandas.Series(as_objects(values, column), dtype=object)])
-    more = pandas.Series(np.rint(values) if _rounds(values, dtype.kind in "iu") else values)
+    more = pandas.Series(_whole(values) if dtype.kind in "iu" else values)
     if isinstance(dtype, pandas.CategoricalDtype):
         column = column.cat.add_categories(more[~more.isin(dtype.categories)].unique().tolist())
     elif getattr(dtype, "tz", None) is not None:
@@ -101,7 +95,7 @@ def _join_pandas(column: Data, values: Array, is_all_gaps: bool) -> Data:
 
 def _join_polars(column: Data, values: Array, is_all_gaps: bool) -> Data:
     polars, dtype = sys.modules["polars"], column.dtype
-    values = np.rint(values) if _rounds(values, dtype.is_integer()) else values
+    values = _whole(values) if dtype.is_integer() else values
     more = polars.Series(values.tolist() if values.dtype == object else values)
     if getattr(dtype, "time_zone", None) is not None:
         more = more.dt.replace_time_zone("UTC").dt.convert_time_zone(dtype.time_zone)
@@ -117,7 +111,7 @@ def _join_polars(column: Data, values: Array, is_all_gaps: bool) -> Data:
 
 def _join_arrow(column: Data, values: Array, is_all_gaps: bool) -> Data:
     arrow, dtype = sys.modules["pyarrow"], column.type
-    values = np.rint(values) if _rounds(values, arrow.types.is_integer(dtype)) else values
+    values = _whole(values) if arrow.types.is_integer(dtype) else values
     more = arrow.array(values)
     if arrow.types.is_null(dtype) or (is_all_gaps and arrow.types.is_floating(dtype)):
         return arrow.chunked_array([more, more])
@@ -143,8 +137,8 @@ def as_objects(values: Array, column: Iterable[Any]) -> list[Any]:
     return list(listed)
 
 
-def _rounds(values: Array, holds_integers: bool) -> bool:
-    return holds_integers and values.dtype.kind == "f"
+def _whole(values: Array) -> Array:
+    return np.rint(values) if values.dtype.kind == "f" else values
 
 
 def as_frame(library: str, columns: list[Any], names: list[Any], index: Any = None) -> Any:

@@ -23,7 +23,7 @@ from cknn._input.containers import (
 from cknn._input.tables import as_block
 from cknn._types import Array, Data
 
-EXACT = 2**53
+EXACT = 2**53  # float64 holds every integer up to this.
 VALUES_PER_BLOCK = 1 << 16  # So many stay in the cache between the minimum and the maximum.
 # For each column that has any, its distinct integers of at least 2^53 in size, in ascending order.
 LargeIntegers: TypeAlias = dict[int, Array]

@@ -11,14 +11,26 @@ import numpy as np
 
 from cknn._errors import ShapeError
 from cknn._input.columns import factorize
-from cknn._input.containers import columns_of, headers_of, is_pandas, unmasked
-from cknn._input.frames import type_of
+from cknn._input.containers import (
+    columns_of,
+    has_time_zone,
+    headers_of,
+    is_pandas,
+    may_be_rounded,
+    type_of,
+    unmasked,
+)
+from cknn._input.integers import EXACT
 from cknn._input.tables import is_missing
 from cknn._input.times import TIMES, Time, parse_time, time_of
 from cknn._types import Array, Data, Mask
 
-EXACT_INTEGERS = 2**53  # float64 holds every integer up to this.
 NANOSECOND = np.timedelta64(1, "ns")
+# Keys of each kind take the first of these types that holds them exactly.
+NARROW_TYPES: dict[str | None, list[type[np.float64 | np.int64]]] = {
+    "number": [np.float64, np.int64],
+    **{kind: [np.int64] for kind in TIMES},
+}
 
 
 class Keys(NamedTuple):
@@ -29,10 +41,6 @@ class Keys(NamedTuple):
     values: Array  # with no gap
     which: Array | None = None  # of the values each entry has, with -1 for a gap; None if in turn
     has_floats: bool = False  # whether any was given as one
-
-    @property
-    def size(self) -> int:
-        return len(self.values if self.which is None else self.which)
 
     def spread(self, results: Array) -> Array:
         """From a result for each value, and a last one for a gap, that of each entry."""
@@ -89,8 +97,7 @@ def read_keys(data: Data, name: str) -> Keys:
         return read_keys(data.compressed(), name).with_gaps(~np.ma.getmaskarray(data))
     if isinstance(data := unmasked(data), list | range):
         return _read_objects(list(data), name)
-    dtype = type_of(data) if hasattr(data, "dtype") or hasattr(data, "type") else None
-    is_zoned = (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)) is not None
+    dtype, is_zoned = type_of(data), has_time_zone(data)
     if is_pandas(data) and is_zoned:
         data = data.dt.tz_convert(None)
     elif is_pandas(data) and not isinstance(dtype, np.dtype) and data.dtype.kind not in "Mm":
@@ -101,7 +108,7 @@ def read_keys(data: Data, name: str) -> Keys:
     is_present = values == values
     if is_present.all():
         return _read_array(values, is_zoned)
-    if values.dtype.kind == "f" and hasattr(data, "null_count"):  # integers, rounded by a gap
+    if may_be_rounded(data, values):
         return _read_objects(data, name)
     return _read_array(values[is_present], is_zoned).with_gaps(is_present)
 
@@ -115,13 +122,14 @@ def _read_array(values: Array, is_zoned: bool) -> Keys:
     if values.dtype.kind in "Mm":
         kind = "duration" if values.dtype.kind == "m" else "zoned date" if is_zoned else "date"
         unit = np.datetime_data(values.dtype)[0]
-        unit = (
-            "D" if unit in "YM" else unit if unit in ("W", "D", "h", "m", "s", "ms", "us") else "ns"
-        )
+        if unit in ("Y", "M"):  # These have no fixed length.
+            unit = "D"
+        elif unit not in ("W", "D", "h", "m", "s", "ms", "us"):
+            unit = "ns"
         values = values.astype(f"{values.dtype.kind}8[{unit}]").view(np.int64)
         scale = int(np.timedelta64(1, unit) // NANOSECOND)  # type: ignore[call-overload]
     greatest = max(-int(values.min()), int(values.max())) * scale
-    if kind == "number" and greatest <= EXACT_INTEGERS:
+    if kind == "number" and greatest <= EXACT:
         return Keys(kind, values.astype(np.float64))
     return Keys(kind, values.astype(np.int64 if greatest < 2**63 else object) * scale)
 
@@ -164,7 +172,7 @@ def _from_pairs(pairs: list[tuple[str, Any]], which: Array | None, name: str) ->
     kind = kinds[0] if kinds else None
     if has_floats := kind == "number" and any(isinstance(value, float) for value in values):
         values = [*map(_rounded, values)]
-    for dtype in (np.float64, np.int64) if kind == "number" else (np.int64,) * (kind in TIMES):
+    for dtype in NARROW_TYPES.get(kind, []):
         with suppress(OverflowError):
             if (narrow := np.array(values, dtype)).tolist() == values:
                 return Keys(kind, narrow, which, has_floats)

@@ -147,11 +147,11 @@ def check_marks(marks: Data, sides: Sides) -> None:
     shape = sides.n_queries, sides.n_numbers
     if marks.dtype != np.bool_ or marks.shape != shape:
         is_convertible = marks.shape == shape and marks.dtype.kind in "fiu"
+        cure = " If each entry but 0 marks a row, pass its astype(bool)." if is_convertible else ""
         raise ParameterError(
             f"mask must hold True or False for each of the {shape[1]} training rows, or for each "
             f"query and row, in shape {shape}, but holds {marks.dtype} in shape {marks.shape}."
-            + " If each entry but 0 marks a row, pass its astype(bool)."
-            * is_convertible
+            + cure
         )
 
 
@@ -167,7 +167,8 @@ def rule_for(marks: Data, is_excluded: bool, sides: Sides) -> Listing | Table:
         return Listing(starts, np.require(csr.indices, np.int32, ["C", "A"]), is_excluded)
     n_queries, n_rows = marks.shape
     sample = marks[:: n_queries // SAMPLED_QUERIES + 1]
-    n_admitted = abs(is_excluded * sample.size - np.count_nonzero(sample))
+    n_marked = np.count_nonzero(sample)
+    n_admitted = sample.size - n_marked if is_excluded else n_marked
     if n_admitted >= len(sample) * min(FEW_MARKS, SMALL_SHARE * n_rows):
         return Table(marks, is_excluded)
     step, parts = BLOCK_MARKS // n_rows + 1, []

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cknn._errors import InvalidDataError, ParameterError
 from cknn._input.containers import unmasked
-from cknn._input.tables import plain_booleans
+from cknn._input.tables import is_missing, plain_booleans
 from cknn._types import Data, Floats, SearchOptions
 
 Weights: TypeAlias = str | Callable[[Any], Any] | None
@@ -47,6 +47,15 @@ def check_choice(name: str, value: object, *choices: str) -> str:
     if not isinstance(value, str) or value not in choices:
         refuse(name, " or ".join(map(repr, choices)), value)
     return value
+
+
+def check_marker(marker: Any) -> float:
+    """The number that marks a gap. None and pandas' NA stand for NaN."""
+    if is_number(marker):
+        return float(marker)
+    if np.ndim(marker) or not is_missing(marker):
+        refuse("missing_values", "a number or NaN", marker)
+    return np.nan
 
 
 def check_weights(weights: Weights) -> Weights:

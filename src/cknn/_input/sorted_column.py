@@ -147,9 +147,7 @@ class SortedColumn:
 
 def ranking_of(values: Data) -> Ranking:
     """Only pandas' categories can be unordered. Polars and Arrow use theirs to store any text."""
-    if (hasattr(values, "dtype") or hasattr(values, "type")) and (
-        levels := declared_levels(values)
-    ):
+    if levels := declared_levels(values):
         named = read_keys(levels, OWN)
         return tuple(named.spread(np.fromiter([*named.values.tolist(), None], object)))
     return () if is_pandas(values) and values.dtype.name == "category" else None

@@ -179,20 +179,19 @@ def check_discrete(labels: Labels) -> None:
 def check_labels(y: Data, n_rows: int) -> list[Labels]:
     """The labels of each output."""
     columns, ndim = as_columns(y, n_rows)
-    if ndim == 2:
-        warn_of_column_vector(ndim, len(columns))
+    if ndim == 2 and len(columns) == 1:
+        warn_of_column_vector()
     outputs = [*map(encode, columns)]
     for labels in outputs:
         check_discrete(labels)
     return outputs
 
 
-def warn_of_column_vector(ndim: int, n_outputs: int) -> None:
-    if ndim == 2 and n_outputs == 1:
-        warn(
-            "A column-vector y was passed when a 1d array was expected: it counts as one output.",
-            scikit_learn_class(DataConversionWarning),
-        )
+def warn_of_column_vector() -> None:
+    warn(
+        "A column-vector y was passed when a 1d array was expected: it counts as one output.",
+        scikit_learn_class(DataConversionWarning),
+    )
 
 
 def warn_of_many_classes(classes: Array, n_rows: int) -> None:

@@ -170,9 +170,8 @@ class CompiledMetric(Metric):
     ) -> int | None:
         if not self.allows_nan:
             return 0
-        has_both = self.has_value(queries.take(which).to_dense()) & self.has_value(
-            rows.take(of).to_dense()
-        )
+        first, second = queries.take(which).to_dense(), rows.take(of).to_dense()
+        has_both = self.has_value(first) & self.has_value(second)
         return int(has_both.any(axis=1).argmax()) if has_both.any() else None
 
     def has_value(self, rows: Array) -> Array:

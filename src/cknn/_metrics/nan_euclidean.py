@@ -10,8 +10,8 @@ import numpy as np
 from cknn._core import kernels
 from cknn._data.rows import DenseRows, Rows, SparseRows
 from cknn._input.containers import headers_of
-from cknn._input.parameters import check_flag, is_number, refuse
-from cknn._input.tables import Adapter, column_types, is_missing
+from cknn._input.parameters import check_flag, check_marker, is_number
+from cknn._input.tables import Adapter, column_types
 from cknn._metrics.base import CompiledMetric
 from cknn._metrics.gaps import survey
 from cknn._metrics.minkowski import power_terms
@@ -32,11 +32,8 @@ class NanEuclidean(CompiledMetric):
         copy: Any = True,
     ) -> None:
         super().__init__(name, rows)
-        if not is_number(missing_values):
-            if np.ndim(missing_values) or not is_missing(missing_values):
-                refuse("missing_values", "a number or NaN", missing_values)
-            missing_values = math.nan
-        self.missing_value, self.is_squared = float(missing_values), check_flag("squared", squared)
+        self.missing_value = check_marker(missing_values)
+        self.is_squared = check_flag("squared", squared)
         self.options = {"missing_values": self.missing_value, "squared": self.is_squared}
 
     @classmethod

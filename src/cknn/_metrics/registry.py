@@ -9,7 +9,7 @@ from cknn import oracle
 from cknn._data.rows import Rows, SparseRows
 from cknn._errors import ParameterError, warn
 from cknn._input.parameters import check_choice, check_flag, refuse
-from cknn._input.tables import AS_GRAPH, KEEPING_SPARSE, PLAINLY, Adapter
+from cknn._input.tables import AS_GRAPH, KEEPING_SPARSE, PLAINLY
 from cknn._metrics.angular import Correlation, Cosine, Jaccard
 from cknn._metrics.base import Metric, MetricLike
 from cknn._metrics.bits import BitMetric, PackedBits
@@ -104,20 +104,20 @@ class MetricChoice:
         self.params = params if params is not None and isinstance(params, Mapping) else {}
         self.kind = kind = metric_class(metric, self.params)
         self.is_estimated = kind.has_estimated_default and kind.estimates_parameters(self.params)
-        # A function of the user's would notice sparse rows. Under a metric that allows gaps, a fill
-        # value of NaN is a gap, which a sparse matrix would turn into 0.
-        is_named = isinstance(metric, str)
-        keeps_sparse = is_named and not kind.allows_nan
-        self.manner = (
-            AS_GRAPH if kind.is_precomputed else KEEPING_SPARSE if keeps_sparse else PLAINLY
-        )
         if kind.manner is not None:
             self.manner = kind.manner(self.params)
-        # A function may be told of a marker too.
-        name, adapting = (
-            (ALIASES.get(str(metric), str(metric)), kind) if is_named else ("", NanEuclidean)
-        )
-        self.adapter: Adapter | None = adapting.adapter(name, self.params)
+        elif kind.is_precomputed:
+            self.manner = AS_GRAPH
+        elif isinstance(metric, str) and not kind.allows_nan:
+            self.manner = KEEPING_SPARSE
+        else:
+            # A function of the user's would notice sparse rows. Under a metric that allows gaps, a
+            # fill value of NaN is a gap, which a sparse matrix would turn into 0.
+            self.manner = PLAINLY
+        if isinstance(metric, str):
+            self.adapter = kind.adapter(ALIASES.get(metric, metric), self.params)
+        else:  # A function may be told of a marker for gaps, as nan_euclidean is.
+            self.adapter = NanEuclidean.adapter("function", self.params)
 
 
 def make_metric(

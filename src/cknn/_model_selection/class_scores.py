@@ -40,22 +40,16 @@ class F1(Winners):
         ks: Integers,
     ) -> None:
         super().__init__(targets, options, ks)
-        classes, self._truth, self._average = (
-            truth.outputs[0].classes,
-            truth.outputs[0].codes,
-            average,
-        )
-        self._true_codes = np.searchsorted(
-            classes, targets.outputs[0].classes
-        )  # of the fold's classes
+        classes, self._truth, *_ = truth.outputs[0]
+        self._average = average
+        # A fold may lack some classes, so each of its codes is translated to the truth's.
+        self._true_codes = np.searchsorted(classes, targets.outputs[0].classes)
         self._is_positive = np.array([label == 1 for label in classes.tolist()])
         self._counts = np.zeros((len(classes), 2, len(ks)), np.int64)  # of misses and of hits
 
     def add(self, block: Block, given: Floats | None = None) -> None:
-        n_ks = len(self._ks)
-        winners = self.aggregator.winners(
-            self.aggregator.targets.outputs[0], block, given, self._ks
-        )
+        [labels], n_ks = self.aggregator.targets.outputs, len(self._ks)
+        winners = self.aggregator.winners(labels, block, given, self._ks)
         cells = self._true_codes.take(winners).reshape(-1, n_ks)
         is_hit = cells == self._truth[block.queries, None]
         cells *= 2
@@ -89,10 +83,8 @@ class Shares(RunningScore):
 
     def _shares(self, block: Block, given: Floats | None = None) -> Floats:
         """A share is the weighted mean of 1 for a neighbour of the class, and 0 for any other."""
-        [labels], (weights, is_ragged, *_) = (
-            self.aggregator.targets.outputs,
-            self.aggregator.options,
-        )
+        [labels] = self.aggregator.targets.outputs
+        weights, is_ragged, *_ = self.aggregator.options
         offsets, distances, indices = found = block.found
         watched = np.repeat(self._watched[block.queries], np.diff(offsets))
         matches = (labels.codes.take(indices) == watched).astype(np.int64)

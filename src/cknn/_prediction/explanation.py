@@ -46,9 +46,8 @@ def split_by_column(
     with np.errstate(over="ignore"):  # as a column of weight 0 may
         terms = index.metric.terms(first.astype(np.float64), second.astype(np.float64))
     totals = terms.sum(axis=1)
-    terms *= np.divide(votes["distance"], totals, out=np.ones(len(terms)), where=totals != 0)[
-        :, None
-    ]
+    scales = np.divide(votes["distance"], totals, out=np.ones(len(terms)), where=totals != 0)
+    terms *= scales[:, None]
     names = index.schema.input_names(None).tolist()
     if len(set(names)) < len(names):
         names = [f"x{j}" for j in range(len(names))]

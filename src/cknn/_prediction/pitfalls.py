@@ -81,8 +81,8 @@ def _warn_if_rows_have_copies(index: NeighborIndex) -> None:
     """Leave-one-out lets a row's copy vote for it. Rows of few distinct values coincide by chance,
     as new queries will too, but continuous rows coincide only if they were copied."""
     rows, is_dense = index.rows, not isinstance(index.rows, SparseRows)
-    is_graph = index.metric.is_precomputed and not is_dense  # which may store too few neighbours
-    if is_graph or rows.dtype == bool or index.metric.reads_integers:
+    # A graph may store too few neighbours to tell, and bits are not continuous.
+    if index.is_graph or rows.dtype == bool or index.metric.reads_integers:
         return
     # The sample is a small share of the rows, so that it seldom holds a row and its copy.
     n_sampled = min(max(index.n_rows // 16, FEWEST_QUERIES), SAMPLED_ROWS)

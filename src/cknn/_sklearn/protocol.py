@@ -151,10 +151,8 @@ def request_metadata(self: Self, method: str, aliases: dict[str, bool | str | No
 
     if not get_config()["enable_metadata_routing"]:
         raise RuntimeError("First call sklearn.set_config(enable_metadata_routing=True).")
-    request, chosen = (
-        self.get_metadata_routing(),
-        Aliases(getattr(self, "_metadata_request", {})),
-    )
+    request = self.get_metadata_routing()
+    chosen = Aliases(getattr(self, "_metadata_request", {}))
     for name, alias in aliases.items():
         if name not in _metadata_of(self, method):
             raise TypeError(f"{method} takes {_metadata_of(self, method)}, but not {name!r}.")

@@ -102,11 +102,9 @@ def search(
             request = request._replace(k=min(request.k + skips_itself, available))
         if rules is not None and n_queries:
             sides = Sides(index.n_rows, None, None, n_queries, None, False)
-            shared, each = (
-                request.filter or EVERY_ROW,
-                read_mask(rules.as_filter(columns), sides)[1],
-            )
-            request = request._replace(filter=RowFilter(shared.mask, rules=each))
+            shared = None if request.filter is None else request.filter.mask
+            _, each = read_mask(rules.as_filter(columns), sides)
+            request = request._replace(filter=RowFilter(shared, rules=each))
         if request.k == 0:
             found, checked = Neighbors.empty(np.zeros(n_queries, np.int64)), []
         else:

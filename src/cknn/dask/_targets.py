@@ -46,7 +46,8 @@ def shard_labels(
     tallies = dask.compute(*map(dask.delayed(_tally), blocks))
     totals = [_add_tallies(output) for output in zip(*tallies, strict=True)]
     classes = [distinct for distinct, _ in totals]
-    warn_of_column_vector(len(np.shape(y)), len(totals))
+    if np.shape(y)[1:] == (1,):
+        warn_of_column_vector()
     choices = class_weight_by_output(class_weight, len(totals))
     meta = []
     for (distinct, counts), choice in zip(totals, choices, strict=True):
