@@ -72,7 +72,7 @@ def test_a_masked_value_is_missing_in_other_arguments(container):
             "row 1",
         ),
         (lambda: search.radius_neighbors(ROWS, values), "nan for query 1"),
-        (lambda: search.kneighbors(ROWS, 1, mask=container(hidden > 0)), "has a gap"),
+        (lambda: search.kneighbors(ROWS, 1, mask=container(hidden > 0)), "mask has a gap"),
         (lambda: NearestNeighbors(metric_params={"w": values}).fit(np.eye(4)), "column 1"),
     ]:
         with pytest.raises(ValueError, match=message):

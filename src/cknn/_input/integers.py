@@ -137,7 +137,7 @@ def _as_given(data: Data, n_columns: int, wanted: list[int]) -> Iterator[tuple[i
         listed = [row if isinstance(row, list | tuple) else _listed(row) for row in _listed(data)]
         yield from ((j, [row[j] for row in listed if row]) for j in wanted)
     else:
-        yield from _as_given(np.asarray(data), n_columns, wanted)
+        yield from _as_given(np.asarray(unmasked(data)), n_columns, wanted)
 
 
 def _parts(column: Data) -> list[Any]:
