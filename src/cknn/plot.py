@@ -89,7 +89,7 @@ def neighbors(model: Any, query: Any, ax: Axes | None = None) -> Axes:
         raise ValueError(f"query must be one point, but has {rows.shape[0]} rows.")
     assert isinstance(model, Classifier)
     [shares], [label] = _quietly(model.predict_proba, query), _quietly(model.predict, query)
-    (_, distances, nearest), _ = index.collect(rows, request, options)  # tied voters too
+    (_, distances, nearest), _ = index.collect(rows, request, options)  # This includes tied voters.
     distances, nearest = distances[distances < np.inf], nearest[distances < np.inf]
 
     votes = np.bincount(labels.codes[nearest], minlength=len(labels.classes))
@@ -199,7 +199,7 @@ def column_weights(model: Any, ax: Axes | None = None) -> Axes:
     if not hasattr(model, "column_weights_"):
         raise ValueError("model must be fitted with weigh_columns=True.")
     weights, names = model.column_influence_, model._state().index.schema.input_names(None)
-    with suppress(AttributeError):  # from no steps, or one that does not name its output
+    with suppress(AttributeError):  # There may be no steps, or one may not name its output.
         names = steps.get_feature_names_out()
     shown = np.argsort(-weights, kind="stable")[:_MOST_COLUMNS_SHOWN]
     ax = ax or plt.subplots(figsize=(6.4, 1.2 + 0.22 * len(shown)), layout="constrained")[1]
@@ -230,14 +230,14 @@ def _cross_validated(model: Any) -> KNeighborsCVBase:
             "model must be a cknn.KNeighborsClassifierCV or cknn.KNeighborsRegressorCV, "
             f"not {type(last).__name__}."
         )
-    last._state()  # raises unless fitted
+    last._state()  # This raises an error unless it is fitted.
     return last
 
 
 def _labels(model: object) -> Labels:
     if not isinstance(model, Classifier):
         raise TypeError(f"model must be one of cknn's classifiers, not {type(model).__name__}.")
-    model._local_index("A plot")  # which leaves only the remaining rows' targets
+    model._local_index("A plot")  # This compacts the model, which drops removed rows' targets.
     targets = model._state().targets
     assert isinstance(targets, Classes)
     if len(outputs := targets.outputs) > 1:
@@ -262,7 +262,7 @@ def _plane(model: NeighborsBase, steps: Any) -> _Plane:
     rows = _dense(model._local_index("A plot").rows.plain())
     if steps is None:
         return _Plane(rows, _column_names(model))
-    with suppress(AttributeError, ValueError):  # from a step that cannot be undone
+    with suppress(AttributeError, ValueError):  # A step may have no inverse.
         plane = _Plane(_dense(_quietly(steps.inverse_transform, rows)), _column_names(steps), steps)
         if plane.rows.shape == rows.shape:
             return plane

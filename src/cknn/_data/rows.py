@@ -61,7 +61,7 @@ class Rows:
         return DenseRows(np.concatenate([part.to_dense() for part in (self, *others)]))
 
     def appended(self, more: "Rows") -> "Rows":
-        """These and more, in the form of these. If it can, it leaves room for yet more."""
+        """These rows followed by more, in the form of these, with room to grow if possible."""
         return self.joined([self.alike(more)])
 
     def readable(self) -> "Rows":
@@ -85,7 +85,7 @@ class Rows:
         return self.to_dense()
 
     def values_in(self, column: int) -> Array:
-        """Those of one column."""
+        """The values that are stored in one column."""
         return self.to_dense()[:, column]
 
     def equals(self, other: "Rows") -> bool:

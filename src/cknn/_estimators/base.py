@@ -91,7 +91,7 @@ class NeighborsBase:
         raise NotImplementedError
 
     def _check_parameters(self) -> CheckedParameters:
-        """Those that searches read. The others are checked where `fit` uses them."""
+        """Check the parameters that searches read. `fit` checks the others where it uses them."""
         options = check_options(self.n_jobs, self.verify, self.progress)
         return CheckedParameters(self._request(), options)
 
@@ -99,7 +99,7 @@ class NeighborsBase:
         return self.metric_params
 
     def _read_targets(self, y: Data, row_weight: Data, n_rows: int, is_whole: bool) -> Targets:
-        """Those of all the training rows if `is_whole`, and else those of a portion."""
+        """Read the targets of all the training rows if `is_whole`, and else of a portion."""
         return NO_TARGETS
 
     def _new_state(self, data: TrainingData, checked: CheckedParameters) -> FittedState:

@@ -99,7 +99,7 @@ class Classifier(Predictor):
 
     def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
         if self.outlier_label is None and self.outlier_label_ is None:
-            return {}  # so that the parameters need not be checked again
+            return {}  # The parameters then need not be checked again.
         assert isinstance(state.targets, Classes)
         return {"outlier_label_": check_outlier_label(self.outlier_label, state.targets.outputs)}
 

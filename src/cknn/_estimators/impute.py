@@ -124,7 +124,7 @@ class KNNImputer(NeighborsBase):
         donors = {column: self._donors(index, column, request.k or 0) for column in needed}
 
         dtype = given.dtype if given.dtype in (np.float16, np.float32) else np.float64
-        if dtype == np.float16:  # which may not hold the donors' values
+        if dtype == np.float16:  # It may be too narrow for the donors' values.
             dtype = np.result_type(dtype, index.rows.dtype)
         is_ours = not self.copy and given.flags.writeable
         filled = given.astype(dtype, copy=not is_ours)
@@ -160,7 +160,7 @@ class KNNImputer(NeighborsBase):
         """Have `transform` return a "pandas" or a "polars" frame, or else its "default"."""
         if transform is not None:
             check_choice("transform", transform, "default", "pandas", "polars")
-            self._sklearn_output_config = {"transform": transform}  # which `clone` carries over
+            self._sklearn_output_config = {"transform": transform}  # `clone` carries this over.
         return self
 
     @property
@@ -200,7 +200,7 @@ class KNNImputer(NeighborsBase):
         params = self.metric_params
         if self.metric in FOR_TABLES or not isinstance(params, dict | None):
             return params
-        marker = self.missing_values  # whose type says how it was rounded
+        marker = self.missing_values  # Its type says how it was rounded, so it stays as it is.
         return (params or {}) | {"missing_values": marker if is_number(marker) else self._marker()}
 
     def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Neighborhoods:
             )
 
     def densities(self, k_distances: Floats, padding: float) -> Floats:
-        """Those of the queries. `k_distances` are the training rows', as they are in `factors`."""
+        """The queries' densities. Here and in `factors`, `k_distances` are the rows'."""
         reach = self._mean(lambda d, rows: np.maximum(d, k_distances.take(rows)))
         return 1 / (reach + padding)
 

@@ -150,7 +150,7 @@ class Predictor(NeighborsBase):
 
 
 def read_row_weight(given: Data, n_rows: int, is_whole: bool) -> Floats | None:
-    """Unlike those of a whole table, a portion's may all be 0."""
+    """Check `row_weight`. It may be 0 throughout a portion, but not throughout a whole table."""
     if given is None or is_whole:
         return check_row_weights("row_weight", given, n_rows)
     return check_non_negative("row_weight", given, n_rows, "row")

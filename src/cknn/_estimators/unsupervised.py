@@ -83,7 +83,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, Unsupervised):
         self._keep(locals())
 
     def _request(self) -> Request:
-        RadiusNeighborsMixin._request(self)  # checked too, though only K is a default
+        RadiusNeighborsMixin._request(self)  # The radius is checked too, though it is not used.
         return KNeighborsMixin._request(self)
 
 
@@ -104,7 +104,7 @@ class GraphTransformer(Unsupervised):
     def get_feature_names_out(self, input_features: Data = None) -> NDArray[np.object_]:
         """A name for each column of the graph, that is, for each row number."""
         index = self._state().index
-        index.schema.input_names(input_features)  # which checks them
+        index.schema.input_names(input_features)  # This checks them.
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{row}" for row in range(index.next_number)], dtype=object)
 

@@ -119,7 +119,7 @@ def _state_to_update(self: NeighborsBase) -> tuple[FittedState, NeighborIndex]:
             "This model was stored by cknn 0.1.0, which kept only the products of its "
             "row_weight and class_weight, so it cannot be updated. Fit it again."
         )
-    assert isinstance(state.index, NeighborIndex)  # any other is an obstacle to updates
+    assert isinstance(state.index, NeighborIndex)  # Only this index can be updated.
     return state, state.index
 
 
@@ -142,7 +142,7 @@ def _replace(
     learned, state.checked = {}, old.checked
     if targets is not old.targets:
         if index.n_rows and (learned := self._learn(state, None)):
-            state.checked = None  # since the vote's options hold `outlier_label_`
+            state.checked = None  # The vote's options hold `outlier_label_`.
         learned |= state.targets.attributes()
     vars(self).update(learned, n_samples_fit_=index.n_rows, _fitted=state)
 

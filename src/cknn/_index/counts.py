@@ -61,7 +61,7 @@ def count_in_shells(
 
 
 def _count_listed(block: Block, radii: Floats, weights: PairWeights) -> Array:
-    """The same for a block of distances. Searching for sorted ones is several times quicker."""
+    """Count a block of distances into shells. Sorted ones are several times quicker to place."""
     (offsets, distances, rows), (query_weights, row_weights) = block.found, weights
     if query_weights is None and row_weights is None:
         return np.bincount(radii.searchsorted(np.sort(distances)), minlength=len(radii))
@@ -78,6 +78,6 @@ def count_up_to(
     options: SearchOptions,
     weights: PairWeights = (None, None),
 ) -> Array:
-    """The same, but all the pairs within each radius, and the radii may be in any order."""
+    """Count all the pairs within each radius. The radii may be in any order."""
     ascending, places = np.unique(radii, return_inverse=True)
     return np.cumsum(count_in_shells(index, queries, ascending, options, weights))[places]

@@ -50,7 +50,8 @@ class Components:
 def connected_groups(index: NeighborIndex, radius: float, options: SearchOptions) -> Integers:
     """For each row, the lowest row that a chain of pairs within the radius joins it to."""
     components = Components(index.n_rows)
-    if isinstance(index.metric, CompiledMetric):  # any other gives all its distances in any case
+    # Any other metric computes all its distances anyway.
+    if isinstance(index.metric, CompiledMetric):
         components.pairs_allowed = PAIRS_PER_ROW * index.n_rows
     groups, request = None, each_pair_once(index, radius, options)
     with reporter(options.progress, index.n_rows, "Searching") as report:

@@ -73,7 +73,7 @@ class NeighborIndex:
 
     @property
     def rows(self) -> Rows:
-        """One for each position."""
+        """A row for each position, including removed rows that have not been compacted away."""
         return self.planner.rows if self.is_compact else segment_list.all_rows(self.segments)
 
     @property
@@ -199,7 +199,7 @@ class NeighborIndex:
         """A consumer that stops the search if so much of its answer could not be kept."""
 
         def estimate() -> float:
-            """Taken low, since a false alarm would stop a job that fits."""
+            """Guess the size low, since a false alarm would stop a job that fits."""
             rows, counts = self.rows if queries is None else queries, list[float]()
             if has_room(rows.shape[0] * self.n_rows):  # even if every row were a neighbour
                 return 0

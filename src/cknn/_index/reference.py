@@ -28,6 +28,7 @@ def reference_ranking(
 def values_per_distance(metric: Metric, rows: Rows) -> int:
     """About how many values the oracle handles for one distance."""
     n_rows, n_columns = rows.shape
-    if metric.supports_sparse and rows.size < n_rows * n_columns:  # it is shown only the entries
+    # The oracle is shown only the stored entries.
+    if metric.supports_sparse and rows.size < n_rows * n_columns:
         return 2 * rows.size // n_rows + 1
     return metric.oracle_steps(n_columns)

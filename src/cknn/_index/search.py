@@ -55,7 +55,7 @@ class Search(NamedTuple):
         def keep(block: Block) -> None:
             parts = [block.found.distances, index.numbered(block.found.indices)]
             for whole, values in zip(lists, parts[-len(lists) :], strict=True):
-                values = values.copy()  # less the spare room
+                values = values.copy()  # The copy drops the block's spare room.
                 whole[block.queries] = kernels.split(block.found.offsets, values)
 
         watched = index.within_room(keep, queries, request, share=len(lists) / 2)

@@ -59,7 +59,7 @@ def added(segments: Sequence[Segment], rows: Rows, n_jobs: int | None) -> list[S
         sealed.append(last)
     elif last.remaining is not None:
         remaining = RowFilter(np.concatenate([last.mask(), np.ones(rows.shape[0], bool)]))
-    if is_open and rows.dtype != model.rows.dtype:  # so check them before they share a type
+    if is_open and rows.dtype != model.rows.dtype:  # They must be checked in their own type.
         alone = Planner(model.rows.alike(rows), model.metric)
         alone.hold_rows(False, n_jobs)
         rows = alone.rows

@@ -126,7 +126,7 @@ class Verifier:
             elif block.counts is None:  # no sample of the rows can confirm a count
                 self._spot_check_rows(query, found.indices[slice(*found.offsets[position:][:2])])
             self._next_check = start + (perf_counter() - start) / TIME_SHARE
-            self._lock.release()  # not after a failure, which ends the search
+            self._lock.release()  # A failure ends the search, so it may keep the lock.
 
     def finish(self) -> VerifiedQueries:
         """Make the full checks. They are slow, and only the calling thread can be interrupted."""

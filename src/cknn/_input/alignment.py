@@ -48,7 +48,7 @@ def fingerprint(order: RowLabels, before: Sequence[int] = (0, 0)) -> list[int]:
 
 
 def joined_order(first: RowLabels, second: RowLabels) -> RowLabels:
-    """That of one table's rows followed by another's, if both have labels."""
+    """The fingerprint of one table's labels followed by another's, or None if either has none."""
     return None if first is None or second is None else fingerprint(second, fingerprint(first))
 
 
@@ -89,7 +89,7 @@ def check_paired(X: Data, y: Data) -> None:
 
 
 def _ways_to_pair(order: RowLabels, owner: str, index: RowLabels, name: str) -> str:
-    """Those that can work, the likelier first."""
+    """Advice on the ways of pairing that can work, with the likelier first."""
     from pandas import RangeIndex
 
     by_position = f"{name}.to_numpy() to pair them by position"
@@ -121,7 +121,7 @@ def check_distance_columns(order: RowLabels, distances: Data, name: str = "X") -
 
 
 def feature_names(names: Names | None, n_columns: int) -> NDArray[np.object_] | None:
-    """Those that scikit-learn counts as names: a string for each column."""
+    """The names, if scikit-learn would count them: it needs a string for each column."""
     return (
         names if names is not None and names.dtype == object and len(names) == n_columns else None
     )

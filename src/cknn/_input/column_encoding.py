@@ -79,7 +79,8 @@ def learn_numbers(rows: Array, j: int, is_declared: bool) -> ColumnEncoding:
     values = rows[:, j]
     if is_declared:
         return ColumnEncoding("code", Levels(_fractional(values)), is_declared=True)
-    is_empty = np.isnan(values[:1]).all() and np.isnan(values).all()  # the first mostly settles it
+    # The first value usually settles it.
+    is_empty = np.isnan(values[:1]).all() and np.isnan(values).all()
     return ColumnEncoding("empty" if is_empty else "number", Levels())
 
 
@@ -157,7 +158,7 @@ def encode_column(data: Data, label: str, column: ColumnEncoding) -> Array:
         distinct, places = factorize(data, label)
         return np.array([*(np.nan if v is None else 0 for v in distinct), np.nan])[places]
     if column.kind in ("number", "code", "empty") and kind in ("number", "category"):
-        values = as_numbers(values, label)  # which takes booleans, and points to any text
+        values = as_numbers(values, label)  # This takes booleans, and its error cites any text.
         return _as_known_codes(values, column.levels) if column.levels else values
     if kind not in (column.kind, "empty"):
         held, row = KIND_NAMES[kind], first_non_time(values) if kind == "category" else None

@@ -45,7 +45,7 @@ def split(X: Data, name: str, needs_types: bool = True) -> list[tuple[Data, str]
         columns: list[Any] = []
         # Of a single column, pandas would round large integers that lie beside a gap.
         if not needs_types and is_pandas(X) and shape[0] <= FEW_ROWS and shape[1] > 1:
-            with suppress(NotImplementedError):  # as pandas raises for Arrow's string_view
+            with suppress(NotImplementedError):  # pandas raises this for Arrow's string_view.
                 columns = X.to_numpy(object).T.tolist()
         if not columns:
             columns = [*map(without_views, columns_of(X))]
@@ -54,14 +54,15 @@ def split(X: Data, name: str, needs_types: bool = True) -> list[tuple[Data, str]
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)
         # Text is no fault here, so a single row that starts with some only has the wrong shape.
         if array.ndim != 2 and not (array.size and isinstance(array.flat[0], str)):
-            array = as_array(X, name)  # which names the cause, unless the rows are vectors
+            # This raises an error that names the cause, unless the rows are vectors.
+            array = as_array(X, name)
         check_shape(array.shape, name)
         columns, headers = list(array.T), list(range(array.shape[1]))
     return [(c, f"Column {h!r} of {name}") for c, h in zip(columns, headers, strict=True)]
 
 
 def declared_levels(data: Data) -> list[Any] | None:
-    """None unless the column has a type for categories. Then its levels, if they are ordered."""
+    """The levels of an ordered type of categories, [] for an unordered one, and else None."""
     dtype, arrow = type_of(data), sys.modules.get("pyarrow")
     if arrow is not None and isinstance(dtype, arrow.DictionaryType):
         if not dtype.ordered:

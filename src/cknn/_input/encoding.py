@@ -44,7 +44,7 @@ class Encoding:
     @classmethod
     def learn(cls, X: Data, categorical: Any = None) -> tuple["Encoding", Array, bool]:
         """The encoding of training rows, those rows, and whether nobody else holds them."""
-        if _is_array_of_numbers(X):  # in which codes can be compared as they are
+        if _is_array_of_numbers(X):  # Its codes can be compared as they are.
             if is_sparse(X):
                 raise ValueError(
                     "A metric for mixed columns is not valid for sparse input. Pass X.toarray()."

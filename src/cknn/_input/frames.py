@@ -85,7 +85,7 @@ def _join_pandas(column: Data, values: Array, is_all_gaps: bool) -> Data:
     elif getattr(dtype, "tz", None) is not None:
         more = more.dt.tz_localize("UTC")
     elif isinstance(dtype, pandas.PeriodDtype):
-        periods = more.dt.to_period(dtype.freq)  # each of which stands for its start
+        periods = more.dt.to_period(dtype.freq)  # A period stands for its start.
         is_late = more - periods.dt.start_time >= (periods + 1).dt.start_time - more
         more = periods.where(~is_late, periods + 1)
     elif is_all_gaps and dtype.kind == "f" and values.dtype.kind != "f":

@@ -39,7 +39,7 @@ def has_large(values: Array) -> bool:
 
 
 def check_large_integers(data: Data, rows: Rows) -> LargeIntegers:
-    """Those of training rows. `rows` is what a reader made of `data`."""
+    """The large integers of training rows. `rows` is what a reader made of `data`."""
     large = _large_integers(data, rows)
     for column, values in large.items():
         _check_apart(values[:-1], values[1:], _label(data, rows, column), "X")
@@ -47,7 +47,7 @@ def check_large_integers(data: Data, rows: Rows) -> LargeIntegers:
 
 
 def join_large_integers(parts: Sequence[LargeIntegers], names: Names | None) -> LargeIntegers:
-    """Those of a whole table, from those of its blocks of rows."""
+    """The large integers of a whole table, from those of its blocks of rows."""
     large = {}
     for column in sorted({column for part in parts for column in part}):
         values = np.unique(np.concatenate([part[column] for part in parts if column in part]))
@@ -59,7 +59,7 @@ def join_large_integers(parts: Sequence[LargeIntegers], names: Names | None) -> 
 
 
 def remaining_large_integers(large: LargeIntegers, rows: Rows) -> LargeIntegers:
-    """Those that are still in these rows. No two of them round to the same float."""
+    """The large integers that are still in these rows. No two round to the same float."""
     remaining = {}
     for column, values in large.items():
         held = rows.values_in(column)
@@ -102,7 +102,7 @@ def _check_apart(a: Array, b: Array, label: object, name: str) -> None:
 def _large_integers(data: Data, rows: Rows) -> LargeIntegers:
     if rows.dtype.itemsize < 8 or _holds_only_floats(data):
         return {}
-    if isinstance(rows, SeriesRows):  # each of whose channels counts as a column
+    if isinstance(rows, SeriesRows):  # Each channel counts as a column.
         return _large_integers(rows.steps, DenseRows(rows.steps))
     plain, is_csr = rows.plain(), isinstance(rows, SparseRows)
     values = np.asarray(plain.data if is_csr else plain)

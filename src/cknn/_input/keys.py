@@ -43,7 +43,7 @@ class Keys(NamedTuple):
     has_floats: bool = False  # whether any was given as one
 
     def spread(self, results: Array) -> Array:
-        """From a result for each value, and a last one for a gap, that of each entry."""
+        """Give each entry its value's result. `results` has one more at the end, for a gap."""
         return results[:-1] if self.which is None else results.take(self.which, axis=0)
 
     def with_gaps(self, is_present: Mask) -> "Keys":

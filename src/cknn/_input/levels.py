@@ -71,7 +71,8 @@ class Levels:
         self._codes: dict[Hashable, int] = {}
         self._alike: dict[Hashable, list[int]] = {}  # the codes that have each likeness
         self._kinds: frozenset[object] = frozenset()
-        self._longest: dict[int, bool] = {}  # keyed by its length: only one thread can `pop` it
+        # Its key is the length of the longest instance, which only one thread can `pop`.
+        self._longest: dict[int, bool] = {}
         self.has_twins = False  # whether two levels have one likeness
         self._append(values)
 

@@ -33,7 +33,7 @@ class Sides(NamedTuple):
 
 
 def read_mask(mask: Data, sides: Sides) -> tuple[Mask | None, QueryRules | None]:
-    """What it asks of every query, by the rows' positions, and what it asks of each."""
+    """The rows that all queries may have, by position, and the rules that differ by query."""
     terms, shared = terms_of(mask), None
     _check_orders(terms, sides)
     rules: list[Rule] = [*_intervals([t for t in terms if isinstance(t, Comparison)], sides)]

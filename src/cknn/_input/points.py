@@ -27,7 +27,7 @@ NOTHING = -5e-324  # Every negative radius holds no row, so they can all be sear
 
 def as_points(values: Data, name: str) -> Array:
     """Real numbers. They keep their type if the core can read it."""
-    if container_for(type(values)) is ARROW:  # which may also hold a pandas index
+    if container_for(type(values)) is ARROW:  # It may also hold a pandas index.
         values = values.select(headers_of(values))
     points = values if type(values) is np.ndarray else np.asarray(unmasked(values))
     if points.dtype not in USUAL_TYPES:
@@ -43,7 +43,7 @@ def as_points(values: Data, name: str) -> Array:
         holds_vectors = points.ndim == 1 and len(points) and np.ndim(points[0])
         if points.dtype == object and (holds_vectors or headers_of(values) is not None):
             return as_points(as_array(values, name), name)
-        if points.dtype.kind in "Mm":  # counts of their unit, as in SciPy, but NaT is a gap
+        if points.dtype.kind in "Mm":  # As in SciPy they count their unit, but NaT is a gap.
             counts, is_gap = points.astype(np.int64), np.isnat(points)
             return np.where(is_gap, np.nan, counts) if is_gap.any() else counts
         points = points.astype(np.float64)
@@ -107,7 +107,7 @@ def check_ranks(k: Data) -> tuple[int, Integers | None]:
     """How many neighbours to find and, if `k` is a list of ranks, which of them to report."""
     if type(k) is int and 1 <= k <= MOST_ROWS:
         return k, None
-    ranks = np.asarray(k)  # which holds an integer too large for NumPy as an object
+    ranks = np.asarray(k)  # An integer too large for NumPy becomes an object, and is refused.
     is_numbers = ranks.dtype.kind in "iuf" and ranks.ndim <= 1 and ranks.size
     if not is_numbers or not ((ranks >= 1) & (ranks <= MOST_ROWS) & (ranks == ranks.round())).all():
         refuse("k", f"an integer or a sequence of integers, from 1 to {MOST_ROWS:,}", k)

@@ -107,7 +107,7 @@ class Schema:
         return schema, rows
 
     def for_remaining(self, rows: Rows) -> "Schema":
-        """Without what it remembers of rows other than these."""
+        """The schema without the large integers of rows that have been removed."""
         schema = copy.copy(self)
         schema.large = remaining_large_integers(self.large, rows)
         return schema

@@ -196,7 +196,7 @@ def _as_numbers(array: Array, name: str) -> Array:
         return array
     try:
         return as_numbers(array.ravel(), name).reshape(array.shape)
-    except InvalidDataError as error:  # whose row is a place among all the values
+    except InvalidDataError as error:  # Its row counts values, and so would mislead.
         raise ValueError(
             f"{name} holds text, such as {error.fields['text']!r}: convert it to numbers."
         ) from None

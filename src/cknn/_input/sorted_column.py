@@ -43,7 +43,8 @@ class SortedColumn:
         codes = keys.spread(np.append(inverse, -1))
         counts = np.bincount(codes + 1, minlength=len(self._distinct) + 1)
         self.order = codes.argsort(kind="stable")[counts[0] :].astype(np.int32)
-        self._starts = (counts.cumsum() - counts[0]).astype(np.int32)  # of each value, and the end
+        # This has where each value's rows start, and then where the last one's end.
+        self._starts = (counts.cumsum() - counts[0]).astype(np.int32)
         self.places = np.where(codes < 0, np.int32(-1), self._starts[codes])
 
     def compared(self, sign: str, keys: Keys, levels: Ranking) -> tuple["SortedColumn", Numbers]:

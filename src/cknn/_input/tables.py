@@ -291,7 +291,7 @@ def _read_sparse_frame(frame: Data, omits_zeros: list[bool], name: str) -> Table
             places.append(np.flatnonzero(numbers))
             values.append(numbers[places[-1]])
     data = np.concatenate(values)
-    data = data.astype(np.float32) if data.dtype == np.float16 else data  # which SciPy lacks
+    data = data.astype(np.float32) if data.dtype == np.float16 else data  # SciPy lacks float16.
     starts = np.cumsum([0, *map(len, places)])
     return read(csc_array((data, np.concatenate(places), starts), shape=frame.shape), name)
 

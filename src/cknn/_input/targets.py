@@ -140,7 +140,7 @@ def encode(column: Data, name: str = "y") -> Labels:
         if missing.any():
             raise _in_row(f"{name} has a missing value (NaN or None)", firsts[missing.argmax()])
     try:
-        if distinct.dtype.kind in "iub":  # whose distinct bytes are distinct values
+        if distinct.dtype.kind in "iub":  # Here distinct bytes are distinct values.
             order = distinct.argsort()
             classes, places = distinct[order], order.argsort()
         else:

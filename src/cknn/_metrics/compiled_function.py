@@ -31,7 +31,7 @@ class CompiledFunction(PairwiseMetric):
             raise ParameterError(f"A compiled metric, {SIGNATURE}, takes no metric_params.")
         if isinstance(rows, SparseRows):
             raise ValueError("A compiled metric needs dense rows. Pass X.toarray().")
-        self.function = function  # which owns the code
+        self.function = function  # This keeps its code alive.
         self.address = _address_of(function) or 0
         if not self.address:
             raise ParameterError("The compiled metric is a null pointer.")
@@ -71,7 +71,7 @@ def _address_of(function: Any) -> int | None:
         if function.user_data is not None:
             _refuse("so it cannot be given the user_data of this one")
         return kernels.capsule_address(tuple.__getitem__(function, 0))
-    function = getattr(function, "ctypes", function)  # numba's
+    function = getattr(function, "ctypes", function)  # A numba function wraps a ctypes one.
     row, types = ctypes.POINTER(ctypes.c_double), [function.restype, *(function.argtypes or ())]
     if function.argtypes is None:
         _refuse("and this one's argtypes and restype must be set to say so")

@@ -107,7 +107,7 @@ class ScipyMetric(PairwiseMetric):
             counted = self.options["w"] > 0 if "w" in self.options else slice(None)
             if (is_zero := ~a[:, counted].any(axis=1)).any():
                 table[np.ix_(is_zero, ~b[:, counted].any(axis=1))] = 0
-        table[np.isinf(table)] = np.nan  # from a division by 0, and no more defined than 0 / 0
+        table[np.isinf(table)] = np.nan  # x / 0 is no more defined than 0 / 0.
         return table
 
 

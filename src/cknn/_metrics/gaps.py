@@ -29,7 +29,7 @@ def survey(rows: Rows, marker: float = np.nan) -> Survey:
     """The partition reads the rows as they are stored, so it sets apart no gaps but NaN."""
     sample = rows.to_dense()[:: rows.shape[0] // SAMPLED_ROWS + 1].astype(np.float64)
     has_marker = (sample == marker).any(axis=0)
-    sample.sort(axis=0)  # which puts NaN last
+    sample.sort(axis=0)  # Sorting puts NaN last.
     lasts = np.count_nonzero(sample == sample, axis=0) - 1
     marks = np.take_along_axis(sample, np.outer([0, 1, 2], lasts) // 2, axis=0)
     lows, medians, highs = np.nan_to_num(marks).clip(-1e300, 1e300)

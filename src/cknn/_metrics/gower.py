@@ -97,5 +97,5 @@ class Gower(CompiledMetric):
 
 
 def _extremes(rows: Array) -> tuple[Floats, Floats]:
-    """Of each column, passing over missing values."""
+    """Each column's least and greatest value, passing over missing ones."""
     return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)

@@ -14,7 +14,8 @@ TOO_LARGE = "a value beyond 1e150, so its inner products could overflow. Rescale
 
 class InnerProduct(CompiledMetric):
     supports_sparse = is_signed = True
-    supports_tree = False  # whose float32 points are too coarse for a query so far away
+    # The tree's float32 points are too coarse, since the embedding puts queries far away.
+    supports_tree = False
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
         return kernels.InnerProduct(rows.shape[1], LARGEST_VALUE)

@@ -34,7 +34,8 @@ class Mahalanobis(CompiledMetric):
         return {"VI": np.eye(n_columns)}
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
-        matrix = self.options["VI"]  # checked only here, so that any stored model still opens
+        # It is checked only here, so that any stored model still opens.
+        matrix = self.options["VI"]
         eigenvalues = np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)
         if eigenvalues[0] < -EIGENVALUE_NOISE * eigenvalues[-1]:
             raise ValueError(

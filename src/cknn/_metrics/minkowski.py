@@ -19,7 +19,7 @@ NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 NORMS = {1.0: Norm.L1, 2.0: Norm.L2, math.inf: Norm.LMAX}
 # The root multiplies rounding errors by 1 / p, and at this p three unit gaps already overflow.
 SMALLEST_P = 0.001
-plain_norm = cache(kernels.PlainNorm)  # which holds nothing of the rows, so models can share it
+plain_norm = cache(kernels.PlainNorm)  # It holds nothing of the rows, so models share it.
 
 
 def check_power(p: Any) -> float:
@@ -41,7 +41,7 @@ class Minkowski(CompiledMetric):
             self.options["w"] = check_non_negative("w", w, rows.shape[1], "column")
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
-        if self.p < SMALLEST_P:  # checked only here, so that any stored model still opens
+        if self.p < SMALLEST_P:  # It is checked only here, so that any stored model still opens.
             refuse("p", f"at least {SMALLEST_P}", self.p)
         n_columns, weights = rows.shape[1], self.options.get("w")
         if self.p not in NORMS:

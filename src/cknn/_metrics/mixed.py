@@ -24,7 +24,7 @@ class Mixed(Gower):
     def _estimate(self, rows: Array, categories: list[int]) -> Floats:
         spreads = np.zeros(rows.shape[1])
         for j in np.delete(np.arange(rows.shape[1]), categories).tolist():
-            values = np.sort(rows[:, j].astype(np.float64))  # which puts NaN last
+            values = np.sort(rows[:, j].astype(np.float64))  # Sorting puts NaN last.
             values = values[: values.searchsorted(np.nan)]
             if len(values) and np.isinf(values[[0, -1]]).any():
                 check_no_infinity(rows, "row")

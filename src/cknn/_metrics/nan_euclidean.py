@@ -19,7 +19,8 @@ from cknn._types import Array, Data, Floats
 
 
 class NanEuclidean(CompiledMetric):
-    parameters = ("missing_values", "squared", "copy")  # scikit-learn's; nothing is ever changed
+    # `copy` is scikit-learn's, and has no effect.
+    parameters = ("missing_values", "squared", "copy")
     supports_tree = False
     allows_nan = True
 
@@ -62,7 +63,7 @@ def with_exact_marker(marker: Any, table: Data, rows: Rows) -> Rows:
     """
     if not is_number(marker) or math.isnan(marker) or rows.dtype.kind != "f":
         return rows
-    if isinstance(rows, SparseRows):  # whose entries all have one type
+    if isinstance(rows, SparseRows):  # Their entries all have one type.
         csr = rows.csr.astype(np.float64)
         csr.data = with_exact_marker(marker, None, DenseRows(rows.stored())).to_dense().ravel()
         return SparseRows(csr)

@@ -40,7 +40,8 @@ def read_training_rows(X: Data, choice: MetricChoice, algorithm: object = "auto"
         encoding, values, is_private = Encoding.learn(X, choice.params.get("categorical"))
         table = Table(DenseRows(values), is_private, True, column_names(X), row_labels(X))
     else:
-        is_refused = choice.manner.read_series and is_sparse(X)  # by the metric, further on
+        # Sparse series are read plainly, so that the metric can refuse them by name.
+        is_refused = choice.manner.read_series and is_sparse(X)
         table = read(X, "X", PLAINLY if is_refused else choice.manner)
     rows, is_private, may_round, names, order = table
     # A frame of sparse columns stays sparse only where that serves as well as dense rows would.
@@ -75,7 +76,7 @@ def training_rows_of(index: NeighborIndex, choice: MetricChoice) -> TrainingRows
     schema = Schema(
         old.n_columns, old.names, old.order, old.large, encoding, choice.manner, choice.adapter
     )
-    if index.numbers is not None and old.order is not None:  # which covers the removed rows too
+    if index.numbers is not None and old.order is not None:  # It covers the removed rows too.
         schema = schema.without_row_labels()
     rows = rows if choice.adapter is None else choice.adapter(None, rows)
     return TrainingRows(rows, schema)

@@ -68,9 +68,10 @@ class ColumnWeigher:
         if not self.base.any():
             raise ParameterError("weigh_columns=True starts from w, which is 0 for every column.")
         self.starts = [np.zeros(self.n_columns)]
-        self.usual_terms = np.ones(self.n_columns)  # each column's without a weight, in proportion
+        # These are the relative sizes of the columns' terms, before any weights.
+        self.usual_terms = np.ones(self.n_columns)
         p = metric.p if isinstance(metric, Minkowski) else POWERS.get(self.name)
-        self.only_selects = p == math.inf  # as there a weight matters only if it is 0
+        self.only_selects = p == math.inf  # There a weight matters only if it is 0.
         self.power = 1.0 if p is None or self.only_selects else p
         if isinstance(metric, Gower):
             self.guide = metric.name, metric.options
@@ -155,7 +156,7 @@ class ColumnWeigher:
         index, k = NeighborIndex(rows, Schema(self.n_columns), metric), min(KS[-1], rows.shape[0])
         found, _ = index.collect(DenseRows(values[batch.held_out]), Request(k), self.options)
         distances = found.distances.reshape(-1, k)
-        has_k = distances[:, -1] < np.inf  # which gaps can prevent
+        has_k = distances[:, -1] < np.inf  # Gaps can leave a query with fewer.
         queries, distances = batch.held_out[has_k], distances[has_k]
         near = batch.others[found.indices.reshape(-1, k)[has_k]]
         error, pulls, slopes = 0.0, np.zeros(near.shape), np.zeros(self.n_columns)

@@ -69,7 +69,7 @@ def shuffled_splits(targets: Targets, groups: Integers | None) -> list[Split]:
         raise ValueError(
             f"weigh_columns=True needs at least two rows or groups (n_samples = {n_rows})."
         )
-    n_folds = min(N_FOLDS, len(counts), max(n_rows // 2, 2))  # as R² needs two rows
+    n_folds = min(N_FOLDS, len(counts), max(n_rows // 2, 2))  # R² needs two rows in each fold.
     fold_of = np.argsort(np.lexsort((firsts, -counts)))[numbers] % n_folds
     stride = max(min(n_rows // ROWS_TO_SCORE, sizes.min() // CLASS_ROWS_TO_SCORE), 1)
     folds = (

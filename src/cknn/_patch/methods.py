@@ -57,7 +57,8 @@ def install(replacements: Replacements) -> Callable[[], None]:
         is_installed = False
         shadows.clear()
         try:
-            trees.finish_all()  # first, since other threads may be reading or pickling them
+            # This comes first, since other threads may be reading or pickling the models.
+            trees.finish_all()
         finally:
             for (owner, name), original in originals.items():
                 if original is None:

@@ -161,7 +161,7 @@ def _within(
         found = block.found
         if edge and found.distances.max(initial=-1) >= radius * (1 - edge):
             raise DeclinedError("a row lies within rounding of the radius")
-        indices = found.indices.copy()  # less the spare room
+        indices = found.indices.copy()  # The copy drops the block's spare room.
         lists[-1][block.queries] = kernels.split(found.offsets, indices)
         if with_distances:
             lists[0][block.queries] = kernels.split(found.offsets, found.distances.astype(dtype))

@@ -46,7 +46,7 @@ shadows: Notes[Shadow] = Notes()
 
 
 def shadow_of(model: Model, queries: Data) -> Shadow:
-    """That of the model as it is now. Like scikit-learn, it searches by the fitted metric."""
+    """The shadow of the model as it is now. Like scikit-learn, it uses the fitted metric."""
     metric, p = _metric_of(model)
     is_brute, shadow = model._fit_method == "brute", shadows.get(model)
     source = model._fit_X if is_brute else vars(model).get("_tree")

@@ -19,7 +19,7 @@ class Ballot(NamedTuple):
         index, queries, request, options = search
         n_queries = index.count(queries) if queries is None else queries.shape[0]
         vote = self.aggregator(self.targets, self.options, n_queries)
-        if callable(self.options.weights):  # which is called once, with all the distances
+        if callable(self.options.weights):  # It is called once, with all the distances.
             predictions = vote.result_for(*index.collect(queries, request, options))
         else:
             predictions = vote.result(index.search(queries, request, vote.add, options))

@@ -43,7 +43,7 @@ def split_by_column(
     """The distance of each vote, divided among the columns in proportion to their terms."""
     first = (index.rows if queries is None else queries).take(votes["query"]).to_dense()
     second = index.rows.take(votes["row"]).to_dense()
-    with np.errstate(over="ignore"):  # as a column of weight 0 may
+    with np.errstate(over="ignore"):  # A column of weight 0 may overflow harmlessly.
         terms = index.metric.terms(first.astype(np.float64), second.astype(np.float64))
     totals = terms.sum(axis=1)
     scales = np.divide(votes["distance"], totals, out=np.ones(len(terms)), where=totals != 0)

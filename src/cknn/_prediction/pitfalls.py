@@ -89,7 +89,7 @@ def _warn_if_rows_have_copies(index: NeighborIndex) -> None:
     sample = rows.take(_scattered(n_sampled, index.n_rows))
     if is_dense and not _has_continuous_column(sample.to_dense()):
         return
-    k = FEWEST_QUERIES // 2  # so that the last neighbour lies beyond a row's copies
+    k = FEWEST_QUERIES // 2  # The last neighbour then lies beyond a row's copies.
     found, _ = index.collect(sample, Request(k), QUIET)
     distances = found.distances.reshape(-1, k)
     # A row finds itself first. Under cosine, rounding may put it a little above 0.
@@ -126,5 +126,5 @@ def _scattered(count: int, n: int) -> Integers:
 
 @cache
 def _golden_shares(count: int) -> Floats:
-    """They ascend, after one that is below them all."""
+    """The fractions of multiples of the golden ratio, in ascending order, after a -1."""
     return np.sort(np.append(np.arange(count) * 0.6180339887498949 % 1, -1))

@@ -30,7 +30,7 @@ ClassWeight: TypeAlias = Any  # the user's `class_weight`
 
 
 class Targets:
-    """Those of a model that predicts nothing. Targets are never changed."""
+    """The base class serves a model that predicts nothing. Targets are never changed."""
 
     outputs: Sequence["Labels | Values"] = ()
 
@@ -65,7 +65,7 @@ class Targets:
         raise NotImplementedError
 
     def strata(self) -> Array:
-        """The same for what folds spread evenly: as in scikit-learn, only one column of labels."""
+        """The classes that folds spread evenly. As in scikit-learn, only one output has any."""
         return np.zeros_like(self.first_classes())
 
 
@@ -73,9 +73,9 @@ NO_TARGETS = Targets()
 
 
 class Values(Targets):
-    """A regressor's. `values` is shaped as y was: (rows,) or (rows, outputs)."""
+    """A regressor's targets. `values` is shaped as y was: (rows,) or (rows, outputs)."""
 
-    codes = class_weight = None  # as a vote asks of any output
+    codes = class_weight = None  # A vote reads these from any output, and values have neither.
 
     def __init__(self, values: Floats, row_weight: Floats | None = None) -> None:
         self.values, self.row_weight = values, row_weight
@@ -101,7 +101,7 @@ class Values(Targets):
         return self.values
 
     def first_classes(self) -> Array:
-        """There are two: above the mean, and not."""
+        """Values fall into two classes: those above the mean, and the rest."""
         values = np.atleast_2d(self.values.T)[0]
         return np.asarray(values > (values / len(values)).sum(), np.int32)
 
@@ -113,7 +113,7 @@ class Values(Targets):
 
 
 class Classes(Targets):
-    """A classifier's. The `choice` of class weights is kept, since an update weighs them anew."""
+    """A classifier's labels. The `choice` of class weights is kept, since updates weigh anew."""
 
     outputs: list[Labels]
 

@@ -44,7 +44,8 @@ def oracle_votes(
 
 def call_weights(function: Callable[[Any], Any], found: Neighbors, is_ragged: bool) -> Floats:
     """As in scikit-learn, the user's function gets the distances of all queries at once."""
-    distances, counts = found.distances.copy(), np.diff(found.offsets)  # it may write to them
+    # The function may write to its argument.
+    distances, counts = found.distances.copy(), np.diff(found.offsets)
     if is_ragged:
         try:
             parts = function(kernels.split(found.offsets, distances))

@@ -16,7 +16,7 @@ def html_of(estimator: Any) -> str:
     cls = type(estimator)
     members = {
         "__init__": cls.__init__,
-        "__module__": cls.__module__,  # by which it knows not to link to its own manual
+        "__module__": cls.__module__,  # With this, scikit-learn does not link to its manual.
         "fit": cls.fit,
         "__sklearn_is_fitted__": lambda _: estimator.__sklearn_is_fitted__(),
     }

@@ -157,7 +157,7 @@ def request_metadata(self: Self, method: str, aliases: dict[str, bool | str | No
         if name not in _metadata_of(self, method):
             raise TypeError(f"{method} takes {_metadata_of(self, method)}, but not {name!r}.")
         if alias != UNCHANGED:
-            getattr(request, method).add_request(param=name, alias=alias)  # which checks it
+            getattr(request, method).add_request(param=name, alias=alias)  # This checks it.
             chosen[method, name] = alias
     self._metadata_request = chosen
     return self

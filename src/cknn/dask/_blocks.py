@@ -48,7 +48,7 @@ def counted_from(first_row: int, origin: Origin | None = None) -> Iterator[None]
 def with_sizes(array: Data) -> Data:
     """Count the rows of each block if a filter has left them unknown."""
     if isinstance(array, da.Array) and math.isnan(array.size):
-        return array.copy().compute_chunk_sizes()  # which alters the array, so not the user's
+        return array.copy().compute_chunk_sizes()  # Counting alters the array, hence the copy.
     return array
 
 

@@ -66,7 +66,7 @@ def for_each_query(
     with_rows: Pairing,
     with_queries: Pairing,
 ) -> tuple[ForEachQuery, list[Data]]:
-    """With it comes, for each shard of these sizes, a delayed list of its Columns."""
+    """The queries' side of the terms, and for each shard a delayed list of its Columns."""
 
     def column_in_memory(column: Column) -> Column:
         values = _in_memory("column", column._source, with_rows)

@@ -128,7 +128,7 @@ class ShardedIndex:
         for data, is_excluded in terms:
             marks = with_sizes(as_array(self._paired("mask", data)))
             if isinstance(marks, da.Array):
-                if marks.dtype == object:  # as nullable booleans become
+                if marks.dtype == object:  # Nullable booleans become objects.
                     marks = marks.map_blocks(as_marks, meta=np.empty(0, bool))
                 check_mask(np.broadcast_to(np.zeros((), marks.dtype), marks.shape), self.n_rows)
             else:

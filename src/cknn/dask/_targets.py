@@ -35,7 +35,8 @@ class ShardedTargets(NamedTuple):
 
 def shard_values(y: Data, row_weight: Data, sizes: Sequence[int]) -> ShardedTargets:
     blocks = _checked_blocks(check_values, y, "y", sizes)
-    first_row, *_ = dask.compute(*(block[:1] for block in blocks))  # all, to raise their errors
+    # Every block is computed, so that its errors are raised now.
+    first_row, *_ = dask.compute(*(block[:1] for block in blocks))
     return ShardedTargets(Values(first_row), _with_weights(blocks, row_weight, sizes))
 
 
