@@ -372,8 +372,8 @@ BOUNDS = {
             "Gower: columns' shares",
             "gower",
             "scan",
-            "weights / total, 2",
-            "weights / total * (2 - {kept}), 2",
+            "LANES), f64_splat(self.shares[column])",
+            "LANES), f64_splat(self.shares[column] * (2 - {kept}))",
         ),
         Bound(
             "Gower: a query's share",

@@ -58,6 +58,9 @@ class SearchOptions(NamedTuple):
     is_partial: bool = False  # other rows may yet displace these, so an overflow is no error so far
 
 
+ALL_CORES = SearchOptions()
+
+
 class Neighbors(NamedTuple):
     """Query i's neighbours are at `offsets[i]:offsets[i + 1]`, by (distance, row number) unless the
     request has another form. In a form without distances, that array is empty."""

@@ -49,6 +49,7 @@ from cknn._metrics.periodic import Periodic
 from cknn._sparse_types import sparse_type
 from cknn._storage.persistence import FORMAT, unpack_tree
 from cknn._types import (
+    ALL_CORES,
     Block,
     Data,
     Floats,
@@ -62,7 +63,6 @@ from cknn._types import (
 __all__ = ["KDTree", "cKDTree"]
 
 MOST_INDEXES = 4  # A tree keeps so many, for different values of p.
-ALL_CORES = SearchOptions()
 ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 # The attributes that a tree is stored by, and their keys.
 STORED = {
@@ -123,7 +123,7 @@ class cKDTree:
         self._indexes: dict[float, NeighborIndex] = {}
         planner = self._index_for(2.0).planner
         try:  # the first index checks and copies the points, on all cores
-            planner.hold_rows(True, None)
+            planner.take_in_rows(True, None)
         except InvalidDataError:
             finite_points(points, "data")
             raise
@@ -412,7 +412,5 @@ def _place_ranks(ranks: Integers, table: Neighbors, block: Block) -> None:
     entries = offsets[:-1, None] + ranks
     exists = entries < offsets[1:, None]
     places = (block.numbers()[:, None] * len(ranks) + np.arange(len(ranks)))[exists]
-    table.distances[places], table.indices[places] = (
-        distances[entries[exists]],
-        indices[entries[exists]],
-    )
+    table.distances[places] = distances[entries[exists]]
+    table.indices[places] = indices[entries[exists]]

@@ -93,7 +93,7 @@ def project(engine, n_threads):
     """cknn would not project so few rows. The bound is at its tightest with every principal axis,
     and that is what half of the tables get. Some get the scale that one huge row would give them,
     at which float32 keeps only a few bits of the others."""
-    engine.hold(space := engine.space, False, n_threads)
+    engine.take_in(space := engine.space, False, n_threads)
     points = projection.sample_of(space.rows, 64, space.kernel).clip(-1e99, 1e99)
     mean = np.median(points, axis=0)
     scale = 1 / max(np.median(np.abs(points - mean).max(axis=1)), 1e-99)

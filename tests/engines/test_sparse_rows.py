@@ -23,7 +23,7 @@ def engine_of(rows, name="euclidean", n_jobs=1):
     """The first engine that the planner would give these rows."""
     space = space_of(rows, Metric(name, {}))
     engine = first_engine(space)(space)
-    engine.hold(space, False, n_jobs)
+    engine.take_in(space, False, n_jobs)
     engine.build(space.rows, 0, n_jobs)
     return engine
 

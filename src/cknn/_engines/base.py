@@ -68,7 +68,7 @@ class Engine:
         return True
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         """Check the rows, and leave them in the space in the form that this engine reads."""
         space.rows = space.rows.copy() if copy else space.rows
         space.is_validated = True

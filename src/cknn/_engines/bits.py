@@ -30,7 +30,7 @@ class BitEngine(Engine):
         return rows.shape[1] >= FEWEST_COLUMNS and rows.as_bits() is not None
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         rows, packed = space.rows, packed_rows(space, space.rows)
         if space.metric.reads_integers:
             space.rows = DenseRows(packed.copy() if copy and packed is rows.to_dense() else packed)
@@ -45,7 +45,7 @@ class BitEngine(Engine):
         return True
 
     def held_words(self, n_jobs: int | None) -> NDArray[np.uint32]:
-        self.hold(self.space, False, n_jobs)
+        self.take_in(self.space, False, n_jobs)
         return as_words(packed_rows(self.space, self.space.rows))
 
     @staticmethod

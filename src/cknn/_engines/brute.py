@@ -30,7 +30,7 @@ class BruteEngine(DenseEngine):
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
         rows = self.space.rows
         if not (self.space.is_validated or (rows.is_readable and rows.matrix.has_whole_rows)):
-            self.hold(self.space, False, n_jobs)
+            self.take_in(self.space, False, n_jobs)
         space = self.space
         self.arguments = kernels.BruteSearch, space.rows.matrix, space.kernel, space.is_validated
         self.prepared = kernels.PreparedSearch(*self.arguments, 0, space.n_rows)

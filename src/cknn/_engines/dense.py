@@ -26,7 +26,7 @@ class DenseEngine(Engine):
     reads_matrices = True
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         """Rows whose values are scattered are copied too, since refinement picks out single rows.
         The core copies and checks in one pass."""
         rows, kernel, source = space.rows, space.kernel, None

@@ -20,7 +20,7 @@ class EnvelopeEngine(BruteEngine):
     smallest_block = 4
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         """The reader of series has checked their values."""
         space.rows, space.is_validated = space.rows.copy() if copy else space.rows, True
 

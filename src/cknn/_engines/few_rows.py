@@ -29,7 +29,7 @@ class FewRowsEngine(DenseEngine):
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
         """It declines if the codes cannot tell each row from many others, as in tight clusters."""
-        self.hold(space := self.space, False, n_jobs)
+        self.take_in(space := self.space, False, n_jobs)
         codes = kernels.ShortCodes(space.rows.matrix, space.kernel)
         self.prepared = kernels.PreparedSearch(kernels.FewRowsSearch, codes)
         if space.n_rows < FEWEST_TRIED:

@@ -25,18 +25,16 @@ class FunctionEngine(Engine):
     smallest_block = 8
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         if not space.is_validated:
             space.rows.check_finite("row")
             given, doubles = space.rows.to_dense(), as_doubles(space.rows)
             is_shared = copy and np.may_share_memory(given, doubles)
-            space.rows, space.is_validated = (
-                DenseRows(doubles.copy() if is_shared else doubles),
-                True,
-            )
+            space.rows = DenseRows(doubles.copy() if is_shared else doubles)
+            space.is_validated = True
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        self.hold(self.space, False, n_jobs)
+        self.take_in(self.space, False, n_jobs)
         metric, rows, start = self.space.metric, self.space.rows.to_dense(), perf_counter()
         assert isinstance(metric, CompiledFunction)
         n_calls = len(kernels.call_function(metric.address, rows[-1], rows[:TIMED_CALLS]))

@@ -33,14 +33,14 @@ class InvertedEngine(Engine):
     used_columns: Array | None = None
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         if not space.is_validated:
             space.rows.check_finite("row")
             space.metric.check_sparse(space.rows.plain())
-            Engine.hold(space, copy, n_jobs)
+            Engine.take_in(space, copy, n_jobs)
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        self.hold(self.space, False, n_jobs)
+        self.take_in(self.space, False, n_jobs)
         rows, kernel = self.space.rows.plain(), self.space.kernel
         columns, n_columns = rows.indices, rows.shape[1]
         has_weights = kernel.importance is not None  # which are looked up by column
@@ -128,7 +128,7 @@ class DenseCopyEngine(ScanEngine):
         is_full = VALUES_PER_POSTING * postings_per_query >= n_rows * n_columns
         return bool(is_full and space.kernel.has_proxy)
 
-    hold = staticmethod(InvertedEngine.hold)
+    take_in = staticmethod(InvertedEngine.take_in)
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
         self.space = Space(DenseRows(self.space.rows.to_dense()), self.space.metric)

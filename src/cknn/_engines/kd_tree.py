@@ -62,7 +62,7 @@ class KdTreeEngine(IndexedEngine):
         self.periods = space.metric.periods
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        self.hold(self.space, False, n_jobs)
+        self.take_in(self.space, False, n_jobs)
         self.tree = kernels.KdTree(points_of(self.space), self.point_type, Crew(n_jobs))
         self.prepared = kernels.PreparedSearch(kernels.KdTreeSearch, self.tree)
         self.balls = kernels.PreparedSearch(kernels.BallSearch, self.tree, self.periods)

@@ -38,7 +38,7 @@ class ListedEngine(Lister, DenseEngine):
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
         space = self.space
-        self.hold(space, False, n_jobs)
+        self.take_in(space, False, n_jobs)
         self.prepared = kernels.PreparedSearch(
             kernels.ListedSearch, space.rows.matrix, space.kernel
         )

@@ -61,7 +61,7 @@ class TableEngine(Engine):
     source: str
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        self.hold(self.space, False, n_jobs)
+        self.take_in(self.space, False, n_jobs)
         self.prepared = kernels.PreparedSearch(kernels.PrecomputedSearch)
         return True
 
@@ -93,12 +93,12 @@ class PrecomputedEngine(TableEngine):
         self.largest_block = max(int(TABLE_ENTRIES / self.entries_each), 1)
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         step = PrecomputedEngine(space).largest_block
         for first in range(0, 0 if space.is_validated else space.n_rows, step):
             block = space.rows.take(slice(first, first + step))
             check_distances(block, "X's precomputed row", "row", first)
-        Engine.hold(space, copy, n_jobs)
+        Engine.take_in(space, copy, n_jobs)
 
     def cycles(self, k: int, n_queries: int) -> float:
         return float(4 * self.entries_each + 100 * k)
@@ -137,10 +137,10 @@ class PairwiseEngine(TableEngine):
         self.space, self.largest_block = space, max(TABLE_ENTRIES // space.n_rows, sharing, 1)
 
     @staticmethod
-    def hold(space: Space, copy: bool, n_jobs: int | None) -> None:
+    def take_in(space: Space, copy: bool, n_jobs: int | None) -> None:
         if not (space.is_validated or space.metric.allows_nan):
             space.rows.check_finite("row")
-        Engine.hold(space, copy, n_jobs)
+        Engine.take_in(space, copy, n_jobs)
 
     def cycles(self, k: int, n_queries: int) -> float:
         return 2 * max(self.space.rows.size, 2 * self.space.n_rows) + 100 * k

@@ -48,7 +48,7 @@ class ProjectedEngine(IndexedEngine):
     def build_for(
         self, request: Request, queries: Rows, n_queries: float, n_jobs: int | None
     ) -> bool:
-        self.hold(self.space, False, n_jobs)
+        self.take_in(self.space, False, n_jobs)
         projection = find_projection(self.space, request, queries, n_queries, n_jobs)
         if projection is not None:
             self.build_on(projection, n_jobs)

@@ -22,7 +22,7 @@ class ScanEngine(IndexedEngine):
         return space.kernel.has_proxy and not KdTreeEngine.serves(space, "nearest")
 
     def build(self, queries: Rows, n_queries: float, n_jobs: int | None) -> bool:
-        DenseEngine.hold(self.space, False, n_jobs)
+        DenseEngine.take_in(self.space, False, n_jobs)
         self.tree = kernels.CellTree(points_of(self.space), cell_rows(self.space), Crew(n_jobs))
         self.prepared = kernels.PreparedSearch(kernels.ScanSearch, self.tree)
         return True

@@ -153,7 +153,7 @@ class NeighborsBase:
             metric = make(self.metric, self.p, params, rows)
             algorithm = check_algorithm(self.algorithm, metric, rows)
             index = NeighborIndex(rows, schema, metric, algorithm)
-            index.planner.hold_rows(copy and not is_private, n_jobs)
+            index.planner.take_in_rows(copy and not is_private, n_jobs)
         except InvalidDataError as error:
             schema.name_column(error)
             raise

@@ -17,10 +17,9 @@ from cknn._input.points import broadcast_radii, listed_radii
 from cknn._metrics.base import MetricLike
 from cknn._metrics.registry import ALIASES, METRICS
 from cknn._storage.persistence import FORMAT, constructor_of, unpack_tree
-from cknn._types import Data, Form, Output, Request, SearchOptions
+from cknn._types import ALL_CORES, Data, Form, Output, Request
 
 Self = TypeVar("Self", bound="Tree")
-ALL_CORES = SearchOptions()
 
 
 class Tree(ModelWrapper):

@@ -60,7 +60,7 @@ class NeighborIndex:
     cycles_spent = 0.0  # by the searches since the last update
 
     def __init__(self, rows: Rows, schema: Schema, metric: Metric, algorithm: str = "auto") -> None:
-        """It reads the rows in place, and not before a search or `planner.hold_rows`."""
+        """It reads the rows in place, and not before a search or `planner.take_in_rows`."""
         self.schema, self.metric, self.algorithm = schema, metric, algorithm
         self.n_rows = self.next_number = rows.shape[0]
         self.planner = Planner(rows, metric, algorithm)  # that of the first segment

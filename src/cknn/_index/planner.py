@@ -35,6 +35,7 @@ SPARSE_MASK = 1 / 8  # Rows are copied for a filter only if it admits less than 
 # Compacting a changed model costs a fit. Searches pay for that once they have taken this many times
 # as long, so that it adds at most a quarter to their time.
 PATIENCE = 4
+FIT_ROW_CYCLES, FIT_VALUE_CYCLES = 150, 6
 MOST_REMOVED = 1 / 8  # If more of the rows held have been removed, they are compacted at once.
 CALL_CYCLES = 10_000  # The search of one segment takes this long, however little it has to do.
 
@@ -74,10 +75,10 @@ class Planner:
         self._kept: dict[Kind, list[Engine]] = {}  # displaced, but quicker for some searches
         self._locks: dict[int, threading.Lock] = {}
 
-    def hold_rows(self, copy: bool, n_jobs: int | None) -> None:
+    def take_in_rows(self, copy: bool, n_jobs: int | None) -> None:
         """Check the rows now, and not in the first search. Call it before sharing the planner."""
         space = Space(self.rows, self.metric, self.algorithm)
-        (engine := first_engine(space)).hold(space, copy, n_jobs)
+        (engine := first_engine(space)).take_in(space, copy, n_jobs)
         self.rows, self._held = space.rows, (engine, space)
 
     def build_at_fit(self, n_jobs: int | None) -> None:
@@ -270,4 +271,5 @@ def compaction_cycles(n_remaining: int, n_held: int, n_values: int) -> float:
     """What the searches since a model's last update must cost before its segments become one."""
     if n_remaining < (1 - MOST_REMOVED) * n_held:
         return 0
-    return PATIENCE * (8 * LEAST_BUILD_CYCLES + 150 * n_remaining + 6 * n_values)
+    fitting = 8 * LEAST_BUILD_CYCLES + FIT_ROW_CYCLES * n_remaining + FIT_VALUE_CYCLES * n_values
+    return PATIENCE * fitting

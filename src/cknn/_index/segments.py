@@ -61,12 +61,12 @@ def added(segments: Sequence[Segment], rows: Rows, n_jobs: int | None) -> list[S
         remaining = RowFilter(np.concatenate([last.mask(), np.ones(rows.shape[0], bool)]))
     if is_open and rows.dtype != model.rows.dtype:  # They must be checked in their own type.
         alone = Planner(model.rows.alike(rows), model.metric)
-        alone.hold_rows(False, n_jobs)
+        alone.take_in_rows(False, n_jobs)
         rows = alone.rows
     rows = model.rows.appended(rows) if is_open else model.rows.alike(rows)
     planner = Planner(rows, model.metric, model.algorithm)
     try:
-        planner.hold_rows(not is_open, n_jobs)
+        planner.take_in_rows(not is_open, n_jobs)
     except InvalidDataError as error:
         error.renumber(rows=first - last.end)
         raise

@@ -52,7 +52,7 @@ class Shard:
         with counted_from(first_row), schema.naming_columns():
             self.index = NeighborIndex(_read(block, schema), schema, metric, algorithm)
             if not lazy:  # Dask will ask for its size, which must not grow later
-                self.index.planner.hold_rows(False, n_jobs)
+                self.index.planner.take_in_rows(False, n_jobs)
                 self.index.build(["nearest"], n_jobs)
 
     def __reduce__(self) -> tuple[object, ...]:
