@@ -19,6 +19,7 @@ TABLE = pd.DataFrame(rng.random((N, 8)), columns=COLUMNS).assign(
     a=np.arange(float(N)), id=rng.permutation(N), key=rng.integers(0, 9, N), y=rng.integers(0, 2, N)
 )
 TABLE["w"] = TABLE.a % 7 + 1
+USED = [*COLUMNS, "y", "w"]
 KEYS = pd.DataFrame({"key": range(9), "other": 0})
 # After these, Dask promises no order. Several give each partition a fresh RangeIndex.
 UNORDERED = {
@@ -45,6 +46,10 @@ ORDERED = {
     "fewer partitions": lambda f: f.repartition(npartitions=2),
     "more partitions": lambda f: f.repartition(npartitions=9),
     "lookup": lambda f: f.merge(KEYS, on="key", how="left"),
+    # These see merged partitions, since only some of the files' columns are read.
+    "sample": lambda f: f[USED].sample(frac=0.8, random_state=0),
+    "split": lambda f: f[USED].random_split([0.7, 0.3], random_state=0)[0],
+    "sorted parts": lambda f: f[USED].map_partitions(lambda part: part.sort_values("b")),
 }
 STEPS = UNORDERED | ORDERED | {"distinct index": lambda f: f.set_index("id")}
 
@@ -76,6 +81,34 @@ def test_labels_and_weights(frame):
     assert_array_equal(model.predict(TABLE[COLUMNS]).compute(), plain.predict(TABLE[COLUMNS]))
     expected = plain.score(table[COLUMNS], table.y, table.w)
     assert model.score(X, frame["y"], frame["w"]) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_random_split_gives_the_rows_that_it_gives_the_user(folder):
+    train, test = dd.read_parquet(folder, columns=["a", "y"]).random_split([0.7, 0.3], 0)
+    model = cknn.dask.KNeighborsRegressor(1).fit(train[["a"]], train.y)
+    assert (model.kneighbors(train.compute()[["a"]])[0].compute() == 0).all()
+    assert (model.kneighbors(test.compute()[["a"]])[0].compute() > 0).all()
+
+
+@pytest.mark.parametrize("step", ["sample", "split", "sorted parts"])
+def test_a_column_stays_with_rows_that_depend_on_the_partitions(frame):
+    model = cknn.dask.KNeighborsClassifier(1).fit(frame[COLUMNS], frame.y)
+    assert model.predict(TABLE[COLUMNS], mask=cknn.Column(frame.y) == 1).compute().all()
+
+
+def test_a_merge_that_orders_each_partition_by_its_left_side(folder, fitted):
+    frame = dd.from_pandas(KEYS, 1).merge(dd.read_parquet(folder), on="key")
+    assert fitted.fit(frame[COLUMNS], frame.y).score(TABLE[COLUMNS], TABLE.y) == 1
+    calls = [
+        lambda f: fitted.predict(f[COLUMNS]).compute() == f.y.compute(),
+        lambda f: fitted.fit(f[COLUMNS], f.y.compute().to_numpy()).score(f[COLUMNS], f.y) == 1,
+        lambda f: fitted.fit(f[COLUMNS], f.y).predict(None, mask=cknn.Column(f.y) == 1).compute(),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match="persist"):
+            call(frame)
+    for call in calls:
+        assert np.all(call(frame.persist()))
 
 
 def test_columns_worked_out_from_a_single_shuffled_partition(folder):

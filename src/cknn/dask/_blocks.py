@@ -19,7 +19,7 @@ from cknn._input.containers import is_sparse
 from cknn._input.tables import PLAINLY, Adapter, Manner, check_shape, read
 from cknn._types import Array, Data
 from cknn.dask._order import is_frame
-from cknn.dask._pairing import as_array
+from cknn.dask._pairing import as_array, finished
 
 
 class Origin(NamedTuple):
@@ -65,7 +65,7 @@ def row_blocks(data: Data, manner: Manner, adapter: Adapter | None) -> da.Array:
     must see a frame while its columns still have their own types."""
     if adapter is not None and is_frame(data):
         adapt = partial(_adapted_frame, adapter)
-        data = data.map_partitions(adapt, meta=adapt(data._meta), enforce_metadata=False)
+        data = finished(data).map_partitions(adapt, meta=adapt(data._meta), enforce_metadata=False)
     array = as_array(data)
     if not isinstance(array, da.Array):
         manner = manner if manner.read_series and not is_sparse(array) else PLAINLY

@@ -30,7 +30,7 @@ from cknn._types import Data, Integers, Request, SearchOptions
 from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
 from cknn.dask._filters import for_each_query, split
 from cknn.dask._order import has_fixed_order, is_frame
-from cknn.dask._pairing import as_array, check_query_order, in_step, unpaired
+from cknn.dask._pairing import as_array, check_query_order, finished, in_step, unpaired
 from cknn.dask._search import LazySearch, needs_local_rows
 from cknn.dask._shard import Indexing, Shard, ShardRequest
 
@@ -81,7 +81,7 @@ class ShardedIndex:
             return views_of(rows if is_mapped(rows) else rows.copy(), QUERIES_PER_BLOCK)
         check = partial(_with_integers_apart, schema.large)
         array = row_blocks(
-            X.map_partitions(check, meta=X._meta) if schema.large and is_frame(X) else X,
+            finished(X).map_partitions(check, meta=X._meta) if schema.large and is_frame(X) else X,
             schema.manner,
             schema.adapter,
         )

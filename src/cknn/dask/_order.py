@@ -25,7 +25,27 @@ def has_fixed_order(data: Data, beside: Data = None) -> bool:
     """Tasks that `data` shares with the collection `beside` run once for both, so do not count."""
     shared = {key for graph in _frame_graphs(beside) for key in graph}
     is_mixed = any(_mixes_partitions(_own_tasks(graph, shared)) for graph in _frame_graphs(data))
+    is_mixed |= bool(reordering_merges(data) - reordering_merges(beside))
     return not is_mixed or (is_frame(data) and _is_sorted(data))
+
+
+def reordering_merges(data: Data) -> set[str]:
+    """Merges of one partition, on the left, with many. The graph shows no shuffle, but each
+    partition comes out in the left's order, so the order of all depends on how they are cut."""
+    if not is_frame(data):
+        return set()
+    from dask.dataframe.dask_expr._merge import Merge
+
+    merges = data.expr.find_operations(Merge)
+    return {step._name for step in merges if step.left.npartitions == 1 < step.right.npartitions}
+
+
+def takes_whole_partitions(plan: Data) -> bool:
+    """Whether a step may give other rows, or another order, if the partitions are cut otherwise.
+    Dask takes no choice of columns past such a step, so it cuts them alike for every user of it."""
+    from dask.dataframe.dask_expr._expr import MapPartitions, Sample, Split
+
+    return any(isinstance(step, MapPartitions | Sample | Split) for step in plan.walk())
 
 
 def _frame_graphs(data: Data) -> list[Mapping[Key, Data]]:

@@ -13,21 +13,33 @@ import dask
 from cknn._input.alignment import check_same_order
 from cknn._input.containers import row_labels
 from cknn._types import Data
-from cknn.dask._order import has_fixed_order, is_frame
+from cknn.dask._order import has_fixed_order, is_frame, reordering_merges, takes_whole_partitions
 
-# These keep a frame's partitions as they are, and let a lost shard be read again in its old order.
-REPEATABLE = {"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}
 CAUSE = (
     "After a Dask frame has been shuffled, merged or grouped, its rows may come in another order "
     "each time that they are computed."
 )
 
 
+def _settings_for(frames: list[Data]) -> dict[str, object]:
+    """Those under which we compute these frames. A shuffle by tasks lets a lost shard be read again
+    in its old order.
+
+    Dask merges the partitions of files, the more so the fewer columns are wanted. We keep them as
+    they are, so that results can be assigned to the frame. But a step that takes whole partitions
+    has to see the same ones as it does for the user, or a random split would give other rows.
+    """
+    settings: dict[str, object] = {"dataframe.shuffle.method": "tasks"}
+    if not any(takes_whole_partitions(frame.expr) for frame in frames):
+        settings["optimization.tune.active"] = False
+    return settings
+
+
 def as_array(data: Data) -> Data:
     """A Dask frame or series as a Dask array, and anything else as it is."""
     if not is_frame(data):
         return data
-    with dask.config.set(REPEATABLE):
+    with dask.config.set(_settings_for([data])):
         return data.to_dask_array()
 
 
@@ -56,9 +68,10 @@ def in_step(X: Data, **arguments: Data) -> list[Data]:
         data = others[place]
         if given is None:
             continue
-        if not (has_fixed_order(rows, beside=data) and has_fixed_order(data, beside=rows)):
+        is_fixed = has_fixed_order(rows, beside=data) and has_fixed_order(data, beside=rows)
+        if not is_fixed or reordering_merges(X) != reordering_merges(given):
             raise unpaired(name)
-        if is_frame(X) and is_frame(given) and _are_partitioned_alike(X, given):
+        if _are_partitioned_alike(X, given) and rows.npartitions == data.npartitions:
             others[place] = _checked_by_partition(rows, name, data)
         elif all(is_frame(each) or row_labels(each) is not None for each in (rows, data)):
             order, index = dask.compute(rows.index, data.index, traverse=False)
@@ -66,12 +79,17 @@ def in_step(X: Data, **arguments: Data) -> list[Data]:
     return [rows, *others]
 
 
+def finished(frame: Data) -> Data:
+    """The frame with its partitions settled, so that a step which we add cannot change them."""
+    return _in_one_graph([frame])[0]
+
+
 def _in_one_graph(collections: list[Data]) -> list[Data]:
     """Turn the frames among them into finished graphs, which the optimiser cannot look into."""
     frames = [each for each in collections if is_frame(each)]
     if not frames:
         return collections
-    with dask.config.set(REPEATABLE):
+    with dask.config.set(_settings_for(frames)):
         plans = iter(_optimised_as_one([frame.expr for frame in frames]))
         return [_frame_of(next(plans)) if is_frame(each) else each for each in collections]
 
@@ -93,7 +111,7 @@ def _optimised_as_one(plans: list[Data]) -> list[Data]:
     ]
     uses = [(step, source) for step, source in uses if source._name in shared]
     if len({source._name for _, source in uses}) != 1:
-        return plans
+        return [plan.optimize() if takes_whole_partitions(plan) else plan for plan in plans]
     base = narrow = uses[0][1]
     if base.ndim == 2 and all(isinstance(step, Projection) for step, _ in uses):
         wanted = {column for step, _ in uses for column in step.columns}
@@ -111,6 +129,8 @@ def _frame_of(plan: Data) -> Data:
 
 
 def _are_partitioned_alike(X: Data, data: Data) -> bool:
+    if not (is_frame(X) and is_frame(data)):
+        return False
     from dask.dataframe.dask_expr._expr import are_co_aligned
 
     return bool(X.npartitions == data.npartitions and are_co_aligned(X.expr, data.expr))
