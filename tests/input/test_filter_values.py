@@ -252,6 +252,37 @@ def test_other_text_that_spells_quantities_has_no_order(text, convert):
     assert backtest(pd.Categorical(text, text, ordered=True)) == IN_TURN
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        ["12/2023", "01/2024", "02/2024"],
+        ["Dec 2023", "Jan 2024", "Feb 2024"],
+        ["Dec-23", "Jan-24", "Feb-24"],
+        ["2024-8", "2024-9", "2024-10"],
+        ["Q4 2023", "Q1 2024", "Q2 2024"],
+        ["2024-W8", "2024-W9", "2024-W10"],
+    ],
+)
+def test_periods_as_text_have_no_order(text):
+    assert allowed(Column(text) == text[1], 3) == [[0, 1, 0]]
+    with pytest.raises(ValueError, match=r"periods as text.*to_datetime.*Categorical"):
+        backtest(text)
+    assert backtest(pd.Categorical(text, text, ordered=True)) == IN_TURN
+
+
+def test_periods_of_one_pattern_with_the_year_first_are_in_order():
+    assert backtest(["2023Q4", "2024Q1", "2024Q2"]) == IN_TURN
+    assert backtest(["2024-W09", "2024-W10", "2025-W01"]) == IN_TURN
+    assert backtest(pd.to_datetime(["12/2023", "01/2024", "02/2024"], format="%m/%Y")) == IN_TURN
+
+
+def test_a_stray_among_the_queries_dates_is_named():
+    day = Column(["2024-01-05", "2024-02-01"])
+    with pytest.raises(TypeError, match=r"'unknown' is not in ISO 8601.*None for any gap"):
+        allowed(day == ["2024-02-01", "unknown"], 2)
+    assert (day == ["2024-02-01", None]).terms[0].bounds.tolist() == [[1, 2, -1], [0, 0, -1]]
+
+
 def test_a_stray_among_dates_is_named():
     with pytest.raises(ValueError, match=r"also '\?' in row 1. Correct that, or make it a gap"):
         backtest(["2024-01-01", "?", "2024-01-03"])

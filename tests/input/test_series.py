@@ -245,6 +245,12 @@ def test_one_long_series_lengthens_no_other(rng):
     assert peak < 5e6
 
 
+def test_a_removed_series_leaves_no_trace_of_its_length():
+    series = [np.zeros(length) for length in (3, 4, 777)]
+    model = cknn.NearestNeighbors(n_neighbors=1, metric="dtw").fit(series).remove(2)
+    assert pickle.loads(pickle.dumps(model)).n_features_in_ == 4
+
+
 def test_stored_series_stay_readable():
     """The file holds a classifier of two channels, with a window of 1. It must never be
     written again."""

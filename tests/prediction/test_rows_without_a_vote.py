@@ -89,3 +89,14 @@ def test_a_plot_counts_only_voters():
     model = cknn.KNeighborsClassifier(3, **METRIC).fit(X, ["a", "a", "b"])
     legend = cknn.plot.neighbors(model, QUERY, figure.subplots()).get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["a: 0 of 1", "b: 1 of 1"]
+
+
+@pytest.mark.filterwarnings("ignore:Outlier label")
+def test_outlier_labels_go_by_the_outputs_names():
+    pd = pytest.importorskip("pandas")
+    X, y = [[0], [1], [2]], pd.DataFrame({"s": list("aab"), "t": list("xxy")})
+    for labels in ({"t": "nil", "s": "none"}, pd.Series({"t": "nil", "s": "none"})):
+        model = cknn.RadiusNeighborsClassifier(outlier_label=labels)
+        assert model.fit(X, y).predict([[9]]).tolist() == [["none", "nil"]]
+    with pytest.raises(ValueError, match="a dict by y's column names"):
+        cknn.RadiusNeighborsClassifier(outlier_label={"s": "none", "u": "nil"}).fit(X, y)

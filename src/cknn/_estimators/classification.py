@@ -101,7 +101,8 @@ class Classifier(Predictor):
         if self.outlier_label is None and self.outlier_label_ is None:
             return {}  # The parameters then need not be checked again.
         assert isinstance(state.targets, Classes)
-        return {"outlier_label_": check_outlier_label(self.outlier_label, state.targets.outputs)}
+        labels = check_outlier_label(self.outlier_label, state.targets.outputs, state.output_names)
+        return {"outlier_label_": labels}
 
     def _vote_options(self, weights: Weights, is_ragged: bool) -> VoteOptions:
         nearest_wins = check_choice("vote_ties", self.vote_ties, "smallest", "nearest") == "nearest"

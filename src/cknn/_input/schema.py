@@ -107,8 +107,10 @@ class Schema:
         return schema, rows
 
     def for_remaining(self, rows: Rows) -> "Schema":
-        """The schema without the large integers of rows that have been removed."""
+        """The schema without the large integers, or the length, of rows that have been removed."""
         schema = copy.copy(self)
+        if self.manner.read_series and self.feature_names is None and rows.shape[0]:
+            schema.n_columns = rows.shape[1]
         schema.large = remaining_large_integers(self.large, rows)
         return schema
 

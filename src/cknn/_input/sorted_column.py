@@ -3,6 +3,7 @@
 The rows are sorted once. Every comparison is then a bisection, which gives an `Interval`'s bounds.
 """
 
+import re
 from bisect import bisect_left
 from typing import Any, NoReturn, TypeAlias
 
@@ -13,8 +14,8 @@ from cknn._data.query_rules import Numbers
 from cknn._input.columns import declared_levels
 from cknn._input.containers import is_pandas
 from cknn._input.keys import Keys, read_keys
-from cknn._input.levels import are_quantities, refuse_misread
-from cknn._input.times import DATES, TIMES
+from cknn._input.levels import MONTH, SAMPLED_LEVELS, are_quantities, refuse_misread
+from cknn._input.times import DATES, TIMES, parse_time
 from cknn._lazy import lazy
 from cknn._types import Array, Data, Integers, Mask
 
@@ -22,6 +23,13 @@ from cknn._types import Array, Data, Integers, Mask
 OWN, OTHER = "Column's argument", "What a Column is compared with"
 GIVE_ORDER = "give them an order, as with pandas.Categorical(values, levels, ordered=True)"
 EQUALITIES = ("==", "!=")
+AS_ZEROS = str.maketrans("123456789", "0" * 9)
+# Months, quarters and weeks as files spell them: 12/2023, Jan-24, Q4 2023, 2024-9, 2024-W9.
+SPELT_PERIOD = re.compile(
+    rf"(\d\d?[-/]|[qwh]\d\d?[-/ ])\d{{4}}|{MONTH}[-/ ,.']+\d{{2,4}}"
+    rf"|\d{{4}}([-/]\d\d?|[-/ ]?[qwh]\d\d?|[-/ ]{MONTH})",
+    re.IGNORECASE,
+)
 
 # Ordered categories, from the least. Unordered ones have (), and plain values have None.
 Ranking: TypeAlias = tuple[Any, ...] | None
@@ -90,7 +98,7 @@ class SortedColumn:
         kind = self._keys.kind
         keys = keys.as_times(OTHER) if kind in TIMES else keys
         if kind and keys.kind and kind != keys.kind:
-            _refuse_kinds(kind, keys.kind)
+            _refuse_kinds(kind, keys)
         if kind == "text" and sign not in EQUALITIES and self._ranks is None:
             self._check_is_alphabetical(keys)
         bounds = np.zeros((len(keys.values) + 1, 3), np.int32)
@@ -106,17 +114,27 @@ class SortedColumn:
         return keys.spread(bounds)
 
     def _check_is_alphabetical(self, keys: Keys) -> None:
-        """Of the text that spells numbers or dates, only digits of one width sort as they count."""
-        widths = self._widths_of_quantities
-        if widths and (0 in widths or widths | _widths(keys.values) != {max(widths)}):
-            own = self._keys
-            refuse_misread(own.values.tolist(), own.which, "The Column", GIVE_ORDER)
+        """Text that spells numbers or dates sorts as it counts only if it all has one pattern, of
+        digits alone or with the year first."""
+        if not (own := self._patterns_of_quantities):
+            return
+        pattern, *others = own | _patterns(keys.values)
+        if not others and re.fullmatch("0+|0000[-/. :0qwh]*", pattern, re.IGNORECASE):
+            return
+        if period := next(filter(SPELT_PERIOD.fullmatch, self._as_objects), None):
+            raise ValueError(
+                f"The Column holds periods as text, such as {period!r}, whose alphabetical order "
+                f"is not that of time. Convert it, as with pandas.to_datetime, or {GIVE_ORDER}."
+            )
+        refuse_misread(self._keys.values.tolist(), self._keys.which, "The Column", GIVE_ORDER)
 
     @lazy
-    def _widths_of_quantities(self) -> set[int]:
-        """The widths of text that spells numbers or dates. Ordinary text has none."""
+    def _patterns_of_quantities(self) -> set[str]:
+        """Ordinary text has none."""
         own = self._as_objects
-        return _widths(self._distinct) if are_quantities(own, len(own)) else set()
+        sample = own[:: len(own) // SAMPLED_LEVELS + 1]
+        are_periods = 2 * len([*filter(SPELT_PERIOD.fullmatch, sample)]) >= len(sample)
+        return _patterns(self._distinct) if are_periods or are_quantities(own, len(own)) else set()
 
     def _ranked(self, keys: Keys, sign: str) -> Array:
         """The values, or for ordered categories their ranks."""
@@ -154,10 +172,13 @@ def ranking_of(values: Data) -> Ranking:
     return () if is_pandas(values) and values.dtype.name == "category" else None
 
 
-def _refuse_kinds(own: str, other: str) -> NoReturn:
-    advice = "Convert one side."
+def _refuse_kinds(own: str, keys: Keys) -> NoReturn:
+    other, advice = keys.kind, "Convert one side."
     if {own, other} == {*DATES}:
         advice = "Give both a time zone, or neither."
+    elif own in TIMES and other == "text":
+        stray = next(text for text in keys.values if not parse_time(text))
+        advice = f"{stray!r} is not in ISO 8601. Convert the text to dates, with None for any gap."
     elif "text" in (own, other):
         advice = "If the text spells dates or numbers, convert it to those."
     raise TypeError(
@@ -175,6 +196,6 @@ def _count_below(ascending: list[Any], value: Any) -> int:
         ) from None
 
 
-def _widths(texts: Array) -> set[int]:
-    """The numbers of digits, with 0 for text that holds anything else."""
-    return {len(text) * text.isdecimal() for text in texts}
+def _patterns(texts: Array) -> set[str]:
+    """The texts, with 0 for every digit."""
+    return {text.translate(AS_ZEROS) for text in texts}

@@ -251,10 +251,16 @@ def check_groups(groups: Data, n_rows: int) -> Integers | None:
     return encode(columns[0], "groups").codes.astype(np.int64)
 
 
-def check_outlier_label(outlier_label: Any, outputs: list[Labels]) -> list[Any] | None:
-    """The label of queries without neighbours, for each output."""
+def check_outlier_label(
+    outlier_label: Any, outputs: list[Labels], names: list[Any] | None
+) -> list[Any] | None:
+    """The label of queries without neighbours, for each output. The outputs may have `names`."""
     if outlier_label is None:
         return None
+    if names and hasattr(outlier_label, "keys") and {*outlier_label.keys()} == {*names}:
+        outlier_label = [outlier_label[name] for name in names]
+    elif isinstance(outlier_label, Mapping):
+        refuse("outlier_label", "a label, a list, or a dict by y's column names", outlier_label)
     if isinstance(outlier_label, str) and outlier_label == "most_frequent":
         return [labels.classes[labels.class_counts().argmax()] for labels in outputs]
     is_one = isinstance(outlier_label, str | bytes) or not hasattr(outlier_label, "__len__")
