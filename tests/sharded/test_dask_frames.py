@@ -32,6 +32,7 @@ UNORDERED = {
     "merge": lambda f: f.merge(dd.from_pandas(KEYS, 3), on="key", broadcast=False),
     "broadcast": lambda f: f.merge(dd.from_pandas(KEYS, 2), on="key", broadcast=True),
     "left broadcast": lambda f: f.merge(dd.from_pandas(KEYS, 2), "left", "key", broadcast=True),
+    "small left": lambda f: dd.from_pandas(KEYS, 1).merge(f, on="key"),
     "concat": lambda f: dd.concat([f[f.a < 200].shuffle("key"), f[f.a >= 200]]),
 }
 ORDERED = {
@@ -94,21 +95,6 @@ def test_a_random_split_gives_the_rows_that_it_gives_the_user(folder):
 def test_a_column_stays_with_rows_that_depend_on_the_partitions(frame):
     model = cknn.dask.KNeighborsClassifier(1).fit(frame[COLUMNS], frame.y)
     assert model.predict(TABLE[COLUMNS], mask=cknn.Column(frame.y) == 1).compute().all()
-
-
-def test_a_merge_that_orders_each_partition_by_its_left_side(folder, fitted):
-    frame = dd.from_pandas(KEYS, 1).merge(dd.read_parquet(folder), on="key")
-    assert fitted.fit(frame[COLUMNS], frame.y).score(TABLE[COLUMNS], TABLE.y) == 1
-    calls = [
-        lambda f: fitted.predict(f[COLUMNS]).compute() == f.y.compute(),
-        lambda f: fitted.fit(f[COLUMNS], f.y.compute().to_numpy()).score(f[COLUMNS], f.y) == 1,
-        lambda f: fitted.fit(f[COLUMNS], f.y).predict(None, mask=cknn.Column(f.y) == 1).compute(),
-    ]
-    for call in calls:
-        with pytest.raises(ValueError, match="persist"):
-            call(frame)
-    for call in calls:
-        assert np.all(call(frame.persist()))
 
 
 def test_columns_worked_out_from_a_single_shuffled_partition(folder):

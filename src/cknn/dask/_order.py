@@ -6,12 +6,13 @@ from the shape of the graph, so it holds for any operation, and for arrays made 
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import dask
 from dask.core import get_dependencies, reverse_dict, toposort
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
+from dask.task_spec import Task
 from dask.typing import Key
 
 from cknn._types import Data
@@ -24,20 +25,11 @@ def is_frame(data: Data) -> bool:
 def has_fixed_order(data: Data, beside: Data = None) -> bool:
     """Tasks that `data` shares with the collection `beside` run once for both, so do not count."""
     shared = {key for graph in _frame_graphs(beside) for key in graph}
-    is_mixed = any(_mixes_partitions(_own_tasks(graph, shared)) for graph in _frame_graphs(data))
-    is_mixed |= bool(reordering_merges(data) - reordering_merges(beside))
+    is_mixed = any(
+        _mixes_partitions(_own_tasks(graph, shared)) or _merges_one_with_many(graph, shared)
+        for graph in _frame_graphs(data)
+    )
     return not is_mixed or (is_frame(data) and _is_sorted(data))
-
-
-def reordering_merges(data: Data) -> set[str]:
-    """Merges of one partition, on the left, with many. The graph shows no shuffle, but each
-    partition comes out in the left's order, so the order of all depends on how they are cut."""
-    if not is_frame(data):
-        return set()
-    from dask.dataframe.dask_expr._merge import Merge
-
-    merges = data.expr.find_operations(Merge)
-    return {step._name for step in merges if step.left.npartitions == 1 < step.right.npartitions}
 
 
 def takes_whole_partitions(plan: Data) -> bool:
@@ -95,6 +87,23 @@ def _mixes_partitions(inputs: dict[Key, set[Key]]) -> bool:
             carrying.add(key)
             common[_step_of(key)] = sources[key] & common.get(_step_of(key), sources[key])
     return any(len(each) > 1 for each in common.values())
+
+
+def _merges_one_with_many(graph: Mapping[Key, Data], shared: set[Key]) -> bool:
+    """With one partition on its left, a merge needs no shuffle. But each result comes out in the
+    left's order, so the order of all the rows depends on how the right is cut."""
+    lefts = [left for key in graph if key not in shared for left in _left_sides(graph[key])]
+    return len(set(lefts)) < len(lefts)
+
+
+def _left_sides(task: Data) -> Iterator[Key]:
+    """Of the merges in a task. One that Dask has fused holds its steps in a dict."""
+    arguments = task.args if isinstance(task, Task) else ()
+    if arguments and getattr(task.func, "__name__", "") == "merge_chunk":
+        yield arguments[0].key
+    elif arguments and isinstance(arguments[0], dict):
+        for step in arguments[0].values():
+            yield from _left_sides(step)
 
 
 def _step_of(key: Key) -> Key:

@@ -13,7 +13,7 @@ import dask
 from cknn._input.alignment import check_same_order
 from cknn._input.containers import row_labels
 from cknn._types import Data
-from cknn.dask._order import has_fixed_order, is_frame, reordering_merges, takes_whole_partitions
+from cknn.dask._order import has_fixed_order, is_frame, takes_whole_partitions
 
 CAUSE = (
     "After a Dask frame has been shuffled, merged or grouped, its rows may come in another order "
@@ -68,8 +68,7 @@ def in_step(X: Data, **arguments: Data) -> list[Data]:
         data = others[place]
         if given is None:
             continue
-        is_fixed = has_fixed_order(rows, beside=data) and has_fixed_order(data, beside=rows)
-        if not is_fixed or reordering_merges(X) != reordering_merges(given):
+        if not (has_fixed_order(rows, beside=data) and has_fixed_order(data, beside=rows)):
             raise unpaired(name)
         if _are_partitioned_alike(X, given) and rows.npartitions == data.npartitions:
             others[place] = _checked_by_partition(rows, name, data)
