@@ -93,6 +93,11 @@ def _adapted_frame(adapter: Adapter, frame: Data) -> Data:
     return sys.modules["pandas"].DataFrame(adapted(frame, PLAINLY, adapter).to_dense(), frame.index)
 
 
+def blocks_of(array: da.Array) -> list[Data]:
+    """They are delayed. Optimising them makes Dask 2025.1 lose a block that a cluster holds."""
+    return list(array.to_delayed(optimize_graph=False).ravel())
+
+
 def spans_of(sizes: Sequence[int]) -> list[tuple[int, int]]:
     return list(pairwise(accumulate(sizes, initial=0)))
 
@@ -107,7 +112,7 @@ def cut_like(data: Data, name: str, sizes: Sequence[int]) -> list[Data]:
             f"but {name} has shape {shape}."
         )
     if isinstance(data, da.Array):
-        return list(data.rechunk((tuple(sizes), *shape[1:])).to_delayed().ravel())
+        return blocks_of(data.rechunk((tuple(sizes), *shape[1:])))
     by_position: Data = getattr(data, "iloc", data)
     return [dask.delayed(by_position[a:b], traverse=False) for a, b in spans_of(sizes)]
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from operator import methodcaller
 from typing import NamedTuple, NoReturn
 from uuid import uuid4
@@ -27,7 +28,7 @@ from cknn._input.parameters import check_enough_rows, check_mask
 from cknn._input.schema import Schema
 from cknn._input.tables import read
 from cknn._types import Data, Integers, Request, SearchOptions
-from cknn.dask._blocks import cut_like, row_blocks, spans_of, views_of, with_sizes
+from cknn.dask._blocks import blocks_of, cut_like, row_blocks, spans_of, views_of, with_sizes
 from cknn.dask._filters import for_each_query, split
 from cknn.dask._order import has_fixed_order, is_frame
 from cknn.dask._pairing import as_array, check_query_order, finished, in_step, unpaired
@@ -57,7 +58,7 @@ class ShardedIndex:
         self.n_rows = self.next_number = len(array)
         self.sizes = [size for size in array.chunks[0] if size]
         self.meta = array._meta.copy()  # a view would keep its whole array alive
-        blocks = array.to_delayed().ravel()[np.flatnonzero(array.chunks[0])]
+        blocks = list(compress(blocks_of(array), array.chunks[0]))
         spans = spans_of(self.sizes)
         shards = [
             dask.delayed(partial(Shard, indexing, first))(
@@ -205,7 +206,7 @@ def _large_integers(X: Data, schema: Schema) -> LargeIntegers:
     """They are read from X again, since a frame's have been rounded if it also holds floats."""
     if not dask.is_dask_collection(X):
         return _large_integers_in(X)
-    parts = X.to_delayed() if is_frame(X) else X.to_delayed().ravel()
+    parts = X.to_delayed() if is_frame(X) else blocks_of(X)
     found = dask.compute(*map(dask.delayed(_large_integers_in), parts))
     return join_large_integers(found, schema.names)
 
