@@ -57,6 +57,14 @@ def calls(rng):
     yield partial(cknn.KNeighborsClassifier().fit(rows, rows[:, 0] > 0).predict, rows[:2]), 1000
 
 
+def stays_level(call, repeats):
+    before = in_use()
+    for _ in range(repeats):
+        call()
+    n_bytes, n_blocks = in_use() - before
+    return n_bytes < 16 * repeats and n_blocks < repeats / 2  # the least that malloc gives is 32
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="reads glibc's heap statistics")
 def test_no_leak(rng):
     before = in_use()
@@ -65,9 +73,5 @@ def test_no_leak(rng):
     for call, repeats in calls(rng):
         for _ in range(200):  # caches fill
             call()
-        before = in_use()
-        for _ in range(repeats):
-            call()
-        n_bytes, n_blocks = in_use() - before
-        assert n_bytes < 16 * repeats, call  # the least that malloc gives is 32
-        assert n_blocks < repeats / 2, call
+        # Other threads may allocate during one round, but a leak shows in every one.
+        assert any(stays_level(call, repeats) for _ in range(3)), call

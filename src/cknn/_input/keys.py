@@ -99,7 +99,7 @@ def read_keys(data: Data, name: str) -> Keys:
         return _read_objects(list(data), name)
     dtype, is_zoned = type_of(data), has_time_zone(data)
     if is_pandas(data) and is_zoned:
-        data = data.dt.tz_convert(None)
+        data = data.dt.tz_convert(None).astype(f"M8[{dtype.unit}]")
     elif is_pandas(data) and not isinstance(dtype, np.dtype) and data.dtype.kind not in "Mm":
         return _read_objects(data, name)
     values = np.asarray(data)

@@ -18,6 +18,7 @@ from cknn._types import Array, Floats, Integers
 
 SCIPY_BOOLEAN = {"dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
 SCIPY_NAMES = SCIPY_BOOLEAN | {"braycurtis", "canberra"}
+READ_AS_BITS = SCIPY_BOOLEAN | {"jaccard"}  # SciPy computes that one if it has weights.
 # SciPy divides 0 by 0 between two rows of zeros under these. As under jaccard, they are at 0.
 SCIPY_RATIOS = {"braycurtis", "dice", "sokalsneath"}
 
@@ -86,7 +87,7 @@ class ScipyMetric(PairwiseMetric):
 
     @classmethod
     def adapter(cls, name: str, params: Mapping[str, Any]) -> Adapter | None:
-        return partial(warn_of_counts, name) if name in (*SCIPY_BOOLEAN, "jaccard") else None
+        return partial(warn_of_counts, name) if name in READ_AS_BITS else None
 
     def terms(self, queries: Floats, rows: Floats) -> Floats:
         sizes, w = np.abs(queries - rows), self.options.get("w", 1.0)
@@ -100,7 +101,7 @@ class ScipyMetric(PairwiseMetric):
         from scipy.spatial.distance import cdist
 
         a, b = (np.ascontiguousarray(block.to_dense(), np.float64) for block in (queries, rows))
-        if self.name in SCIPY_BOOLEAN:
+        if self.name in READ_AS_BITS:
             a, b = a.astype(bool), b.astype(bool)
         table: Floats = cdist(a, b, self.name, **self.options)
         if self.name in SCIPY_RATIOS:
