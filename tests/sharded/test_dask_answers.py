@@ -347,3 +347,14 @@ def test_what_needs_the_rows_in_memory_refuses_a_fitted_model():
     ):
         with pytest.raises(TypeError, match="keeps them on the workers"):
             call()
+
+
+def test_a_metric_that_comes_off_the_network_has_aligned_arrays():
+    model = cknn.NearestNeighbors(metric_params={"w": [1, 2, 3]}).fit(np.eye(3))
+    buffers = []
+    sent = pickle.dumps(model._state().index.metric, 5, buffer_callback=buffers.append)
+    shifted = [memoryview(b"." + each.raw())[1:] for each in buffers]
+    assert shifted
+    weights = pickle.loads(sent, buffers=shifted).options["w"]
+    assert weights.flags.aligned
+    assert weights.tolist() == [1, 2, 3]

@@ -5,6 +5,7 @@ the file of the same name under `_core/metrics/`, holds the formula, the embeddi
 """
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -133,6 +134,10 @@ class CompiledMetric(Metric):
     """The function `name` of cknn.oracle defines it, and takes its `options`."""
 
     supports_tree = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Arrays reach a Dask worker at any address, and the core reads only aligned ones."""
+        vars(self).update(deepcopy(state))
 
     def oracle_neighbors(self, query: Rows, rows: Rows, numbers: Integers) -> list[oracle.Neighbor]:
         if isinstance(chosen := rows.take(numbers), SparseRows):
