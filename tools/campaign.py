@@ -49,7 +49,7 @@ def report(name, totals):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=60_000, help="each gives about 17 cases")
+    parser.add_argument("--problems", type=int, default=60_000, help="each gives about 23 cases")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--isa", nargs="+", default=USABLE_ISAS, choices=USABLE_ISAS)
     parser.add_argument("--processes", type=int)
