@@ -26,6 +26,7 @@ from cknn._engines.inverted import InvertedEngine
 from cknn._engines.kd_tree import KdTreeEngine
 from cknn._index.planner import first_engine
 from cknn._input.tables import PLAINLY, read
+from cknn._metrics import nan_euclidean
 from cknn._metrics.periodic import Periodic
 from cknn._metrics.registry import MetricChoice, make_metric
 from cknn._types import SearchOptions
@@ -132,6 +133,7 @@ def in_miniature(cell_rows):
     sizes = cell_rows, 4 * cell_rows
     with (
         mock.patch.multiple(quantized_scan, cell_rows=lambda *_: sizes),
+        mock.patch.object(nan_euclidean, "FEWEST_SURVEYED", 0),
         mock.patch.object(projected_scan, "CELL_ROWS", (4 * cell_rows,) * 2),
         mock.patch.multiple(partition, SUBTREE_ROWS=4 * cell_rows, SPAN_ROWS=50),
         # Most queries then use the buckets, and some are left to the slices.

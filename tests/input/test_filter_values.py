@@ -133,7 +133,8 @@ def test_other_objects_on_the_left(form):
     assert allowed(form([2, 3]) == column, 3, 2) == [[0, 1, 0], [0, 0, 1]]
     assert allowed(form([2, 3]) != column, 3, 2) == [[1, 0, 1], [1, 1, 0]]
     assert allowed(form([2, 3]) > column, 3, 2) == [[1, 0, 0], [1, 1, 0]]
-    if form is not pa.array:  # Some versions of Arrow never leave & to the other side.
+    is_old_arrow = form is pa.array and int(pa.__version__.split(".")[0]) < 27
+    if not is_old_arrow:  # Arrow 25 never leaves & to the other side.
         assert allowed(form([True, False, True]) & (np.int8(1) < column), 3) == [[0, 0, 1]]
     assert allowed(sparse.csr_array([[True, True, False]]) & (column > 1), 3) == [[0, 1, 0]]
 

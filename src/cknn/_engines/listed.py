@@ -14,14 +14,15 @@ MOST_SHARING = 32  # So many queries can share the gathering of a row.
 
 
 class Lister(Engine):
+    """A query costs `cycles`, plus `row_cycles` for each row in its list."""
+
     name = "listed"
 
     def cycles(self, k: int, n_queries: int) -> float:
-        """But for the rows in the list."""
         return float(k * self.space.refining_cycles / 4)
 
     def row_cycles(self, sharing: float) -> float:
-        """For each row in a list, if so many queries have it in theirs."""
+        """`sharing` is how many queries have the same row in their lists."""
         raise NotImplementedError
 
     def estimate(self, sizes: Integers, request: Request) -> tuple[int, float]:
@@ -66,10 +67,10 @@ class PairByPairEngine(Lister):
     """For rows in any other form. It borrows the search of the engine that holds them."""
 
     def __init__(self, holder: Engine, pair_cycles: int) -> None:
-        self.space, self.holder, self.each = holder.space, holder, pair_cycles
+        self.space, self.holder, self.cycles_each = holder.space, holder, pair_cycles
 
     def row_cycles(self, sharing: float) -> float:
-        return self.each
+        return self.cycles_each
 
     def chunk_size(self, queries: Rows) -> int:
         return self.holder.chunk_size(queries)
@@ -79,12 +80,12 @@ class PairByPairEngine(Lister):
     ) -> "kernels.Chunk":
         chunk = self.holder.prepare(queries, first_query, request, n_jobs)
         _, sizes = _spans(request, first_query, queries.shape[0])
-        chunk.follow_lists(self.space.n_rows, self.each, self.estimate(sizes, request))
+        chunk.follow_lists(self.space.n_rows, self.cycles_each, self.estimate(sizes, request))
         return chunk
 
 
 def lister_for(engine: Engine) -> Lister | None:
-    """One for the rows of a built engine, unless that has no way to measure chosen rows."""
+    """The lister for the rows that this built engine holds, or None if they have none."""
     if pair_cycles := engine.pair_cycles:
         return PairByPairEngine(engine, pair_cycles)
     is_dense = isinstance(engine, DenseEngine) and isinstance(engine.space.rows, DenseRows)

@@ -19,8 +19,8 @@ Entries: TypeAlias = tuple[Integers, Floats, Integers | None]
 TABLE_ENTRIES = 1 << 18  # One block of distances has no more than this.
 CALL_SECONDS = 0.02  # Ctrl-C waits for a call of an outside function, so it should last no longer.
 FIRST_CALL_PAIRS = 16
-CALL_GROWTH = 8
-CALL_VALUES = 1 << 17  # A call gets no more of the rows, so that their copy stays in the cache.
+CALL_GROWTH = 8  # After a quick call, the next gets so many times as many pairs.
+CALL_VALUES = 1 << 17  # A call gets at most so many of the rows' values, which fit the cache.
 FLOAT64_NOISE, FLOAT32_NOISE = 2.0**-40, 2.0**-19  # A long sum has this relative error.
 
 

@@ -149,22 +149,19 @@ class Planner:
         return self.best["nearest"]
 
     def _list_offers(self, n_jobs: int | None) -> None:
-        first = self.best.get("nearest") or self._open(n_jobs)
+        first = self._open(n_jobs)
         with self._lock():
             if self._savings is not None:
                 return
-            space, savings, family = first.space, {}, type(first)
+            space, offers = first.space, {}
+            family = type(first) if first.is_specialist else Engine
             engines = _engines_of(type(space.rows), type(space.metric))
-            self._offers, self._n_queries = {"nearest": [], "ball": []}, 0
-            for engine in engines[engines.index(family) + 1 :] if family in engines else ():
-                if first.is_specialist and not issubclass(engine, family):
-                    continue
-                offer = None
-                for kind in KINDS:
-                    if engine.serves(space, kind):
-                        self._offers[kind].append(offer := offer or engine(space))
-                        savings[offer] = 0.0
-            self._savings = savings
+            later = engines[engines.index(type(first)) + 1 :] if type(first) in engines else []
+            for engine in [each for each in later if issubclass(each, family)]:
+                if kinds := [kind for kind in KINDS if engine.serves(space, kind)]:
+                    offers[engine(space)] = kinds
+            self._offers = {kind: [o for o in offers if kind in offers[o]] for kind in KINDS}
+            self._n_queries, self._savings = 0, dict.fromkeys(offers, 0.0)
 
     def _credit(
         self, kind: Kind, request: Request, k: int, queries: Rows, n_jobs: int | None

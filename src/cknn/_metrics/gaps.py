@@ -15,6 +15,8 @@ FEW_COLUMNS = 8
 
 
 class Survey(NamedTuple):
+    """Each field has an entry for each column."""
+
     lows: Floats
     medians: Floats
     highs: Floats

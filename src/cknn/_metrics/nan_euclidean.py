@@ -17,6 +17,9 @@ from cknn._metrics.gaps import survey
 from cknn._metrics.minkowski import power_terms
 from cknn._types import Array, Data, Floats
 
+# Fewer values get no boxes. Surveying them would slow every small fit, and every added row.
+FEWEST_SURVEYED = 1 << 14
+
 
 class NanEuclidean(CompiledMetric):
     # `copy` is scikit-learn's, and has no effect.
@@ -43,9 +46,8 @@ class NanEuclidean(CompiledMetric):
         return None if marker is None else partial(with_exact_marker, marker)
 
     def kernel(self, rows: Rows) -> "kernels.Metric":
-        return kernels.NanEuclidean(
-            self.missing_value, self.is_squared, survey(rows, self.missing_value)
-        )
+        columns = survey(rows, self.missing_value) if rows.size >= FEWEST_SURVEYED else None
+        return kernels.NanEuclidean(rows.shape[1], self.missing_value, self.is_squared, columns)
 
     def terms(self, queries: Floats, rows: Floats) -> Floats:
         is_shared = self.has_value(queries) & self.has_value(rows)

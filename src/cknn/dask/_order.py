@@ -34,7 +34,7 @@ def has_fixed_order(data: Data, beside: Data = None) -> bool:
 
 def takes_whole_partitions(plan: Data) -> bool:
     """Whether a step may give other rows, or another order, if the partitions are cut otherwise.
-    Dask takes no choice of columns past such a step, so it cuts them alike for every user of it."""
+    Beneath such a step, Dask cuts them the same way whichever columns are wanted afterwards."""
     from dask.dataframe.dask_expr._expr import MapPartitions, Sample, Split
 
     return any(isinstance(step, MapPartitions | Sample | Split) for step in plan.walk())
@@ -97,7 +97,7 @@ def _merges_one_with_many(graph: Mapping[Key, Data], shared: set[Key]) -> bool:
 
 
 def _left_sides(task: Data) -> Iterator[Key]:
-    """Of the merges in a task. One that Dask has fused holds its steps in a dict."""
+    """The left input of each merge in a task. A fused task holds its steps in a dict."""
     arguments = task.args if isinstance(task, Task) else ()
     if arguments and getattr(task.func, "__name__", "") == "merge_chunk":
         yield arguments[0].key

@@ -22,8 +22,8 @@ CAUSE = (
 
 
 def _settings_for(frames: list[Data]) -> dict[str, object]:
-    """Those under which we compute these frames. A shuffle by tasks lets a lost shard be read again
-    in its old order.
+    """Dask's settings for computing these frames. A shuffle by tasks lets a lost shard be read
+    again in its old order.
 
     Dask merges the partitions of files, the more so the fewer columns are wanted. We keep them as
     they are, so that results can be assigned to the frame. But a step that takes whole partitions

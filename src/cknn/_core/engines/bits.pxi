@@ -34,7 +34,8 @@ cdef class BitSearch(Search):
 
     cdef BitSlices index
     cdef Metric formula
-    cdef const uint32_t[:, ::1] words, queries  # The first are the rows, not sliced.
+    cdef const uint32_t[:, ::1] words  # the rows as they were given, for measuring chosen ones
+    cdef const uint32_t[:, ::1] queries
     cdef BitQuery* bit_queries
     cdef uint32_t* planes
 

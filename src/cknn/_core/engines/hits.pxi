@@ -297,7 +297,7 @@ cdef class HitsSearch(GuessingSearch):
         rounded up. Tied rows then sort by number, and refining the first K rules out the others."""
         cdef PairList* pairs = &query.candidates
         cdef Py_ssize_t i
-        for i in range(first, pairs.size):
+        for i in range(first, pairs.size):  # A bound may have rounded to just above an integer.
             pairs.keys[i] = ceil(pairs.keys[i] * (1 - 2.0**-40))
         cdef Py_ssize_t size = pairs.size, end = min(first + round_up(self.k, LANES), size)
         partial_sort(self, pairs, first, end - 1, end)
@@ -306,7 +306,7 @@ cdef class HitsSearch(GuessingSearch):
         cdef int64_t last_row = results_last_row(&query.results)
         cdef bint skips = self.can_skip_later_ties(run, query)
         pairs.size = first
-        for i in range(end, size):
+        for i in range(end, size):  # A row after the K-th must be nearer by at least 1.
             if pairs.keys[i] + <int>(skips and pairs.rows[i] > last_row) <= query.threshold:
                 list_append(pairs, pairs.keys[i], pairs.rows[i])
         return 0

@@ -80,7 +80,9 @@ class Hamming(Metric):
     def __init__(self, n_columns: int, looks_binary: bool) -> None: ...
 
 class NanEuclidean(Metric):
-    def __init__(self, missing_value: float, is_squared: bool, survey: Survey) -> None: ...
+    def __init__(
+        self, n_columns: int, missing_value: float, is_squared: bool, survey: Survey | None
+    ) -> None: ...
 
 class Gower(Metric):
     def __init__(

@@ -9,11 +9,13 @@ cdef class NanEuclidean(Metric):
 
     cdef double missing_value
 
-    def __init__(self, double missing_value, bint is_squared, survey):
-        super().__init__(len(survey.has_nan))
-        self.quantizer, self.gap_values = NAN_L2_CODES, survey.gap_values
-        self.boxes_bound_it = 2 * survey.gives_bounds.sum() >= self.n_columns
-        self.importance = survey.gives_bounds.astype(float) if self.boxes_bound_it else None
+    def __init__(self, n_columns, double missing_value, bint is_squared, survey):
+        """Without a survey of the gaps, boxes are not used."""
+        super().__init__(n_columns)
+        self.quantizer = NAN_L2_CODES
+        self.boxes_bound_it = survey is not None and 2 * survey.gives_bounds.sum() >= n_columns
+        if self.boxes_bound_it:
+            self.gap_values, self.importance = survey.gap_values, survey.gives_bounds.astype(float)
         self.missing_value, self.needs_embedding = missing_value, not isnan(missing_value)
         self.takes_root = not is_squared
 
