@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from cknn._cpus import thread_count
 
@@ -45,7 +45,10 @@ class Loop:
         self.failed_at = len(spans)
         self.error: BaseException | None = None
         self.n_helping = 0
-        self.changed = threading.Condition(threading.Lock())
+        # Both are written in C. Ctrl-C can land inside the Python code of a `Condition`, which
+        # then keeps its lock for ever.
+        self.lock = threading.Lock()
+        self.departures: SimpleQueue[None] = SimpleQueue()
 
     def check(self, number: int) -> None:
         if number > self.failed_at:
@@ -63,28 +66,28 @@ class Loop:
             try:
                 work(*self.spans[number], partial(self.check, number))
             except Exception as error:
-                with self.changed:
+                with self.lock:
                     if number < self.failed_at:
                         self.failed_at, self.error = number, error
             check_signals()
 
     def help(self) -> None:
-        with self.changed:
+        with self.lock:
             self.n_helping += 1
         try:
             self.take_part()
         except BaseException as error:  # a user's function may call sys.exit()
-            with self.changed:
+            with self.lock:
                 self.failed_at, self.error = -1, error
         finally:
-            with self.changed:
+            with self.lock:
                 self.n_helping -= 1
-                self.changed.notify()
+            self.departures.put(None)
 
     def wait_for_helpers(self) -> None:
-        with self.changed:
-            while self.n_helping:
-                self.changed.wait(WAIT_SECONDS)
+        while self.n_helping:
+            with suppress(Empty):
+                self.departures.get(timeout=WAIT_SECONDS)
 
     def lead(self, n_helpers: int) -> None:
         try:

@@ -5,9 +5,11 @@ least the time on the clock of an idle machine, and a busy one does not stretch 
 """
 
 import gc
+import itertools
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -25,21 +27,25 @@ LABELS = np.arange(len(NARROW), dtype=np.int32) % 3
 def interrupt(job):
     previous = signal.signal(signal.SIGPROF, lambda *_: signal.raise_signal(signal.SIGINT))
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    gc.disable()  # Python drops an exception that lands in the finaliser of another test's garbage
+    # Python drops an exception that lands in the finaliser of another test's garbage. Collection
+    # stays off to the end, since catching up would count as work that went on.
+    gc.disable()
     sent = time.process_time() + HEAD_START
     signal.setitimer(signal.ITIMER_PROF, HEAD_START, 4 * LONGEST_WAIT)  # again, rather than hang
     try:
         with pytest.raises(KeyboardInterrupt):
             job()
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        stopped = time.process_time()
+        time.sleep(0.05)
+        afterwards = time.process_time() - stopped
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
         signal.signal(signal.SIGINT, usual)
         gc.enable()
-    stopped = time.process_time()
     assert stopped - sent < LONGEST_WAIT
-    time.sleep(0.05)
-    assert time.process_time() - stopped < 0.01
+    assert afterwards < 0.01
 
 
 def sparse(rows):
@@ -106,3 +112,28 @@ def test_sparse_fit():
         (VALUES, np.resize(np.arange(200) * 999, len(VALUES)), np.arange(len(WIDE) + 1) * 200)
     )
     interrupt(lambda: cknn.NearestNeighbors(metric="cosine").fit(rows))
+
+
+def interrupt_each_call_in_turn():
+    """Python looks for signals as a function starts, and as one written in C returns."""
+    signal.alarm(60)  # This ends the process if it hangs.
+    model = cknn.NearestNeighbors(n_jobs=2).fit(NARROW[:5000]).build_index()
+    expected = model.kneighbors(NARROW[:20_000])
+    for n_passing in itertools.count():
+        calls = itertools.count()
+
+        def watch(frame, event, argument, calls=calls, n_passing=n_passing):
+            if event in ("call", "c_return") and next(calls) == n_passing:
+                raise KeyboardInterrupt
+
+        with suppress(KeyboardInterrupt):
+            sys.setprofile(watch)
+            model.kneighbors(NARROW[:20_000])
+            sys.setprofile(None)
+            break
+    assert n_passing > 50
+    np.testing.assert_equal(model.kneighbors(NARROW[:20_000]), expected)
+
+
+def test_wherever_it_lands_no_lock_stays_held(in_fresh_process):
+    in_fresh_process(interrupt_each_call_in_turn)
