@@ -2,6 +2,7 @@
 
 import datetime as dt
 import enum
+import itertools
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 
 import cknn
 from cknn import Column, oracle
+from cknn._input.masks import Sides, read_mask
 
 pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
 
@@ -87,7 +89,46 @@ def test_numbers_of_different_types_compare_without_rounding():
     for held in columns:
         for other in columns:
             check(held, held.tolist(), other, other.tolist())
-    assert allowed(Column(np.float32([0.1, 0.2])) == 0.1, 2) == [[True, False]]
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        np.asarray,
+        list,
+        pl.Series,
+        lambda values: pa.array(values, from_pandas=True),
+        lambda values: pa.array(values).dictionary_encode(),
+        lambda values: values.astype(">f4"),
+        *(
+            lambda values, dtype=dtype: pd.Series(values).astype(dtype)
+            for dtype in ("category", "Float32", "float[pyarrow]", "Sparse[float32]")
+        ),
+    ],
+)
+def test_a_python_float_takes_the_column_s_precision(hold):
+    column = Column(hold(np.float32([np.nan, 0.1, 0.2])))
+    assert allowed(column == 0.1, 3) == [[False, True, False]]
+
+
+@pytest.mark.parametrize("longest", [1, 4, 60])
+def test_limits_on_two_columns(rng, longest):
+    start = rng.integers(40, size=100).astype(float)
+    end, times = start + rng.integers(longest + 1, size=100), np.arange(-1, 45.0)
+    start[:5] = end[3:9] = times[7] = np.nan
+    columns = Column(start), Column(end)
+    for first, second in itertools.product([SIGNS[s] for s in ("<", "<=", ">", ">=")], repeat=2):
+        for a, b in (times, times), (20, times), (times, 20):
+            mask = first(columns[0], a) & second(columns[1], b)
+            expected = first(start[:, None], a) & second(end[:, None], b)
+            assert allowed(mask, 100, len(times)) == expected.T.tolist()
+
+
+def test_the_rows_that_are_valid_at_a_time_make_a_short_list():
+    times = np.arange(1000)
+    mask = (Column(times) <= times) & (Column(times + 10) > times)
+    _, rules = read_mask(mask, Sides(1000, None, None, 1000, None, False))
+    assert rules.spans(0, 1000)[1].max() == 10
 
 
 def test_dates_of_different_units_and_zones():

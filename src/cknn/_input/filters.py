@@ -8,7 +8,7 @@ import numpy as np
 
 from cknn._data.query_rules import Numbers
 from cknn._errors import ParameterError
-from cknn._input.containers import RowLabels, is_pandas, unmasked
+from cknn._input.containers import RowLabels, is_pandas, take_rows, unmasked
 from cknn._input.keys import one_column, read_keys
 from cknn._input.sorted_column import OTHER, OWN, SortedColumn, ranking_of
 from cknn._types import Data
@@ -65,6 +65,7 @@ class Column(Operand):
 
     _ordered_like: RowLabels = None  # the rows' index that its own was last held against
     _sorted: SortedColumn | None = None  # unless the values are a Dask collection
+    _float_type: np.dtype[Any] = np.dtype(float)
 
     def __init__(self, values: Data) -> None:
         if is_lazy(values):  # Only a model of cknn.dask can pair it with its rows.
@@ -72,8 +73,10 @@ class Column(Operand):
             return
         self._source = _labelled(values)
         values = one_column(values, OWN)
-        self._dtype = getattr(values, "dtype", None)
-        self._sorted = SortedColumn(read_keys(values, OWN), ranking_of(values))
+        keys = read_keys(values, OWN)
+        self._sorted = SortedColumn(keys, ranking_of(values))
+        if keys.has_floats:  # Only the rows without a gap are sure to keep their type in NumPy.
+            self._float_type = np.asarray(take_rows(unmasked(values), self._sorted.order)).dtype
 
     def __eq__(self, other: Data) -> "Filter":  # type: ignore[override]
         return self._compare("==", other)
@@ -124,9 +127,9 @@ class Column(Operand):
 
     def _as_value(self, value: Data) -> Any:
         """As in NumPy, Python's 0.1 beside a column of float32 means that type's 0.1."""
-        if type(value) in (float, Decimal) and str(self._dtype).lower() in ("float32", "float16"):
+        if type(value) in (float, Decimal) and self._float_type.char in "ef":
             with np.errstate(over="ignore"):
-                return np.array(value, str(self._dtype).lower())[()]
+                return np.array(value, self._float_type)[()]
         value = value.as_py() if hasattr(value, "as_py") else unmasked(value)
         return value[()] if isinstance(value, np.ndarray) else value
 

@@ -11,6 +11,7 @@ from cknn._input.alignment import check_distance_columns, check_same_order
 from cknn._input.containers import RowLabels, is_pandas, is_sparse, unmasked
 from cknn._input.filters import Column, Comparison, Marks, Postponed, Term, terms_of
 from cknn._input.parameters import check_mask, refuse
+from cknn._input.sorted_column import EQUALITIES
 from cknn._input.tables import is_missing
 from cknn._types import Data, Integers, Mask, Request
 
@@ -114,6 +115,11 @@ def _intervals(terms: list[Comparison], sides: Sides) -> list[Interval]:
             high, bounds = np.minimum(earlier, bounds)[:, 1], np.maximum(earlier, bounds)
             bounds[:, 1] = np.maximum(high, bounds[:, 0])
         intervals[key] = Interval(rows.places, rows.order, bounds)
+    ranged = [*{term.rows: None for term in terms if term.sign not in EQUALITIES}]
+    if len(ranged) > 1 and len(ranged[0].order):
+        rows, other = ranged[:2]
+        bounds = rows.narrowed(intervals[rows].bounds, other, intervals[other].bounds)
+        intervals[rows] = intervals[rows]._replace(bounds=bounds)
     return list(intervals.values())
 
 

@@ -17,7 +17,7 @@ from cknn._input.keys import Keys, read_keys
 from cknn._input.levels import MONTH, SAMPLED_LEVELS, are_quantities, refuse_misread
 from cknn._input.times import DATES, TIMES, parse_time
 from cknn._lazy import lazy
-from cknn._types import Array, Data, Integers, Mask
+from cknn._types import Array, Data, Floats, Integers, Mask
 
 # These are what errors call the two sides of a comparison.
 OWN, OTHER = "Column's argument", "What a Column is compared with"
@@ -40,6 +40,7 @@ class SortedColumn:
     the first row with its value is in that list, or -1 for a gap."""
 
     _reordered: "SortedColumn | None" = None  # by the ordered categories that it last met
+    _envelope: "tuple[SortedColumn, Floats, Floats] | None" = None  # see `narrowed`
 
     def __init__(self, given: Keys, levels: Ranking) -> None:
         self._given, self._levels = given, levels
@@ -62,6 +63,22 @@ class SortedColumn:
             column = column._rounded if keys.has_floats and self._keys.may_have_decimals else column
             keys = keys.rounded() if column._keys.has_floats and keys.may_have_decimals else keys
         return column, column._bounds(sign, keys)
+
+    def narrowed(self, bounds: Numbers, other: "SortedColumn", others: Numbers) -> Numbers:
+        """The bounds, less the rows at either end that fail the other column's. `start <= t` and
+        `end > t` each admit half the rows, but together they leave a short run of this order."""
+        envelope = self._envelope
+        if envelope is None or envelope[0] is not other:
+            # The other column's greatest place up to each row, and its least from each row on.
+            places = other.places[self.order].astype(np.float64)
+            least = np.minimum.accumulate(np.where(places < 0, np.inf, places)[::-1])[::-1]
+            envelope = self._envelope = other, np.maximum.accumulate(places), least.copy()
+        first = kernels.counts_below(envelope[1], others[:, 0].astype(np.float64))
+        end = kernels.counts_below(envelope[2], others[:, 1].astype(np.float64))
+        # A row's place is that of the first row with its value, which must stay within the bounds.
+        low = np.maximum(bounds[:, 0], self.places[self.order.take(first, mode="clip")])
+        high = np.maximum(np.minimum(bounds[:, 1], end), low)
+        return np.column_stack([low, high, np.full_like(low, -1)]).astype(np.int32)
 
     def as_queries_of(self, rows: "SortedColumn") -> tuple[Keys, Ranking]:
         """Its values, where they are the queries'. Text that spells dates stays text beside other
