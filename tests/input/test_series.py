@@ -299,3 +299,12 @@ def test_a_frame_for_each_series_names_its_channels(rng, frame, axis, lengths):
             assert_array_equal(*check(model, given, queries, rows))
     with pytest.raises(ValueError, match="between series 6 of X and the series before it"):
         dtw(axis=axis).fit(frames(rows) + frames(queries, "yx"))
+
+
+@pytest.mark.parametrize("library", ["polars.Series", "pyarrow.array"])
+def test_nested_lists_of_unequal_lengths(library):
+    module, name = library.split(".")
+    series = [[[1.0, 2], [3, 4]], [[1.0, 2, 3], [4, 5, 6]]]
+    held = getattr(pytest.importorskip(module), name)(series)
+    model = cknn.NearestNeighbors(n_neighbors=2, metric="dtw", metric_params={"channel_axis": 1})
+    np.testing.assert_equal(model.fit(held).kneighbors(held), model.fit(series).kneighbors(series))

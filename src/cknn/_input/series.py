@@ -179,6 +179,8 @@ def _channel_names(column: Array, axis: int, name: str) -> Names | None:
 
 
 def _one_series(cell: Data, row: int, name: str) -> Array:
+    if isinstance(cell, np.ndarray) and cell.dtype == object and cell.ndim == 1:
+        cell = cell.tolist()  # Polars and Arrow give nested lists as an array of arrays.
     if isinstance(cell, list | tuple) and cell and is_vector(cell[0]):
         if len({len(part) if is_vector(part) else 0 for part in cell}) > 1:
             _refuse(row, name, "is ragged. Channels are warped together, so they need one length.")
