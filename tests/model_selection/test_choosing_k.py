@@ -308,3 +308,25 @@ def test_the_absolute_error_takes_no_prediction_for_each_k(monkeypatch):
     model = KNeighborsRegressorCV([1, 2], scoring="neg_mean_absolute_error")
     scores = model.fit([[0], [1], [3], [7]], [0, 2, 6, 14]).cv_results_["mean_test_score"]
     assert scores.tolist() == [-4, -5]
+
+
+@pytest.mark.parametrize("cv", [None, 2])
+@pytest.mark.parametrize(
+    ("estimator", "scoring"),
+    [(cknn.KNeighborsClassifierCV, None), (cknn.KNeighborsRegressorCV, "explained_variance")],
+)
+def test_a_k_that_leaves_a_row_only_weightless_neighbours_is_passed_over(estimator, scoring, cv):
+    X, y = [[0], [10], [30], [70], [1], [11], [31], [71]], [0, 0, 1, 1, 0, 0, 1, 1]
+    fit = {"X": X, "y": y, "row_weight": [0, 1, 1, 1, 1, 1, 1, 1]}
+    folds = cv and [(range(4), range(4, 8)), (range(4, 8), range(4))]
+    scores = estimator([1, 2, 3], cv=folds, scoring=scoring).fit(**fit).cv_results_
+    rest = estimator([2, 3], cv=folds, scoring=scoring).fit(**fit).cv_results_
+    np.testing.assert_equal(scores["mean_test_score"], [np.nan, *rest["mean_test_score"]])
+    with pytest.raises(ValueError, match="zero weight"):
+        estimator([1], cv=folds, scoring=scoring).fit(**fit)
+
+
+def test_a_fold_without_the_rare_class_is_left_out_of_the_mean():
+    X = np.arange(100.0)[:, None]
+    model = cknn.KNeighborsClassifierCV([5], cv=None, scoring="roc_auc", weigh_columns=True)
+    assert model.fit(X, X[:, 0] < 4).best_score_ > 0.95

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cknn._data.rows import Rows
-from cknn._errors import LocatedError
+from cknn._errors import InvalidDataError, LocatedError
 from cknn._index.index import NeighborIndex
 from cknn._index.progress import reporter
 from cknn._input.parameters import (
@@ -126,15 +126,36 @@ def score_folds(
         for fold in folds:
             progress = report and partial(_report_fold, report, done, total)
             try:
-                scores, deviations = score(fold, grid, options._replace(progress=progress))
+                scores, deviations = _score(score, fold, grid, options._replace(progress=progress))
             except LocatedError as error:
                 if fold.split is not None:
                     error.renumber(fold.split.train, fold.split.test)
                 raise
             columns.append(scores.ravel())
             done += fold.training.count(fold.queries)
-    table = np.stack(columns, axis=1)
+    # A fold that no K can be scored on, as when it lacks a rare class, says nothing about K.
+    table = np.stack([c for c in columns if not np.isnan(c).all()] or columns, axis=1)
     return table.mean(axis=1), table.std(axis=1) if len(columns) > 1 else deviations.ravel()
+
+
+def _score(
+    score: ScoreFold, fold: Fold, grid: Grid, options: SearchOptions
+) -> tuple[Floats, Floats]:
+    """A K scores NaN if it leaves some held-out row only neighbours of weight 0."""
+    try:
+        return score(fold, grid, options)
+    except InvalidDataError:
+        offsets, _, rows = fold.training.collect(fold.queries, grid.request, options)[0]
+        most_passed = 0  # by any query, before it comes to a neighbour that has a vote
+        for output in fold.targets.outputs:
+            voters = np.append(np.flatnonzero(output.weight_of(rows)), len(rows))
+            passed = np.minimum(voters[voters.searchsorted(offsets[:-1])], offsets[1:])
+            most_passed = max(most_passed, (passed - offsets[:-1]).max())
+        if not 0 < (n_small := np.count_nonzero(grid.ks <= most_passed)) < len(grid.ks):
+            raise
+    tables = np.full((2, len(grid.ks), len(grid.votes)), np.nan)
+    tables[:, n_small:] = score(fold, grid._replace(ks=grid.ks[n_small:]), options)
+    return tables[0], tables[1]
 
 
 def choose(grid: Grid, means: Floats, deviations: Floats, lists_weights: bool) -> dict[str, Any]:
