@@ -121,9 +121,11 @@ def test_a_few_numbers_are_categories(hold, levels):
 def test_a_batch_of_such_categories_may_have_been_read_as_numbers():
     X = column(["1", "2", "4+"])
     assert distances(X, column([2, None])) == [[1, 0, 1], [np.inf] * 3]
-    with pytest.raises(ValueError, match=r"holds 3, but in training .* same type in both"):
-        distances(X, column([3]))
-    assert distances(X, column([3]).astype({"c": str})) == [[1, 1, 1]]
+    assert distances(X, column([3])) == [[1, 1, 1]]
+    padded = column(["01", "2", "4+"])
+    with pytest.raises(ValueError, match=r"holds 1, but in training .* same type in both"):
+        distances(padded, column([1]))
+    assert distances(padded, column(["01"])) == [[0, 1, 1]]
 
 
 @each_container

@@ -106,6 +106,91 @@ def test_a_column_that_was_empty_at_first(hold, params):
     assert_equal(model.kneighbors(hold(X[1:2]), 3), ([[0, 1, np.inf]], [[1, 2, 0]]))
 
 
+@pytest.mark.parametrize("metric", ["gower", "mixed"])
+@pytest.mark.parametrize(
+    ("strays", "values"),
+    [
+        (["?"], [10, 50, 11.5, None] * 5),
+        (["DNF", "DNS", "DQ"], ["05:00:00", "01:00:01"] * 20),
+        (["soon", "late", "never"], ["2020-01-01", "2024-05-01T10:00:00.5", None] * 20),
+    ],
+)
+def test_a_column_holds_quantities_once_its_strays_have_been_removed(metric, strays, values):
+    X = pd.DataFrame({"v": pd.Series(strays + values, dtype=object), "x": 1.0})
+    model = NearestNeighbors(metric=metric).fit(X)
+    for row in range(len(strays)):
+        model.remove(row)
+    assert_is_fresh(model, X, X[-4:])
+    assert model.effective_metric_params_["categorical"] == []
+
+
+def test_a_number_stands_for_its_text_in_any_batch():
+    X = pd.DataFrame({"v": ["1", "2", "4+", "3"]})
+    model = NearestNeighbors(n_neighbors=1, metric="gower").fit(X[:3])
+    assert model.kneighbors(pd.DataFrame({"v": [2, 3]}))[0].tolist() == [[0], [1]]
+    assert_is_fresh(model.partial_fit(pd.DataFrame({"v": [3]})), X, X)
+
+
+def test_the_advice_on_text_after_dates_leads_to_the_answer():
+    X = pd.DataFrame({"v": ["2020-01-01", "c", "d", "e"]})
+    model = NearestNeighbors(metric="gower").partial_fit(X[:1])
+    with pytest.raises(ValueError, match="If they are categories, list the column"):
+        model.partial_fit(X[1:])
+    model.set_params(metric_params={"categorical": ["v"]}).fit(X[:1]).partial_fit(X[1:])
+    assert_is_fresh(model, X, X)
+
+
+def test_the_last_row_s_label_does_not_stay_as_the_most_frequent():
+    model = KNeighborsClassifier(1, outlier_label="most_frequent").fit([[0]], ["hush"]).remove(0)
+    assert b"hush" not in pickle.dumps(model)
+    assert model.partial_fit([[0]], ["new"]).outlier_label_ == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "keep"), [([5, 3, 1, 0, 2, 4], lambda model: model), (range(6), reload)]
+)
+def test_what_goes_with_the_remaining_rows_must_be_in_their_order(labels, keep):
+    y = pd.Series(np.arange(6.0), labels)
+    model = keep(cknn.KNeighborsRegressor(1).fit(y.to_frame(), y).remove(0))
+    assert model.score(None, y[1:]) == 0.5
+    with pytest.raises(ValueError, match="another order"):
+        model.score(None, y[:0:-1])
+    with pytest.raises(ValueError, match="another order"):
+        model.predict(None, mask=cknn.Column(y) < y[:0:-1])
+
+
+DAYS = pd.Series(pd.date_range("2020", periods=3))
+HELD_DAYS = [DAYS.astype("M8[ns]"), DAYS.astype("M8[s]"), DAYS.tolist(), DAYS.dt.date]
+
+
+@pytest.mark.parametrize("fitted", HELD_DAYS)
+@pytest.mark.parametrize("given", HELD_DAYS)
+def test_a_date_is_one_label_in_any_type(fitted, given):
+    X = np.arange(3.0)[:, None]
+    model = KNeighborsClassifier(1).fit(X, fitted)
+    assert model.score(X, given) == 1
+    assert len(model.partial_fit(X + 9, given).classes_) == 3
+    assert model.score(X + 9, fitted) == 1
+    with pytest.raises(ValueError, match="y holds labels such as"):
+        model.score(X, DAYS.dt.tz_localize("UTC"))
+
+
+@pytest.mark.parametrize(("y", "gap"), [(DAYS, np.datetime64("NaT")), (DAYS.tolist(), pd.NaT)])
+def test_an_outlier_without_a_date_is_a_miss(y, gap):
+    model = cknn.RadiusNeighborsClassifier(0.5, outlier_label=gap).fit([[0], [1], [2]], y)
+    with pytest.warns(UserWarning, match="not in training classes"):
+        assert model.score([[9], [1], [2]], y) == 2 / 3
+
+
+def test_a_distant_date_is_not_wrapped_round_to_fit_nanoseconds():
+    end = np.array(["9999-12-31"], "M8[s]")
+    model = KNeighborsClassifier(1).fit([[0]], end).partial_fit([[9]], np.array(["2021"], "M8[ns]"))
+    assert model.predict([[0]]) == end
+    with pytest.raises(ValueError, match="Round them to microseconds"):
+        model.partial_fit([[5]], np.array([1], "M8[ns]"))
+    assert len(model.partial_fit([[5]], np.array([1], "M8[ns]").astype("M8[us]")).classes_) == 3
+
+
 def test_a_spelling_matches_once_its_rival_has_been_removed():
     X = pd.DataFrame({"town": ["PARIS", "Paris", *["Oslo"] * 20]}, dtype="category")
     model = NearestNeighbors(n_neighbors=1, metric="gower").fit(X).remove(0)

@@ -100,6 +100,8 @@ class Classifier(Predictor):
     def _learn(self, state: FittedState, data: TrainingData | None) -> dict[str, Any]:
         if self.outlier_label is None and self.outlier_label_ is None:
             return {}  # The parameters then need not be checked again.
+        if not state.index.n_rows:  # The most frequent label would be that of a removed row.
+            return {"outlier_label_": None}
         assert isinstance(state.targets, Classes)
         labels = check_outlier_label(self.outlier_label, state.targets.outputs, state.output_names)
         return {"outlier_label_": labels}

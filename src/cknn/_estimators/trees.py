@@ -119,7 +119,7 @@ class Tree(ModelWrapper):
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
         queries = self._queries(X)
-        check_same_order(self._index.schema.order_of(X), r=r)
+        check_same_order(self._index.order_of(X), r=r)
         form: Form = "ranked" if sort_results else "unordered" if return_distance else "rows"
         radii = broadcast_radii(r, (queries.shape[0],), self._index.metric.is_signed)
         self._index.metric.warn_of_radii(radii)

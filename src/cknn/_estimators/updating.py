@@ -141,7 +141,7 @@ def _replace(
         state = state.renewed()
     learned, state.checked = {}, old.checked
     if targets is not old.targets:
-        if index.n_rows and (learned := self._learn(state, None)):
+        if learned := self._learn(state, None):
             state.checked = None  # The vote's options hold `outlier_label_`.
         learned |= state.targets.attributes()
     vars(self).update(learned, n_samples_fit_=index.n_rows, _fitted=state)

@@ -25,6 +25,7 @@ from cknn._index.search import Search
 from cknn._index.segments import Segment
 from cknn._index.verification import Verifier, is_watched
 from cknn._input.alignment import check_same_order
+from cknn._input.containers import RowLabels, row_labels
 from cknn._input.masks import Sides, allowing_fewer, read_mask
 from cknn._input.parameters import check_enough_rows
 from cknn._input.schema import Schema
@@ -84,6 +85,14 @@ class NeighborIndex:
     def count(self, queries: Rows | None) -> int:
         return self.n_rows if queries is None else queries.shape[0]
 
+    def order_of(self, X: Data) -> RowLabels:
+        """The pandas index of these queries. None stands for the rows that remain."""
+        if X is not None:
+            return row_labels(X)
+        if self.n_rows == self.next_number:
+            return self.schema.order
+        return self.schema.order_at(self.numbered(self.remaining()), self.next_number)
+
     # What an estimator asks: see protocol.py
 
     def ask(
@@ -109,12 +118,12 @@ class NeighborIndex:
     ) -> Search:
         """The rest of `ask`, once X has been read."""
         if (radius := request.radius) is not None:
-            check_same_order(self.schema.order_of(X), radius=radius)
+            check_same_order(self.order_of(X), radius=radius)
             request = request._replace(radius=self.metric.check_radii(radius, self.count(queries)))
         groups = groups if queries is None else None
         if mask is not None:
             rows = self.next_number, self.numbers, self.schema.order
-            sides = Sides(*rows, self.count(queries), self.schema.order_of(X), queries is None)
+            sides = Sides(*rows, self.count(queries), self.order_of(X), queries is None)
             shared, rules = read_mask(mask, sides)
             request = request if rules is None else allowing_fewer(request)
             request = request._replace(filter=RowFilter(shared, groups, rules=rules))
@@ -125,7 +134,7 @@ class NeighborIndex:
     def predicted_beside(
         self, predict: Callable[[Data], Data], X: Data, **truth: Data
     ) -> list[Data]:
-        check_same_order(self.schema.order_of(X), **truth)
+        check_same_order(self.order_of(X), **truth)
         return [predict(X), *truth.values()]
 
     def local(self, purpose: str) -> "NeighborIndex":

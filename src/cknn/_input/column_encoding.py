@@ -111,7 +111,8 @@ def extend_column(
     if column.kind == "category":
         distinct, places = factorize(data, label)
         # Any other value is matched or refused as a query's would be.
-        fitting = [v for v in distinct if v is not None and column.levels.has_kind_of(v)]
+        spelt = (column.levels.as_spelt(value) for value in distinct if value is not None)
+        fitting = filter(column.levels.has_kind_of, spelt)
         if (levels := column.levels.extended(fitting)) is not column.levels:
             column = column._replace(levels=levels)
             _check_is_not_misread(column, distinct, places, label)
@@ -123,6 +124,16 @@ def extend_column(
             is_outdated = not held or bool((seconds < column.origin).any())
             return column._replace(fractions=runs), is_outdated
     return column, False
+
+
+def holds_quantities(column: ColumnEncoding, codes: Floats) -> bool:
+    """Whether a column of only these categories would be taken as numbers, dates or gaps."""
+    given = codes[codes == codes].astype(np.int64)
+    # The first usually settles it.
+    return not column.is_declared and all(
+        read([column.levels[code] for code in some.tolist()], "A column").kind != "category"
+        for some in (given[:1], given)
+    )
 
 
 def _check_is_not_misread(
@@ -165,9 +176,10 @@ def encode_column(data: Data, label: str, column: ColumnEncoding) -> Array:
         if row is not None:
             held = f"{values[row : row + 1].tolist()[0]!r} in row {row}"
         spelling = ", or spell dates as in 2024-01-31" if column.kind in DATES else ""
+        declaring = f" If they are categories, {DECLARE}, and fit again." if row is not None else ""
         raise ValueError(
             f"{label} holds {held}, but in training it held {KIND_NAMES[column.kind]}. Give the "
-            f"column the same type in both{spelling}."
+            f"column the same type in both{spelling}.{declaring}"
         )
     return _as_floats(reading, column.origin, label)
 
@@ -198,7 +210,7 @@ def _code_of(value: Any, column: ColumnEncoding, label: str) -> int:
         kind, seconds, nanoseconds = time
         bare = seconds * 10**9 + nanoseconds if kind == "duration" else ("date", *time[1:])
         return column.levels.code_of(bare)
-    if not column.levels.has_kind_of(value):
+    if not column.levels.has_kind_of(column.levels.as_spelt(value)):
         raise ValueError(
             f"{label} holds {value!r}, but in training it held values like {column.levels[0]!r}. "
             "Give the column the same type in both."

@@ -4,7 +4,7 @@ This file keeps the columns' encodings together, through updates and pickles. co
 says what becomes of each column.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from cknn._input.column_encoding import (
     encode_column,
     encode_plain,
     extend_column,
+    holds_quantities,
     learn_column,
     learn_dates,
     learn_numbers,
@@ -113,9 +114,9 @@ class Encoding:
         encoding._warn_of_twins([len(column.levels) for column in self.columns], table)
         return encoding
 
-    def removing(self, rows: Array) -> "Encoding":
-        """The encoding once these training rows are masked out."""
-        for column, values in zip(self.columns, rows.T, strict=True):
+    def removing(self, rows: Array, sample: Callable[[], Array]) -> "Encoding":
+        """The encoding once these training rows are masked out. `sample` gives some of the rest."""
+        for j, (column, values) in enumerate(zip(self.columns, rows.T, strict=True)):
             moves_origin = column.fractions and (values < 1).any()
             # Once a level has lost its twin, further spellings match it.
             codes = set[int]()
@@ -123,6 +124,10 @@ class Encoding:
                 codes = {*map(column.levels.code_of, _given(values))}
             elif column.kind == "category":
                 codes = {*map(int, _given(values))}
+                # These rows may be all that kept a column of numbers or dates from being one.
+                is_stray = not (column.is_declared or holds_quantities(column, values))
+                if is_stray and holds_quantities(column, sample()[:, j]):
+                    return Encoding(self.columns, is_outdated=True)
             if moves_origin or any(c != UNSEEN and column.levels.twin_of(c) for c in codes):
                 return Encoding(self.columns, is_outdated=True)
         return self
@@ -137,6 +142,9 @@ class Encoding:
                 column = learn_numbers(rows, j, column.kind == "code")
             elif not (is_given.any() or column.is_declared):
                 column = ColumnEncoding("empty", Levels())
+            elif column.kind == "category" and holds_quantities(column, values):
+                listed = [column.levels[int(v)] if v == v else None for v in values.tolist()]
+                column, values[:] = learn_column(listed, f"Column {j} of X", False)
             elif column.kind == "category":
                 used, places = np.unique(values[is_given].astype(np.int64), return_inverse=True)
                 levels = column.levels.take(used.tolist())

@@ -59,6 +59,11 @@ def _kind(key: Hashable) -> object:
     return "text" if isinstance(key, str) else "other"
 
 
+def _is_whole(key: Hashable) -> bool:
+    is_number = isinstance(key, int | float | np.integer) and not isinstance(key, bool)
+    return is_number and key % 1 == 0  # type: ignore[operator]
+
+
 class Levels:
     """The categories, each of which has its place as its code. They never change.
 
@@ -73,6 +78,7 @@ class Levels:
         self._kinds: frozenset[object] = frozenset()
         # Its key is the length of the longest instance, which only one thread can `pop`.
         self._longest: dict[int, bool] = {}
+        self._numerals: frozenset[bool] = frozenset()  # whether each text of digits starts with 0
         self.has_twins = False  # whether two levels have one likeness
         self._append(values)
 
@@ -118,6 +124,8 @@ class Levels:
             self._codes.setdefault(key := _key(value), code)
             if isinstance(value, str):  # an ordered type may give "a" and "a " a rank each
                 self._codes[value] = code
+                if (digits := value.strip()).isdecimal():
+                    self._numerals |= {digits[0] == "0" and len(digits) > 1}
             if (likeness := _likeness(key)) is not None:
                 self.has_twins |= likeness in self._alike
                 self._alike.setdefault(likeness, []).append(code)
@@ -146,10 +154,13 @@ class Levels:
             isinstance(key, str) or _likeness(key) in (key, _key(self[like[0]]))  # one is a float32
         ):
             return like[0]
-        # A batch in which "1", "2" and "4+" happen to lack the last is read as numbers.
-        if isinstance(key, int | float | np.integer) and not isinstance(key, bool) and key % 1 == 0:
-            return self.exactly(str(int(key)))
-        return UNSEEN
+        return self.exactly(str(int(value))) if _is_whole(key) else UNSEEN  # see `as_spelt`
+
+    def as_spelt(self, value: Any) -> Any:
+        """A batch in which "1", "2" and "4+" happen to lack the last is read as numbers. They stand
+        for their text, unless the levels have numbers too, or zeros that a number would lose."""
+        is_text = self._numerals == {False} and not self.has_kind_of(value)
+        return str(int(value)) if is_text and _is_whole(_key(value)) else value
 
     def has_kind_of(self, value: Any) -> bool:
         """Whether some level is of the value's kind, or there is none yet."""

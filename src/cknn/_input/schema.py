@@ -33,7 +33,7 @@ from cknn._input.records import Records, are_records
 from cknn._input.runs import with_run
 from cknn._input.series import check_same_steps
 from cknn._input.tables import PLAINLY, Adapter, Manner, Table, read
-from cknn._types import Data, Params
+from cknn._types import Data, Integers, Params
 
 
 class Schema:
@@ -132,9 +132,14 @@ class Schema:
             raise ValueError(f"input_features should have length equal to {self.n_columns}.")
         return np.array(given, dtype=object)
 
-    def order_of(self, X: Data) -> RowLabels:
-        """The pandas index of these queries. None stands for the training rows."""
-        return self.order if X is None else row_labels(X)
+    def order_at(self, numbers: Integers, n_numbers: int) -> RowLabels:
+        """The pandas index of only these training rows, unless no more than its hash is known."""
+        if self.order is not None and not isinstance(self.order, list):
+            return self.order.take(numbers)
+        is_plain = self.order is not None and self.has_own_labels(n_numbers) is False
+        return (
+            sys.modules["pandas"].Index(numbers) if is_plain and "pandas" in sys.modules else None
+        )
 
     def check_table(self, X: Data, owner: str, name: str = "X", warns: bool = True) -> Table:
         """`X` as rows that match the training rows."""

@@ -34,6 +34,7 @@ from cknn._input.tables import (
     is_searchable,
     plain_booleans,
 )
+from cknn._input.times import in_one_type, kind_of
 from cknn._types import Array, Data, Floats, Integers, Mask
 
 # As in scikit-learn, up to this many rows may well each have a class of their own.
@@ -153,8 +154,10 @@ def encode(column: Data, name: str = "y") -> Labels:
 
 def join_classes(parts: Sequence[Array]) -> Labels:
     """All the classes of several parts of the rows, and the code of each part's classes in turn."""
-    dtypes = {part.dtype.kind for part in parts}
     is_mixed = not all(are_comparable(part[0], parts[0][0]) for part in parts)
+    if not is_mixed and kind_of(parts[0][0]):
+        parts = in_one_type(parts)
+    dtypes = {part.dtype.kind for part in parts}
     would_round = len(dtypes) > 1 and dtypes <= set("fiub") and any(map(has_large, parts))
     return encode(np.concatenate(parts, dtype=object if is_mixed or would_round else None))
 
@@ -275,7 +278,10 @@ def check_outlier_label(
 
 
 def are_comparable(a: Any, b: Any) -> bool:
-    """False for a number beside text, which NumPy would silently turn into text too."""
+    """False for a number beside text, which NumPy would silently turn into text too, and for
+    dates of which only one has a zone."""
+    if kind_of(a) and kind_of(b):
+        return kind_of(a) == kind_of(b)
     return all(isinstance(a, kind) == isinstance(b, kind) for kind in (str, Number | np.bool_))
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ Time: TypeAlias = tuple[str, int, int]
 
 DATES = ("date", "zoned date")
 TIMES = (*DATES, "duration")
+TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
 SECOND = np.timedelta64(1, "s")
 EPOCH = datetime.date(1970, 1, 1).toordinal()
 ISO_MONTH = re.compile(r"(1[5-9]|20)\d\d-\d\d")  # other years are more likely to be codes
@@ -45,6 +47,29 @@ def time_of(value: Any) -> Time | None:
         kind = "date" if value.dtype.kind == "M" else "duration"
         return kind, int(whole.astype(np.int64)), round((value - whole) / SECOND * 1e9)
     return time_of(value.start_time) if hasattr(value, "start_time") else None  # pandas' periods
+
+
+def kind_of(value: Any) -> str | None:
+    """One of TIMES, or None for a gap or any other value."""
+    time = time_of(value) if isinstance(value, TIME_TYPES) and value == value else None
+    return time and time[0]
+
+
+def in_one_type(parts: Sequence[Array]) -> Sequence[Array]:
+    """Dates or durations of one kind. NumPy would take nanoseconds for integers beside objects, and
+    wrap distant years round to fit nanoseconds."""
+    kind = kind_of(parts[0][0])
+    if kind == "zoned date" or len({(part.dtype, type(part[0])) for part in parts}) == 1:
+        return parts
+    times = [[*filter(None, map(time_of, part))] for part in parts]
+    unit, scale = ("ns", 1) if any(t[2] % 1000 for part in times for t in part) else ("us", 1000)
+    ticks = [[(seconds * 10**9 + more) // scale for _, seconds, more in part] for part in times]
+    if max(abs(tick) for part in ticks for tick in part) >= 2**63:
+        raise ValueError(
+            "No one type holds all the labels: some have nanoseconds, and others are over 292 "
+            "years from 1970. Round them to microseconds."
+        )
+    return [np.array(part, f"{'M' if kind == 'date' else 'm'}8[{unit}]") for part in ticks]
 
 
 def _since_midnight(value: datetime.datetime | datetime.time) -> int:

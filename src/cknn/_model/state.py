@@ -1,5 +1,6 @@
 """The one fitted state of a model, and the states that follow it when its rows change."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 from cknn._data.rows import DenseRows, Rows
@@ -60,12 +61,13 @@ class FittedState:
     def is_outdated_by(self, index: NeighborIndex, rows: Rows, are_removed: bool) -> bool:
         """Whether the index must be learnt again, now that it has gained or lost these rows."""
         metric, encoding = index.metric, index.schema.encoding
+        sample = cache(index.sample)
         if are_removed and encoding is not None:
-            encoding = encoding.removing(rows.to_dense())
+            encoding = encoding.removing(rows.to_dense(), lambda: sample().to_dense())
         if self.is_outdated or (encoding is not None and encoding.is_outdated):
             return True
         is_estimated = metric.estimates_parameters(self.fitted_with["metric_params"] or {})
-        return is_estimated and metric.is_changed_by(rows, index.sample() if are_removed else None)
+        return is_estimated and metric.is_changed_by(rows, sample() if are_removed else None)
 
     def is_due(self) -> bool:
         """Whether a changed state must be renewed before a search, or would now repay that."""

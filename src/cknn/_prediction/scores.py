@@ -3,6 +3,7 @@
 import numpy as np
 
 from cknn._errors import warn
+from cknn._input.columns import factorize
 from cknn._input.parameters import check_row_weights
 from cknn._input.targets import (
     are_comparable,
@@ -11,6 +12,7 @@ from cknn._input.targets import (
     check_values,
     encode,
 )
+from cknn._input.times import kind_of, time_of
 from cknn._types import Array, Data, Floats
 
 
@@ -26,7 +28,13 @@ def accuracy(predicted: Array, y: Data, sample_weight: Data) -> float:
             raise ValueError(
                 f"y holds labels such as {classes[0]!r}, but the classes are like {guesses[0]!r}."
             )
-        right &= guesses == classes[codes]
+        if kind_of(classes[0]):  # Equal dates need not compare so in different types.
+            known = {time_of(label): code for code, label in enumerate(classes)}
+            distinct, places = factorize(guesses, "y")
+            guessed = [known.get(time_of(label), -1) for label in distinct]
+            right &= np.array([*guessed, -1])[places] == codes
+        else:
+            right &= guesses == classes[codes]
     return float(np.average(right, weights=weights))
 
 
