@@ -284,3 +284,11 @@ def test_rows_that_share_no_column_with_a_query_are_passed_over(name, rng):
     for request in Request(K), Request(N_ROWS - 1), Request(radius=np.inf):
         np.testing.assert_equal(*(collect(each, queries[:4], request) for each in (scan, brute)))
     assert (work_of(scan, queries, Request(K))[1:] < (N_ROWS / 5, 150)).all()
+
+
+@pytest.mark.parametrize("name", ["gower", "nan_euclidean"])
+def test_a_query_that_is_all_gaps_measures_one_row(name, rng):
+    rows, queries = rng.normal(size=(N_ROWS, 4)), np.full((16, 4), np.nan)
+    index = index_on("scan", rows, Metric(name, {}))
+    assert collect(index, queries, Request(K)).indices.tolist() == [*range(K)] * 16
+    assert work_of(index, queries, Request(K))[2] == 1

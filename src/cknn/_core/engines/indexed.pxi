@@ -38,7 +38,7 @@ cdef class IndexedSearch(DenseSearch):
                 self.homes[i] = self.known_homes[query.number]
             elif i % LANES == 0 and self.starts_at_home:
                 self.tree.find_homes(query.point, min(count - i, LANES), self.homes + i)
-            if self.metric.needs_embedding and self.metric.is_equidistant(query.values):
+            if not self.metric.filter_is_exact and self.metric.is_equidistant(query.values):
                 self.add_tied(query, NULL, self.rows.n_rows)
                 query.threshold = -1  # nothing is left to explore
         return 0

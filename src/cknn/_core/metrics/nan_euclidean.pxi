@@ -59,3 +59,10 @@ cdef class NanEuclidean(Metric):
 
     cdef double proxy_radius(self, double distance) noexcept nogil:
         return distance if self.takes_root else sqrt(distance)
+
+    cdef bint is_equidistant(self, const double* query) noexcept nogil:
+        cdef Py_ssize_t column
+        for column in range(self.n_columns):
+            if not isnan(query[column]):
+                return False
+        return True

@@ -121,8 +121,9 @@ cdef class Refiner(Task):
         if candidates.size < query.refine_at:
             return 0
         self.refine(query, self.k)
-        if candidates.size > MAX_CANDIDATES + 2 * self.k:
-            # The bounds are too loose to drop much. Refine them all, to cap the list's memory.
+        if candidates.size > min(2 * self.metric.cycles, MAX_CANDIDATES) + 2 * self.k:
+            # The bounds are too loose to pick out the neighbours, so the threshold has hardly
+            # fallen. Refine them all. The cheaper the formula, the sooner that pays.
             self.refine(query, candidates.size)
         # A refinement passes over the whole list, so wait until the list has more than doubled.
         query.refine_at = 2 * candidates.size + (
