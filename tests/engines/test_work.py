@@ -292,3 +292,11 @@ def test_a_query_that_is_all_gaps_measures_one_row(name, rng):
     index = index_on("scan", rows, Metric(name, {}))
     assert collect(index, queries, Request(K)).indices.tolist() == [*range(K)] * 16
     assert work_of(index, queries, Request(K))[2] == 1
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5])
+def test_a_large_ball_measures_few_rows_but_its_own(share, rng):
+    rows, queries = np.split(rng.normal(size=(N_ROWS + 16, 32)), [N_ROWS])
+    radii = np.quantile(np.linalg.norm(rows - queries[:, None], axis=2), share, axis=1)
+    index = index_on("scan", rows, Metric("euclidean", {}))
+    assert work_of(index, queries, Request(radius=radii))[2] < 1.5 * share * N_ROWS

@@ -13,7 +13,7 @@
 
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
-    MANY_REFINED = 256  # a query that has refined this many more than 4 K rows may be crowded
+    MANY_REFINED = 256  # a query may be crowded once it has refined this many beyond 4 a neighbour
     MANY_TIED = 32  # if this many more than 4 K rows are marked at once, they may be ties
     SEEDS_PER_STRIP = STRIP // 8  # at most: seeding pays only if it picks a small share of the rows
 
@@ -84,7 +84,6 @@ cdef class HitsSearch(GuessingSearch):
         cdef float seeded[LANES]
         cdef unsigned with_hits = 0, lanes, crowded = 0
         cdef Py_ssize_t lane, n_marked, n_tried, before
-        cdef Py_ssize_t many_refined = MANY_REFINED + (0 if self.k == NO_K else 4 * self.k)
         cdef bint is_many
         cdef Query* query
         for lane in range(run.count):
@@ -106,7 +105,7 @@ cdef class HitsSearch(GuessingSearch):
             # is not so if it was seeded from these very rows, or if many have been refined already.
             n_tried = self.n_refined[run.members[lane]] if isnan(seeded[lane]) else n_marked
             is_many = 4 * n_marked > (run.n_strips + 2) * STRIP and not self.may_tie(run, n_marked)
-            if is_many and n_tried > many_refined:
+            if is_many and n_tried > MANY_REFINED + 4 * results_expected(&query.results):
                 crowded, self.n_refined[run.members[lane]] = crowded | 1 << lane, n_tried
             elif n_marked:
                 self.add_marked(run, lane, n_marked)

@@ -94,6 +94,11 @@ cdef inline Py_ssize_t results_wanted_ties(const ResultSet* results) noexcept no
     return NO_K if results.keep_ties else results.k
 
 
+cdef inline Py_ssize_t results_expected(const ResultSet* results) noexcept nogil:
+    """How many neighbours it is known to need: K or, without one, those that it has listed."""
+    return results.best.size if results.k == NO_K else results.k
+
+
 cdef inline void results_limit(ResultSet* results, double distance) noexcept nogil:
     """Take note that K rows lie within this distance. Requires that none has been added yet."""
     results.worst_distance = min(results.worst_distance, distance)
