@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from cknn._core import kernels
 from cknn._data.rows import DenseRows, Rows
+from cknn._data.values import column_extremes
 from cknn._errors import InvalidDataError
 from cknn._index.counts import count_in_shells, count_up_to
 from cknn._index.index import NeighborIndex
@@ -137,11 +138,11 @@ class cKDTree:
 
     @lazy
     def mins(self) -> Floats:
-        return self._rows.to_dense().min(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
+        return column_extremes(self._rows.to_dense())[0] if self.n else np.zeros(self.m)
 
     @lazy
     def maxes(self) -> Floats:
-        return self._rows.to_dense().max(axis=0).astype(np.float64) if self.n else np.zeros(self.m)
+        return column_extremes(self._rows.to_dense())[1] if self.n else np.zeros(self.m)
 
     @lazy
     def indices(self) -> NDArray[np.intp]:

@@ -93,6 +93,15 @@ def test_small_cases():
     assert cknn.knn([[3, "a"]], [[0, "a"], [4, "b"]], ["x", "y"], 1, "gower").tolist() == ["x"]
 
 
+def test_ranges_span_every_block_of_a_long_table(rng):
+    X = rng.random((200_000, 3))
+    X[rng.random(X.shape) < 0.2] = X[:150_000, 2] = np.nan
+    X[0, :2], X[-1] = [-1, 3], [3, -5, 2]
+    X[150_000, 2] = -6
+    model = cknn.NearestNeighbors(metric="gower").fit(X)
+    assert model.effective_metric_params_["ranges"].tolist() == [4, 8, 8]
+
+
 def test_dates_are_instants_whatever_their_unit_or_zone():
     noon = pd.Series(pd.to_datetime(["2024-01-01 12:00", "2024-01-05 12:00"]).as_unit("s"))
     X, query = noon.dt.tz_localize("UTC").to_frame("t"), noon[:1].dt.tz_localize("Etc/GMT+12")

@@ -10,6 +10,7 @@ from cknn._types import Array, Floats
 MOST_ROWS = 2**30 - 1  # Indexes number rows with 32 bits, and need room to add two such numbers.
 MOST_DENSE_COLUMNS = 2**22  # The scan's sums of bytes have 32 bits.
 CHECKED_VALUES = 1 << 18  # Checks read so many at a time, so that they need little memory.
+SHORT_ROW = 64  # NumPy reduces a table row by row, which is slow if the rows have fewer values.
 
 Side: TypeAlias = Literal["row", "query"]  # a training row, or a query
 PLACES = {"row": "row {row} of X", "query": "row {query} of the queries"}
@@ -67,3 +68,11 @@ def not_finite(value: float, side: Side, number: int, column: int) -> InvalidDat
             "Fill in or drop missing values, or use metric='nan_euclidean' or 'mixed'."
         )
     return InvalidDataError(template, column=column, **{side: number})
+
+
+def column_extremes(rows: Array) -> tuple[Floats, Floats]:
+    """Each column's least and greatest value, passing over missing ones."""
+    if rows.shape[1] < SHORT_ROW:  # so reduce blocks that are laid out by columns
+        blocks = map(np.asfortranarray, np.array_split(rows, rows.size // CHECKED_VALUES + 1))
+        rows = np.array([end.reduce(block) for block in blocks for end in (np.fmin, np.fmax)])
+    return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)

@@ -11,7 +11,7 @@ import numpy as np
 
 from cknn._core import kernels
 from cknn._data.rows import Rows
-from cknn._data.values import check_no_infinity
+from cknn._data.values import check_no_infinity, column_extremes
 from cknn._errors import ParameterError
 from cknn._input.parameters import categorical_columns, check_non_negative
 from cknn._metrics.base import CompiledMetric
@@ -50,7 +50,7 @@ class Gower(CompiledMetric):
                 raise ParameterError("The weights w must have a finite sum above 0.")
 
     def _estimate(self, rows: Array, categories: list[int]) -> Floats:
-        lows, highs = self._extremes = _extremes(rows)
+        lows, highs = self._extremes = column_extremes(rows)
         if np.isinf([lows, highs]).any():
             check_no_infinity(rows, "row")
         with np.errstate(over="ignore"):
@@ -94,8 +94,3 @@ class Gower(CompiledMetric):
 
     def has_value(self, rows: Array) -> Array:
         return np.asarray(~np.isnan(rows) & (self.weights > 0))
-
-
-def _extremes(rows: Array) -> tuple[Floats, Floats]:
-    """Each column's least and greatest value, passing over missing ones."""
-    return np.fmin.reduce(rows).astype(np.float64), np.fmax.reduce(rows).astype(np.float64)
