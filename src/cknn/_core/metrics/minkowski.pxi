@@ -124,7 +124,7 @@ cdef class Minkowski(WeightedNorm):
             results[lane] = pow(sums[lane], 1 / self.p)
         lanes = wanted & ~sums_in_range(f64_load(sums), self.heaviest)
         if lanes and self.p > 1:
-            return rescale_lanes(pairs, f64_load(sums), f64_load(results), lanes, self.p, False)
+            rescale_lanes(pairs, sums, results, lanes, self.p, False)
         return f64_load(results)
 
     cdef inline unsigned may_be_within(self, const Pairs* pairs, double distance) noexcept nogil:

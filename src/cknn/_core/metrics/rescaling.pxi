@@ -63,17 +63,15 @@ cdef inline double weighted_gap(
     return gap / sqrt(weight) if divides else root_of(weight, p) * gap
 
 
-cdef f64v rescale_lanes(
-    const Pairs* pairs, f64v sums, f64v distances, unsigned lanes, double p, bint divides
+cdef void rescale_lanes(
+    const Pairs* pairs, const double* sums, double* distances, unsigned lanes, double p,
+    bint divides,
 ) noexcept nogil:
-    """Of these lanes' distances, replace those whose sums are out of range."""
-    cdef double plain[LANES]
-    cdef double results[LANES]
+    """Of these lanes' distances, replace those whose sums are out of range. If it took vectors and
+    not arrays, GCC would keep the caller's running sums in memory, which triples their time."""
     cdef double heaviest, weight
     cdef Py_ssize_t column
     cdef int lane
-    f64_store(plain, sums)
-    f64_store(results, distances)
     lanes &= unequal_rows(pairs)
     while lanes:
         lane, heaviest = lowest_bit(lanes), 1
@@ -82,9 +80,8 @@ cdef f64v rescale_lanes(
             if pairs.panel[column * LANES + lane] != pairs.query[column]:
                 weight = pairs.weights[column]
                 heaviest = max(heaviest, 1 / weight if divides else weight)
-        if not DBL_MIN * heaviest <= plain[lane] <= DBL_MAX:
-            results[lane] = rescaled_norm(pairs, lane, p, divides)
-    return f64_load(results)
+        if not DBL_MIN * heaviest <= sums[lane] <= DBL_MAX:
+            distances[lane] = rescaled_norm(pairs, lane, p, divides)
 
 
 cdef inline f64v square_roots(
@@ -92,6 +89,11 @@ cdef inline f64v square_roots(
 ) noexcept nogil:
     """Distances from sums of weighted squares."""
     cdef unsigned doubtful = sums_in_range(sums, heaviest) ^ 255
+    cdef double plain[LANES]
+    cdef double roots[LANES]
     if unlikely(doubtful):
-        return rescale_lanes(pairs, sums, f64_sqrt(sums), doubtful, 2, divides)
+        f64_store(plain, sums)
+        f64_store(roots, f64_sqrt(sums))
+        rescale_lanes(pairs, plain, roots, doubtful, 2, divides)
+        return f64_load(roots)
     return f64_sqrt(sums)
