@@ -1,4 +1,4 @@
-"""Check that the scan's inner loop keeps its sums in registers, with no help from the compiler.
+"""Check that the scan and the formula keep their sums in registers, with no help from the compiler.
 
 MSVC does not unroll the loops over a tile, and has no pragma for that. GCC is made to behave alike,
 and its assembly is read. Arguments name instruction sets. By default, all are checked for which a
@@ -19,8 +19,10 @@ import setup  # noqa: E402
 
 COMPILERS = {"x86": "x86_64-linux-gnu-gcc", "arm": "aarch64-linux-gnu-gcc"}
 PRODUCT = re.compile(r"\b(vpdpbusd|vpmaddubsw|sdot|sadalp)\s")
+FORMULA = re.compile(r"(?ms)^\w+Norm_distances:$.*?\.cfi_endproc")
 VECTOR_ON_STACK = re.compile(r"^\tv.*\(%r[sb]p\b|^\t(ld|st)\w+\t[q{].*\[(sp|x29)\b", re.MULTILINE)
-# With -fwhole-program, GCC compiles only what these reach, which is the scan under L2.
+# With -fwhole-program, GCC compiles only what these reach, which is the scan under L2 and the
+# formulas of the norms.
 PROBES = """
 #define KERNEL(name) __pyx_f_4cknn_5_core_7kernels_##name
 #define KEPT __attribute__((externally_visible))
@@ -29,6 +31,7 @@ KEPT void scan_strips(int n_queries, void *strips, void *codes, void *hits) {
     KERNEL(scan_strips)(__pyx_e_4cknn_5_core_7kernels_L2_CODES, n_queries, strips, codes, hits);
 }
 KEPT void *others[] = {KERNEL(scan_strips_for_chosen), KERNEL(flag_strips)};
+KEPT void *formulas[] = {KERNEL(9PlainNorm_distances), KERNEL(12WeightedNorm_distances)};
 """
 N_PROBES = 3
 
@@ -56,7 +59,9 @@ def fault(text):
     tiles = [loop for loop in inner_loops(text) if len(PRODUCT.findall(loop)) >= tile_size]
     if len(tiles) < N_PROBES:
         return f"only {len(tiles)} of {N_PROBES} inner loops hold all {tile_size} sums of a tile"
-    if spills := sum(len(VECTOR_ON_STACK.findall(loop)) for loop in tiles):
+    if not (formulas := [*inner_loops("".join(FORMULA.findall(text)))]):
+        return "the formulas' loops were not found"
+    if spills := sum(len(VECTOR_ON_STACK.findall(loop)) for loop in tiles + formulas):
         return f"the inner loops move vectors to or from the stack {spills} times"
     return None
 

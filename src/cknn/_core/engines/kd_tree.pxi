@@ -244,7 +244,7 @@ cdef class KdTreeSearch(IndexedSearch):
         candidates.size = 0
         return is_due
 
-    cdef bint needs_formula(self, const Query* query, f64v sums) noexcept nogil:
+    cdef inline bint needs_formula(self, const Query* query, f64v sums) noexcept nogil:
         """Whether sums of squares that are out of range may need rescaling. Usually they are 0,
         from copies of the query. A gap whose square underflows needs two tiny values."""
         cdef bint rows_may_be_tiny = self.tree.element == FLOAT64
