@@ -329,4 +329,5 @@ def test_a_k_that_leaves_a_row_only_weightless_neighbours_is_passed_over(estimat
 def test_a_fold_without_the_rare_class_is_left_out_of_the_mean():
     X = np.arange(100.0)[:, None]
     model = cknn.KNeighborsClassifierCV([5], cv=None, scoring="roc_auc", weigh_columns=True)
-    assert model.fit(X, X[:, 0] < 4).best_score_ > 0.95
+    with pytest.warns(UserWarning, match=r"K is chosen by \d of \d folds"):
+        assert model.fit(X, X[:, 0] < 4).best_score_ > 0.95

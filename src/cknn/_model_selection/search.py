@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from cknn._data.rows import Rows
-from cknn._errors import InvalidDataError, LocatedError
+from cknn._errors import InvalidDataError, LocatedError, warn
 from cknn._index.index import NeighborIndex
 from cknn._index.progress import reporter
 from cknn._input.parameters import (
@@ -134,7 +134,10 @@ def score_folds(
             columns.append(scores.ravel())
             done += fold.training.count(fold.queries)
     # A fold that no K can be scored on, as when it lacks a rare class, says nothing about K.
-    table = np.stack([c for c in columns if not np.isnan(c).all()] or columns, axis=1)
+    scored = [column for column in columns if not np.isnan(column).all()] or columns
+    if len(scored) < len(columns):
+        warn(f"K is chosen by {len(scored)} of {len(columns)} folds, since the others score NaN.")
+    table = np.stack(scored, axis=1)
     return table.mean(axis=1), table.std(axis=1) if len(columns) > 1 else deviations.ravel()
 
 
