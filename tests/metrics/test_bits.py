@@ -132,6 +132,14 @@ def test_added_rows_take_the_type_of_the_first():
     assert_array_equal(pickle.loads(pickle.dumps(model)).kneighbors([[1]])[0], [[1 / 8, 7 / 8]])
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_sparse_rows_are_refused_for_being_packed(metric):
+    X = scipy.sparse.csr_array(np.eye(8, dtype=np.uint8))
+    with pytest.raises(ValueError, match=r"with packed=True not valid .* X\.toarray"):
+        neighbors(metric, PACKED).fit(X)
+    assert neighbors(metric, PACKED).fit(X.toarray()).kneighbors(X.toarray())[1][3, 0] == 3
+
+
 def test_fit_copies_packed_rows():
     X = np.array([[1, 0, 0, 0], [0, 0, 0, 0]], np.uint8)
     model = neighbors("hamming", PACKED, k=1).fit(X)

@@ -202,9 +202,10 @@ def _with_power(p: Any, params: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 def _from_name(name: str, params: dict[str, Any], rows: Rows) -> Metric:
     kind = metric_class(name, params)
     if isinstance(rows, SparseRows) and not kind.supports_sparse:
-        weighted = " with column weights" * metric_class(name).supports_sparse
+        option = " with packed=True" if kind is PackedBits else " with column weights"
+        cause = option if metric_class(name).supports_sparse else ""
         raise ValueError(
-            f"Metric {name!r}{weighted} not valid for sparse input. Pass X.toarray(), or use one "
+            f"Metric {name!r}{cause} not valid for sparse input. Pass X.toarray(), or use one "
             f"of {_names_with('supports_sparse', but=name)}."
         )
     given = params and {key: value for key, value in params.items() if value is not None}
