@@ -182,6 +182,15 @@ def test_an_outlier_without_a_date_is_a_miss(y, gap):
         assert model.score([[9], [1], [2]], y) == 2 / 3
 
 
+@pytest.mark.parametrize("unit", ["Y", "M", "D", "ns"])
+def test_durations_are_labels_in_any_unit_and_are_not_numbers(unit):
+    X, y = np.array([[0], [1]]), np.array([1, 2], f"m8[{unit}]")
+    model = KNeighborsClassifier(1).fit(X, y).partial_fit(X + 9, y)
+    assert model.score(X + 9, y) == 1
+    with pytest.raises(TypeError, match=r"same kind as the model's 1 [a-z]+s"):
+        model.partial_fit(X, [1, 2])
+
+
 def test_a_distant_date_is_not_wrapped_round_to_fit_nanoseconds():
     end = np.array(["9999-12-31"], "M8[s]")
     model = KNeighborsClassifier(1).fit([[0]], end).partial_fit([[9]], np.array(["2021"], "M8[ns]"))

@@ -282,7 +282,12 @@ def are_comparable(a: Any, b: Any) -> bool:
     dates of which only one has a zone."""
     if kind_of(a) and kind_of(b):
         return kind_of(a) == kind_of(b)
-    return all(isinstance(a, kind) == isinstance(b, kind) for kind in (str, Number | np.bool_))
+    return isinstance(a, str) == isinstance(b, str) and _is_number(a) == _is_number(b)
+
+
+def _is_number(label: Any) -> bool:
+    """NumPy's durations pass for integers."""
+    return isinstance(label, Number | np.bool_) and not isinstance(label, np.timedelta64)
 
 
 def side_by_side(columns: list[Array]) -> Array:

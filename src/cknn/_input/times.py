@@ -50,7 +50,9 @@ def time_of(value: Any) -> Time | None:
 
 
 def kind_of(value: Any) -> str | None:
-    """One of TIMES, or None for a gap or any other value."""
+    """One of TIMES, or None for a gap or any other value, such as months, whose length varies."""
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in ("Y", "M"):
+        return None
     time = time_of(value) if isinstance(value, TIME_TYPES) and value == value else None
     return time and time[0]
 

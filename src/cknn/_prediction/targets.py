@@ -256,9 +256,10 @@ def _with_classes(labels: Labels, more: Array) -> tuple[Labels, Array]:
         nothing = Labels(more, labels.codes, labels.row_weight)
         return _counted(nothing, np.zeros(len(more), np.int64)), np.arange(len(more))
     if not are_comparable(old[0], more[0]):
+        new, own = (str(c[0]) if c.dtype.kind in "mM" else repr(c.item(0)) for c in (more, old))
         raise TypeError(
-            f"The labels must be of one sortable type, but {more[:1].tolist()[0]!r} is not of the "
-            f"same kind as the model's {old[:1].tolist()[0]!r}."
+            f"The labels must be of one sortable type, but {new} is not of the same kind as the "
+            f"model's {own}."
         )
     # Most labels are known ones. They take the classes' type for the search, since NumPy would
     # otherwise convert all the classes to theirs.
