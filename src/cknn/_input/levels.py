@@ -78,7 +78,7 @@ class Levels:
         self._kinds: frozenset[object] = frozenset()
         # Its key is the length of the longest instance, which only one thread can `pop`.
         self._longest: dict[int, bool] = {}
-        self._numerals: frozenset[bool] = frozenset()  # whether each text of digits starts with 0
+        self._has_numerals = self._has_leading_zeros = False  # text such as "7", and as "07"
         self.has_twins = False  # whether two levels have one likeness
         self._append(values)
 
@@ -125,7 +125,8 @@ class Levels:
             if isinstance(value, str):  # an ordered type may give "a" and "a " a rank each
                 self._codes[value] = code
                 if (digits := value.strip()).isdecimal():
-                    self._numerals |= {digits[0] == "0" and len(digits) > 1}
+                    self._has_numerals = True
+                    self._has_leading_zeros |= digits[0] == "0" and len(digits) > 1
             if (likeness := _likeness(key)) is not None:
                 self.has_twins |= likeness in self._alike
                 self._alike.setdefault(likeness, []).append(code)
@@ -159,7 +160,7 @@ class Levels:
     def as_spelt(self, value: Any) -> Any:
         """A batch in which "1", "2" and "4+" happen to lack the last is read as numbers. They stand
         for their text, unless the levels have numbers too, or zeros that a number would lose."""
-        is_text = self._numerals == {False} and not self.has_kind_of(value)
+        is_text = self._has_numerals and not (self._has_leading_zeros or self.has_kind_of(value))
         return str(int(value)) if is_text and _is_whole(_key(value)) else value
 
     def has_kind_of(self, value: Any) -> bool:

@@ -133,7 +133,7 @@ class Schema:
         return np.array(given, dtype=object)
 
     def order_at(self, numbers: Integers, n_numbers: int) -> RowLabels:
-        """The pandas index of only these training rows, unless no more than its hash is known."""
+        """The pandas index of these training rows. None if only its hash has been kept."""
         if self.order is not None and not isinstance(self.order, list):
             return self.order.take(numbers)
         is_plain = self.order is not None and self.has_own_labels(n_numbers) is False

@@ -13,7 +13,7 @@
 
 cdef enum:
     EXACT_RDIST = 1 << 30  # sums of integers are exact far beyond this
-    MANY_REFINED = 256  # a query may be crowded once it has refined this many beyond 4 a neighbour
+    MANY_REFINED = 256  # a crowded query has refined this many rows, plus 4 for each neighbour
     MANY_TIED = 32  # if this many more than 4 K rows are marked at once, they may be ties
     SEEDS_PER_STRIP = STRIP // 8  # at most: seeding pays only if it picks a small share of the rows
 
