@@ -126,7 +126,7 @@ cdef class BallSearch(IndexedSearch):
             slot = self.leaves.rows[i]
             node = &self.tree.nodes[slot >> 3]
             self.search_leaf(query, node.start[slot & 7], node.count[slot & 7], Cutting(0, 1))
-        self.spend((self.leaves.size + 1) * (64 + 4 * self.metric.n_axes))
+        self.spend((self.leaves.size + 1) * self.kd_tree.leaf_cycles)
         return True
 
     cdef inline void set_limits(self, const Query* query) noexcept nogil:
@@ -165,7 +165,7 @@ cdef class BallSearch(IndexedSearch):
         while True:
             lanes &= f64_at_most(f64_load(near), f64_splat(query.threshold))
             if not lanes:
-                return self.spend(LANES * (64 + 4 * self.metric.n_axes))
+                return self.spend(LANES * self.kd_tree.leaf_cycles)
             lane = lowest_bit(lanes) if self.k == NO_K else least_lane(near, lanes)
             lanes ^= 1 << lane
             self.enter(query, number * LANES + lane, near[lane], far[lane], cutting)

@@ -76,7 +76,7 @@ cdef class KdTreeSearch(IndexedSearch):
                 shortlist_take(self, &self.shortlists[i], self.n_wanted, &self.batch[i].candidates)
             for i in range(count):
                 self.take_roots(&self.batch[i])
-        return self.spend(self.leaves.size * (64 + 4 * self.metric.n_axes))
+        return self.spend(self.leaves.size * self.kd_tree.leaf_cycles)
 
     cdef inline int search_home(self, Query* query, Py_ssize_t slot) except -1 nogil:
         if self.tree.nodes[slot // LANES].kind[slot % LANES] != LEAF or self.skips(query, slot):
@@ -143,7 +143,7 @@ cdef class KdTreeSearch(IndexedSearch):
         self.search_leaf(query, slot, False)
         if 2 * self.shortlists[query - self.batch].n_tags > min(self.k, RANK_LIMIT):
             self.settle(query)
-        return self.spend(64 + 4 * self.metric.n_axes)
+        return self.spend(self.kd_tree.leaf_cycles)
 
     # always inline
     cdef inline int search_leaf(self, Query* query, Py_ssize_t slot, bint is_home) except -1 nogil:

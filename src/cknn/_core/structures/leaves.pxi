@@ -14,6 +14,7 @@ cdef enum:
 @cython.final
 cdef class KdTree(BoxTree):
     cdef void* columns  # of the same type as the boxes
+    cdef Py_ssize_t leaf_cycles  # for a query to reach one leaf and read it
 
     def __init__(self, points, dtype, crew):
         """Builds the whole tree."""
@@ -22,6 +23,7 @@ cdef class KdTree(BoxTree):
         cdef size_t padding = LEAF_ROWS * dtype.itemsize
         self.columns = aligned_array(self.arrays, size + padding)
         memset(<char*>self.columns + size, 0, padding)
+        self.leaf_cycles = 200 + 32 * self.metric.n_axes
         self.fill(self.metric, crew)
 
     def pack(self, Py_ssize_t first_slot, Py_ssize_t last_slot, check):
